@@ -1,0 +1,101 @@
+"""Search for fast CPU code for tensor operators and whole networks.
+
+Names are imported on first use, so that worker processes and `autosched --help` pay only for what they touch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from autosched import networks, te
+    from autosched.codegen.build import build, lower
+    from autosched.deploy.compile import compile
+    from autosched.deploy.extract import extract_tasks
+    from autosched.errors import AutoschedError
+    from autosched.measure.builder import LocalBuilder
+    from autosched.measure.runner import LocalRunner
+    from autosched.records.best import ApplyHistoryBest, load_best_record
+    from autosched.records.reader import load_records
+    from autosched.records.writer import RecordToFile, save_records
+    from autosched.runtime.kernel import Kernel
+    from autosched.runtime.network import Network
+    from autosched.runtime.network_file import load
+    from autosched.search.model import RandomModel, XGBModel
+    from autosched.search.options import TuningOptions
+    from autosched.search.policy import SketchPolicy
+    from autosched.search.resume import PreloadMeasuredStates
+    from autosched.search.scheduler import TaskScheduler
+    from autosched.search.task import SearchTask, register_workload
+    from autosched.target import HardwareParams, Target
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ApplyHistoryBest",
+    "AutoschedError",
+    "HardwareParams",
+    "Kernel",
+    "LocalBuilder",
+    "LocalRunner",
+    "Network",
+    "PreloadMeasuredStates",
+    "RandomModel",
+    "RecordToFile",
+    "SearchTask",
+    "SketchPolicy",
+    "Target",
+    "TaskScheduler",
+    "TuningOptions",
+    "XGBModel",
+    "build",
+    "compile",
+    "extract_tasks",
+    "load",
+    "load_best_record",
+    "load_records",
+    "lower",
+    "networks",
+    "register_workload",
+    "save_records",
+    "te",
+]
+
+_HOMES = {
+    "ApplyHistoryBest": "records.best",
+    "AutoschedError": "errors",
+    "HardwareParams": "target",
+    "Kernel": "runtime.kernel",
+    "LocalBuilder": "measure.builder",
+    "LocalRunner": "measure.runner",
+    "Network": "runtime.network",
+    "PreloadMeasuredStates": "search.resume",
+    "RandomModel": "search.model",
+    "RecordToFile": "records.writer",
+    "SearchTask": "search.task",
+    "SketchPolicy": "search.policy",
+    "Target": "target",
+    "TaskScheduler": "search.scheduler",
+    "TuningOptions": "search.options",
+    "XGBModel": "search.model",
+    "build": "codegen.build",
+    "compile": "deploy.compile",
+    "extract_tasks": "deploy.extract",
+    "load": "runtime.network_file",
+    "load_best_record": "records.best",
+    "load_records": "records.reader",
+    "lower": "codegen.build",
+    "register_workload": "search.task",
+    "save_records": "records.writer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'autosched' has no attribute {name!r}")
+    module = importlib.import_module(f"autosched.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

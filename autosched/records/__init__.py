@@ -1,0 +1,1 @@
+"""Record files: what was measured, kept as JSON Lines."""
