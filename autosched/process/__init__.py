@@ -1,0 +1,1 @@
+"""Starting, talking to, supervising and ending child processes."""

@@ -1,0 +1,56 @@
+"""The ways in which a call to a child fails."""
+
+import signal
+import sys
+
+from autosched.errors import AutoschedError
+
+
+class WorkerError(AutoschedError):
+    """A child did not give the answer that it was asked for."""
+
+
+class StartFailed(WorkerError):
+    """It never became ready. Another try will most likely end in the same way."""
+
+
+class Crashed(WorkerError):
+    """It died of what it was doing, or its answers stopped making sense."""
+
+
+class Killed(WorkerError):
+    """It was killed or stopped from outside, so what it was doing is not to blame."""
+
+
+class TimedOut(WorkerError):
+    pass
+
+
+class OutOfMemory(WorkerError):
+    pass
+
+
+class Raised(WorkerError):
+    """The function raised an exception; its traceback is attached as a note. The child lives on."""
+
+
+_FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"}
+_WINDOWS_FAULTS = {
+    0xC0000005: "an access violation",
+    0xC000001D: "an illegal instruction",
+    0xC0000094: "a division by zero",
+    0xC00000FD: "a stack overflow",
+}
+
+
+def cause_of_death(status: int) -> tuple[type[WorkerError], str]:
+    """The kind of failure that an exit status stands for, and words to follow the child's name."""
+    if sys.platform == "win32":
+        if status in _WINDOWS_FAULTS:
+            return Crashed, f"died of {_WINDOWS_FAULTS[status]}"
+        if status in (1, 15, 0xFFFFFFFF):  # What taskkill, psutil and Stop-Process leave.
+            return Killed, "was killed"
+    if status >= 0:
+        return Crashed, f"exited with status {status}"
+    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+    return (Killed, f"was killed by {name}") if name in _FROM_OUTSIDE else (Crashed, f"died of {name}")

@@ -1,0 +1,82 @@
+"""No child, and no child of a child, outlives the process that started it.
+
+On Windows the system sees to that through a job object. Elsewhere a child leads a process group of its own, and a
+thread in it watches the parent. On Linux the kernel also kills the group when the parent's end of a pipe closes, which
+needs neither the interpreter's lock nor a running process.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from typing import Any
+
+if sys.platform == "win32":
+    import ctypes
+    import struct
+
+    class Family:
+        """A child and all that it starts."""
+
+        lifeline: int | None = None
+
+        def __init__(self) -> None:
+            self._kernel = ctypes.WinDLL("kernel32")
+            self._kernel.CreateJobObjectW.restype = self._kernel.OpenProcess.restype = ctypes.c_void_p
+            self._job = ctypes.c_void_p(self._kernel.CreateJobObjectW(None, None))
+            # JOBOBJECT_EXTENDED_LIMIT_INFORMATION (class 9), with only JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE set.
+            limits = struct.pack("<16xI124x", 0x2000)
+            self._kernel.SetInformationJobObject(self._job, 9, limits, len(limits))
+
+        def spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+            flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+            process = subprocess.Popen(command, creationflags=flags, **options)
+            handle = ctypes.c_void_p(self._kernel.OpenProcess(0x0101, False, process.pid))  # SET_QUOTA | TERMINATE
+            self._kernel.AssignProcessToJobObject(self._job, handle)
+            self._kernel.CloseHandle(handle)
+            return process
+
+        def kill(self) -> None:
+            self._kernel.CloseHandle(self._job)
+
+    def die_with_parent(parent: int, lifeline: int | None) -> None:
+        """The job object does it."""
+
+else:
+    import fcntl
+
+    class Family:
+        """A child and all that it starts."""
+
+        def __init__(self) -> None:
+            self.lifeline, self._held = os.pipe()
+            self._group: int | None = None
+
+        def spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+            # Its own group also keeps the terminal's Ctrl-C from it: the parent decides what to end.
+            process = subprocess.Popen(command, process_group=0, pass_fds=[self.lifeline], **options)
+            self._group = process.pid
+            return process
+
+        def kill(self) -> None:
+            if self._group is not None:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._group, signal.SIGKILL)
+            os.close(self.lifeline)
+            os.close(self._held)
+
+    def die_with_parent(parent: int, lifeline: int) -> None:
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # Some sandboxes have no signal-driven input.
+                fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+                fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+                fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+
+    def _watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os.killpg(0, signal.SIGKILL)

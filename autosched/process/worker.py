@@ -1,0 +1,171 @@
+"""Calling functions in a supervised child."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import pickle
+import subprocess
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
+
+import psutil
+
+from autosched.process.child import Child
+from autosched.process.failures import Crashed, Killed, OutOfMemory, StartFailed, TimedOut, WorkerError, cause_of_death
+from autosched.process.frames import Garbled
+
+T = TypeVar("T")
+
+START_TIMEOUT = 120.0
+_CHECK_INTERVAL = 0.1
+
+
+class Worker:
+    """A long-lived child that runs one call at a time. It starts on first use, and again after any failure.
+
+    Functions and arguments travel by `pickle`. The modules in `preload` are imported before any call's time starts
+    to count. `memory_limit` is in resident bytes, by default half of the machine's.
+    """
+
+    def __init__(self, name: str, *, preload: Sequence[str] = (), memory_limit: int | None = None) -> None:
+        self.name = name
+        self.holds: dict[Any, Any] = {}
+        """The owner's notes on what it has left in the child. They vanish with the child."""
+        self.calls = 0
+        """How many the present child has been sent."""
+        self._preload = list(preload)
+        self._memory_limit = memory_limit or psutil.virtual_memory().total // 2
+        self._child: Child | None = None
+        self._kill: Callable[[], object] = lambda: None
+        self._failure: WorkerError | None = None
+        self._busy = False
+        self._was_ready = False
+        self._timeout = math.inf
+        self._waited = self._checked_at = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def pid(self) -> int | None:
+        return None if self._child is None else self._child.process.pid
+
+    @property
+    def busy(self) -> bool:
+        """Whether a call's result is yet to be collected."""
+        return self._busy
+
+    def start(self) -> None:
+        """Launch the child, if there is none, without waiting for it."""
+        if self._child is None:
+            try:
+                self._child = Child(self._preload)
+            except OSError as error:
+                raise StartFailed(f"the {self.name} could not start: {error}") from error
+            self._kill = weakref.finalize(self, self._child.kill)
+
+    def close(self) -> None:
+        """Kill the child and its children. A later call starts another."""
+        self._kill()
+        self._child, self._failure, self._busy, self.calls = None, None, False, 0
+        self.holds.clear()
+
+    def call(self, function: Callable[..., T], *args: object, timeout: float = math.inf) -> T:
+        self.submit(function, *args, timeout=timeout)
+        result: T = self.result()
+        return result
+
+    def submit(self, function: Callable[..., object], *args: object, timeout: float = math.inf) -> None:
+        """Begin a call. `result` must follow, or `close`."""
+        assert not self._busy, f"the {self.name} is still in a call"
+        request = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
+        self.start()
+        assert self._child is not None
+        self._busy, self._timeout, self._waited, self._checked_at = True, timeout, 0.0, time.monotonic()
+        self._was_ready = self._child.ready
+        self.calls += 1
+        self._child.send(request)
+
+    def result(self) -> Any:
+        """Wait for the call's value. Raises a `WorkerError`, or the `AutoschedError` that the function raised."""
+        wait([self])
+        assert self._child is not None
+        if failure := self._failure:
+            words = self._child.last_words()
+            self.close()
+            raise type(failure)(f"{failure}; its last output was:\n{words}") if words else failure
+        self._busy = False
+        error, value = pickle.loads(self._child.replies.popleft())
+        if error is not None:
+            raise error
+        return value
+
+    def _finished(self) -> bool:
+        assert self._busy and self._child is not None, f"the {self.name} has no call to wait for"
+        if self._failure is None and not self._child.replies and (failure := self._supervise(self._child)):
+            self._failure = failure
+            self._kill()
+        return bool(self._failure or self._child.replies)
+
+    def _supervise(self, child: Child) -> WorkerError | None:
+        now = time.monotonic()
+        if child.ended is not None:
+            return self._autopsy(child)
+        if child.ready and not self._was_ready:
+            self._was_ready, self._waited, self._checked_at = True, 0.0, now
+        if now - self._checked_at < _CHECK_INTERVAL / 2:
+            return None
+        # A long gap means that we were suspended, by Ctrl-Z or a closed lid, which is not the child's fault.
+        self._waited += min(now - self._checked_at, 1.0)
+        self._checked_at = now
+        if child.process.poll() is not None:  # No end of file comes while a fork of it holds the pipe.
+            return self._autopsy(child)
+        stopped, resident = child.inspect()
+        if stopped:
+            return Killed(f"the {self.name} was stopped from outside")
+        if resident > self._memory_limit:
+            return OutOfMemory(f"the {self.name} used more than {self._memory_limit >> 20} MiB of memory")
+        if not child.ready and self._waited > START_TIMEOUT:
+            return StartFailed(f"the {self.name} did not start within {START_TIMEOUT:g} s")
+        if child.ready and self._waited > self._timeout:
+            return TimedOut(f"the {self.name} did not finish within {self._timeout:g} s")
+        return None
+
+    def _autopsy(self, child: Child) -> WorkerError:
+        if not isinstance(child.ended, Garbled):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                kind, words = cause_of_death(child.process.wait(1))
+                if child.ready or kind is Killed:
+                    return kind(f"the {self.name} {words}")
+                return StartFailed(f"the {self.name} {words} as it started")
+        return Crashed(f"the {self.name} sent garbage in place of an answer")
+
+
+def wait(workers: Sequence[Worker], deadline: float = math.inf) -> list[Worker]:
+    """Supervise calls until some have a result, and return their workers; or none, at `time.monotonic()` `deadline`.
+
+    An exception in the wait, such as `KeyboardInterrupt`, closes the workers: their answers would go to the wrong call.
+    """
+    news = threading.Event()
+    for worker in workers:
+        assert worker._child is not None
+        worker._child.news = news
+    try:
+        while True:
+            news.clear()
+            finished = [worker for worker in workers if worker._finished()]
+            left = deadline - time.monotonic()
+            if finished or left <= 0:
+                return finished
+            news.wait(min(_CHECK_INTERVAL, left))
+    except BaseException:
+        for worker in workers:
+            worker.close()
+        raise

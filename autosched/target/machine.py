@@ -1,0 +1,113 @@
+"""What this machine says about its processor."""
+
+import ctypes
+import functools
+import platform
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+from autosched.process.failures import WorkerError
+from autosched.process.worker import Worker
+from autosched.target.cores import read_text
+from autosched.target.cpus import KIB, Caches
+from autosched.target.hardware import TargetError
+
+
+@functools.cache
+def llvm_cpu() -> tuple[str, str]:
+    """LLVM's name for the processor, and its features. A child asks, so that LLVM stays out of this process."""
+    try:
+        with Worker("processor probe") as worker:
+            return worker.call(_ask_llvm, timeout=60)
+    except WorkerError as error:
+        raise TargetError(
+            f"cannot find out what processor this is: {error}\nCheck that `import llvmlite.binding` works."
+        ) from error
+
+
+def _ask_llvm() -> tuple[str, str]:
+    import llvmlite.binding as llvm
+
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # On Apple's processors the name says it all.
+        features = ""
+    return llvm.get_host_cpu_name(), features
+
+
+@functools.cache
+def model_name() -> str:
+    if sys.platform == "win32":
+        import winreg
+
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, r"HARDWARE\DESCRIPTION\System\CentralProcessor\0") as key:
+            name = str(winreg.QueryValueEx(key, "ProcessorNameString")[0])
+    elif sys.platform == "darwin":
+        name = _sysctl("machdep.cpu.brand_string")
+    else:
+        name = linux_model_name()
+    return " ".join(name.split()) or platform.machine()
+
+
+@functools.cache
+def caches() -> Caches:
+    if sys.platform == "win32":
+        sizes = _windows_caches()
+    elif sys.platform == "darwin":
+        sizes = _mac_caches()
+    else:
+        sizes = linux_caches()
+    known = {name: size for name, size in sizes.items() if size > 0}
+    if "l2" in known:
+        known.setdefault("l3", known["l2"])
+    return Caches(**known)
+
+
+def linux_model_name(root: Path = Path("/")) -> str:
+    lines = (line.partition(":") for line in read_text(root / "proc/cpuinfo").splitlines())
+    facts = {key.strip(): value.strip() for key, _, value in lines}
+    if "CPU part" in facts:  # ARM processors have numbers, not names.
+        return f"ARM implementer {facts.get('CPU implementer', 'unknown')} part {facts['CPU part']}"
+    return facts.get("model name", "")
+
+
+def linux_caches(root: Path = Path("/")) -> dict[str, int]:
+    sizes = {}
+    for folder in (root / "sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        level, size = read_text(folder / "level"), read_text(folder / "size").removesuffix("K")
+        if read_text(folder / "type") != "Instruction" and level in ("1", "2", "3") and size.isdecimal():
+            sizes[f"l{level}"] = int(size) * KIB
+            sizes["line"] = int(read_text(folder / "coherency_line_size") or 0)
+    return sizes
+
+
+def _sysctl(name: str) -> str:
+    return subprocess.run(["/usr/sbin/sysctl", "-n", name], capture_output=True, text=True, check=False).stdout.strip()
+
+
+def _mac_caches() -> dict[str, int]:
+    def number(name: str) -> int:  # Level 0 is the performance cores, where there are two kinds.
+        return int(_sysctl(f"hw.perflevel0.{name}") or _sysctl(f"hw.{name}") or 0)
+
+    l2 = number("l2cachesize")
+    return {
+        "l1": number("l1dcachesize"),
+        "l2": l2 // (number("cpusperl2") or 1),
+        "l3": number("l3cachesize") or l2,
+        "line": number("cachelinesize"),
+    }
+
+
+def _windows_caches() -> dict[str, int]:
+    sizes = {}
+    if sys.platform == "win32":
+        entries, length = ctypes.create_string_buffer(1 << 16), ctypes.c_ulong(1 << 16)
+        if ctypes.WinDLL("kernel32").GetLogicalProcessorInformation(entries, ctypes.byref(length)):
+            # SYSTEM_LOGICAL_PROCESSOR_INFORMATION: relation 2 is a cache, and kind 1 holds instructions.
+            for relation, level, line, size, kind in struct.iter_unpack("<8xI4xBxHII4x", entries.raw[: length.value]):
+                if relation == 2 and kind != 1 and level in (1, 2, 3):
+                    sizes.setdefault(f"l{level}", size)
+                    sizes["line"] = line
+    return sizes
