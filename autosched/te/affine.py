@@ -1,0 +1,153 @@
+"""Index expressions as linear forms, and the range of values that they take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from autosched.te.ir import INDEX, Axis, Const, Expr, Load, Op, index, op, walk
+
+Interval = tuple[float, float]  # inclusive; whole numbers, or infinite
+_ANYTHING: Interval = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    """`offset + sum(coefficient * atom)`. An atom is an axis, or any expression that is not linear."""
+
+    terms: tuple[tuple[Expr, int], ...] = ()
+    offset: int = 0
+
+    def __add__(self, other: Linear) -> Linear:
+        terms = dict(self.terms)
+        for atom, coefficient in other.terms:
+            terms[atom] = terms.get(atom, 0) + coefficient
+        return Linear(tuple(term for term in terms.items() if term[1]), self.offset + other.offset)
+
+    def __mul__(self, factor: int) -> Linear:
+        return Linear(tuple((atom, c * factor) for atom, c in self.terms if factor), self.offset * factor)
+
+    def __sub__(self, other: Linear) -> Linear:
+        return self + other * -1
+
+    @property
+    def is_affine(self) -> bool:
+        return all(isinstance(atom, Axis) for atom, _ in self.terms)
+
+    def coefficient(self, atom: Expr) -> int:
+        return dict(self.terms).get(atom, 0)
+
+    def expr(self) -> Expr:
+        total: Expr | None = None
+        parts = [(atom if abs(c) == 1 else op("mul", atom, index(abs(c))), c) for atom, c in self.terms]
+        for part, sign in [*parts, *([(index(abs(self.offset)), self.offset)] if self.offset else [])]:
+            if total is None:
+                total = part if sign > 0 else op("neg", part) if self.terms else index(self.offset)
+            else:
+                total = op("add" if sign > 0 else "sub", total, part)
+        return total or index(0)
+
+
+@lru_cache(maxsize=1 << 14)
+def linear(expr: Expr) -> Linear:
+    """The linear form of an index, with every division and remainder that its axes' ranges decide folded away."""
+    match expr:
+        case Const(value=int(value)):
+            return Linear((), value)
+        case Axis(extent=1):
+            return Linear()
+        case _ if expr.dtype != INDEX:
+            pass
+        case Op(kind="add", args=(a, b)):
+            return linear(a) + linear(b)
+        case Op(kind="sub", args=(a, b)):
+            return linear(a) - linear(b)
+        case Op(kind="neg", args=(a,)):
+            return linear(a) * -1
+        case Op(kind="mul", args=(a, b)) if not linear(b).terms:
+            return linear(a) * linear(b).offset
+        case Op(kind="mul", args=(a, b)) if not linear(a).terms:
+            return linear(b) * linear(a).offset
+        case Op(kind="floordiv" | "mod" as kind, args=(a, b)) if not linear(b).terms and linear(b).offset > 0:
+            return _divide(kind, linear(a), linear(b).offset)
+    return Linear(((expr, 1),))
+
+
+def _divide(kind: str, dividend: Linear, divisor: int) -> Linear:
+    whole = Linear(tuple((atom, c // divisor) for atom, c in dividend.terms if c % divisor == 0))
+    rest = dividend - whole * divisor
+    low, high = bounds(rest)
+    if math.isfinite(low) and math.isfinite(high) and low // divisor == high // divisor:
+        quotient = Linear((), int(low // divisor))
+        return whole + quotient if kind == "floordiv" else rest - quotient * divisor
+    atom = Linear(((op(kind, rest.expr(), index(divisor)), 1),))
+    return whole + atom if kind == "floordiv" else atom
+
+
+@lru_cache(maxsize=1 << 14)
+def reads_data(expr: Expr) -> bool:
+    return any(isinstance(node, Load) for node in walk(expr))
+
+
+def inequalities(condition: Expr, holds: bool = True) -> tuple[list[Linear], bool]:
+    """Forms that are >= 0 wherever `condition == holds`, and whether together they say all that it says."""
+    match condition:
+        case Op(kind="not", args=(inner,)):
+            return inequalities(inner, not holds)
+        case Op(kind="and" | "or" as kind, args=(a, b)) if (kind == "and") == holds:
+            (left, left_exact), (right, right_exact) = inequalities(a, holds), inequalities(b, holds)
+            return left + right, left_exact and right_exact
+        case Op(kind="lt" | "le" | "eq" | "ne" as kind, args=(a, b)) if a.dtype == INDEX and not reads_data(condition):
+            gap = linear(b) - linear(a)
+            if kind in ("lt", "le"):
+                gap += Linear((), -1 if kind == "lt" else 0)
+                return [gap if holds else Linear((), -1) - gap], True
+            if (kind == "eq") == holds:
+                return [gap, gap * -1], True
+    return [], False
+
+
+def bounds(form: Linear, facts: Sequence[Linear] = ()) -> Interval:
+    """An interval that holds every value of `form` at the points where all `facts` are >= 0."""
+    low, high = _sum_of_atoms(form, facts)
+    for fact in facts:
+        atom, coefficient = fact.terms[0] if fact.terms else (None, 0)
+        if atom is not None and (share := form.coefficient(atom)) and share % coefficient == 0:
+            times = share // coefficient  # form = rest + times * fact
+            rest = _sum_of_atoms(form - fact * times, ())
+            low, high = (max(low, rest[0]), high) if times > 0 else (low, min(high, rest[1]))
+    return low, high
+
+
+def _sum_of_atoms(form: Linear, facts: Sequence[Linear]) -> Interval:
+    low: float = form.offset
+    high: float = form.offset
+    for atom, coefficient in form.terms:
+        ends = [coefficient * end for end in _atom_bounds(atom, tuple(facts))]
+        low, high = low + min(ends), high + max(ends)
+    return low, high
+
+
+@lru_cache(maxsize=1 << 14)
+def _atom_bounds(atom: Expr, facts: tuple[Linear, ...]) -> Interval:
+    match atom:
+        case Axis(extent=extent):
+            return 0, extent - 1
+        case Op(kind="floordiv" | "mod" as kind, args=(a, Const(value=int(divisor)))) if divisor > 0:
+            low, high = bounds(linear(a), facts)
+            if kind == "mod":
+                return 0, divisor - 1
+            return (low // divisor, high // divisor) if math.isfinite(high - low) else _ANYTHING
+        case Op(kind="min" | "max" | "select" as kind, args=(*_, a, b)):
+            (a_low, a_high), (b_low, b_high) = bounds(linear(a), facts), bounds(linear(b), facts)
+            low = max(a_low, b_low) if kind == "max" else min(a_low, b_low)
+            return low, min(a_high, b_high) if kind == "min" else max(a_high, b_high)
+    return _ANYTHING
+
+
+def within(expr: Expr, extent: int, facts: Sequence[Linear] = ()) -> bool:
+    """Whether the index provably stays in `range(extent)`."""
+    low, high = bounds(linear(expr), facts)
+    return low >= 0 and high < extent

@@ -1,0 +1,125 @@
+"""Is a definition well formed, and does every read stay inside its tensor?"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from autosched.errors import DefinitionError
+from autosched.te import ir
+from autosched.te.affine import inequalities, reads_data, within
+from autosched.te.dag import Buffer, Stage
+from autosched.te.grid import Grid
+from autosched.te.printer import show
+
+Path = tuple[tuple[ir.Expr, bool], ...]
+_MOST_POINTS_TRIED = 1 << 25
+
+
+def check(buffers: Mapping[str, Buffer], stages: Sequence[Stage]) -> None:
+    ready = {name for name, buffer in buffers.items() if buffer.role not in ("temp", "output")}
+    for stage in stages:
+        if not _well_formed(stage, buffers, ready):
+            raise DefinitionError(f"A stored definition is damaged: its stage {stage.name} is ill-formed.")
+        ready.add(stage.name)
+        for load, path in guarded_loads(stage.body):
+            _check_access(stage, load, path, buffers)
+    for buffer in buffers.values():
+        values = buffer.size if buffer.role == "table" else 0
+        if buffer.name not in ready or len(buffer.strides) != len(buffer.shape) or len(buffer.values) != values:
+            raise DefinitionError(f"A stored definition is damaged: its buffer {buffer.name} is ill-formed.")
+
+
+def guarded_loads(root: ir.Expr) -> Iterator[tuple[ir.Load, Path]]:
+    """Each load, with the conditions on axes (and their outcomes) under which its value is used."""
+    stack: list[tuple[ir.Expr, Path]] = [(root, ())]
+    seen = set(stack)
+    while stack:
+        node, path = stack.pop()
+        if isinstance(node, ir.Load):
+            yield node, path
+        visits = [(child, path) for child in node.children]
+        if isinstance(node, ir.Op) and node.kind == "select":
+            test, then, otherwise = node.args
+            visits = [(test, path), (then, path + _static(test, True)), (otherwise, path + _static(test, False))]
+        stack += [visit for visit in visits if visit not in seen]
+        seen.update(visits)
+
+
+def _static(test: ir.Expr, holds: bool) -> Path:
+    """What a condition's outcome says about the axes alone."""
+    if not reads_data(test):
+        return ((test, holds),)
+    if isinstance(test, ir.Op) and test.kind == ("and" if holds else "or"):
+        return _static(test.args[0], holds) + _static(test.args[1], holds)
+    return ()
+
+
+def _check_access(stage: Stage, load: ir.Load, path: Path, buffers: Mapping[str, Buffer]) -> None:
+    facts = [fact for test, holds in path for fact in inequalities(test, holds)[0]]
+    buffer = buffers[load.buffer]
+    for dim, (index, extent) in enumerate(zip(load.indices, buffer.shape, strict=True)):
+        if reads_data(index) or within(index, extent, facts):  # one that depends on data is checked at run time
+            continue
+        # Intervals could not show it, so try every point.
+        tests = [(test, holds) for test, holds in path if test.free & index.free or not test.free]
+        axes = sorted(index.free.union(*(test.free for test, _ in tests)), key=lambda axis: axis.name)
+        problem = "cannot be shown to stay inside it"
+        if math.prod(axis.extent for axis in axes) <= _MOST_POINTS_TRIED:
+            grid = Grid({axis: range(axis.extent) for axis in axes}, {}, {})
+            positions = grid.value(index)
+            outside = (positions < 0) | (positions >= extent)
+            for test, holds in tests:
+                outside = outside & (grid.value(test) == holds)
+            if not outside.any():
+                continue
+            problem = f"reaches {np.broadcast_to(positions, outside.shape)[outside].flat[0]}"
+        raise DefinitionError(
+            f"{buffers[stage.name].label} reads {show(load, lambda name: buffers[name].label)}, but {buffer.label} has "
+            f"shape {buffer.shape} and index {dim} {problem}. Shrink the output, or guard the read with te.if_then_else."
+        )
+
+
+def _well_formed(stage: Stage, buffers: Mapping[str, Buffer], ready: set[str]) -> bool:
+    """The language guarantees all this; a file does not."""
+    buffer, body = buffers.get(stage.name), stage.body
+    bound = body.axes if isinstance(body, ir.Reduce) else ()
+    axes = (*stage.axes, *bound)
+    if buffer is None or stage.name in ready or not all(isinstance(axis, ir.Axis) for axis in axes):
+        return False
+    if len({axis.name for axis in axes}) != len(axes) or tuple(axis.extent for axis in stage.axes) != buffer.shape:
+        return False
+    nodes = [node for node in ir.walk(body) if not (node is body and bound)]
+    if any(isinstance(node, ir.Operand) for node in nodes):
+        return False
+    if isinstance(body, ir.Reduce):
+        types = [source.dtype for source in body.sources]
+        if any(isinstance(part, ir.Reduce) for part in (*nodes, *body.combine)) or body.pick >= len(types):
+            return False
+        constants = [each.dtype for each in body.identity if isinstance(each, ir.Const)]
+        inner = [node for each in body.combine for node in ir.walk(each)]
+        operands = {ir.Operand(n, dtype) for n, dtype in enumerate(types * 2)}
+        if not types == constants == [each.dtype for each in body.combine] or len(body.identity) != len(types):
+            return False
+        if not all(node in operands or isinstance(node, ir.Op | ir.Const) for node in inner):
+            return False
+        nodes += inner
+    shaped = body.dtype == buffer.dtype and body.free <= set(stage.axes) and body.depth <= ir.MAX_DEPTH
+    return shaped and all(_well_typed(node, buffers, ready) for node in nodes)
+
+
+def _well_typed(node: ir.Expr, buffers: Mapping[str, Buffer], ready: set[str]) -> bool:
+    types = [child.dtype for child in node.children]
+    match node:
+        case ir.Load(buffer=name):
+            return name in ready and (node.dtype, types) == (buffers[name].dtype, [ir.INDEX] * len(buffers[name].shape))
+        case ir.Op(kind="cast"):
+            return True
+        case ir.Op(kind="select"):
+            return types == ["bool", node.dtype, node.dtype]
+        case ir.Op(kind=kind) if kind in ir.COMPARISONS:
+            return node.dtype == "bool" and types[0] == types[1]
+        case ir.Op(kind=kind):
+            allowed = (*ir.INTEGERS, "bool") if kind in (*ir.BITWISE, "not") else (*ir.FLOATS, *ir.INTEGERS)
+            return set(types) == {node.dtype} <= set(ir.FLOATS if kind in (*ir.FUNCTIONS, "div", "power") else allowed)
+    return not isinstance(node, ir.Reduce)

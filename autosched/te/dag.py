@@ -1,0 +1,77 @@
+"""A definition in canonical form: buffers, and the stages that compute them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from autosched.te.ir import FLOATS, Axis, Expr, Op, Reduce, Scalar, loads, walk
+
+
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    name: str
+    """Canonical: it follows from the buffer's place in the definition."""
+    shape: tuple[int, ...]
+    dtype: str
+    role: str
+    """An argument is "input", "constant" or "output"; the others are "temp" or "table"."""
+    strides: tuple[int, ...]
+    """In elements."""
+    label: str = field(default="", compare=False)
+    """The user's name for it, for display alone."""
+    values: tuple[Scalar, ...] = ()
+    """A table's elements, in row-major order."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def span(self) -> int:
+        """Elements from the first to one past the last."""
+        return 1 + sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.span * self.itemsize
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """`name[axes] = body`, at every point of the axes."""
+
+    name: str
+    axes: tuple[Axis, ...]
+    body: Expr
+
+    @property
+    def size(self) -> int:
+        return math.prod(axis.extent for axis in self.axes)
+
+    @property
+    def reads(self) -> list[str]:
+        return list(dict.fromkeys(load.buffer for load in loads(self.body)))
+
+    @property
+    def operations(self) -> int:
+        """Arithmetic on data, counting a multiply-add as two."""
+
+        def count(expr: Expr) -> int:
+            indexing = {node for load in loads(expr) for each in load.indices for node in walk(each)}
+            ops = [node for node in walk(expr) if isinstance(node, Op) and node not in indexing]
+            return sum(node.kind not in ("select", "cast") and (node.dtype in FLOATS or bool(loads(node))) for node in ops)
+
+        if isinstance(self.body, Reduce):
+            return self.size * self.body.size * sum(map(count, self.body.sources), len(self.body.sources))
+        return self.size * count(self.body)

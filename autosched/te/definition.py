@@ -1,0 +1,184 @@
+"""From a user's tensors to a definition whose key depends on nothing but its structure."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from autosched.errors import DefinitionError
+from autosched.te import ir, serial
+from autosched.te.check import check
+from autosched.te.dag import Buffer, Stage, dense_strides
+from autosched.te.printer import show
+from autosched.te.tensor import Tensor
+
+_ARGUMENT_ROLES = ("input", "constant", "output")
+
+
+@dataclass(frozen=True)
+class Definition:
+    buffers: tuple[Buffer, ...]
+    """The arguments come first, in the order of a call."""
+    stages: tuple[Stage, ...]
+    """Producers come before their consumers."""
+
+    @cached_property
+    def args(self) -> tuple[Buffer, ...]:
+        return tuple(buffer for buffer in self.buffers if buffer.role in _ARGUMENT_ROLES)
+
+    @cached_property
+    def by_name(self) -> dict[str, Buffer]:
+        return {buffer.name: buffer for buffer in self.buffers}
+
+    @cached_property
+    def key(self) -> str:
+        structure = serial.encode(self.buffers, self.stages)
+        return hashlib.sha256(json.dumps(structure, separators=(",", ":")).encode()).hexdigest()[:24]
+
+    @cached_property
+    def constant_names(self) -> frozenset[str]:
+        """Constant arguments, tables, and the temporaries that depend on nothing else."""
+        names = {buffer.name for buffer in self.buffers if buffer.role in ("constant", "table")}
+        for stage in self.stages:
+            if self.by_name[stage.name].role == "temp" and stage.reads and names.issuperset(stage.reads):
+                names.add(stage.name)
+        return frozenset(names)
+
+    @cached_property
+    def flop_ct(self) -> int:
+        """Arithmetic operations of one call."""
+        return sum(stage.operations for stage in self.stages if stage.name not in self.constant_names)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.to_json(),)  # flat, so that a deep expression does not exhaust pickle's stack
+
+    def index_limits(self) -> dict[int, int]:
+        """For each argument whose values end up in an index, the smallest dimension that they index."""
+        limits: dict[str, int] = {}
+        for stage in reversed(self.stages):
+            flows = [(stage.body, limits[stage.name])] if stage.name in limits else []
+            for load in ir.loads(stage.body):
+                flows += zip(load.indices, self.by_name[load.buffer].shape, strict=True)
+            for expr, extent in flows:
+                for source in ir.loads(expr):
+                    limits[source.buffer] = min(extent, limits.get(source.buffer, extent))
+        return {n: limits[arg.name] for n, arg in enumerate(self.args) if arg.name in limits and arg.role != "output"}
+
+    def to_json(self) -> dict[str, Any]:
+        return {**serial.encode(self.buffers, self.stages), "labels": [buffer.label for buffer in self.buffers]}
+
+    @staticmethod
+    def from_json(data: Any) -> Definition:
+        definition = _unpickle(data)
+        check(definition.by_name, definition.stages)
+        return definition
+
+    def __str__(self) -> str:
+        def label(name: str) -> str:
+            return self.by_name[name].label
+
+        computed = {stage.name for stage in self.stages}
+        lines = [f"{b.label} = {b.role} {b.dtype}{list(b.shape)}" for b in self.buffers if b.name not in computed]
+        for stage in self.stages:
+            axes = ", ".join(f"{axis.name}:{axis.extent}" for axis in stage.axes)
+            lines.append(f"{label(stage.name)}[{axes}] = {show(stage.body, label)}")
+        return "\n".join(lines)
+
+
+def _unpickle(data: Any) -> Definition:
+    return Definition(*serial.decode(data))
+
+
+def define(
+    args: Sequence[Tensor],
+    *,
+    constants: Collection[Tensor] = (),
+    strides: Mapping[Tensor, Sequence[int]] | None = None,
+) -> Definition:
+    """The checked definition of the computed tensors among `args`."""
+    if not isinstance(args, Sequence) or not all(isinstance(arg, Tensor) and arg.values is None for arg in args):
+        raise DefinitionError("A definition is a list of its placeholders and outputs, such as [x, w, out].")
+    if len(set(args)) != len(args):
+        raise DefinitionError("A tensor occurs twice among the arguments. List each once.")
+    reached = _producers_first([arg for arg in args if arg.body is not None])
+    if not reached:
+        raise DefinitionError("None of the arguments is computed. List the outputs after the placeholders.")
+    tensors = list(dict.fromkeys([*args, *reached]))
+    fixed = {*constants, *(each for tensor in reached for each in tensor.layout_free)}
+    names = {tensor.uid: f"t{n}" for n, tensor in enumerate(tensors)}
+
+    buffers: list[Buffer] = []
+    for n, tensor in enumerate(tensors):
+        if tensor.body is not None:
+            role = "output" if n < len(args) else "temp"
+        elif tensor.values is not None:
+            role = "table"
+        elif n < len(args):
+            role = "constant" if tensor in fixed else "input"
+        else:
+            raise DefinitionError(f"The placeholder {tensor.name} is read but is not among the arguments. List it.")
+        label = tensor.name if all(tensor.name != other.label for other in buffers) else f"{tensor.name}_{n}"
+        values = () if tensor.values is None else tuple(tensor.values.ravel().tolist())
+        steps = _strides(tensor, (strides or {}).get(tensor))
+        buffers.append(Buffer(names[tensor.uid], tensor.shape, tensor.dtype, role, steps, label, values))
+
+    stages: list[Stage] = []
+    reduce_axes = 0
+    for tensor in reached:
+        if tensor.body is not None:
+            stages.append(_canonical_stage(tensor, tensor.body.expr, names, reduce_axes))
+            reduce_axes += len(getattr(tensor.body.expr, "axes", ()))
+    definition = Definition(tuple(buffers), tuple(stages))
+    check(definition.by_name, definition.stages)
+    return definition
+
+
+def _strides(tensor: Tensor, given: Sequence[int] | None) -> tuple[int, ...]:
+    dense = dense_strides(tensor.shape)
+    if given is None:
+        return dense
+    if len(given) != tensor.ndim or any(stride < 0 for stride in given):
+        raise DefinitionError(f"{tensor.name} needs {tensor.ndim} strides, none negative, not {tuple(given)}.")
+    # The stride of a dimension of one element means nothing, and must not change the key.
+    return tuple(int(s) if extent > 1 else d for s, d, extent in zip(given, dense, tensor.shape, strict=True))
+
+
+def _producers_first(outputs: Sequence[Tensor]) -> list[Tensor]:
+    order: dict[Tensor, None] = {}
+    stack = [(tensor, False) for tensor in reversed(outputs)]
+    while stack:
+        tensor, expanded = stack.pop()
+        if tensor in order:
+            continue
+        if expanded or tensor.body is None:
+            order[tensor] = None
+            continue
+        known = {each.uid: each for each in tensor.body.tensors}
+        stack.append((tensor, True))
+        stack.extend((known[load.buffer], False) for load in reversed(ir.loads(tensor.body.expr)))
+    return list(order)
+
+
+def _canonical_stage(tensor: Tensor, body: ir.Expr, names: Mapping[str, str], first_reduce_axis: int) -> Stage:
+    axes = {axis: ir.Axis(f"i{n}", axis.extent) for n, axis in enumerate(tensor.axes)}
+    bound = body.axes if isinstance(body, ir.Reduce) else ()
+    renamed = axes | {axis: ir.Axis(f"r{n}", axis.extent) for n, axis in enumerate(bound, first_reduce_axis)}
+
+    def rename(node: ir.Expr) -> ir.Expr:
+        match node:
+            case ir.Axis():
+                return renamed[node]
+            case ir.Load():
+                return ir.Load(names[node.buffer], node.indices, node.type)
+            case ir.Reduce():
+                return ir.Reduce(node.sources, tuple(map(renamed.get, bound)), node.combine, node.identity, node.pick)
+        return node
+
+    return Stage(names[tensor.uid], tuple(axes.values()), ir.rewrite(body, rename))

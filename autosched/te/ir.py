@@ -1,0 +1,219 @@
+"""The expression IR.
+
+Nodes are immutable and interned: two equal expressions are one object. Comparing and hashing are therefore by
+identity, and a pass that remembers its results visits a shared subexpression once.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from autosched.errors import DefinitionError
+
+INDEX = "int64"
+FLOATS = ("float32", "float64")
+INTEGERS = ("int8", "int16", "int32", "int64", "uint8")
+DTYPES = (*FLOATS, *INTEGERS, "bool")
+MAX_DEPTH = 200  # passes recurse over expressions, and must stay within Python's stack
+
+ARITHMETIC = ("add", "sub", "mul", "div", "floordiv", "mod", "min", "max", "power")
+COMPARISONS = ("lt", "le", "eq", "ne")
+BITWISE = ("and", "or", "xor")
+FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "sin", "cos", "floor", "ceil", "round", "trunc")
+ARITY = {
+    **dict.fromkeys((*ARITHMETIC, *COMPARISONS, *BITWISE), 2),
+    **dict.fromkeys((*FUNCTIONS, "neg", "abs", "not", "cast"), 1),
+    "select": 3,
+}
+
+Scalar = bool | int | float
+
+
+class _Interned(type):
+    _nodes: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
+    _lock = threading.RLock()
+
+    def __call__(cls, *args: Any) -> Any:
+        # By repr, so that 0.0 and -0.0 are two constants and NaN is one.
+        key = (cls, repr(args[0]), args[1]) if cls is Const else (cls, *args)
+        with cls._lock:
+            node = cls._nodes.get(key)
+            if node is None:
+                node = cls._nodes[key] = super().__call__(*args)
+        return node
+
+
+@dataclass(frozen=True, eq=False)
+class Expr(metaclass=_Interned):
+    free: frozenset[Axis] = field(init=False, repr=False)
+    """The axes on which the value depends."""
+    depth: int = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        free = frozenset[Axis]().union(*(child.free for child in self.children))
+        if isinstance(self, Axis):
+            free = frozenset((self,))
+        elif isinstance(self, Reduce):
+            free -= set(self.axes)
+        object.__setattr__(self, "free", free)
+        object.__setattr__(self, "depth", 1 + max((child.depth for child in self.children), default=0))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, f.name) for f in fields(self) if f.init)
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return ()
+
+    @property
+    def dtype(self) -> str:
+        return self.type  # type: ignore[attr-defined,no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Const(Expr):
+    value: Scalar
+    type: str
+
+
+@dataclass(frozen=True, eq=False)
+class Axis(Expr):
+    """A coordinate that runs over `range(extent)`."""
+
+    name: str
+    extent: int
+    type = INDEX
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Expr):
+    buffer: str
+    indices: tuple[Expr, ...]
+    type: str
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.indices
+
+
+@dataclass(frozen=True, eq=False)
+class Op(Expr):
+    kind: str
+    args: tuple[Expr, ...]
+    type: str
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.args
+
+
+@dataclass(frozen=True, eq=False)
+class Operand(Expr):
+    """An argument of a reducer. With n sources, 0..n-1 are the left operands and n..2n-1 the right ones."""
+
+    position: int
+    type: str
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Expr):
+    """Component `pick` of folding `sources` over `axes` with `combine`, which is associative and commutative."""
+
+    sources: tuple[Expr, ...]
+    axes: tuple[Axis, ...]
+    combine: tuple[Expr, ...]
+    identity: tuple[Const, ...]
+    pick: int
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.sources
+
+    @property
+    def dtype(self) -> str:
+        return self.sources[self.pick].dtype
+
+    @property
+    def kind(self) -> str | None:
+        """The operation, such as "add", when the reducer is a single one applied to its two operands."""
+        combine = self.combine[0]
+        plain = (Operand(0, self.dtype), Operand(1, self.dtype))
+        return combine.kind if len(self.combine) == 1 and isinstance(combine, Op) and combine.args == plain else None
+
+    @property
+    def size(self) -> int:
+        return int(np.prod([axis.extent for axis in self.axes], dtype=object))
+
+
+def const(value: Scalar, dtype: str) -> Const:
+    """The constant of that type nearest to `value`."""
+    if dtype in INTEGERS and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+        raise DefinitionError(f"The constant {value} does not fit {dtype}. Widen the other operand with .astype().")
+    with np.errstate(over="ignore"):
+        return Const(np.dtype(dtype).type(value).item(), dtype)
+
+
+def index(value: int) -> Const:
+    return Const(int(value), INDEX)
+
+
+def op(kind: str, *args: Expr) -> Op:
+    """An operation whose type follows from its operands."""
+    return Op(kind, args, "bool" if kind in COMPARISONS else args[-1].dtype)
+
+
+def cast(expr: Expr, dtype: str) -> Expr:
+    return expr if expr.dtype == dtype else Op("cast", (expr,), dtype)
+
+
+def walk(root: Expr) -> Iterator[Expr]:
+    """Every distinct node under `root`, children before parents."""
+    seen: set[Expr] = set()
+    stack = [(root, False)]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((child, False) for child in reversed(node.children))
+
+
+def loads(root: Expr) -> list[Load]:
+    return [node for node in walk(root) if isinstance(node, Load)]
+
+
+def with_children(node: Expr, children: tuple[Expr, ...]) -> Expr:
+    match node:
+        case _ if children == node.children:
+            return node
+        case Load():
+            return Load(node.buffer, children, node.type)
+        case Op():
+            return Op(node.kind, children, node.type)
+        case Reduce():
+            return Reduce(children, node.axes, node.combine, node.identity, node.pick)
+    raise AssertionError(node)
+
+
+def rewrite(root: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Apply `rule` to every node, bottom up."""
+    done: dict[Expr, Expr] = {}
+    for node in walk(root):
+        done[node] = rule(with_children(node, tuple(done[child] for child in node.children)))
+    return done[root]
+
+
+def substitute(root: Expr, values: Mapping[Any, Expr]) -> Expr:
+    """Replace nodes, all at once."""
+    done: dict[Expr, Expr] = {}
+    for node in walk(root):
+        done[node] = values.get(node) or with_children(node, tuple(done[child] for child in node.children))
+    return done[root]

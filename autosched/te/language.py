@@ -1,0 +1,239 @@
+"""The functions in which a definition is written."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import inspect
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autosched.errors import DefinitionError
+from autosched.te import ir
+from autosched.te.tensor import (
+    ReduceAxis,
+    Tensor,
+    Value,
+    binary,
+    converted,
+    dtype_name,
+    fresh,
+    select,
+    settled,
+    unary,
+    value_of,
+)
+
+MAX_ELEMENTS = 1 << 40
+MAX_TABLE_ELEMENTS = 4096
+
+
+def _shape(shape: Any, name: str) -> tuple[int, ...]:
+    try:
+        extents = tuple(operator.index(n) for n in (shape if isinstance(shape, Sequence | np.ndarray) else (shape,)))
+    except TypeError:
+        raise DefinitionError(f"The shape of {name} must be whole numbers, not {shape!r}.") from None
+    if builtins.any(n < 1 for n in extents) or math.prod(extents) > MAX_ELEMENTS:
+        raise DefinitionError(f"{name} has shape {extents}, but a tensor needs between 1 and 2**40 elements.")
+    return extents
+
+
+def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Tensor:
+    """An input. Its type is float32 unless `dtype` says otherwise."""
+    return Tensor(name, _shape(shape, name), dtype_name("float32" if dtype is None else dtype))
+
+
+def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
+    """A small constant array. Its values are part of the definition, and fold into the code."""
+    try:
+        array = np.array(values)
+    except ValueError:
+        raise DefinitionError(f"The rows of {name} differ in length.") from None
+    if dtype is None:
+        dtype = "float32" if array.dtype.kind == "f" and not isinstance(values, np.ndarray) else array.dtype
+    if array.size > MAX_TABLE_ELEMENTS:
+        raise DefinitionError(
+            f"{name} has {array.size} elements and a table at most {MAX_TABLE_ELEMENTS}. Make it a placeholder."
+        )
+    return Tensor(name, _shape(array.shape, name), dtype_name(dtype), values=array.astype(dtype_name(dtype)))
+
+
+def reduce_axis(dom: Any, name: str = "rv") -> ReduceAxis:
+    """An axis to reduce over, which runs from `dom[0]` up to but not including `dom[1]`."""
+    try:
+        start, stop = (operator.index(end) for end in dom)
+    except (TypeError, ValueError):
+        raise DefinitionError(f"The range of {name} must be two whole numbers, such as (0, 64), not {dom!r}.") from None
+    axis = ir.Axis(fresh(name), _shape(stop - start, name)[0])
+    return ReduceAxis(ir.op("add", axis, ir.index(start)) if start else axis, weak=True, axis=axis)
+
+
+def compute(
+    shape: Any,
+    fcompute: Callable[..., Any],
+    name: str = "compute",
+    tag: str = "",
+    attrs: Mapping[str, Any] | None = None,
+) -> Any:
+    """The tensor whose element at `(i, j, ...)` is `fcompute(i, j, ...)`; a tuple of tensors if that is a tuple.
+
+    `attrs={"layout_free_placeholders": [w]}` marks inputs as constants, which the compiler may rearrange.
+    """
+    extents = _shape(shape, name)
+    axes = tuple(ir.Axis(fresh("i"), extent) for extent in extents)
+    try:
+        inspect.signature(fcompute).bind(*axes)
+    except TypeError:
+        raise DefinitionError(f"{name} has {len(axes)} dimensions, so its function must take as many.") from None
+    constants = tuple((attrs or {}).get("layout_free_placeholders", ()))
+    if not builtins.all(isinstance(each, Tensor) for each in constants):
+        raise DefinitionError(f"layout_free_placeholders of {name} must be a list of placeholders.")
+
+    def tensor(thing: Any, label: str) -> Tensor:
+        body = settled(thing)
+        if builtins.any(isinstance(node, ir.Reduce) and node is not body.expr for node in ir.walk(body.expr)):
+            raise DefinitionError(f"A reduction must be the whole body of {label}. Give it a te.compute of its own.")
+        if stray := body.expr.free - set(axes):
+            names = ", ".join(sorted(axis.name.partition("#")[0] for axis in stray))
+            raise DefinitionError(f"{label} uses the axis {names} without reducing over it. Add it to `axis=`.")
+        return Tensor(label, extents, body.dtype, axes, body, layout_free=constants)
+
+    result = fcompute(*(Value(axis, weak=True) for axis in axes))
+    if isinstance(result, tuple | list):
+        return tuple(tensor(each, f"{name}.v{n}") for n, each in enumerate(result))
+    return tensor(result, name)
+
+
+def const(value: ir.Scalar, dtype: Any = None) -> Value:
+    return settled(value) if dtype is None else Value(ir.const(value, dtype_name(dtype)))
+
+
+def min_value(dtype: Any) -> Value:
+    """The value that no other of the type is below: the identity of `max`."""
+    name = dtype_name(dtype)
+    return const(-math.inf if name in ir.FLOATS else name != "bool" and np.iinfo(name).min, name)
+
+
+def max_value(dtype: Any) -> Value:
+    """The value that no other of the type is above: the identity of `min`."""
+    name = dtype_name(dtype)
+    return const(math.inf if name in ir.FLOATS else name == "bool" or np.iinfo(name).max, name)
+
+
+def comm_reducer(
+    fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
+) -> Callable[..., Any]:
+    """A reduction of one's own, called like `te.sum`. `fcombine` must be associative and commutative.
+
+    It may reduce a tuple of values at once, as an argmax does; `fidentity` then gets one type for each.
+    """
+
+    def reducer(expr: Any, axis: Any, where: Any = None) -> Any:
+        several = isinstance(expr, tuple | list)
+        sources = [settled(each) for each in (expr if several else [expr])]
+        given = list(axis) if isinstance(axis, tuple | list) else [axis]
+        axes = tuple(each.axis for each in given if isinstance(each, ReduceAxis))
+        if len(set(axes)) != len(given):
+            raise DefinitionError(f"The axes of {name} must be distinct, and come from te.reduce_axis.")
+        types = [source.dtype for source in sources]
+        operands = [Value(ir.Operand(n, dtype)) for n, dtype in enumerate(types * 2)]
+        count = len(sources)
+
+        def components(result: Any) -> tuple[ir.Expr, ...]:
+            values = [value_of(each) for each in (result if isinstance(result, tuple | list) else [result])]
+            if len(values) != count or builtins.any(value.tensors or value.expr.free for value in values):
+                raise DefinitionError(f"The functions of {name} must give {count} value(s), from their arguments alone.")
+            return tuple(converted(value, dtype) for value, dtype in zip(values, types, strict=True))
+
+        combine = components(fcombine(operands[:count], operands[count:]) if several else fcombine(*operands))
+        identity = tuple(each for each in components(fidentity(*types)) if isinstance(each, ir.Const))
+        if len(identity) != count:
+            raise DefinitionError(f"The identity of {name} must be a constant, such as te.const(0, dtype).")
+        if where is not None:
+            sources = [select(where, source, Value(neutral)) for source, neutral in zip(sources, identity, strict=True)]
+        tensors = frozenset[Tensor]().union(*(source.tensors for source in sources))
+        exprs = tuple(source.expr for source in sources)
+        results = tuple(
+            Value(ir.Reduce(exprs, axes, combine, identity, n) if axes else exprs[n], tensors) for n in range(count)
+        )
+        return results if several else results[0]
+
+    return reducer
+
+
+def sum(expr: Any, axis: Any, where: Any = None) -> Any:
+    """The sum over an axis or a list of axes. Bools are counted."""
+    value = settled(expr)
+    reducer = comm_reducer(operator.add, lambda dtype: const(0, dtype), "te.sum")
+    return reducer(value.astype("int32") if value.dtype == "bool" else value, axis, where)
+
+
+def _extremum(kind: str, identity: Callable[[Any], Value]) -> Callable[..., Any]:
+    reducer = comm_reducer(functools.partial(binary, kind), identity, f"te.{kind}")
+
+    def function(expr: Any, other: Any = None, where: Any = None, *, axis: Any = None) -> Any:
+        """A reduction when given an axis or a list of axes; else of two values. NaN propagates."""
+        if axis is not None or isinstance(other, ReduceAxis | tuple | list):
+            return reducer(expr, other if axis is None else axis, where)
+        return binary(kind, expr, other)
+
+    function.__name__ = function.__qualname__ = kind
+    return function
+
+
+max = _extremum("max", min_value)
+min = _extremum("min", max_value)
+
+
+def if_then_else(cond: Any, t: Any, f: Any) -> Value:
+    """`t` where `cond` holds, else `f`. A branch may read outside a tensor where it is not taken."""
+    return select(cond, t, f)
+
+
+def _junction(kind: str, conditions: Sequence[Any]) -> Value:
+    values = [value_of(each).astype("bool") for each in conditions]
+    return functools.reduce(functools.partial(binary, kind), values) if values else value_of(kind == "and")
+
+
+def all(*conditions: Any) -> Value:
+    return _junction("and", conditions)
+
+
+def any(*conditions: Any) -> Value:
+    return _junction("or", conditions)
+
+
+def isnan(x: Any) -> Value:
+    return binary("ne", x, x)
+
+
+def rsqrt(x: Any) -> Value:
+    return 1 / unary("sqrt", x)
+
+
+def power(x: Any, y: Any) -> Value:
+    return binary("power", x, y)
+
+
+def indexdiv(a: Any, b: Any) -> Value:
+    return binary("floordiv", a, b)
+
+
+def indexmod(a: Any, b: Any) -> Value:
+    return binary("mod", a, b)
+
+
+def _function(kind: str) -> Callable[[Any], Value]:
+    def function(x: Any) -> Value:
+        return unary(kind, x)
+
+    function.__name__ = function.__qualname__ = kind
+    return function
+
+
+exp, log, sqrt, tanh, erf, sigmoid = map(_function, ("exp", "log", "sqrt", "tanh", "erf", "sigmoid"))
+sin, cos, abs, floor, ceil, round, trunc = map(_function, ("sin", "cos", "abs", "floor", "ceil", "round", "trunc"))

@@ -1,0 +1,118 @@
+"""Definitions as JSON. Nodes are listed once each, children first, and refer to each other by position."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from autosched.errors import DefinitionError
+from autosched.te import ir
+from autosched.te.dag import Buffer, Stage
+
+_ROLES = ("input", "constant", "output", "temp", "table")
+
+
+def _number(value: ir.Scalar) -> ir.Scalar | str:
+    return value if math.isfinite(value) else str(value)  # JSON has no infinity
+
+
+def encode(buffers: Sequence[Buffer], stages: Sequence[Stage]) -> dict[str, Any]:
+    nodes: list[list[Any]] = []
+    positions: dict[ir.Expr, int] = {}
+
+    def refer(exprs: Iterable[ir.Expr]) -> list[int]:
+        return [positions[expr] if expr in positions else add(expr) for expr in exprs]
+
+    def add(root: ir.Expr) -> int:
+        for node in ir.walk(root):
+            match node:
+                case _ if node in positions:
+                    continue
+                case ir.Const():
+                    entry = ["const", _number(node.value), node.type]
+                case ir.Axis():
+                    entry = ["axis", node.name, node.extent]
+                case ir.Operand():
+                    entry = ["operand", node.position, node.type]
+                case ir.Load():
+                    entry = ["load", node.buffer, refer(node.indices), node.type]
+                case ir.Op():
+                    entry = [node.kind, refer(node.args), node.type]
+                case ir.Reduce():
+                    entry = ["reduce", *map(refer, (node.sources, node.axes, node.combine, node.identity)), node.pick]
+            positions[node] = len(nodes)
+            nodes.append(entry)
+        return positions[root]
+
+    return {
+        "buffers": [[b.name, list(b.shape), b.dtype, b.role, list(b.strides), [*map(_number, b.values)]] for b in buffers],
+        "stages": [[stage.name, refer(stage.axes), add(stage.body)] for stage in stages],
+        "nodes": nodes,
+    }
+
+
+def decode(data: Any) -> tuple[tuple[Buffer, ...], tuple[Stage, ...]]:
+    try:
+        nodes: list[ir.Expr] = []
+        for entry in data["nodes"]:
+            nodes.append(_node(entry, nodes))
+        buffers = tuple(_buffer(entry, label) for entry, label in zip(data["buffers"], data["labels"], strict=True))
+        stages = tuple(Stage(_name(name), _pick(nodes, axes), nodes[body]) for name, axes, body in data["stages"])
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
+        raise DefinitionError(f"A stored definition is damaged ({type(error).__name__}: {error}).") from None
+    return buffers, stages
+
+
+def _name(text: Any) -> str:
+    if not re.fullmatch(r"[a-z][0-9]+", text):  # names reach generated code
+        raise ValueError(f"{text!r} is not a canonical name")
+    return str(text)
+
+
+def _whole(number: Any, least: int) -> int:
+    if type(number) is not int or not least <= number <= 1 << 48:
+        raise ValueError(f"{number!r} is not a size")
+    return number
+
+
+def _dtype(name: Any) -> str:
+    return ir.DTYPES[ir.DTYPES.index(name)]
+
+
+def _const(value: Any, dtype: Any) -> ir.Const:
+    return ir.const(float(value) if isinstance(value, str) else value, _dtype(dtype))
+
+
+def _pick(nodes: list[ir.Expr], positions: Any) -> tuple[Any, ...]:
+    return tuple(nodes[position] for position in positions)
+
+
+def _buffer(entry: Any, label: Any) -> Buffer:
+    name, shape, dtype, role, strides, values = entry
+    return Buffer(
+        _name(name),
+        tuple(_whole(extent, 1) for extent in shape),
+        _dtype(dtype),
+        _ROLES[_ROLES.index(role)],
+        tuple(_whole(stride, 0) for stride in strides),
+        str(label),
+        tuple(_const(value, dtype).value for value in values),
+    )
+
+
+def _node(entry: Any, nodes: list[ir.Expr]) -> ir.Expr:
+    match entry:
+        case ["const", value, dtype]:
+            return _const(value, dtype)
+        case ["axis", name, extent]:
+            return ir.Axis(_name(name), _whole(extent, 1))
+        case ["operand", position, dtype]:
+            return ir.Operand(_whole(position, 0), _dtype(dtype))
+        case ["load", buffer, indices, dtype]:
+            return ir.Load(_name(buffer), _pick(nodes, indices), _dtype(dtype))
+        case ["reduce", sources, axes, combine, identity, pick]:
+            parts = [_pick(nodes, part) for part in (sources, axes, combine, identity)]
+            return ir.Reduce(parts[0], parts[1], parts[2], parts[3], _whole(pick, 0))
+        case [kind, args, dtype] if ir.ARITY[kind] == len(args):
+            return ir.Op(kind, _pick(nodes, args), _dtype(dtype))
+    raise ValueError(f"{entry!r} is not a node")

@@ -1,0 +1,245 @@
+"""What a user holds while writing a definition: values with Python's operators, and tensors."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from autosched.errors import DefinitionError
+from autosched.te import ir
+
+_serial = itertools.count()
+
+
+def fresh(name: str) -> str:
+    return f"{name}#{next(_serial)}"
+
+
+def dtype_name(dtype: Any) -> str:
+    try:
+        name = np.dtype(dtype).name
+    except TypeError:
+        name = str(dtype)
+    if name not in ir.DTYPES:
+        raise DefinitionError(f"The type {name} is not supported. Use one of {', '.join(ir.DTYPES)}.")
+    return name
+
+
+def _operator(kind: str, swap: bool = False) -> Callable[[Any, Any], Value]:
+    def method(self: Any, other: Any) -> Value:
+        return binary(kind, other, self) if swap else binary(kind, self, other)
+
+    return method
+
+
+class Arithmetic:
+    """Python's operators, for everything that stands for one value."""
+
+    __array_ufunc__ = None  # so that `numpy_scalar * value` comes here
+
+    __add__, __radd__ = _operator("add"), _operator("add", swap=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swap=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swap=True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", swap=True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", swap=True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", swap=True)
+    __and__, __rand__ = _operator("and"), _operator("and", swap=True)
+    __or__, __ror__ = _operator("or"), _operator("or", swap=True)
+    __xor__, __rxor__ = _operator("xor"), _operator("xor", swap=True)
+    __lt__, __gt__ = _operator("lt"), _operator("lt", swap=True)
+    __le__, __ge__ = _operator("le"), _operator("le", swap=True)
+
+    def __neg__(self) -> Value:
+        return unary("neg", self)
+
+    def __pos__(self) -> Value:
+        return value_of(self)
+
+    def __abs__(self) -> Value:
+        return unary("abs", self)
+
+    def __invert__(self) -> Value:
+        return unary("not", self)
+
+    def astype(self, dtype: Any) -> Value:
+        value = value_of(self)
+        return Value(ir.cast(value.expr, dtype_name(dtype)), value.tensors)
+
+
+@dataclass(frozen=True, eq=False)
+class Value(Arithmetic):
+    expr: ir.Expr
+    tensors: frozenset[Tensor] = frozenset()
+    weak: bool = False
+    """Made of axes and Python numbers only, so that it adopts the type of what it meets."""
+
+    def __post_init__(self) -> None:
+        if self.expr.depth > ir.MAX_DEPTH:
+            raise DefinitionError(
+                f"An expression is nested more than {ir.MAX_DEPTH} deep. Use te.sum for a long sum, or split it over "
+                "several te.compute stages."
+            )
+
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    @property
+    def dtype(self) -> str:
+        return self.expr.dtype
+
+    def __bool__(self) -> bool:
+        raise DefinitionError(
+            "A tensor expression has no truth value while it is being defined. Use te.if_then_else for `if`, te.all "
+            "and te.any for `and`, `or` and `a <= x < b`, and te.max and te.min for max() and min()."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ReduceAxis(Value):
+    axis: ir.Axis = field(kw_only=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tensor(Arithmetic):
+    """A placeholder, a table (with `values`) or a computed tensor (with `body`). One of rank 0 is also a value."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    axes: tuple[ir.Axis, ...] = ()
+    body: Value | None = None
+    values: np.ndarray | None = None
+    layout_free: tuple[Tensor, ...] = ()
+    uid: str = field(default_factory=lambda: fresh("tensor"))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.name!r}, shape={self.shape}, dtype={self.dtype})"
+
+    def __call__(self, *indices: Any) -> Value:
+        return self[indices]
+
+    def __getitem__(self, key: Any) -> Value:
+        indices = tuple(key) if isinstance(key, tuple | list) else (key,)
+        if len(indices) < self.ndim:
+            return Row(self, indices)  # type: ignore[return-value]
+        if len(indices) > self.ndim:
+            raise DefinitionError(f"{self.name} has {self.ndim} dimensions but was given {len(indices)} indices.")
+        values = [value_of(each) for each in indices]
+        for value in values:
+            if value.dtype not in ir.INTEGERS:
+                raise DefinitionError(f"An index of {self.name} is {value.dtype}. Use // to divide, or .astype().")
+        load = ir.Load(self.uid, tuple(ir.cast(value.expr, ir.INDEX) for value in values), self.dtype)
+        return Value(load, _tensors(values) | {self})
+
+    def __iter__(self) -> Any:
+        raise DefinitionError(f"{self.name} is one tensor, not a list. Put it in brackets, or index it.")
+
+
+@dataclass(frozen=True, eq=False)
+class Row(Arithmetic):
+    """`A[i]` on the way to `A[i][j]`."""
+
+    tensor: Tensor
+    indices: tuple[Any, ...]
+
+    def __getitem__(self, key: Any) -> Value:
+        return self.tensor[self.indices + (key if isinstance(key, tuple) else (key,))]
+
+
+def value_of(thing: Any) -> Value:
+    match thing:
+        case Value():
+            return thing
+        case Tensor(shape=()):
+            return thing[()]
+        case Tensor() | Row():
+            tensor, given = (thing.tensor, len(thing.indices)) if isinstance(thing, Row) else (thing, 0)
+            raise DefinitionError(f"{tensor.name} has {tensor.ndim} dimensions but was given {given} indices.")
+        case bool() | np.bool_():
+            return Value(ir.Const(bool(thing), "bool"))
+        case int() | np.integer():
+            return Value(ir.const(int(thing), ir.INDEX), weak=True)
+        case float() | np.floating():
+            return Value(ir.Const(float(thing), "float64"), weak=True)
+    raise DefinitionError(f"{thing!r} cannot be part of a tensor expression. For a constant array, use te.table.")
+
+
+def _tensors(values: Iterable[Value]) -> frozenset[Tensor]:
+    return frozenset[Tensor]().union(*(value.tensors for value in values))
+
+
+def converted(value: Value, dtype: str) -> ir.Expr:
+    if value.weak and isinstance(value.expr, ir.Const):
+        return ir.const(value.expr.value, dtype)
+    return ir.cast(value.expr, dtype)
+
+
+def common_type(values: Sequence[Value]) -> str:
+    """Floats win over integers and the wider type over the narrower, but a weak value never widens a tensor's."""
+    strong = [value.dtype for value in values if not value.weak]
+    if any(value.dtype in ir.FLOATS for value in values):
+        return "float64" if "float64" in strong else "float32"
+    if any(value.weak and not isinstance(value.expr, ir.Const) for value in values):
+        strong.append("int32" if strong else ir.INDEX)  # an axis may not fit a byte
+    dtype = np.result_type(*strong).name if strong else ir.INDEX
+    return "int32" if dtype == "bool" and any(value.weak for value in values) else dtype
+
+
+def settled(thing: Any) -> Value:
+    """The value with its type decided."""
+    value = value_of(thing)
+    return Value(converted(value, common_type([value])), value.tensors)
+
+
+def binary(kind: str, left: Any, right: Any) -> Value:
+    values = [value_of(left), value_of(right)]
+    dtype = common_type(values)
+    a, b = (converted(value, dtype) for value in values)
+    if kind == "power" and isinstance(b, ir.Const) and b.value in range(1, 9):
+        product = base = Value(a, _tensors(values))
+        for _ in range(int(b.value) - 1):
+            product = product * base
+        return product
+    if kind in ("div", "power") and dtype not in ir.FLOATS:
+        hint = "Use // to round down, or .astype('float32')" if kind == "div" else "Use .astype('float32')"
+        raise DefinitionError(f"{'/' if kind == 'div' else 'power'} needs floating-point operands, not {dtype}. {hint}.")
+    if kind in ir.BITWISE and dtype in ir.FLOATS:
+        raise DefinitionError(f"`{kind}` needs bool or integer operands, not {dtype}. Put comparisons in brackets.")
+    if dtype == "bool" and kind in ir.ARITHMETIC:
+        if kind not in ("add", "max", "mul", "min"):
+            raise DefinitionError(f"`{kind}` has no meaning for bool. Use .astype('int32').")
+        kind = "or" if kind in ("add", "max") else "and"
+    weak = dtype == ir.INDEX and kind not in ir.COMPARISONS and all(value.weak for value in values)
+    return Value(ir.op(kind, a, b), _tensors(values), weak)
+
+
+def unary(kind: str, operand: Any) -> Value:
+    value = value_of(operand)
+    dtype = common_type([value])
+    if kind in ("floor", "ceil", "round", "trunc") and dtype not in ir.FLOATS:
+        return value
+    if kind in ir.FUNCTIONS and dtype not in ir.FLOATS:
+        dtype = "float32"
+    if dtype in (ir.FLOATS if kind == "not" else ("bool",)):
+        raise DefinitionError(f"`{'~' if kind == 'not' else kind}` has no meaning for {dtype}.")
+    return Value(ir.op(kind, converted(value, dtype)), value.tensors, value.weak and dtype == ir.INDEX)
+
+
+def select(condition: Any, then: Any, otherwise: Any) -> Value:
+    test, *values = (value_of(thing) for thing in (condition, then, otherwise))
+    dtype = common_type(values)
+    weak = dtype == ir.INDEX and all(value.weak for value in values)
+    if isinstance(test.expr, ir.Const):
+        chosen = values[0 if test.expr.value else 1]
+        return Value(converted(chosen, dtype), chosen.tensors, weak)
+    expr = ir.op("select", ir.cast(test.expr, "bool"), *(converted(value, dtype) for value in values))
+    return Value(expr, _tensors([test, *values]), weak)
