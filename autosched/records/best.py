@@ -1,0 +1,108 @@
+"""Choosing the record that a task is compiled with."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextvars import ContextVar
+
+from autosched.errors import AutoschedError
+from autosched.records.errors import notify
+from autosched.records.machine import Machine, by_task_and_machine
+from autosched.records.mismatch import explain_unmatched, some_tasks
+from autosched.records.reader import FileName, FileNames, load_all, load_records, paths_of
+from autosched.records.record import MeasureInput, MeasureResult, Record
+from autosched.target import Hardware, Target
+from autosched.task import Task
+
+_applied: ContextVar[tuple["ApplyHistoryBest", ...]] = ContextVar("applied", default=())
+
+
+class ApplyHistoryBest:
+    """Inside `with ApplyHistoryBest(path):`, compiling without `records=` uses this file's. Blocks may nest."""
+
+    def __init__(self, records: FileNames) -> None:
+        self.paths = paths_of(records)
+        self.records = load_all(self.paths)
+
+    def __enter__(self) -> "ApplyHistoryBest":
+        _applied.set((*_applied.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _applied.set(_applied.get()[:-1])
+
+
+def best_schedules(paths: FileNames | None, tasks: Sequence[Task], hardware: Hardware) -> dict[str, Record]:
+    """The best record of each task that has one, by key. `None` stands for the enclosing `ApplyHistoryBest`s.
+
+    Warns wherever records were made for another machine, shape or type, whether or not they are used.
+    """
+    if paths is None:
+        names = [path for block in _applied.get() for path in block.paths]
+        records = [record for block in _applied.get() for record in block.records]
+    else:
+        names = paths_of(paths)
+        records = load_all(names)
+    source, target, groups = ", ".join(names), Machine.of(hardware), by_task_and_machine(records)
+    best: dict[str, Record] = {}
+    borrowed: dict[Machine, list[Task]] = {}
+    for task in {task.key: task for task in tasks}.values():
+        if record := nearest_best(groups.get(task.key, {}), target, task):
+            best[task.key] = record
+            if (machine := Machine.of(record[0].hardware)) != target:
+                borrowed.setdefault(machine, []).append(task)
+    for machine, borrowers in borrowed.items():
+        notify(
+            f"{source}: using records made for {machine.differences(target)} for {some_tasks(borrowers)}. "
+            "Tune for this target to get its best."
+        )
+    explain_unmatched(source, tasks, best.keys(), groups, target)
+    return best
+
+
+def nearest_best(machines: Mapping[Machine, Sequence[Record]], target: Machine, task: Task) -> Record | None:
+    """The best of one task's records from the nearest machine that has a usable one."""
+    for machine in sorted(filter(target.runs_schedules_of, machines), key=target.distance):
+        if record := fastest(machines[machine], task):
+            return record
+    return None
+
+
+def fastest(records: Iterable[Record], task: Task | None = None) -> Record | None:
+    """The fastest of one machine's records whose schedule still applies, to `task` if one is given."""
+    successes = sorted((record for record in records if not record[1].error_no), key=lambda record: record[1].seconds)
+    for rank, (inp, res) in enumerate(successes):
+        inp = inp.for_task(task) if task else inp
+        try:
+            inp.state  # noqa: B018 - parsing is the check
+        except AutoschedError as error:
+            if rank == 0:
+                notify(f"the fastest record of {some_tasks([inp.task])} is skipped, as it cannot be applied: {error}")
+        else:
+            return inp, res
+    return None
+
+
+def load_best_record(
+    filename: FileName, workload_key: str | None = None, target: Target | str | None = None
+) -> tuple[MeasureInput, MeasureResult] | tuple[None, None]:
+    """The fastest record of a file, or `(None, None)`.
+
+    Times from different machines are never compared. Without a `target`, a file that holds several machines gives the
+    record of the one nearest to this computer, or else of the one that wrote last.
+    """
+    machines: dict[Machine, list[Record]] = {}
+    last = None
+    for inp, res in load_records(filename):
+        if workload_key in (None, inp.task.key) and not res.error_no:
+            last = Machine.of(inp.hardware)
+            machines.setdefault(last, []).append((inp, res))
+    if last is None:
+        return None, None
+    if target is None and len(machines) == 1:
+        return fastest(machines[last]) or (None, None)
+    wanted = Machine.of(Target.of(target).hardware)
+    nearest = min(filter(wanted.runs_schedules_of, machines), key=wanted.distance, default=last)
+    if nearest != wanted:
+        notify(f"{filename}: the nearest records were made for {nearest.differences(wanted)}.")
+    if target is not None and not wanted.runs_schedules_of(nearest):
+        return None, None
+    return fastest(machines[nearest]) or (None, None)

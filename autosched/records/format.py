@@ -1,0 +1,96 @@
+"""The lines of a record file. Each is a JSON object that starts with the format's version, and is one of:
+
+    {"autosched":1,"task":ID,"definition":{…}}
+    {"autosched":1,"machine":ID,"hardware":{…}}
+    {"autosched":1,"task":ID,"machine":ID,"costs":[…],…,"schedule":{…}}
+
+Identifiers derive from content, so they mean the same in every file and files can be concatenated.
+"""
+
+import hashlib
+import json
+import math
+from typing import Any
+
+from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
+from autosched.target import Hardware
+from autosched.task import Task
+
+VERSION = 1
+LINE_START = '{"autosched":'
+MAX_LINE_LENGTH = 1 << 24
+MAX_MESSAGE_LENGTH = 4000
+
+_SCHEDULE = ',"schedule":'
+_ERRORS = {int(number): number for number in ErrorNo}
+_decode = json.JSONDecoder().decode
+
+
+class DamagedLine(Exception):
+    """One line is unusable; the rest of its file is not affected."""
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def machine_id(hardware: Hardware) -> str:
+    return hashlib.sha256(json.dumps(hardware.to_json(), sort_keys=True).encode()).hexdigest()[:12]
+
+
+def task_line(task: Task) -> str:
+    return compact({"autosched": VERSION, "task": task.key, "definition": task.to_json()})
+
+
+def machine_line(hardware: Hardware) -> str:
+    return compact({"autosched": VERSION, "machine": machine_id(hardware), "hardware": hardware.to_json()})
+
+
+def trial_line(inp: MeasureInput, res: MeasureResult) -> str:
+    fields = {
+        "autosched": VERSION,
+        "task": inp.task.key,
+        "machine": machine_id(inp.hardware),
+        "costs": [float(cost) for cost in res.costs if math.isfinite(cost)],
+        "error_no": int(res.error_no),
+        "error_msg": res.error_msg[:MAX_MESSAGE_LENGTH],
+        "all_cost": round(float(res.all_cost), 4),
+        "timestamp": round(float(res.timestamp), 3),
+        "weight_bytes": int(inp.weight_bytes),
+    }
+    return f"{compact(fields)[:-1]}{_SCHEDULE}{inp.state_json}}}"
+
+
+def split_trial_line(line: str) -> tuple[dict[str, Any], str] | None:
+    """The fields of a whole trial line as `trial_line` wrote it, and its schedule unparsed. None for any other line.
+
+    The schedule is most of the line, and parsing it would be most of the time that a large file takes to load.
+    """
+    head, found, rest = line.partition(_SCHEDULE)
+    if not (found and head.startswith(LINE_START) and rest.endswith("}}")):
+        return None
+    if rest.count("{") + 1 != rest.count("}") or LINE_START in rest:
+        return None
+    try:
+        return _decode(head + "}"), rest[:-1]
+    except (ValueError, RecursionError):
+        return None
+
+
+def parse_result(fields: dict[str, Any]) -> MeasureResult:
+    try:
+        costs = tuple(map(float, fields["costs"]))
+        result = MeasureResult(
+            costs,
+            _ERRORS[fields["error_no"]],
+            str(fields["error_msg"]),
+            float(fields["all_cost"]),
+            float(fields["timestamp"]),
+        )
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise DamagedLine("a field of the result is missing or of the wrong type") from None
+    if type(fields["costs"]) is not list or not 0 <= result.all_cost < math.inf:
+        raise DamagedLine("a field of the result is missing or of the wrong type")
+    if not result.error_no and not (costs and min(costs) > 0 and sum(costs) < math.inf):
+        raise DamagedLine("a successful trial without positive costs")
+    return result

@@ -1,0 +1,34 @@
+"""An exclusive lock on an open file, which the system releases if its holder is killed."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+if sys.platform == "win32":
+    import msvcrt
+
+    # Windows' locks keep readers out too, so lock a byte far beyond any data.
+    _LOCKED_BYTE = 1 << 40
+
+    def _set_lock(file: BinaryIO, held: bool) -> None:
+        file.seek(_LOCKED_BYTE)
+        msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if held else msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _set_lock(file: BinaryIO, held: bool) -> None:
+        fcntl.flock(file, fcntl.LOCK_EX if held else fcntl.LOCK_UN)
+
+
+@contextmanager
+def locked(file: BinaryIO) -> Iterator[None]:
+    # Some network file systems have no locks. Appending is still whole there for a single writer.
+    with suppress(OSError):
+        _set_lock(file, True)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            _set_lock(file, False)

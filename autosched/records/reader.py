@@ -1,0 +1,139 @@
+"""Reading record files. A damaged line costs that line alone, and is reported with its number."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from autosched.errors import ArgumentError, AutoschedError
+from autosched.records.errors import RecordError, notify
+from autosched.records.format import VERSION, DamagedLine, compact, parse_result
+from autosched.records.record import MeasureInput, Record
+from autosched.records.text import Unreadable, Value, read_values
+from autosched.target import Hardware
+from autosched.task import Task
+
+FileName = str | os.PathLike[str]
+FileNames = FileName | Iterable[FileName]
+
+_LINES_SHOWN = 10
+
+
+def path_of(filename: FileName) -> str:
+    if not isinstance(filename, str | os.PathLike) or not os.fspath(filename) or "\0" in os.fspath(filename):
+        raise ArgumentError(f"expected the name of a record file, got {filename!r:.80}")
+    return os.fspath(filename)
+
+
+def paths_of(filenames: FileNames) -> list[str]:
+    if isinstance(filenames, str | bytes) or not isinstance(filenames, Iterable):
+        return [path_of(filenames)]
+    return [path_of(filename) for filename in filenames]
+
+
+def load_records(filename: FileName) -> list[Record]:
+    """The `(input, result)` pairs of a record file, in its order. Skipped lines are reported in a warning."""
+    reader = _Reader(path_of(filename))
+    try:
+        with open(reader.name, "rb") as file:
+            for value in read_values(file, reader.name):
+                reader.add(value)
+    except FileNotFoundError:
+        raise RecordError(f"the record file {reader.name} does not exist. Tune first, or check its name.") from None
+    except OSError as error:
+        raise RecordError(f"cannot read the record file {reader.name}: {error.strerror or error}") from None
+    return reader.finish()
+
+
+def load_all(filenames: FileNames) -> list[Record]:
+    return [record for path in paths_of(filenames) for record in load_records(path)]
+
+
+class _Undefined(DamagedLine):
+    """The trial's task or machine is not known, yet."""
+
+
+class _Reader:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._records: list[Record] = []
+        self._tasks: dict[str, Task] = {}
+        self._machines: dict[str, Hardware] = {}
+        # Every run that appends to a file repeats the definitions; each is parsed once.
+        self._parsed_tasks: dict[str, Task] = {}
+        self._ahead_of_their_definitions: list[Value] = []
+        self._skipped: defaultdict[str, list[int]] = defaultdict(list)
+
+    def add(self, value: Value | Unreadable, *, last_chance: bool = False) -> None:
+        if isinstance(value, Unreadable):
+            self._skipped[value.reason].append(value.line)
+            return
+        try:
+            self._interpret(value)
+        except DamagedLine as damage:
+            if isinstance(damage, _Undefined) and not last_chance:
+                self._ahead_of_their_definitions.append(value)
+            else:
+                self._skipped[str(damage)].append(value.line)
+
+    def finish(self) -> list[Record]:
+        for value in self._ahead_of_their_definitions:
+            self.add(value, last_chance=True)
+        if self._skipped:
+            reasons = "; ".join(f"{_numbers(lines)} ({reason})" for reason, lines in self._skipped.items())
+            notify(f"{self.name}: skipped {reasons}. The other {len(self._records):,} records count.")
+        return self._records
+
+    def _interpret(self, value: Value) -> None:
+        fields = value.fields
+        if type(fields) is not dict or fields.get("autosched") != VERSION:
+            self._refuse(value)
+        if value.schedule is not None:
+            self._add_trial(fields, value.schedule)
+        elif "schedule" in fields:
+            self._add_trial(fields, compact(fields["schedule"]))
+        else:
+            self._define(fields)
+
+    def _refuse(self, value: Value) -> None:
+        fields = value.fields if type(value.fields) is dict else {}
+        version = fields.get("autosched")
+        if type(version) is int and version > VERSION:
+            raise RecordError(
+                f"{self.name}, line {value.line}, is in record format {version}, and this autosched reads up to "
+                f"format {VERSION}. Upgrade autosched."
+            )
+        if "i" in fields and "r" in fields:
+            raise DamagedLine("written by TVM's auto_scheduler, whose schedules do not apply here")
+        raise DamagedLine("not a record")
+
+    def _add_trial(self, fields: dict[str, Any], schedule: str) -> None:
+        try:
+            task, hardware = self._tasks[fields["task"]], self._machines[fields["machine"]]
+        except (KeyError, TypeError):
+            raise _Undefined("the line that defines its task or machine is missing") from None
+        weight_bytes = fields.get("weight_bytes", 0)
+        if type(weight_bytes) is not int:
+            raise DamagedLine("weight_bytes is not an integer")
+        self._records.append((MeasureInput(task, hardware, schedule, weight_bytes), parse_result(fields)))
+
+    def _define(self, fields: dict[str, Any]) -> None:
+        try:
+            if "definition" in fields:
+                text = compact(fields["definition"])
+                if text not in self._parsed_tasks:
+                    self._parsed_tasks[text] = Task.from_json(fields["definition"])
+                self._tasks[fields["task"]] = self._parsed_tasks[text]
+            else:
+                self._machines[fields["machine"]] = Hardware.from_json(fields["hardware"])
+        except AutoschedError as error:
+            raise DamagedLine(f"a malformed definition: {error}") from None
+        except (KeyError, TypeError, RecursionError):
+            raise DamagedLine("not a record") from None
+
+
+def _numbers(lines: list[int]) -> str:
+    lines = sorted(set(lines))
+    shown = ", ".join(map(str, lines[:_LINES_SHOWN]))
+    more = f" and {len(lines) - _LINES_SHOWN:,} more" if len(lines) > _LINES_SHOWN else ""
+    return f"line{'s' * (len(lines) > 1)} {shown}{more}"

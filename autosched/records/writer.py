@@ -1,0 +1,90 @@
+"""Appending to record files, so that neither a kill, a full disk nor a second writer harms what is there."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import BinaryIO
+
+from autosched.errors import ArgumentError
+from autosched.records.errors import RecordError
+from autosched.records.format import machine_line, task_line, trial_line
+from autosched.records.lock import locked
+from autosched.records.reader import FileName, path_of
+from autosched.records.record import MeasureInput, MeasureResult
+from autosched.records.text import encoding_of
+
+_TAIL_BYTES = 256
+
+
+class RecordToFile:
+    """A measure callback that appends every trial to a file. A file that cannot take them is refused at once."""
+
+    def __init__(self, filename: FileName) -> None:
+        self.filename = path_of(filename)
+        self._path = os.path.abspath(self.filename)
+        self._defined: set[object] = set()
+        # Where our last write ended, and its last bytes: if they are gone, so are the definitions before them.
+        self._end = 0
+        self._tail = b""
+        self.append([], [])
+
+    def callback(self, policy: object, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
+        self.append(inputs, results)
+
+    def append(self, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
+        if len(inputs) != len(results):
+            raise ArgumentError(f"got {len(inputs)} inputs but {len(results)} results; each record needs one of each")
+        try:
+            with open(self._path, "a+b", buffering=0) as file, locked(file):
+                encoding = encoding_of(file, self.filename)
+                if inputs:
+                    self._append(file, encoding, inputs, results)
+        except OSError as error:
+            raise RecordError(
+                f"cannot write records to {self.filename}: {error.strerror or error}. Any records already there are "
+                "intact. Name a writable file in a folder that exists and has room."
+            ) from None
+
+    def _append(
+        self, file: BinaryIO, encoding: str, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]
+    ) -> None:
+        file.seek(self._end - len(self._tail))
+        defined = set(self._defined) if file.read(len(self._tail)) == self._tail else set()
+        lines = []
+        for inp, res in zip(inputs, results):
+            task = (inp.task.key, *inp.task.variants)
+            if task not in defined:
+                lines.append(task_line(inp.task))
+            if inp.hardware not in defined:
+                lines.append(machine_line(inp.hardware))
+            defined |= {task, inp.hardware}
+            lines.append(trial_line(inp, res))
+        size = file.seek(0, os.SEEK_END)
+        data = _line_break(file, size, encoding) + "".join(f"{line}\n" for line in lines).encode(encoding)
+        _write_all_or_nothing(file, size, data)
+        self._defined, self._end, self._tail = defined, size + len(data), data[-_TAIL_BYTES:]
+
+
+def _line_break(file: BinaryIO, size: int, encoding: str) -> bytes:
+    """What ends the file's last line, if a kill or an editor has left it open."""
+    newline = "\n".encode(encoding)
+    file.seek(max(0, size - len(newline)))
+    if size == 0 or file.read() == newline:
+        return b""
+    return b"\0" * (-size % len(newline)) + newline
+
+
+def _write_all_or_nothing(file: BinaryIO, size: int, data: bytes) -> None:
+    rest = memoryview(data)
+    try:
+        while rest:
+            rest = rest[file.write(rest) :]
+    except OSError:
+        with suppress(OSError):
+            file.truncate(size)
+        raise
+
+
+def save_records(filename: FileName, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
+    """Append records to a file."""
+    RecordToFile(filename).append(list(inputs), list(results))
