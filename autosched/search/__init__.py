@@ -1,0 +1,1 @@
+"""The search: sketches, evolution, the cost model, and which task gets the next round."""

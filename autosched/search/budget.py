@@ -1,0 +1,65 @@
+"""How much of a run is left, and how large its rounds should be."""
+
+import math
+import time
+
+from autosched.search.options import TuningOptions
+
+DEFAULT_TRIALS_PER_TASK = 200
+# Below the first, searching takes longer than measuring; above the second, the model learns too seldom.
+SMALLEST_ROUND, LARGEST_ROUND = 8, 32
+_ROUNDS_PER_TASK, _FEWEST_ROUNDS = 4, 12
+# The pace assumed before there is one to see, and how many trials that guess counts for.
+_GUESSED_TRIAL_S, _GUESS_WEIGHT = 0.08, 50
+
+
+class Budget:
+    """The clock starts when the budget is made."""
+
+    def __init__(self, options: TuningOptions, tasks: int) -> None:
+        self._started = time.monotonic()
+        self.deadline = math.inf if options.time_limit_s is None else self._started + options.time_limit_s
+        self.spent = 0
+        self._round = options.num_measures_per_round
+        self._trials = math.inf if options.num_measure_trials is None else options.num_measure_trials
+        if self._trials == self.deadline == math.inf and options.early_stopping is None:
+            self._trials = DEFAULT_TRIALS_PER_TASK * tasks
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def limit_reached(self) -> str:
+        if self.spent >= self._trials:
+            return "the trial limit"
+        return "the time limit" if time.monotonic() >= self.deadline else ""
+
+    @property
+    def left_s(self) -> float:
+        return max(0.0, min(self.deadline - time.monotonic(), (self._trials - self.spent) * self._trial_s))
+
+    @property
+    def bound_by_time(self) -> bool:
+        return self._expected_trials < self._trials
+
+    def affords_a_round_each(self, tasks: int) -> bool:
+        """Whether a small round for every task still leaves most trials to the tasks that matter."""
+        return 3 * self.round_size(tasks, small=True) * tasks <= self._expected_trials
+
+    def round_size(self, tasks: int, *, small: bool = False) -> int:
+        fitting = self._expected_trials / max(_ROUNDS_PER_TASK * tasks, _FEWEST_ROUNDS)
+        size = self._round or (SMALLEST_ROUND if small else min(max(fitting, SMALLEST_ROUND), LARGEST_ROUND))
+        return int(max(1, min(size, self._trials - self.spent)))
+
+    def even_share(self, tasks: int) -> float:
+        """What is left for each of `tasks`, rounded up."""
+        return math.ceil((self._trials - self.spent) / tasks) if self._trials < math.inf else math.inf
+
+    @property
+    def _trial_s(self) -> float:
+        return (self.elapsed_s + _GUESSED_TRIAL_S * _GUESS_WEIGHT) / (self.spent + _GUESS_WEIGHT)
+
+    @property
+    def _expected_trials(self) -> float:
+        return min(self._trials, (self.deadline - self._started) / self._trial_s)

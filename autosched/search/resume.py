@@ -1,0 +1,100 @@
+"""Continuing from records: they go to the policy, and through it to the cost model, as if just measured."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from autosched.errors import AutoschedError
+from autosched.records.best import nearest_best
+from autosched.records.errors import notify
+from autosched.records.machine import Machine, by_task_and_machine
+from autosched.records.mismatch import explain_unmatched, some_tasks
+from autosched.records.reader import FileName, FileNames, load_all, path_of, paths_of
+from autosched.records.record import Record
+from autosched.schedule.schedule import Schedule
+from autosched.search.history import History
+from autosched.task import Task
+
+if TYPE_CHECKING:
+    from autosched.search.policy import SketchPolicy
+    from autosched.search.task import SearchTask
+
+# A policy may be preloaded, or used in several runs; whoever tunes with it next must know what it knows.
+_histories: weakref.WeakKeyDictionary[SketchPolicy, History] = weakref.WeakKeyDictionary()
+
+
+def history_of(policy: SketchPolicy) -> History:
+    return _histories.setdefault(policy, History())
+
+
+def teach(policy: SketchPolicy, records: Sequence[Record]) -> None:
+    """Show a policy those of its task's records that it has not seen."""
+    history, task = history_of(policy), policy.task.task
+    inputs, results, errors = [], [], []
+    for inp, res in records:
+        if (inp, res) in history:
+            continue
+        own = inp.for_task(task)
+        try:
+            own.state  # noqa: B018 - parsing is the check
+        except AutoschedError as error:
+            errors.append(error)
+            continue
+        history.add(inp.for_task(task), res)
+        inputs.append(own)
+        results.append(res)
+    if errors:
+        notify(f"skipped {len(errors)} of the records of {some_tasks([task])}, which cannot be applied: {errors[0]}")
+    if inputs:
+        policy.observe(inputs, results)
+
+
+class EarlierRuns:
+    """What record files hold for some tasks. A file that does not exist yet holds nothing."""
+
+    def __init__(self, filenames: FileNames, tasks: Sequence[SearchTask]) -> None:
+        paths = [path for path in paths_of(filenames) if os.path.exists(path)]
+        self._groups = by_task_and_machine(load_all(paths))
+        by_machine: dict[Machine, list[Task]] = {}
+        for task in tasks:
+            by_machine.setdefault(Machine.of(task.target.hardware), []).append(task.task)
+        for machine, its_tasks in by_machine.items():
+            self._explain(", ".join(paths), machine, its_tasks)
+
+    def records(self, task: SearchTask) -> list[Record]:
+        """Those made on the task's own machine."""
+        return self._groups.get(task.workload_key, {}).get(Machine.of(task.target.hardware), [])
+
+    def starting_point(self, task: SearchTask) -> Schedule | None:
+        """For a task with no records of its own, the best schedule of a similar machine. Its time means nothing here."""
+        if self.records(task):
+            return None
+        record = nearest_best(self._groups.get(task.workload_key, {}), Machine.of(task.target.hardware), task.task)
+        return record[0].state if record else None
+
+    def _explain(self, source: str, target: Machine, tasks: Sequence[Task]) -> None:
+        elsewhere: dict[Machine, list[Task]] = {}
+        for task in tasks:
+            if (machines := self._groups.get(task.key)) and target not in machines:
+                elsewhere.setdefault(min(machines, key=target.distance), []).append(task)
+        for machine, affected in elsewhere.items():
+            notify(
+                f"{source}: the records of {some_tasks(affected)} were made for {machine.differences(target)}. "
+                "Their times do not count here, so tuning measures afresh."
+            )
+        # A file that is shared between models is no cause for a warning, unless it has nothing at all for this one.
+        if not any(task.key in self._groups for task in tasks):
+            explain_unmatched(source, tasks, (), self._groups, target)
+
+
+class PreloadMeasuredStates:
+    """One of a `SketchPolicy`'s `init_search_callbacks`: resumes its task from a record file, if that exists."""
+
+    def __init__(self, filename: FileName) -> None:
+        self.filename = path_of(filename)
+
+    def callback(self, policy: SketchPolicy) -> None:
+        teach(policy, EarlierRuns(self.filename, [policy.task]).records(policy.task))

@@ -1,0 +1,190 @@
+"""The tuning loop: search, measure, learn, until a limit is reached."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from autosched.errors import AutoschedError
+from autosched.measure.measurer import Measurer
+from autosched.progress import text
+from autosched.progress.display import open_display
+from autosched.progress.summary import Summary
+from autosched.records.record import ErrorNo, MeasureInput, MeasureResult, Record
+from autosched.records.writer import RecordToFile
+from autosched.schedule.schedule import Schedule
+from autosched.search.budget import Budget
+from autosched.search.gradient import Objective
+from autosched.search.interrupt import Terminated, sigterm_as_exception
+from autosched.search.lane import FAILURES_IN_A_ROW, Lane
+from autosched.search.options import TuningOptions
+from autosched.search.resume import EarlierRuns, teach
+
+
+class TuningFailed(AutoschedError):
+    """No trial succeeded. The message has the first one's cause."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a run needs from its task scheduler."""
+
+    lanes: Sequence[Lane]
+    objective: Objective
+    choose: Callable[[Sequence[Lane], Budget], tuple[int, int] | None]
+    before_round: Callable[[int], None]
+    after_round: Callable[[int], None]
+
+
+class Run:
+    def __init__(self, plan: Plan, options: TuningOptions, budget: Budget) -> None:
+        self._plan, self._lanes, self._options, self._budget = plan, plan.lanes, options, budget
+        self._display = open_display(options.verbose)
+        # Ours comes last: a trial is counted only once it is in the user's file.
+        self._measurer = Measurer(options.builder, options.runner, [*(options.measure_callbacks or ()), self])
+        self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._current: int | None = None
+        self._round: list[Record] = []
+        self._first_failures: dict[int, str] = {}
+        self._any_success = False
+        self._best_objective, self._improved_at = math.inf, 0
+
+    def execute(self, log_files: Sequence[str]) -> Summary:
+        stopped_by = "an error"
+        try:
+            with sigterm_as_exception(), self._measurer:
+                self._show()
+                starting_points = self._resume(log_files)
+                stopped_by = self._first_trials(starting_points) or self._rounds()
+        except (KeyboardInterrupt, Terminated):
+            stopped_by = "an interruption"
+            raise
+        finally:
+            summary = self._summary(stopped_by)
+            self._display.finish(summary)
+            if stopped_by == "an interruption":
+                self._display.say(self._how_to_resume(log_files))
+        return summary
+
+    def _resume(self, log_files: Sequence[str]) -> dict[int, Schedule]:
+        with self._timed("resume"):
+            earlier = EarlierRuns(log_files, [lane.task for lane in self._lanes])
+            for lane in self._lanes:
+                teach(lane.policy, earlier.records(lane.task))
+                self._show()
+            points = {index: earlier.starting_point(lane.task) for index, lane in enumerate(self._lanes)}
+        if resumed := sum(len(lane.history) for lane in self._lanes):
+            self._display.say(f"Resuming from {text.counted(resumed, 'earlier trial')}.")
+        return {index: schedule for index, schedule in points.items() if schedule is not None}
+
+    def _first_trials(self, starting_points: dict[int, Schedule]) -> str:
+        """Every task's default schedule, the largest task first; then the best schedules of similar machines."""
+        lanes = self._lanes
+        new = [index for index, lane in enumerate(lanes) if not lane.history]
+        new.sort(key=lambda index: -lanes[index].weight * lanes[index].contender.flop_ct)
+        for index in new:
+            if reason := self._reason_to_stop():
+                return reason
+            self._play_round(index, 1)
+        for index in new:
+            if reason := self._reason_to_stop():
+                return reason
+            schedule = starting_points.get(index)
+            if schedule is not None and all(schedule != inp.state for inp, _ in lanes[index].history.records):
+                self._play_round(index, [schedule])
+        return ""
+
+    def _rounds(self) -> str:
+        while not (reason := self._reason_to_stop()):
+            choice = self._plan.choose(self._lanes, self._budget)
+            if choice is None:
+                return "the end of every task's search"
+            self._play_round(*choice)
+            self._lanes[choice[0]].rounds += 1
+        return reason
+
+    def _reason_to_stop(self) -> str:
+        if (objective := self._objective([lane.history.latency for lane in self._lanes])) < self._best_objective:
+            self._best_objective, self._improved_at = objective, self._budget.spent
+        patience = self._options.early_stopping
+        if patience is not None and objective < math.inf and self._budget.spent - self._improved_at >= patience:
+            return "early stopping"
+        return self._budget.limit_reached
+
+    def _play_round(self, index: int, candidates: int | Sequence[Schedule]) -> None:
+        lane, started = self._lanes[index], time.monotonic()
+        self._current, self._round = index, []
+        self._plan.before_round(index)
+        try:
+            with self._timed("search"):
+                schedules = lane.policy.propose(candidates) if isinstance(candidates, int) else candidates
+            lane.exhausted = not schedules
+            task = lane.task
+            inputs = [MeasureInput(task.task, task.target.hardware, each, task.weight_bytes) for each in schedules]
+            self._measurer.measure(lane.policy, inputs, deadline=self._budget.deadline)
+        finally:
+            # Also after an interruption: the policy must know whatever its history says was measured.
+            if self._round:
+                with self._timed("search"):
+                    lane.policy.observe([inp for inp, _ in self._round], [res for _, res in self._round])
+            lane.elapsed_s += time.monotonic() - started
+        self._plan.after_round(index)
+
+    def callback(self, policy: object, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
+        assert self._current is not None
+        lane = self._lanes[self._current]
+        for inp, res in zip(inputs, results):
+            lane.add(inp, res)
+            self._round.append((inp, res))
+            self._budget.spent += 1
+            self._any_success |= not res.error_no
+            if res.error_no and res.error_no not in self._first_failures:
+                cause = text.causes({ErrorNo(res.error_no).cause: 1}).removeprefix("1 ")
+                self._first_failures[res.error_no] = f"{lane.summary().desc} ({cause}): {res.error_msg}"
+                self._display.say(f"A trial failed, of {self._first_failures[res.error_no]}")
+        if not self._any_success and self._budget.spent >= FAILURES_IN_A_ROW:
+            first = next(iter(self._first_failures.values()))
+            raise TuningFailed(f"All {self._budget.spent} trials failed, so tuning stopped. The first was of {first}")
+        self._show()
+
+    def _show(self) -> None:
+        if self._display.due():
+            self._display.update(self._summary(""), self._current, self._budget.left_s)
+
+    def _objective(self, latencies: Sequence[float]) -> float:
+        return self._plan.objective(latencies) if all(map(math.isfinite, latencies)) else math.inf
+
+    def _summary(self, stopped_by: str) -> Summary:
+        tasks, elapsed = tuple(lane.summary() for lane in self._lanes), self._budget.elapsed_s
+        seconds = {**self._measurer.seconds, **self._seconds}
+        return Summary(
+            latency_s=self._objective([task.latency_s for task in tasks]),
+            initial_latency_s=self._objective([task.initial_latency_s for task in tasks]),
+            trials=self._budget.spent,
+            resumed_trials=sum(task.resumed_trials for task in tasks),
+            elapsed_s=elapsed,
+            failures=dict(sum((lane.failures for lane in self._lanes), Counter[str]())),
+            seconds=seconds | {"other": max(0.0, elapsed - sum(seconds.values()))},
+            stopped_by=stopped_by,
+            tasks=tasks,
+        )
+
+    def _how_to_resume(self, log_files: Sequence[str]) -> str:
+        files = [each.filename for each in self._options.measure_callbacks or () if isinstance(each, RecordToFile)]
+        if not files:
+            return "Nothing was saved. To be able to resume, pass measure_callbacks=[RecordToFile(...)]."
+        if files[0] in log_files:
+            return f"The trials so far are in {files[0]}. Run the same again to resume."
+        return f"The trials so far are in {files[0]}. Resume with load_log_file= or PreloadMeasuredStates."
+
+    @contextmanager
+    def _timed(self, part: str) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self._seconds[part] += time.monotonic() - started

@@ -1,0 +1,145 @@
+"""Tuning several tasks on one budget."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autosched.errors import ArgumentError
+from autosched.progress.summary import Summary
+from autosched.records.reader import FileName, FileNames, paths_of
+from autosched.search import strategy as strategies
+from autosched.search.budget import Budget
+from autosched.search.gradient import Gradient, Objective
+from autosched.search.lane import Lane
+from autosched.search.model import RandomModel, XGBModel
+from autosched.search.options import TuningOptions, objects_with, patience, real_number, whole_number
+from autosched.search.policy import SketchPolicy
+from autosched.search.resume import teach
+from autosched.search.run import Plan, Run
+from autosched.search.task import SearchTask
+
+if TYPE_CHECKING:
+    from autosched.search.history import History
+
+_MODELS = {"default": XGBModel, "sketch.xgb": XGBModel, "sketch.random": RandomModel}
+
+
+class TaskScheduler:
+    """Gives each round of trials to the task where it promises most, or with "round-robin" to each in turn.
+
+    `objective_func` maps the tasks' latencies to the number to lower; by default, their sum under `task_weights`.
+    `load_log_file` resumes from records, if the file exists. `load_model_file` is a saved `XGBModel` to start from.
+    A callback's `pre_tune(scheduler, task_id)` and `post_tune(scheduler, task_id)` surround every round.
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[SearchTask],
+        task_weights: Sequence[float] | None = None,
+        objective_func: Objective | None = None,
+        strategy: str = "gradient",
+        load_model_file: FileName | None = None,
+        load_log_file: FileNames | None = None,
+        alpha: float = 0.2,
+        beta: float = 2,
+        *,
+        backward_window_size: int = 3,
+        callbacks: Sequence[Any] | None = None,
+    ) -> None:
+        if not isinstance(tasks, Sequence) or not all(isinstance(task, SearchTask) for task in tasks):
+            raise ArgumentError("tasks must be a list of SearchTasks, such as the first result of extract_tasks.")
+        self.tasks = list(tasks)
+        self.task_weights = _weights(task_weights, len(self.tasks))
+        if objective_func is not None and not callable(objective_func):
+            raise ArgumentError("objective_func must be a function from the tasks' latencies to one number.")
+        self._objective = objective_func or self._weighted_sum
+        window = whole_number("backward_window_size", backward_window_size, 1) or 3
+        gradient = Gradient(self._objective, real_number("alpha", alpha, 1), real_number("beta", beta), window)
+        choices = {"gradient": functools.partial(strategies.steepest, gradient), "round-robin": strategies.round_robin}
+        if not isinstance(strategy, str) or strategy not in choices:
+            raise ArgumentError(f'strategy must be "gradient" or "round-robin", not {strategy!r}.')
+        self._choose: Any = choices[strategy]
+        self._model_file = load_model_file
+        self._log_files = [] if load_log_file is None else paths_of(load_log_file)
+        self._callbacks = objects_with("callbacks", callbacks, "pre_tune", "post_tune")
+        self._histories: list[History] = []
+
+    @property
+    def best_costs(self) -> list[float]:
+        """Each task's best latency so far, in seconds; infinite where there is none."""
+        return [history.latency for history in self._histories] or [math.inf] * len(self.tasks)
+
+    def tune(
+        self,
+        tune_option: TuningOptions,
+        search_policy: str | Sequence[SketchPolicy] = "default",
+        *,
+        per_task_early_stopping: int | None = None,
+    ) -> Summary:
+        """Tune until a limit of `tune_option` is reached. Another call continues where this one ends.
+
+        `search_policy` is "sketch.xgb" (the default), "sketch.random", or one policy for each task.
+        `per_task_early_stopping` ends a task's search after that many of its trials without an improvement.
+        """
+        if not isinstance(tune_option, TuningOptions):
+            raise ArgumentError(f"tune takes a TuningOptions, not {tune_option!r}.")
+        task_patience = patience("per_task_early_stopping", per_task_early_stopping)
+        budget = Budget(tune_option, len(self.tasks))
+        with self._policies(search_policy, tune_option) as policies:
+            for policy, history in zip(policies, self._histories):
+                teach(policy, list(history.records))
+            lanes = [Lane(policy, weight, task_patience) for policy, weight in zip(policies, self.task_weights)]
+            self._histories = [lane.history for lane in lanes]
+            before, after = (functools.partial(self._notify, event) for event in ("pre_tune", "post_tune"))
+            try:
+                return Run(Plan(lanes, self._objective, self._choose, before, after), tune_option, budget).execute(
+                    self._log_files
+                )
+            finally:
+                for task, lane in zip(self.tasks, lanes):
+                    task.remember(lane.history.best)
+
+    def _weighted_sum(self, latencies: Sequence[float]) -> float:
+        return math.fsum(map(operator.mul, self.task_weights, latencies))
+
+    def _notify(self, event: str, task_id: int) -> None:
+        for callback in self._callbacks:
+            if method := getattr(callback, event, None):
+                method(self, task_id)
+
+    @contextmanager
+    def _policies(self, given: str | Sequence[SketchPolicy], options: TuningOptions) -> Iterator[list[SketchPolicy]]:
+        if not isinstance(given, str):
+            yield self._checked(given)
+            return
+        if given not in _MODELS:
+            raise ArgumentError(f'search_policy must be "sketch.xgb", "sketch.random" or a list, not {given!r}.')
+        model_seed, *seeds = np.random.SeedSequence(options.seed).generate_state(len(self.tasks) + 1).tolist()
+        with closing(_MODELS[given](seed=model_seed)) as model:
+            if self._model_file is not None:
+                model.load(self._model_file)
+            yield [SketchPolicy(task, model, seed=s, verbose=options.verbose) for task, s in zip(self.tasks, seeds)]
+
+    def _checked(self, policies: Any) -> list[SketchPolicy]:
+        policies = objects_with("search_policy", policies, "propose")
+        if len(policies) != len(self.tasks):
+            raise ArgumentError(f"search_policy has {len(policies)} policies for {len(self.tasks)} tasks.")
+        for index, (policy, task) in enumerate(zip(policies, self.tasks)):
+            if (policy.task.workload_key, policy.task.target.hardware) != (task.workload_key, task.target.hardware):
+                raise ArgumentError(f"Policy {index} was made for another task or target than task {index}.")
+        return policies
+
+
+def _weights(given: Any, tasks: int) -> list[float]:
+    if given is None:
+        return [1.0] * tasks
+    if np.ndim(given) != 1 or len(given) != tasks:
+        raise ArgumentError(f"task_weights needs one number for each of the {tasks} tasks, not {given!r:.80}.")
+    return [real_number("a task's weight", weight, 1e18) for weight in given]
