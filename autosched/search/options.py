@@ -11,6 +11,7 @@ from typing import Any
 from autosched.errors import ArgumentError
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.runner import LocalRunner
+from autosched.measure.trial import Runner
 
 
 @dataclass
@@ -40,8 +41,8 @@ class TuningOptions:
             raise ArgumentError(f"verbose must be 0 (silent) or 1, not {self.verbose!r}.")
         if self.time_limit_s is not None:
             self.time_limit_s = real_number("time_limit_s", self.time_limit_s)
-        self.builder = _local_or_given("builder", self.builder, LocalBuilder)
-        self.runner = _local_or_given("runner", self.runner, LocalRunner)
+        self.builder = _local_or_given("builder", self.builder, LocalBuilder, LocalBuilder)
+        self.runner = _local_or_given("runner", self.runner, LocalRunner, Runner)
         self.measure_callbacks = objects_with("measure_callbacks", self.measure_callbacks, "callback")
 
 
@@ -79,9 +80,9 @@ def objects_with(name: str, values: Any, *methods: str) -> list[Any]:
     return list(values)
 
 
-def _local_or_given(name: str, value: Any, local: type) -> Any:
+def _local_or_given(name: str, value: Any, local: type, kind: type) -> Any:
     if value == "local":
         return local()
-    if not isinstance(value, local):
+    if isinstance(value, type) or not isinstance(value, kind):
         raise ArgumentError(f'{name} must be "local" or an object such as {local.__name__}(), not {value!r}.')
     return value

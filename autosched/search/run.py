@@ -36,8 +36,8 @@ class Plan:
     lanes: Sequence[Lane]
     objective: Objective
     choose: Callable[[Sequence[Lane], Budget], tuple[int, int] | None]
-    before_round: Callable[[int], None]
-    after_round: Callable[[int], None]
+    notify: Callable[[str, int], None]
+    """Calls the named method of the user's callbacks, with a task's number."""
 
 
 class Run:
@@ -52,6 +52,7 @@ class Run:
         self._first_failures: dict[int, str] = {}
         self._any_success = False
         self._best_objective, self._improved_at = math.inf, 0
+        self._final: Summary | None = None
 
     def execute(self, log_files: Sequence[str]) -> Summary:
         stopped_by = "an error"
@@ -64,7 +65,7 @@ class Run:
             stopped_by = "an interruption"
             raise
         finally:
-            summary = self._summary(stopped_by)
+            summary = self._final = self.summary(stopped_by)
             self._display.finish(summary)
             if stopped_by == "an interruption":
                 self._display.say(self._how_to_resume(log_files))
@@ -75,6 +76,8 @@ class Run:
             earlier = EarlierRuns(log_files, [lane.task for lane in self._lanes])
             for lane in self._lanes:
                 teach(lane.policy, earlier.records(lane.task))
+                if best := lane.history.best:
+                    self._measurer.remember([best[0]], [best[1]])
                 self._show()
             points = {index: earlier.starting_point(lane.task) for index, lane in enumerate(self._lanes)}
         if resumed := sum(len(lane.history) for lane in self._lanes):
@@ -118,7 +121,7 @@ class Run:
     def _play_round(self, index: int, candidates: int | Sequence[Schedule]) -> None:
         lane, started = self._lanes[index], time.monotonic()
         self._current, self._round = index, []
-        self._plan.before_round(index)
+        self._plan.notify("pre_tune", index)
         try:
             with self._timed("search"):
                 schedules = lane.policy.propose(candidates) if isinstance(candidates, int) else candidates
@@ -132,7 +135,7 @@ class Run:
                 with self._timed("search"):
                     lane.policy.observe([inp for inp, _ in self._round], [res for _, res in self._round])
             lane.elapsed_s += time.monotonic() - started
-        self._plan.after_round(index)
+        self._plan.notify("post_tune", index)
 
     def callback(self, policy: object, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
         assert self._current is not None
@@ -143,7 +146,7 @@ class Run:
             self._budget.spent += 1
             self._any_success |= not res.error_no
             if res.error_no and res.error_no not in self._first_failures:
-                cause = text.causes({ErrorNo(res.error_no).cause: 1}).removeprefix("1 ")
+                cause = ErrorNo(res.error_no).cause.replace("_", " ")
                 self._first_failures[res.error_no] = f"{lane.summary().desc} ({cause}): {res.error_msg}"
                 self._display.say(f"A trial failed, of {self._first_failures[res.error_no]}")
         if not self._any_success and self._budget.spent >= FAILURES_IN_A_ROW:
@@ -153,12 +156,14 @@ class Run:
 
     def _show(self) -> None:
         if self._display.due():
-            self._display.update(self._summary(""), self._current, self._budget.left_s)
+            self._display.update(self.summary(), self._current, self._budget.left_s)
 
     def _objective(self, latencies: Sequence[float]) -> float:
         return self._plan.objective(latencies) if all(map(math.isfinite, latencies)) else math.inf
 
-    def _summary(self, stopped_by: str) -> Summary:
+    def summary(self, stopped_by: str = "") -> Summary:
+        if self._final:
+            return self._final
         tasks, elapsed = tuple(lane.summary() for lane in self._lanes), self._budget.elapsed_s
         seconds = {**self._measurer.seconds, **self._seconds}
         return Summary(

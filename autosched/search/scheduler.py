@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -25,10 +25,7 @@ from autosched.search.resume import teach
 from autosched.search.run import Plan, Run
 from autosched.search.task import SearchTask
 
-if TYPE_CHECKING:
-    from autosched.search.history import History
-
-_MODELS = {"default": XGBModel, "sketch.xgb": XGBModel, "sketch.random": RandomModel}
+_POLICIES = ("default", "sketch.xgb", "sketch.random")
 
 
 class TaskScheduler:
@@ -69,12 +66,18 @@ class TaskScheduler:
         self._model_file = load_model_file
         self._log_files = [] if load_log_file is None else paths_of(load_log_file)
         self._callbacks = objects_with("callbacks", callbacks, "pre_tune", "post_tune")
-        self._histories: list[History] = []
+        self._lanes: list[Lane] = []
+        self._run: Run | None = None
+
+    @property
+    def summary(self) -> Summary | None:
+        """How the present or latest call of `tune` stands; for callbacks, and after an interruption."""
+        return self._run.summary() if self._run else None
 
     @property
     def best_costs(self) -> list[float]:
         """Each task's best latency so far, in seconds; infinite where there is none."""
-        return [history.latency for history in self._histories] or [math.inf] * len(self.tasks)
+        return [lane.history.latency for lane in self._lanes] or [math.inf] * len(self.tasks)
 
     def tune(
         self,
@@ -93,17 +96,15 @@ class TaskScheduler:
         task_patience = patience("per_task_early_stopping", per_task_early_stopping)
         budget = Budget(tune_option, len(self.tasks))
         with self._policies(search_policy, tune_option) as policies:
-            for policy, history in zip(policies, self._histories):
-                teach(policy, list(history.records))
-            lanes = [Lane(policy, weight, task_patience) for policy, weight in zip(policies, self.task_weights)]
-            self._histories = [lane.history for lane in lanes]
-            before, after = (functools.partial(self._notify, event) for event in ("pre_tune", "post_tune"))
+            for policy, lane in zip(policies, self._lanes):
+                teach(policy, list(lane.history.records))
+            self._lanes = [Lane(policy, weight, task_patience) for policy, weight in zip(policies, self.task_weights)]
+            plan = Plan(self._lanes, self._objective, self._choose, self._notify)
+            self._run = Run(plan, tune_option, budget)
             try:
-                return Run(Plan(lanes, self._objective, self._choose, before, after), tune_option, budget).execute(
-                    self._log_files
-                )
+                return self._run.execute(self._log_files)
             finally:
-                for task, lane in zip(self.tasks, lanes):
+                for task, lane in zip(self.tasks, self._lanes):
                     task.remember(lane.history.best)
 
     def _weighted_sum(self, latencies: Sequence[float]) -> float:
@@ -119,10 +120,11 @@ class TaskScheduler:
         if not isinstance(given, str):
             yield self._checked(given)
             return
-        if given not in _MODELS:
+        if given not in _POLICIES:
             raise ArgumentError(f'search_policy must be "sketch.xgb", "sketch.random" or a list, not {given!r}.')
         model_seed, *seeds = np.random.SeedSequence(options.seed).generate_state(len(self.tasks) + 1).tolist()
-        with closing(_MODELS[given](seed=model_seed)) as model:
+        model = RandomModel(seed=model_seed) if given == "sketch.random" else XGBModel()
+        with closing(model):
             if self._model_file is not None:
                 model.load(self._model_file)
             yield [SketchPolicy(task, model, seed=s, verbose=options.verbose) for task, s in zip(self.tasks, seeds)]

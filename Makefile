@@ -1,0 +1,32 @@
+# Every target makes the environment that it needs in .venv.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint venv
+
+demo: $(VENV)/has-core
+	$(BIN)/autosched tune mobilenet --time 1m
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+venv: $(VENV)/has-pip
+
+$(VENV)/has-pip:
+	$(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(VENV)/has-core: pyproject.toml | venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/has-test $(VENV)/has-dev: $(VENV)/has-%: pyproject.toml | venv
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
