@@ -101,7 +101,7 @@ def _mac_caches() -> dict[str, int]:
 
 
 def _windows_caches() -> dict[str, int]:
-    sizes = {}
+    sizes: dict[str, int] = {}
     if sys.platform == "win32":
         entries, length = ctypes.create_string_buffer(1 << 16), ctypes.c_ulong(1 << 16)
         if ctypes.WinDLL("kernel32").GetLogicalProcessorInformation(entries, ctypes.byref(length)):

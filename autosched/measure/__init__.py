@@ -1,0 +1,1 @@
+"""Building candidates, checking their outputs and timing them, all in child processes."""

@@ -1,0 +1,87 @@
+"""Whether an output is right. Errors are judged against its largest element, as rounding errors scale with that."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from autosched.te import ir
+from autosched.te.definition import Definition
+
+_BASE = {"float32": 5e-5, "float64": 1e-9}
+_VARIANT_FACTOR = 10
+"""A variant such as Winograd F(6,3) trades accuracy for speed."""
+_JUMPS = ("floor", "ceil", "round", "trunc", "floordiv", "mod", *ir.COMPARISONS)
+_BLOCK = 1 << 15  # Elements compared at a time: the differences stay in the cache.
+
+
+@dataclass(frozen=True, slots=True)
+class Tolerance:
+    relative: float
+    """Of the largest expected value."""
+    has_jumps: bool
+    """A rounded value is compared or made whole, so a rare element may land on the other side."""
+
+    @staticmethod
+    def of(definition: Definition, *, variant: bool = False) -> Tolerance:
+        nodes = [node for stage in definition.stages for node in ir.walk(stage.body)]
+        dtype = "float32" if any(node.dtype == "float32" for node in nodes) else "float64"
+        terms = max((node.size for node in nodes if isinstance(node, ir.Reduce) and _rounds(node)), default=0)
+        # Summed one by one, errors add up as a random walk; and once the terms near the sum's last place, as a bias.
+        unit = float(np.finfo(dtype).eps) / 2
+        summing = min(4 * math.sqrt(terms) * unit + (terms * unit) ** 2 / 4, 0.05)
+        exact = {arg.name for arg in definition.args if arg.role != "output"}
+        base = _BASE[dtype] * (_VARIANT_FACTOR if variant else 1)
+        return Tolerance(base + summing, any(_jumps(node, exact) for node in nodes))
+
+    def fault(self, actual: np.ndarray, expected: np.ndarray, scale: float) -> str | None:
+        """What is wrong with `actual`, if anything. `scale` is `largest(expected)`."""
+        allowed = self.relative * scale
+        with np.errstate(all="ignore"):
+            if expected.dtype.kind != "f":
+                wrong, unwritten = actual != expected, False
+            elif _is_within(actual, expected, allowed):
+                return None
+            else:
+                same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+                wrong = ~(same | (np.abs(actual - expected) <= allowed))
+                unwritten = bool((wrong & np.isnan(actual)).any())
+        count = np.count_nonzero(wrong)
+        excused = math.ceil(expected.size / 10_000) if self.has_jumps and expected.size > 250 and not unwritten else 0
+        if count <= excused:
+            return None
+        first = np.unravel_index(np.argmax(wrong), expected.shape)
+        return (
+            f"{count:,} of {expected.size:,} elements are wrong: at {[int(i) for i in first]} is {actual[first]!s}, "
+            f"not {expected[first]!s}"
+        )
+
+
+def largest(values: np.ndarray) -> float:
+    """The largest finite magnitude."""
+    magnitudes = np.abs(values if values.dtype.kind == "f" else values.astype(np.float64))
+    return float(np.max(magnitudes, initial=0, where=np.isfinite(magnitudes)))
+
+
+def _is_within(actual: np.ndarray, expected: np.ndarray, allowed: float) -> bool:
+    ours, theirs = actual.reshape(-1), expected.reshape(-1)
+    for start in range(0, len(ours), _BLOCK):
+        difference = ours[start : start + _BLOCK] - theirs[start : start + _BLOCK]
+        if not np.abs(difference, out=difference).max() <= allowed:
+            return False
+    return True
+
+
+def _rounds(reduction: ir.Reduce) -> bool:
+    return reduction.dtype in ir.FLOATS and reduction.kind not in ("min", "max")
+
+
+def _jumps(node: ir.Expr, exact: set[str]) -> bool:
+    if not isinstance(node, ir.Op) or not (
+        node.kind in _JUMPS or (node.kind == "cast" and node.dtype not in ir.FLOATS)
+    ):
+        return False
+    given = (isinstance(arg, ir.Const) or (isinstance(arg, ir.Load) and arg.buffer in exact) for arg in node.args)
+    return node.args[0].dtype in ir.FLOATS and not all(given)

@@ -1,0 +1,84 @@
+"""One task's buffers in the runner's child, and the check of a candidate on them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from autosched.errors import AutoschedError
+from autosched.measure.check import Tolerance, largest
+from autosched.measure.guarded import Guarded, GuardedArray
+from autosched.measure.reference import reference_for
+from autosched.runtime.module import Module, Packing
+from autosched.task import DIRECT, Task
+
+_PACKED_BYTES = 128 << 20
+
+
+class WrongAnswer(AutoschedError):
+    pass
+
+
+class StrayWrite(WrongAnswer):
+    """Nothing in the process can be trusted after this."""
+
+
+class Fixture:
+    def __init__(self, task: Task) -> None:
+        reference = reference_for(task)
+        self.args = task.definition.args
+        self.indices = set(task.definition.index_limits())
+        self._tolerances = {variant: Tolerance.of(task.definition, variant=variant) for variant in (False, True)}
+        self._expected = {position: (output, largest(output)) for position, output in reference.outputs.items()}
+        self._constants = {n: array for n, array in reference.inputs.items() if self.args[n].role == "constant"}
+        self._buffers = {n: GuardedArray(arg) for n, arg in enumerate(self.args) if arg.role != "constant"}
+        self._checksums = {}
+        for position in self._buffers.keys() - self._expected.keys():
+            self._buffers[position].array[...] = reference.inputs[position]
+            self._checksums[position] = self._buffers[position].checksum()
+        self._packed: dict[object, np.ndarray] = {}
+        self._stages: dict[object, np.ndarray] = {}
+
+    @property
+    def nbytes(self) -> int:
+        arguments = sum(arg.nbytes * (2 if arg.role == "output" else 1) for arg in self.args)
+        return arguments + _bytes_in(self._packed) + _bytes_in(self._stages)
+
+    def forget_packings(self) -> bool:
+        """False if there were none."""
+        had, self._packed = bool(self._packed), {}
+        return had
+
+    def addresses(self) -> list[int]:
+        """Of the arguments that are not constant."""
+        return [buffer.address for buffer in self._buffers.values()]
+
+    def packed(self, module: Module, packing: Packing) -> np.ndarray:
+        """Constants in a candidate's layout. Many candidates share one, so the latest are kept."""
+        key = (packing.key, tuple(packing.sources))
+        array = self._packed.pop(key, None)
+        if array is None:
+            while self._packed and _bytes_in(self._packed) + packing.nbytes > _PACKED_BYTES:
+                del self._packed[next(iter(self._packed))]
+            array = module.pack(packing, self._constants, self._stages)
+        self._packed[key] = array
+        return array
+
+    def poison_outputs(self) -> None:
+        for position in self._expected:
+            self._buffers[position].poison()
+
+    def check(self, variant: str, workspace: Guarded) -> None:
+        if not workspace.is_intact():
+            raise StrayWrite("the candidate wrote outside its workspace")
+        for position, buffer in self._buffers.items():
+            if not buffer.is_intact():
+                raise StrayWrite(f"the candidate wrote outside {self.args[position].label}")
+            if position in self._checksums and buffer.checksum() != self._checksums[position]:
+                raise StrayWrite(f"the candidate changed its input {self.args[position].label}")
+        for position, (expected, scale) in self._expected.items():
+            if fault := self._tolerances[variant != DIRECT].fault(self._buffers[position].array, expected, scale):
+                raise WrongAnswer(f"wrong answer in {self.args[position].label}: {fault}")
+
+
+def _bytes_in(cache: dict[object, np.ndarray]) -> int:
+    return sum(array.nbytes for array in cache.values())

@@ -1,0 +1,123 @@
+"""A round of trials: build all the candidates, then time them one by one while nothing else runs."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol, Self
+
+from autosched.measure.builder import LocalBuilder
+from autosched.measure.trial import Candidate, Incumbent, Runner
+from autosched.records.machine import Machine
+from autosched.records.record import MeasureInput, MeasureResult
+
+_Key = tuple[str, Machine]
+
+
+class MeasureCallback(Protocol):
+    def callback(self, policy: object, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None: ...
+
+
+class Measurer:
+    """A context manager: leaving it kills the children at once."""
+
+    def __init__(self, builder: LocalBuilder, runner: Runner, callbacks: Sequence[MeasureCallback] | None = ()) -> None:
+        self._builder, self._runner, self._callbacks = builder, runner, list(callbacks or ())
+        self._best: dict[_Key, tuple[MeasureInput | Candidate, float]] = {}
+        self.seconds = {"build": 0.0, "run": 0.0, "record": 0.0}
+        """Where the time of `measure` went."""
+
+    def __enter__(self) -> Self:
+        try:
+            self._builder.start()
+            self._runner.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._builder.close()
+        self._runner.close()
+
+    def remember(self, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
+        """Take note of earlier trials, so that new candidates must beat the best of them side by side."""
+        for inp, res in zip(inputs, results, strict=True):
+            self._note(_key(inp), inp, res)
+
+    def measure(
+        self, policy: object, inputs: Sequence[MeasureInput], deadline: float = math.inf
+    ) -> list[MeasureResult]:
+        """The results of inputs of one task. At the `time.monotonic()` `deadline`, the last ones are left out.
+
+        The callbacks get each result as soon as it is final, so that a kill loses none.
+        """
+        if not inputs:
+            return []
+        key = _key(inputs[0])
+        assert all(_key(inp) == key for inp in inputs), "a round is of one task on one machine"
+        self._runner.accept(inputs[0].hardware)
+        with self._timed("build"):
+            best, built = self._build(key, inputs, deadline)
+        results: dict[int, MeasureResult] = {}
+        outcomes = self._run(built, best, deadline)
+        while True:
+            with self._timed("run"):
+                outcome = next(outcomes, None)
+            if outcome is None:
+                return [results[index] for index in sorted(results)]
+            index, results[index] = outcome
+            if isinstance(candidate := built[index], Candidate):
+                self._note(key, candidate, results[index])
+            with self._timed("record"):
+                for each in self._callbacks:
+                    each.callback(policy, [inputs[index]], [results[index]])
+
+    def _build(
+        self, key: _Key, inputs: Sequence[MeasureInput], deadline: float
+    ) -> tuple[Incumbent | None, list[Candidate | MeasureResult]]:
+        best, seconds = self._best.get(key, (None, math.inf))
+        if not isinstance(best, MeasureInput):
+            return Incumbent(best, seconds) if best else None, self._builder.build(inputs, deadline)
+        built = self._builder.build([best, *inputs], deadline)
+        if built and isinstance(built[0], Candidate):
+            self._best[key] = built[0], seconds
+            return Incumbent(built[0], seconds), built[1:]
+        if built:  # It no longer builds, so it is nothing to go by.
+            del self._best[key]
+        return None, built[1:]
+
+    def _run(
+        self, built: Sequence[Candidate | MeasureResult], best: Incumbent | None, deadline: float
+    ) -> Iterator[tuple[int, MeasureResult]]:
+        """The failed builds take their turns among the timed candidates, so that a deadline leaves no hole."""
+        candidates = {index: each for index, each in enumerate(built) if isinstance(each, Candidate)}
+        failures = [(index, each) for index, each in enumerate(built) if isinstance(each, MeasureResult)]
+        indices = list(candidates)
+        waiting = set(indices)
+        timings = self._runner.run(list(candidates.values()), best, deadline)
+        while True:
+            while failures and failures[0][0] < min(waiting, default=len(built)):
+                yield failures.pop(0)
+            if (timed := next(timings, None)) is None:
+                return
+            waiting.remove(indices[timed[0]])
+            yield indices[timed[0]], timed[1]
+
+    def _note(self, key: _Key, candidate: MeasureInput | Candidate, result: MeasureResult) -> None:
+        if result.seconds < self._best.get(key, (None, math.inf))[1]:
+            self._best[key] = candidate, result.seconds
+
+    @contextmanager
+    def _timed(self, part: str) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds[part] += time.monotonic() - began
+
+
+def _key(inp: MeasureInput) -> _Key:
+    return inp.task.key, Machine.of(inp.hardware)

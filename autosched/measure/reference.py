@@ -1,0 +1,137 @@
+"""The data that a task is measured on, and the outputs that they must give."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from autosched.errors import ArgumentError
+from autosched.measure.check import Tolerance, largest
+from autosched.task import Task
+from autosched.te import ir
+from autosched.te.dag import Buffer
+from autosched.te.definition import Definition
+from autosched.te.evaluate import evaluate
+
+_FEW_OUTPUTS = 8
+_SENSITIVE = ("div", "log", "power")
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """Arrays by argument position."""
+
+    inputs: dict[int, np.ndarray]
+    outputs: dict[int, np.ndarray]
+
+
+def reference_for(task: Task) -> Reference:
+    """The first random data under which the definition is well behaved. They are the same in every process.
+
+    Signed data come first: their sums stay small, so that a missing term shows. Roots, logarithms and quotients may
+    need positive data, and computed indices may need zeros.
+    """
+    definition, generator = task.definition, np.random.default_rng(0)
+    usable, refusal = None, None
+    for signed, zero_indices in ((True, False), (False, False), (False, True)):
+        try:
+            # One sum can come out near zero by chance, and would then be no measure of its own rounding error.
+            few = min(arg.size for arg in definition.args if arg.role == "output") < _FEW_OUTPUTS
+            draws = (_evaluated(definition, _draw(task, generator, signed, zero_indices)) for _ in itertools.count())
+            reference = max(
+                itertools.islice(draws, 4 if few else 1), key=lambda r: min(map(largest, r.outputs.values()))
+            )
+        except ArgumentError as error:
+            refusal = error
+            continue
+        if _is_well_behaved(task, reference, generator):
+            return reference
+        usable = reference
+        if not signed:
+            break
+    if usable is None:
+        raise ArgumentError(f"{refusal} Give the task valid data with task_inputs=.")
+    return usable
+
+
+def _evaluated(definition: Definition, inputs: dict[int, np.ndarray]) -> Reference:
+    positions = [position for position, arg in enumerate(definition.args) if arg.role == "output"]
+    return Reference(inputs, dict(zip(positions, evaluate(definition, list(inputs.values())), strict=True)))
+
+
+def _is_well_behaved(task: Task, reference: Reference, generator: np.random.Generator) -> bool:
+    """Whether the outputs are finite, and hardly move when the inputs move by a rounding error."""
+    if not all(np.isfinite(output).all() for output in reference.outputs.values()):
+        return False
+    nodes = (node for stage in task.definition.stages for node in ir.walk(stage.body))
+    if not any(isinstance(node, ir.Op) and node.kind in _SENSITIVE and ir.loads(node.args[-1]) for node in nodes):
+        return True
+    nudged = {
+        position: array * (1 + np.finfo(array.dtype).eps * generator.integers(-4, 5, array.shape).astype(array.dtype))
+        for position, array in reference.inputs.items()
+        if array.dtype.kind == "f" and position not in task.definition.index_limits()
+    }
+    moved, tolerance = _evaluated(task.definition, reference.inputs | nudged), Tolerance.of(task.definition)
+    return not any(
+        tolerance.fault(moved.outputs[n], output, largest(output)) for n, output in reference.outputs.items()
+    )
+
+
+def _draw(task: Task, generator: np.random.Generator, signed: bool, zero_indices: bool) -> dict[int, np.ndarray]:
+    limits, fan_in = task.definition.index_limits(), dict(_fan_ins(task.definition))
+    inputs = {}
+    for position, arg in enumerate(task.definition.args):
+        if arg.role == "output":
+            continue
+        if position in task.inputs:
+            values = task.inputs[position]
+        elif position in limits:
+            largest_value = {"f": limits[position], "b": 1}.get(np.dtype(arg.dtype).kind) or np.iinfo(arg.dtype).max
+            values = generator.integers(1 if zero_indices else min(limits[position], largest_value + 1), size=arg.shape)
+        else:
+            values = _random(arg, generator, signed)
+            if arg.name in fan_in:
+                values *= fan_in[arg.name] ** (-0.5 if signed else -1)
+        inputs[position] = _as_stored(np.asarray(values, arg.dtype).reshape(arg.shape), arg)
+    return inputs
+
+
+def _random(arg: Buffer, generator: np.random.Generator, signed: bool) -> np.ndarray:
+    """Never near zero, so that every term counts and nothing is divided by zero."""
+    if arg.dtype == "bool":
+        return generator.integers(2, size=arg.size)
+    if arg.dtype in ir.FLOATS:
+        values = generator.random(arg.size, np.dtype(arg.dtype))
+        values += 0.5
+    else:
+        values = generator.integers(1, 12, arg.size)
+    if signed and arg.dtype != "uint8":
+        values *= generator.integers(2, size=arg.size, dtype=np.int8) * 2 - 1
+    return values
+
+
+def _as_stored(values: np.ndarray, arg: Buffer) -> np.ndarray:
+    """Where strides make elements share memory, they must share a value."""
+    if values.strides == (strides := tuple(stride * arg.itemsize for stride in arg.strides)):
+        return values
+    stored = np.ndarray(arg.shape, arg.dtype, np.empty(arg.nbytes, np.uint8), strides=strides)
+    stored[...] = values
+    return stored.copy()
+
+
+def _fan_ins(definition: Definition) -> Iterator[tuple[str, int]]:
+    """For each sum of products, the argument that acts as its weights, and the number of terms.
+
+    Weights are scaled so that the sum is about 1, as in a trained network. Large sums would saturate an activation,
+    which hides faults and makes rounding errors look large against the output.
+    """
+    origins = {arg.name: [arg] for arg in definition.args if arg.role != "output" and arg.dtype in ir.FLOATS}
+    for stage in definition.stages:
+        sources = [arg for name in stage.reads for arg in origins.get(name, ())]
+        if not isinstance(stage.body, ir.Reduce):
+            origins[stage.name] = list(dict.fromkeys(sources))
+        elif stage.body.kind == "add" and len(stage.reads) > 1 and sources:
+            yield max(reversed(sources), key=lambda arg: arg.role == "constant").name, stage.body.size

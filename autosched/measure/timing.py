@@ -1,0 +1,107 @@
+"""How often a candidate is run, and what time it is given.
+
+A shared machine changes its speed from one second to the next, so a candidate is not judged by the clock alone. Its
+samples alternate with samples of the task's best schedule, and what counts is the ratio of neighbours. The best
+schedule thereby also serves as the probe that tells a bad moment: no other program suffers so exactly as the
+candidate does.
+"""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Sampler = Callable[[], float]
+"""Runs a program for a moment, and gives the seconds of one run."""
+
+FINALIST_SAMPLES = 11
+_LEAST_FINALIST_SAMPLES = 3
+_SAMPLES_FOR_RATIO = ((1.5, 2), (1.15, 3), (1.04, 5))
+"""A candidate that looks so many times slower than the best is given so many samples."""
+_HOPELESS = 3.0
+"""Times slower than the best: more than a bad moment or a cold start explains."""
+_WORTH_SAVING = 3e-3
+"""Seconds. A shorter run is cheap to repeat, and too easily disturbed to stand alone."""
+_PATIENCE = 0.1
+"""Seconds of sampling, after which a long-running candidate gets no more than the least number."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The user's wishes; `None` adapts."""
+
+    number: int | None = None
+    repeat: int | None = None
+    sample_seconds: float | None = None
+    budget: float = math.inf
+    """Seconds that sampling may take at most."""
+
+    def runs_per_sample(self, seconds: float) -> int:
+        """Enough that the cost of a call, and of waking threads, does not show."""
+        default = 1e-3 if self.number is None else 0.0
+        length = default if self.sample_seconds is None else self.sample_seconds
+        return max(self.number or 1, math.ceil(length / max(seconds, 1e-8)))
+
+    def is_hopeless(self, first_run: float, best: float) -> bool:
+        adapts = self.number is None and self.repeat is None and self.sample_seconds is None
+        return adapts and first_run > max(_HOPELESS * best, _WORTH_SAVING)
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    costs: tuple[float, ...]
+    pace: float | None = None
+    """How many times its recorded time the best schedule took meanwhile."""
+
+
+def time_alone(candidate: Sampler, plan: Plan, clock: Callable[[], float]) -> Timing:
+    """For a task's first candidate."""
+    samples: list[float] = []
+    began = clock()
+    while not samples or _goes_on(plan, len(samples), FINALIST_SAMPLES, clock() - began):
+        samples.append(candidate())
+    return Timing(tuple(samples) if plan.repeat else (statistics.median(samples),))
+
+
+def time_against(candidate: Sampler, best: Sampler, recorded: float, plan: Plan, clock: Callable[[], float]) -> Timing:
+    """The mean of the costs is less than `recorded`, the time on record for `best`, only if the candidate is faster."""
+    ours: list[float] = []
+    theirs: list[float] = []
+    ratios: list[float] = []
+    began = clock()
+    while not ratios or _goes_on(plan, len(ratios), _samples_deserved(ratios, ours[-1]), clock() - began):
+        ours.append(candidate())
+        theirs.append(best())
+        ratios.append(ours[-1] / theirs[-1])
+    ratio, own = statistics.median_low(ratios), statistics.median(ours)
+    if sum(each < 1 for each in ratios) >= 0.7 * len(ratios):
+        # Its own time where that will do, lest the errors of a long line of winners add up.
+        seconds = own if own < recorded else ratio * recorded
+    else:
+        seconds = max(ratio, 1.001) * recorded
+    return Timing(_costs(ours, seconds, plan.repeat or 1), statistics.median(theirs) / recorded)
+
+
+def _samples_deserved(ratios: list[float], seconds: float) -> int:
+    ratio = statistics.median_low(ratios)  # A disturbance only ever slows a run down.
+    if ratio > 2 and seconds > _WORTH_SAVING:
+        return 1
+    return next((count for slower, count in _SAMPLES_FOR_RATIO if ratio > slower), FINALIST_SAMPLES)
+
+
+def _goes_on(plan: Plan, taken: int, deserved: int, elapsed: float) -> bool:
+    if taken < (plan.repeat or 0):
+        return True
+    if elapsed * (taken + 1) / taken > plan.budget:
+        return False
+    return taken < (min(deserved, _LEAST_FINALIST_SAMPLES) if elapsed > _PATIENCE else deserved)
+
+
+def _costs(samples: list[float], seconds: float, count: int) -> tuple[float, ...]:
+    """The `count` most typical samples, scaled to a mean of `seconds`."""
+    middle = statistics.median(samples)
+    kept = sorted(samples, key=lambda sample: abs(sample - middle))[:count]
+    mean = statistics.fmean(kept)
+    return tuple(sample / mean * seconds for sample in kept)

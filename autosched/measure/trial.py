@@ -1,0 +1,76 @@
+"""What builders and runners hand to each other, and how a child's failure becomes a trial's."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from autosched.errors import ArgumentError, AutoschedError
+from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
+from autosched.runtime.module import Module
+from autosched.target import Hardware
+
+ATTEMPTS = 5
+"""A trial whose worker is killed from outside is tried again, but not for ever: the system may be out of memory."""
+_MESSAGE_LENGTH = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A schedule that has been built."""
+
+    input: MeasureInput
+    module: Module
+    build_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Incumbent:
+    """A task's best candidate so far, and the time that its record holds."""
+
+    candidate: Candidate
+    seconds: float
+
+
+@runtime_checkable
+class Runner(Protocol):
+    """Checks and times candidates on some machine."""
+
+    def start(self) -> None:
+        """Begin to get ready, without waiting."""
+
+    def accept(self, hardware: Hardware) -> None:
+        """Raise an `AutoschedError` unless code for `hardware` can be run."""
+
+    def run(
+        self, candidates: Sequence[Candidate], best: Incumbent | None, deadline: float
+    ) -> Iterator[tuple[int, MeasureResult]]:
+        """Yield the positions and final results of candidates of one task, in any order.
+
+        A result may be less than the best one before it only if the candidate is faster. At the `time.monotonic()`
+        `deadline` the last candidates are left out. `all_cost` includes the time of the build.
+        """
+
+    def close(self) -> None:
+        """Release everything at once. The runner may be started again."""
+
+
+def failed(error_no: ErrorNo, error: AutoschedError, seconds: float) -> MeasureResult:
+    message = "\n".join(
+        [str(error)[:_MESSAGE_LENGTH], *(n[-_MESSAGE_LENGTH:] for n in getattr(error, "__notes__", ()))]
+    )
+    return MeasureResult((), error_no, message, seconds)
+
+
+def check_count(name: str, value: object) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1):
+        raise ArgumentError(f"{name} must be a positive whole number or None, not {value!r}")
+
+
+def check_duration(name: str, value: object, *, zero: bool) -> None:
+    number = float(value) if isinstance(value, numbers.Real) and not isinstance(value, bool) else math.nan
+    if not (0 <= number < math.inf if zero else number > 0):
+        raise ArgumentError(f"{name} must be {'zero or ' * zero}a positive number, not {value!r}")

@@ -1,0 +1,10 @@
+"""The model that knows nothing: what a learned one is compared against."""
+
+import numpy as np
+
+from cost_model.batch import Batch, Floats
+
+
+def predict(generator: np.random.Generator, batch: Batch) -> Floats:
+    """Positive "seconds" that rank the programs at random."""
+    return 1.0 + generator.random(batch.programs)

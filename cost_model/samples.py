@@ -1,0 +1,61 @@
+"""Measured programs, and what a model should learn from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cost_model.batch import Batch, Floats
+
+LEAST_WEIGHT = 0.1
+"""Without a floor the model would not learn that very slow programs are slow, and would propose them again."""
+FAILURE_SLOWDOWN = 2.0
+"""A failed program is learnt as this much slower than its task's slowest."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Samples:
+    """Programs of one task on one machine, so that their times can be compared."""
+
+    batch: Batch
+    seconds: Floats
+    """For each program; infinite where it failed."""
+
+    @staticmethod
+    def of(batch: Batch, seconds: ArrayLike) -> Samples:
+        times = np.asarray(seconds, np.float64)
+        if times.shape != (batch.programs,) or not np.all(times > 0):
+            raise ValueError(f"each of the {batch.programs} programs needs a positive time, or infinity")
+        has_statements = batch.total(batch.baseline) > 0
+        return Samples(batch.select(has_statements), times[has_statements])
+
+    def __len__(self) -> int:
+        return self.batch.programs
+
+    def __add__(self, other: Samples) -> Samples:
+        return Samples(Batch.concatenate([self.batch, other.batch]), np.concatenate([self.seconds, other.seconds]))
+
+    def thinned(self, count: int) -> Samples:
+        """At most `count` programs: the fastest, and as many again spread evenly over the slower ones."""
+        if len(self) <= count:
+            return self
+        order, fastest = np.argsort(self.seconds, kind="stable"), count // 2
+        keep = np.zeros(len(self), bool)
+        keep[order[:fastest]] = True
+        keep[order[np.linspace(fastest, len(self) - 1, count - fastest).round().astype(int)]] = True
+        return Samples(self.batch.select(keep), self.seconds[keep])
+
+
+def training_set(tasks: Sequence[Samples]) -> tuple[Batch, Floats, Floats]:
+    """All programs with their log seconds and weights. A weight is throughput, relative to the task's best."""
+    batches, labels, weights = [], [np.empty(0)], [np.empty(0)]
+    for task in tasks:
+        succeeded = task.seconds[np.isfinite(task.seconds)]
+        if len(succeeded):
+            batches.append(task.batch)
+            labels.append(np.log(np.minimum(task.seconds, FAILURE_SLOWDOWN * succeeded.max())))
+            weights.append(np.maximum(succeeded.min() / task.seconds, LEAST_WEIGHT))
+    return Batch.concatenate(batches), np.concatenate(labels), np.concatenate(weights)

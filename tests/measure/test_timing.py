@@ -1,0 +1,83 @@
+"""On a simulated machine, whose speed the tests control."""
+
+import random
+import statistics
+
+import pytest
+
+from autosched.measure.timing import Plan, time_against, time_alone
+
+
+class Machine:
+    def __init__(self, slowdown=lambda now: 1):
+        self.now, self.samples, self.slowdown = 0.0, 0, slowdown
+
+    def program(self, seconds):
+        def sample():
+            took = seconds * self.slowdown(self.now)
+            self.now += took
+            self.samples += 1
+            return took
+
+        return sample
+
+    def duel(self, candidate, best, plan=None):
+        return time_against(self.program(candidate), self.program(best), best, plan or Plan(), lambda: self.now)
+
+
+def test_samples_go_to_the_close_candidates():
+    samples = []
+    for ratio in (4, 1.8, 1.3, 1.1, 0.9):
+        machine = Machine()
+        assert machine.duel(ratio * 1e-3, 1e-3).costs == pytest.approx([ratio * 1e-3])
+        samples.append(machine.samples // 2)
+    assert samples == [1, 2, 3, 5, 11]
+
+
+@pytest.mark.parametrize("slowdown", [0.5, 2])
+def test_a_fast_moment_makes_no_winner_and_a_slow_one_no_loser(slowdown):
+    slower, faster = (Machine(lambda now: slowdown).duel(seconds, 1e-3) for seconds in (1.1e-3, 0.9e-3))
+    assert slower.costs == pytest.approx([1.1e-3])
+    assert faster.costs[0] < 1e-3
+    assert slower.pace == pytest.approx(slowdown)
+
+
+def test_lucky_timings_do_not_win_on_a_machine_that_swings_and_stalls():
+    noise = random.Random(0)
+    machine = Machine(lambda now: (2 if now % 0.3 < 0.1 else 1) * noise.gauss(1, 0.02) * noise.choice([1] * 9 + [3]))
+    assert sum(machine.duel(1.05e-3, 1e-3).costs[0] < 1e-3 for _ in range(500)) == 0
+    assert sum(machine.duel(0.9e-3, 1e-3).costs[0] < 1e-3 for _ in range(500)) > 450
+
+
+def test_a_first_candidate_gets_its_median():
+    machine = Machine(lambda now: 9 if now == 0 else 1)
+    assert time_alone(machine.program(1e-3), Plan(), lambda: machine.now).costs == (1e-3,)
+
+
+def test_repeat_is_the_number_of_costs_for_fast_and_slow_alike():
+    for seconds in (0.5e-3, 20e-3):
+        costs = Machine().duel(seconds, 1e-3, Plan(repeat=4)).costs
+        assert len(costs) == 4
+        assert statistics.fmean(costs) == pytest.approx(seconds)
+
+
+def test_long_runs_get_few_samples_and_keep_within_the_budget():
+    patient, hurried = Machine(), Machine()
+    patient.duel(0.9, 1)
+    hurried.duel(0.9, 1, Plan(budget=4))
+    assert patient.samples == 6
+    assert hurried.now <= 4
+
+
+def test_number_and_min_repeat_ms_set_the_length_of_a_sample():
+    assert Plan().runs_per_sample(1e-5) == 100
+    assert Plan(number=3).runs_per_sample(1e-5) == 3
+    assert Plan(number=3, sample_seconds=0.1).runs_per_sample(1e-3) == 100
+    assert Plan(number=3, sample_seconds=0.1).runs_per_sample(1) == 3
+
+
+def test_only_a_long_and_clearly_slow_first_run_stands_alone():
+    assert Plan().is_hopeless(0.05, 0.01)
+    assert not Plan().is_hopeless(0.02, 0.01)
+    assert not Plan().is_hopeless(1e-4, 1e-6)
+    assert not Plan(repeat=3).is_hopeless(0.05, 0.01)

@@ -1,0 +1,64 @@
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from support.children import eventually, is_gone, run_script, script
+
+PARENT = """
+import os, time
+from autosched.process.worker import Worker
+from support import children
+worker = Worker("test worker")
+pids = [worker.call(os.getpid), worker.call(children.start_grandchild)]
+{action}
+print(*pids, flush=True)
+time.sleep(60)
+"""
+HANG = "worker.submit(children.hang_in_native_code, 'hanging'); children.eventually(lambda: os.path.exists('hanging'))"
+STOP = "import psutil; psutil.Process(pids[0]).suspend()"
+FORK = "if not os.fork(): time.sleep(8); os._exit(0)"
+
+
+def on(*platforms):
+    return pytest.mark.skipif(sys.platform not in platforms, reason=f"only {platforms} can do this")
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        pytest.param("worker.submit(time.sleep, 60)", id="busy"),
+        pytest.param(HANG, id="in native code that holds the lock", marks=on("linux", "win32")),
+        pytest.param(STOP, id="stopped"),
+        pytest.param(FORK, id="its pipes held by a fork of the parent", marks=on("linux", "darwin")),
+    ],
+)
+def test_no_descendant_is_left_5_s_after_the_parent_is_killed(action, tmp_path):
+    command = [sys.executable, "-c", script(PARENT.format(action=action))]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=tmp_path) as parent:
+        pids = list(map(int, parent.stdout.readline().split()))
+        descendants = psutil.Process(parent.pid).children(recursive=True)
+        parent.kill()
+    try:
+        assert len(pids) == 2
+        assert eventually(lambda: all(map(is_gone, pids)), 5)
+    finally:
+        for process in descendants:
+            if not is_gone(process.pid):
+                process.kill()
+
+
+@on("linux", "darwin")
+def test_a_fork_that_exits_leaves_the_parents_child_alone():
+    source = """
+import os
+from autosched.process.worker import Worker
+worker = Worker("test worker")
+pid = worker.call(os.getpid)
+if not os.fork():
+    sys.exit()
+os.wait()
+print(worker.call(os.getpid) == pid)
+"""
+    assert run_script(source) == "True\n"
