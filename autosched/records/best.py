@@ -72,7 +72,7 @@ def fastest(records: Iterable[Record], task: Task | None = None) -> Record | Non
     for rank, (inp, res) in enumerate(successes):
         inp = inp.for_task(task) if task else inp
         try:
-            inp.state  # noqa: B018 - parsing is the check
+            inp.check()
         except AutoschedError as error:
             if rank == 0:
                 notify(f"the fastest record of {some_tasks([inp.task])} is skipped, as it cannot be applied: {error}")

@@ -66,6 +66,10 @@ class MeasureInput:
             return self._state
         return json.dumps(self._state.to_json(), separators=(",", ":"))
 
+    def check(self) -> None:
+        """Raise an `AutoschedError` unless the steps apply to the task. A file's may not, if it was edited."""
+        self.state.state()
+
     def for_task(self, task: Task) -> MeasureInput:
         """The same steps on a caller's own task of the same key, which has the caller's names and input data."""
         return MeasureInput(task, self.hardware, self.state_json, self.weight_bytes)

@@ -39,7 +39,7 @@ def teach(policy: SketchPolicy, records: Sequence[Record]) -> None:
             continue
         own = inp.for_task(task)
         try:
-            own.state  # noqa: B018 - parsing is the check
+            own.check()
         except AutoschedError as error:
             errors.append(error)
             continue
