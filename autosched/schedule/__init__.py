@@ -1,0 +1,1 @@
+"""How to compute a definition: the steps, the state that they produce, and its loop nests."""

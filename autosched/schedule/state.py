@@ -1,0 +1,84 @@
+"""What the steps so far have said."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from autosched.errors import ScheduleError
+from autosched.te.dag import Buffer, Stage
+from autosched.te.definition import Definition
+
+Column = int | np.ndarray
+"""One number of a schedule, or that number in every row of a population."""
+
+WHOLE = 1 << 40
+"""A tile size that covers any axis."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The choices for one stage. They are wishes: `nest.resolve` fits them to the stage's extents."""
+
+    vector: str | None = None
+    lanes: int = 1
+    tiles: Mapping[str, tuple[Column, ...]] = field(default_factory=dict)
+    ranks: Mapping[int, tuple[Column, ...]] = field(default_factory=dict)
+    host: str | None = None
+    at: tuple[Column, ...] = (0, 0)
+    parallel: Column = 0
+    borders: Column = 0
+    prefetch: Column = 0
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    definition: Definition
+    plans: Mapping[str, Plan] = field(default_factory=dict)
+
+    def stage(self, name: str) -> Stage:
+        for stage in self.definition.stages:
+            if stage.name == name and name not in self.definition.constant_names:
+                return stage
+        raise ScheduleError(f"The definition has no stage {name!r} to schedule.")
+
+    def consumers(self, name: str) -> list[Stage]:
+        return [stage for stage in self.definition.stages if name in stage.reads]
+
+    def plan(self, name: str) -> Plan:
+        return self.plans.get(name, Plan())
+
+    def with_plan(self, name: str, **changes: Any) -> State:
+        return State(self.definition, {**self.plans, name: replace(self.plan(name), **changes)})
+
+    def with_stages(self, changes: Mapping[str, tuple[Stage, ...]], *added: Buffer) -> State:
+        """Replace each named stage by none or several."""
+        stages = tuple(new for old in self.definition.stages for new in changes.get(old.name, (old,)))
+        computed = {stage.name for stage in stages}
+        buffers = (*self.definition.buffers, *added)
+        if len({buffer.name for buffer in buffers}) != len(buffers):
+            raise ScheduleError(f"The stage {added[0].name!r} is added twice.")
+        kept = tuple(buffer for buffer in buffers if buffer.role != "temp" or buffer.name in computed)
+        return State(Definition(kept, stages), self.plans)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One change of order or storage. It never changes what is computed."""
+
+    searched: ClassVar[str | None] = None
+    """The field that holds the step's columns, as a tuple. The other fields are structure."""
+
+    def apply(self, state: State) -> State:
+        raise NotImplementedError
+
+    @property
+    def numbers(self) -> tuple[Column, ...]:
+        return getattr(self, self.searched) if self.searched else ()
+
+    def with_numbers(self, numbers: tuple[Column, ...]) -> Self:
+        changes: dict[str, Any] = {self.searched: numbers} if self.searched else {}
+        return replace(self, **changes)
