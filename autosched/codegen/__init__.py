@@ -1,0 +1,1 @@
+"""From a schedule to machine code: state, loop program, LLVM IR, object."""

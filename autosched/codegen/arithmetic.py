@@ -1,0 +1,125 @@
+"""The operations of `te` as LLVM instructions, with NumPy's meaning at the edges."""
+
+import math
+
+import numpy as np
+
+from autosched.codegen import maths
+from autosched.codegen.llvm import Function, Value, const, suffix, type_text
+from autosched.te.ir import FLOATS
+
+_FLOAT_OPCODES = {
+    "add": "fadd contract", "sub": "fsub contract", "mul": "fmul contract", "div": "fdiv",
+    "lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq", "ne": "fcmp une",
+}  # fmt: skip
+_FLOAT_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "round": "rint", "trunc": "trunc"}
+
+
+def operate(fn: Function, kind: str, args: list[Value], dtype: str) -> Value:
+    if kind == "cast":
+        return _cast(fn, args[0], dtype)
+    if kind == "select":
+        return fn.select(*args)
+    return (_float if args[0].dtype in FLOATS else _integer)(fn, kind, *args)
+
+
+def _float(fn: Function, kind: str, *args: Value) -> Value:
+    a = args[0]
+    if kind in _FLOAT_OPCODES:
+        return fn.binary(_FLOAT_OPCODES[kind], *args)
+    if kind in _FLOAT_INTRINSICS:
+        return fn.intrinsic(_FLOAT_INTRINSICS[kind], a)
+    match kind:
+        case "neg":
+            return fn.pure(f"fneg {a}", a.dtype, a.lanes, a)
+        case "min" | "max":
+            return _extremum(fn, "fcmp olt" if kind == "min" else "fcmp ogt", *args)
+        case "mod" | "floordiv":
+            b = args[1]
+            rest = fn.binary("frem", a, b)
+            wraps = _wraps(fn, rest, b, "fcmp olt", "fcmp one")
+            if kind == "mod":
+                return fn.select(wraps, fn.binary("fadd", rest, b), rest)
+            quotient = fn.intrinsic("rint", fn.binary("fdiv", fn.binary("fsub", a, rest), b))
+            quotient = fn.select(wraps, fn.binary("fsub", quotient, const(1, a.dtype)), quotient)
+            return fn.select(fn.binary("fcmp oeq", b, const(0, a.dtype)), fn.binary("fdiv", a, b), quotient)
+    return maths.call(fn, kind, *args)
+
+
+def _extremum(fn: Function, beats: str, a: Value, b: Value) -> Value:
+    """One machine instruction passes on a NaN in its second operand; only the first needs a test."""
+    if b.known is not None:
+        a, b = b, a
+    a, b = fn.widen(a, b)
+    chosen = fn.select(fn.binary(beats, a, b), a, b)
+    if a.known is not None and not math.isnan(a.known):
+        return chosen
+    return fn.select(fn.binary("fcmp uno", a, a), a, chosen)
+
+
+def _wraps(fn: Function, rest: Value, divisor: Value, less: str, unequal: str) -> Value:
+    """Where rounding towards zero and rounding down differ."""
+    zero = const(0, rest.dtype)
+    opposite = fn.binary("xor", fn.binary(less, rest, zero), fn.binary(less, divisor, zero))
+    return fn.binary("and", opposite, fn.binary(unequal, rest, zero))
+
+
+def _integer(fn: Function, kind: str, *args: Value) -> Value:
+    a = args[0]
+    sign = "u" if a.dtype in ("uint8", "bool") else "s"
+    match kind:
+        case "lt" | "le":
+            return fn.binary(f"icmp {sign}{kind}", *args)
+        case "eq" | "ne":
+            return fn.binary(f"icmp {kind}", *args)
+        case "min" | "max":
+            return fn.intrinsic(sign + kind, *args)
+        case "not":
+            return fn.binary("xor", a, const(-1, a.dtype))
+        case "neg":
+            return fn.binary("sub", const(0, a.dtype), a)
+        case "abs":
+            return a if sign == "u" else fn.intrinsic("smax", a, _integer(fn, "neg", a))
+        case "floordiv" | "mod":
+            return _divide(fn, kind, a, args[1], sign)
+    return fn.binary(kind, *args)
+
+
+def _divide(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Value:
+    """Dividing by 0 gives 0, and by -1 wraps round. The processor would trap on both."""
+    zero, one = const(0, a.dtype), const(1, a.dtype)
+    if b.known is None or b.known <= 0:
+        by_zero = fn.binary("icmp eq", b, zero)
+        by_minus_one = fn.binary("icmp eq", b, const(-1, a.dtype)) if sign == "s" else by_zero
+        result = _divide_safely(fn, kind, a, fn.select(fn.binary("or", by_zero, by_minus_one), one, b), sign)
+        if kind == "mod":
+            return result
+        return fn.select(by_zero, zero, fn.select(by_minus_one, fn.binary("sub", zero, a), result))
+    return _divide_safely(fn, kind, a, b, sign)
+
+
+def _divide_safely(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Value:
+    rest = fn.binary(f"{sign}rem", a, b)
+    result = rest if kind == "mod" else fn.binary(f"{sign}div", a, b)
+    if sign == "u":
+        return result
+    corrected = fn.binary("add", result, b if kind == "mod" else const(-1, a.dtype))
+    return fn.select(_wraps(fn, rest, b, "icmp slt", "icmp ne"), corrected, result)
+
+
+def _cast(fn: Function, value: Value, dtype: str) -> Value:
+    source = value.dtype
+    if dtype == "bool":
+        return fn.binary("fcmp une" if source in FLOATS else "icmp ne", value, const(0, source))
+    unsigned = source in ("uint8", "bool")
+    growth = np.dtype(dtype).itemsize - (0 if source == "bool" else np.dtype(source).itemsize)
+    if source in FLOATS and dtype not in FLOATS:
+        name = f"llvm.fpto{'u' if dtype == 'uint8' else 's'}i.sat.{suffix(dtype, value.lanes)}.{suffix(source, value.lanes)}"
+        return fn.pure(fn.declare(name, type_text(dtype, value.lanes), [value]), dtype, value.lanes, value)
+    if source in FLOATS:
+        return fn.convert("fpext" if growth > 0 else "fptrunc", value, dtype)
+    if dtype in FLOATS:
+        return fn.convert("uitofp" if unsigned else "sitofp", value, dtype)
+    if growth == 0:
+        return Value(value.text, dtype, value.lanes, value.level)
+    return fn.convert("trunc" if growth < 0 else "zext" if unsigned else "sext", value, dtype)

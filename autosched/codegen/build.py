@@ -1,0 +1,55 @@
+"""From a schedule to something that runs."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from autosched.codegen.dispatcher import dispatcher_source
+from autosched.codegen.emit import emit, phase_symbol
+from autosched.codegen.lower import lower_state
+from autosched.codegen.machine import assembly, object_code
+from autosched.errors import ArgumentError, AutoschedError
+from autosched.runtime.kernel import Kernel
+from autosched.runtime.module import Code, Module, Phase
+from autosched.schedule.schedule import Schedule
+from autosched.target import Hardware, Target, why_not_runnable
+
+
+@cache
+def dispatcher(hardware: Hardware) -> bytes:
+    return object_code(dispatcher_source(hardware), hardware)
+
+
+def compile_schedule(schedule: Schedule, hardware: Hardware) -> Module:
+    """Runs LLVM in this process."""
+    program = lower_state(schedule.state())
+    phases = tuple(Phase(phase_symbol(number), phase.chunk.extent) for number, phase in enumerate(program.phases))
+    code = object_code(emit(program, hardware), hardware)
+    executable = Code(code, dispatcher(hardware), phases, program.scratch_bytes, program.checks_indices)
+    return Module(executable, schedule.task.variant(schedule.variant), program.packings, program.workspace_bytes)
+
+
+def build(sch: Schedule, args: Sequence[Any], target: Target | str | None = None) -> Kernel:
+    """The kernel for a schedule and its arguments, as `SearchTask.apply_best` gives them."""
+    _check(sch, args)
+    hardware = Target.of(target).hardware
+
+    def source(form: str) -> str:
+        text = emit(lower_state(sch.state()), hardware)
+        return text if form == "ll" else assembly(text, hardware)
+
+    return Kernel(compile_schedule(sch, hardware), hardware.num_cores, source, why_not_runnable(hardware))
+
+
+def lower(sch: Schedule, args: Sequence[Any], *, simple_mode: bool = True) -> Any:
+    """The loop program of a schedule, for printing. There is only one mode."""
+    _check(sch, args)
+    return lower_state(sch.state())
+
+
+def _check(sch: Schedule, args: Sequence[Any]) -> None:
+    if not isinstance(sch, Schedule):
+        raise AutoschedError(f"Expected a schedule from SearchTask.apply_best, not {type(sch).__name__}.")
+    wanted = [(arg.shape, arg.dtype) for arg in sch.task.definition.args]
+    if [(getattr(arg, "shape", None), getattr(arg, "dtype", None)) for arg in args] != wanted:
+        raise ArgumentError("These are not the schedule's arguments. Pass those that apply_best gave, in their order.")

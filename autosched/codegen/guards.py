@@ -1,0 +1,110 @@
+"""Make every load safe, and find the conditions that loops and tiles can do without."""
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+
+from autosched.te import ir
+from autosched.te.affine import Linear, bounds, inequalities, linear, reads_data, within
+from autosched.te.dag import Buffer
+from autosched.te.indices import checked_indices
+
+TRUE = ir.Const(True, "bool")
+
+
+def conjunction(tests: Iterable[ir.Expr]) -> ir.Expr:
+    tests = list(tests)
+    return reduce(lambda a, b: ir.op("and", a, b), tests) if tests else TRUE
+
+
+def at_least_zero(form: Linear) -> ir.Expr:
+    """One spelling for each inequality, so that it can be found again."""
+    terms = sorted(form.terms, key=lambda term: getattr(term[0], "name", "~"))
+    return ir.op("le", ir.index(0), Linear(tuple(terms), form.offset).expr())
+
+
+def guard(expr: ir.Expr, buffers: Mapping[str, Buffer]) -> ir.Expr:
+    """Mask the loads that may fall outside their buffers, and clamp the indices that come from data.
+
+    select(i >= 1, x[i - 1], 0)   →   masked(0 <= i - 1, x[i - 1], 0)
+    """
+
+    def rule(node: ir.Expr) -> ir.Expr:
+        match node:
+            case ir.Op(kind="lt" | "le") if inequalities(node)[1]:
+                return at_least_zero(inequalities(node)[0][0])
+            case ir.Load():
+                return _guard_load(node, buffers[node.buffer])
+            case ir.Op(kind="select", args=(test, then, other)):
+                for condition, taken, rest in ((test, then, other), (ir.op("not", test), other, then)):
+                    if isinstance(taken, ir.Op) and taken.kind == "masked" and _implies(condition, taken.args[0]):
+                        facts, exact = inequalities(condition)
+                        condition = conjunction(map(at_least_zero, facts)) if exact else condition
+                        return ir.Op("masked", (condition, taken.args[1], rest), node.dtype)
+        return node
+
+    return ir.rewrite(expr, rule)
+
+
+def _implies(condition: ir.Expr, consequence: ir.Expr) -> bool:
+    facts = inequalities(condition)[0]
+    needed, exact = inequalities(consequence)
+    return exact and not reads_data(condition) and all(bounds(each, facts)[0] >= 0 for each in needed)
+
+
+def _guard_load(load: ir.Load, buffer: Buffer) -> ir.Expr:
+    indices, tests = [], []
+    for index, extent in zip(load.indices, buffer.shape, strict=True):
+        if not within(index, extent) and reads_data(index):
+            index = ir.op("min", ir.op("max", index, ir.index(0)), ir.index(extent - 1))
+        elif not within(index, extent):
+            sides = (linear(index), Linear((), extent - 1) - linear(index))
+            tests += [at_least_zero(side) for side in sides if bounds(side)[0] < 0]
+        indices.append(index)
+    safe = ir.with_children(load, tuple(indices))
+    return ir.Op("masked", (conjunction(tests), safe, ir.const(0, load.dtype)), load.dtype) if tests else safe
+
+
+def index_checks(expr: ir.Expr, buffers: Mapping[str, Buffer], bound: Iterable[ir.Axis]) -> list[ir.Expr]:
+    """Tests, in the axes `bound` alone, for an index from data that is out of range."""
+    checks = []
+    for outside, _ in checked_indices(expr, buffers):
+        if inner := tuple(sorted(outside.free - set(bound), key=lambda axis: axis.name)):
+            either = ir.op("or", ir.Operand(0, "bool"), ir.Operand(1, "bool"))
+            outside = ir.Reduce((outside,), inner, (either,), (ir.Const(False, "bool"),), 0)
+        checks.append(guard(outside, buffers))
+    return checks
+
+
+def affine_tests(test: ir.Expr) -> list[ir.Expr]:
+    """The affine inequalities among the parts of a guarded conjunction."""
+    match test:
+        case ir.Op(kind="and", args=(a, b)):
+            return affine_tests(a) + affine_tests(b)
+        case ir.Op(kind="le", args=(ir.Const(value=0, type=ir.INDEX), form)) if linear(form).is_affine:
+            return [test]
+    return []
+
+
+def padding_tests(expr: ir.Expr) -> list[ir.Expr]:
+    """The inequalities that hold away from every border."""
+    choices = [node for node in ir.walk(expr) if isinstance(node, ir.Op) and node.kind in ("masked", "select")]
+    return list(dict.fromkeys(test for node in choices for test in affine_tests(node.args[0])))
+
+
+def term_tests(reduction: ir.Reduce) -> list[ir.Expr]:
+    """The inequalities without which a term changes nothing."""
+
+    def tests(expr: ir.Expr) -> list[ir.Expr]:
+        match expr:
+            case ir.Op(kind="masked" | "select", args=(test, _, other)) if other is reduction.identity[0]:
+                return affine_tests(test)
+            case ir.Op(kind="mul", args=(a, b)) if reduction.kind == "add":
+                return tests(a) + tests(b)
+        return []
+
+    return tests(reduction.sources[0]) if len(reduction.sources) == 1 else []
+
+
+def slack(test: ir.Expr) -> Linear:
+    """The form that an inequality says is at least zero."""
+    return linear(test.children[1])

@@ -1,0 +1,132 @@
+"""Loads and stores of a vector whose lanes are any distance apart."""
+
+from collections.abc import Mapping
+
+from autosched.codegen.indexing import Index, Ranges
+from autosched.codegen.llvm import Value, const, suffix, type_text
+from autosched.codegen.loops import Phase, Storage
+from autosched.runtime.module import SCRATCH_ZEROS
+
+LARGEST_SHUFFLED_STRIDE = 4
+TRANSPOSED_ROWS = 4
+
+
+class Memory:
+    def __init__(self, ranges: Ranges, storage: Mapping[str, Storage], phase: Phase) -> None:
+        self.ranges, self.fn, self.storage, self.phase = ranges, ranges.fn, storage, phase
+        fn = self.fn
+        table, self.scratch = fn.parameters[:2]
+        self._zeros = fn.advance(self.scratch, const(SCRATCH_ZEROS), "int8")
+        self.tile = 0
+        """Counts the tiles emitted. Memory may change between them, so none takes a value from another."""
+        self._bases = {}
+        for name, each in storage.items():
+            if each.buffer.role == "table":
+                base = fn.source.table(name, each.buffer.values, _stored(each.buffer.dtype))
+            else:
+                base = self.scratch if each.slot is None else fn.load(fn.advance(table, const(each.slot), "ptr"), "ptr")
+            self._bases[name] = fn.advance(base, const(each.offset), "int8")
+
+    def address(self, name: str, index: Index) -> Value:
+        """Of the first lane. Built up from the outermost loop's part, so that each part is computed in its own loop."""
+        fn, dtype = self.fn, _stored(self.storage[name].buffer.dtype)
+        pointer = self._bases[name]
+        for term in sorted(index.terms, key=lambda term: term[0].level):
+            pointer = fn.advance(pointer, self.ranges.value(Index(0, (term,))), dtype)
+        return fn.advance(pointer, const(index.offset), dtype)
+
+    def load(self, name: str, index: Index | Value, mask: Value | None = None, row: int | None = None) -> Value:
+        """Lanes that are masked off give zero. `row` is the load's place among four that read adjacent elements."""
+        dtype = self.storage[name].buffer.dtype
+        value = self._load(name, index, mask, row, _stored(dtype))
+        return self.fn.binary("icmp ne", value, const(0, "int8")) if dtype == "bool" else value
+
+    def store(self, name: str, index: Index, value: Value) -> None:
+        fn, ranges = self.fn, self.ranges
+        if value.dtype == "bool":
+            value = fn.convert("zext", value, "int8")
+        if index.lane != 1:
+            for lane in range(ranges.active if index.lane else 1):
+                fn.store(self.address(name, index.plus(Index(lane * index.lane))), fn.extract(value, lane))
+            return
+        value, pointer = fn.splat(value, ranges.lanes), self.address(name, index)
+        if (mask := ranges.lane_mask()) is None:
+            fn.store(pointer, value)
+        else:
+            name = f"llvm.masked.store.{suffix(value.dtype, value.lanes)}.p0"
+            fn.effect(fn.declare(name, "void", [value, pointer, const(1, "int32"), mask]))
+
+    def prefetch(self, name: str, index: Index, near: bool) -> None:
+        flags = [const(flag, "int32") for flag in (0, 3 if near else 2, 1)]
+        self.fn.effect(self.fn.declare("llvm.prefetch.p0", "void", [self.address(name, index), *flags]))
+
+    def _load(self, name: str, index: Index | Value, mask: Value | None, row: int | None, dtype: str) -> Value:
+        fn, ranges = self.fn, self.ranges
+        if isinstance(index, Index) and (mask is None or mask.lanes == 1):
+            whole = ranges.active == ranges.lanes or self.storage[name].slack
+            if index.lane == 0 or (index.lane == 1 and whole and not (mask and fn.source.isa == "avx512")):
+                return self._run(name, index, ranges.lanes if index.lane else 1, mask, dtype)
+            if index.lane != 1 and mask is None:
+                return self._strided(name, index, row, dtype)
+        if (tail := ranges.lane_mask()) is not None:
+            mask = tail if mask is None else fn.binary("and", mask, tail)
+        mask = fn.splat(mask or const(True, "bool"), ranges.lanes)
+        if isinstance(index, Index) and index.lane == 1:
+            kind, pointer = "load", self.address(name, index)
+        else:
+            offsets = index if isinstance(index, Value) else ranges.value(index)
+            kind, pointer = "gather", fn.advance(self._bases[name], fn.splat(offsets, ranges.lanes), dtype)
+        intrinsic = f"llvm.masked.{kind}.{suffix(dtype, ranges.lanes)}.{suffix('ptr', pointer.lanes)}"
+        arguments = [pointer, const(1, "int32"), mask, const(0, dtype, ranges.lanes)]
+        return fn.emit(fn.declare(intrinsic, type_text(dtype, ranges.lanes), arguments), dtype, ranges.lanes)
+
+    def _run(self, name: str, index: Index, count: int, mask: Value | None, dtype: str) -> Value:
+        """Adjacent elements. Under a condition the address is switched to a row of zeros, which needs no branch."""
+        pointer = self.address(name, index)
+        if mask is not None:
+            pointer = self.fn.select(mask, pointer, self._zeros)
+        key = (self.tile, pointer, dtype, count)
+        invariant = name not in self.phase.writes
+        return self.fn.recall(key) or self.fn.remember(key, self.fn.load(pointer, dtype, count, invariant=invariant))
+
+    def _strided(self, name: str, index: Index, row: int | None, dtype: str) -> Value:
+        fn, lanes, active, stride = self.fn, self.ranges.lanes, self.ranges.active, index.lane
+        places = [min(lane, active - 1) * stride for lane in range(lanes)]
+        low, high = min(places), max(places)
+        if abs(stride) <= LARGEST_SHUFFLED_STRIDE and high - low + 1 >= lanes:
+            result = None
+            for wanted in range(low, high + 1, lanes):
+                start = min(wanted, high + 1 - lanes)  # the last run ends at the last element, never past it
+                run = self._run(name, index.plus(Index(start)), lanes, None, dtype)
+                own = [place - start if 0 <= place - start < lanes else None for place in places]
+                picks = [lane if place is None else lanes + place for lane, place in enumerate(own)]
+                result = fn.shuffle(result or run, run, picks)
+            assert result is not None
+            return result
+        if row is not None and lanes >= TRANSPOSED_ROWS:
+            return self._transposed(name, index.plus(Index(-row)), places, row, dtype)
+        gathered = Value("poison", dtype, lanes)
+        for lane, place in enumerate(places):
+            gathered = fn.insert(gathered, self._run(name, index.plus(Index(place)), 1, None, dtype), lane)
+        return gathered
+
+    def _transposed(self, name: str, index: Index, places: list[int], row: int, dtype: str) -> Value:
+        """Load four elements for each lane, and transpose blocks of 4 x 4. Neighbouring rows share nearly all of it."""
+        fn, lanes = self.fn, len(places)
+        blocks = []
+        for first in range(4):
+            runs = [self._run(name, index.plus(Index(place)), 4, None, dtype) for place in places[first::4]]
+            while len(runs) > 1:
+                runs = [fn.shuffle(a, b, range(2 * a.lanes)) for a, b in zip(runs[::2], runs[1::2], strict=True)]
+            blocks += runs
+
+        def in_each_block(a: Value, b: Value, picks: tuple[int, ...]) -> Value:
+            return fn.shuffle(a, b, [base + pick % 4 + pick // 4 * lanes for base in range(0, lanes, 4) for pick in picks])
+
+        pairs = (0, 4, 1, 5) if row < 2 else (2, 6, 3, 7)
+        halves = (2, 3, 6, 7) if row % 2 else (0, 1, 4, 5)
+        return in_each_block(in_each_block(*blocks[:2], pairs), in_each_block(*blocks[2:], pairs), halves)
+
+
+def _stored(dtype: str) -> str:
+    return "int8" if dtype == "bool" else dtype

@@ -1,0 +1,248 @@
+"""Emit a register tile: accumulators as SSA values, the reduction's loops around their updates, and the epilogue."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from autosched.codegen.indexing import Index
+from autosched.codegen.llvm import Value, const
+from autosched.codegen.loops import Accumulate, Loop, RegisterTile, Span
+from autosched.codegen.values import Evaluator, Known, Result
+from autosched.errors import ScheduleError
+from autosched.te import ir
+from autosched.te.affine import linear
+
+MOST_INSTRUCTIONS = 40_000
+_LINE = 64
+
+Point = tuple[int, ...]
+Sizes = dict[ir.Axis, int]
+
+
+def when(
+    values: Evaluator,
+    test: ir.Expr,
+    then: Callable[[], Sequence[Value] | None],
+    otherwise: Callable[[], Sequence[Value] | None],
+) -> list[Value]:
+    outcome = values.result(test)
+    if isinstance(outcome, Known):
+        return list((then if outcome.value else otherwise)() or ())
+    return values.fn.branch(values.materialize(outcome), then, otherwise)
+
+
+def run_loop(
+    values: Evaluator, loop: Loop, body: Callable[[list[Value]], Sequence[Value] | None], carried: Sequence[Value] = ()
+) -> list[Value]:
+    ranges = values.ranges
+    start, stop = values.result(loop.start), values.result(loop.stop)
+    assert isinstance(start, Index) and isinstance(stop, Index)
+    low, high = max(0, ranges.bounds(start)[0]), min(loop.var.extent, ranges.bounds(stop)[1]) - 1
+
+    def once(counter: Value, current: list[Value]) -> Sequence[Value] | None:
+        values.bindings[loop.var] = ranges.assume(counter, low, high)
+        return body(current)
+
+    def all_passes() -> list[Value]:
+        return values.fn.loop(ranges.value(start), ranges.value(stop), once, carried, loop.step)
+
+    if not loop.may_be_empty:
+        return all_passes()
+    return when(values, ir.op("lt", loop.start, loop.stop), all_passes, lambda: carried)
+
+
+def emit_tile(values: Evaluator, tile: RegisterTile) -> None:
+    """One copy of the code for each combination of whole and last, short tiles."""
+
+    def case(spans: Sequence[Span], sizes: Sizes) -> None:
+        if not spans:
+            if tile.interior is None:
+                _Tile(values, tile, sizes).emit()
+            else:
+                test, interior = tile.interior
+                when(values, test, lambda: _Tile(values, interior, sizes).emit(), lambda: _Tile(values, tile, sizes).emit())
+            return
+        span, rest = spans[0], spans[1:]
+        whole = span.extent // span.element.extent
+        if not (span.tail and whole):
+            return case(rest, {**sizes, span.element: span.tail or span.element.extent})
+        counter = values.bindings[span.counter]
+
+        def full() -> None:
+            value = values.ranges.value(counter)
+            values.bindings[span.counter] = values.ranges.assume(value, 0, whole - 1) if whole > 1 else Index()
+            case(rest, {**sizes, span.element: span.element.extent})
+
+        def short() -> None:
+            values.bindings[span.counter] = Index(whole)
+            case(rest, {**sizes, span.element: span.tail})
+
+        when(values, ir.op("lt", span.counter, ir.index(whole)), full, short)
+        values.bindings[span.counter] = counter
+
+    case(tile.spans, {})
+
+
+class _Tile:
+    def __init__(self, values: Evaluator, tile: RegisterTile, sizes: Sizes) -> None:
+        self.values, self.fn, self.ranges, self.tile, self.sizes = values, values.fn, values.ranges, tile, sizes
+        self.points = self.points_of(sizes)
+        self.ranges.lanes = self.ranges.active = tile.lanes
+        values.memory.tile += 1
+        roots = [tile.value, *tile.checks, *([tile.accumulate.reduce, *tile.accumulate.checks] if tile.accumulate else [])]
+        values.guarded = {
+            node.args[1] for root in roots for node in ir.walk(root) if isinstance(node, ir.Op) and node.kind == "masked"
+        }
+
+    def emit(self) -> None:
+        part = self.tile.accumulate
+        if part is None:
+            return self._finish([None] * len(self.points))
+        totals = _Reduction(self, part).totals()
+        if part.first is None or part.last is None:
+            return self._finish(totals)
+
+        def with_earlier_blocks() -> list[Value]:
+            merged = []
+            for point, total in zip(self.points, totals, strict=True):
+                self.move_to(self.sizes, point)
+                [result] = self.values.combine(part.reduce, [self.values.result(self.tile.target)], [total])
+                merged.append(self.values.materialize(result))
+            return merged
+
+        def keep() -> None:
+            for point, total in zip(self.points, so_far, strict=True):
+                self.move_to(self.sizes, point)
+                self._store(total)
+
+        so_far = when(self.values, part.first, lambda: totals, with_earlier_blocks)
+        if isinstance(self.tile.value, ir.Operand):
+            return keep()
+        when(self.values, part.last, lambda: self._finish(so_far), keep)
+
+    def move_to(self, sizes: Sizes, point: Point) -> None:
+        if self.fn.instructions > MOST_INSTRUCTIONS:
+            raise ScheduleError(f"The schedule unrolls into more than {MOST_INSTRUCTIONS} instructions.")
+        for (axis, size), offset in zip(sizes.items(), point, strict=True):
+            if axis is self.tile.vector:
+                self.values.bindings[axis] = Index(offset, (), 1)
+                self.ranges.active = min(self.tile.lanes, size - offset)
+            else:
+                self.values.bindings[axis] = Index(offset)
+                self.values.unrolled[axis] = size
+
+    def check(self, tests: Sequence[ir.Expr]) -> None:
+        """Raise the flag at the start of the scratch memory if an index from data is out of range."""
+        fn, flag = self.fn, self.values.memory.scratch
+        for test in tests:
+            outside = self.values.value(test)
+            if outside.lanes > 1:
+                if (mask := self.ranges.lane_mask()) is not None:
+                    outside = fn.binary("and", outside, mask)
+                outside = fn.emit(fn.declare(f"llvm.vector.reduce.or.v{outside.lanes}i1", "i1", [outside]), "bool")
+            fn.store(flag, fn.binary("or", fn.load(flag, "int8"), fn.convert("zext", outside, "int8")))
+
+    def points_of(self, sizes: Sizes) -> list[Point]:
+        steps = [range(0, size, self.tile.lanes if axis is self.tile.vector else 1) for axis, size in sizes.items()]
+        return list(itertools.product(*steps))
+
+    def _finish(self, totals: Sequence[Value | None]) -> None:
+        self.values.unrolled = {}
+        for point, total in zip(self.points, totals, strict=True):
+            self.move_to(self.sizes, point)
+            self.check(self.tile.checks)
+            self._store(self.values.materialize(self.values.applied(self.tile.value, [] if total is None else [total])))
+
+    def _store(self, value: Value) -> None:
+        index = self.values.address(self.tile.target)
+        assert isinstance(index, Index)
+        self.values.memory.store(self.tile.target.buffer, index, value)
+
+
+class _Reduction:
+    """On a vectorised reduction axis each vector of the tile has accumulators of its own, merged at the end."""
+
+    def __init__(self, tile: _Tile, part: Accumulate) -> None:
+        self.tile, self.part, self.values, self.fn = tile, part, tile.values, tile.fn
+        self.across = next((span for span in part.spans if span.element is tile.tile.vector), None)
+        self.lanes = tile.tile.lanes
+        self.slots = -(-min(self.across.extent, self.across.element.extent) // self.lanes) if self.across else 1
+        self.width = len(part.reduce.sources)
+
+    def totals(self) -> list[Value]:
+        reduce = self.part.reduce
+        start = [const(each.value, each.dtype, self.lanes) for each in reduce.identity]
+        sizes = {span.element: min(span.extent, span.element.extent) for span in self.part.spans}
+        flat = self._loops(self.part.loops, sizes, start * self.slots * len(self.tile.points))
+        groups = [flat[n : n + self.width] for n in range(0, len(flat), self.width)]
+        if self.across is not None:
+            self.tile.ranges.active = self.lanes
+            groups = [self._merged(groups[n : n + self.slots]) for n in range(0, len(groups), self.slots)]
+        return [group[reduce.pick] for group in groups]
+
+    def _loops(self, loops: Sequence[Loop], sizes: Sizes, carried: list[Value]) -> list[Value]:
+        if not loops:
+            return self._update(sizes, carried)
+        loop, span = loops[0], self.across
+        if span is None or loop.var is not span.counter or not span.tail:
+            return run_loop(self.values, loop, lambda current: self._loops(loops[1:], sizes, current), carried)
+        whole = span.extent // span.element.extent
+        loop = Loop(loop.var, loop.start, ir.index(whole))
+        carried = run_loop(self.values, loop, lambda current: self._loops(loops[1:], sizes, current), carried)
+        self.values.bindings[span.counter] = Index(whole)
+        return self._loops(loops[1:], {**sizes, span.element: span.tail}, carried)
+
+    def _update(self, own: Sizes, carried: list[Value]) -> list[Value]:
+        tile, values, reduce = self.tile, self.values, self.part.reduce
+        for fetch in self.part.fetches:
+            index = values.result(fetch.offset)
+            first = index if isinstance(index, Index) else Index(0, ((values.materialize(index), 1),))
+            for offset in range(0, fetch.elements, _LINE // values.memory.storage[fetch.buffer].buffer.itemsize):
+                values.memory.prefetch(fetch.buffer, first.plus(Index(offset)), fetch.near)
+        sizes, updated = tile.sizes | own, list(carried)
+        numbers = {point: n for n, point in enumerate(tile.points)}
+        across = list(sizes).index(self.across.element) if self.across else None
+        for point in self._in_order(sizes):
+            tile.move_to(sizes, point)
+            tile.check(self.part.checks)
+            slot = 0 if across is None else point[across] // self.lanes
+            at = (numbers[point[: len(tile.sizes)]] * self.slots + slot) * self.width
+            before = updated[at : at + self.width]
+            after = [self.fn.splat(values.materialize(each), self.lanes) for each in values.fold(reduce, before)]
+            if across is not None and (mask := tile.ranges.lane_mask()) is not None:
+                after = [self.fn.select(mask, new, old) for new, old in zip(after, before, strict=True)]
+            updated[at : at + self.width] = after
+        return updated
+
+    def _in_order(self, sizes: Sizes) -> list[Point]:
+        """The order that needs fewest registers: the operand with most values is loaded, used up, and dropped."""
+        axes, points = list(sizes), self.tile.points_of(sizes)
+        loads = ir.loads(self.part.reduce)
+        indices = [linear(index) for load in loads for index in load.indices if self._is_variable(load)]
+        spatial = [axis for axis, size in self.tile.sizes.items() if size > 1]
+        sliding = {axis for form in indices if any(map(form.coefficient, spatial)) for axis, _ in form.terms}
+        apart = [n for n, axis in enumerate(axes) if axis not in self.tile.sizes and axis not in sliding]
+        orders = []
+        for load in loads:
+            rates = [self.values.flat(load).coefficient(axis) for axis in axes]
+            orders.append({p: (*(p[n] for n in apart), sum(r * x for r, x in zip(rates, p, strict=True))) for p in points})
+        streamed = max(orders, key=lambda order: len(set(order.values())), default=None)
+        return points if streamed is None else sorted(points, key=streamed.__getitem__)
+
+    def _is_variable(self, load: ir.Load) -> bool:
+        return not self.values.memory.storage[load.buffer].slack
+
+    def _merged(self, groups: list[list[Value]]) -> list[Value]:
+        """First the vectors into one, then its halves, down to one lane."""
+        fn = self.fn
+
+        def combined(left: Sequence[Result], right: Sequence[Result]) -> list[Value]:
+            return [self.values.materialize(each) for each in self.values.combine(self.part.reduce, left, right)]
+
+        while len(groups) > 1:
+            groups = [*groups[2:], combined(groups[0], groups[1])]
+        total = groups[0]
+        while (half := total[0].lanes // 2) > 1:
+            total = combined(*([fn.shuffle(v, v, range(side, side + half)) for v in total] for side in (0, half)))
+        return combined(*([fn.extract(value, lane) for value in total] for lane in (0, 1)))

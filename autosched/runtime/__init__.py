@@ -1,0 +1,1 @@
+"""Running compiled code: loading it, checking arguments, lending threads and memory."""

@@ -1,0 +1,75 @@
+"""Load an object into this process, with no linker and no file."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import sys
+import threading
+import weakref
+from functools import cache
+from typing import Any
+
+from autosched.errors import AutoschedError
+
+_ELF_SYMBOL = struct.Struct("<IBBHQQ")
+_loaded: weakref.WeakValueDictionary[bytes, Library] = weakref.WeakValueDictionary()
+_lock = threading.RLock()
+
+
+class Library:
+    """Its code is unloaded with the last reference to it."""
+
+    def __init__(self, code: bytes) -> None:
+        llvm = _llvm()
+        for name in undefined_symbols(code):  # LLVM would abort on one that it cannot find
+            llvm.add_symbol(name, _c_function(name))
+        triple = llvm.get_process_triple() + "-elf" * (sys.platform == "win32")
+        machine = llvm.Target.from_triple(triple).create_target_machine()
+        # llvmlite's memory manager keeps code and constants close together, as the small code model needs.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, symbol: str) -> int:
+        address = int(self._engine.get_function_address(symbol))
+        if not address:
+            raise AutoschedError(f"The compiled code has no function {symbol!r}. It is damaged: compile it again.")
+        return address
+
+
+def load(code: bytes) -> Library:
+    with _lock:
+        library = _loaded.get(code)
+        if library is None:
+            library = _loaded[code] = Library(code)
+        return library
+
+
+def undefined_symbols(code: bytes) -> list[str]:
+    """What an ELF object needs from outside. On macOS the process itself has all of the C library."""
+    if not code.startswith(b"\x7fELF"):
+        return []
+    sections = {each.name(): each.data() for each in _llvm().ObjectFileRef.from_data(code).sections() if each.size()}
+    starts = [start for start, _, _, section, _, _ in _ELF_SYMBOL.iter_unpack(sections[b".symtab"]) if start and not section]
+    names = [sections[b".strtab"][start:].partition(b"\0")[0].decode() for start in starts]
+    return [name for name in names if name != "_GLOBAL_OFFSET_TABLE_"]
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@cache
+def _c_function(name: str) -> int:
+    for library in ("ucrtbase", "vcruntime140") if sys.platform == "win32" else (None, "libm.so.6"):
+        try:
+            return int(ctypes.cast(getattr(ctypes.CDLL(library), name), ctypes.c_void_p).value or 0)
+        except (AttributeError, OSError):
+            continue
+    raise AutoschedError(f"The compiled code calls {name!r}, which this system's C library does not have.")

@@ -1,0 +1,25 @@
+"""Aligned memory."""
+
+import contextlib
+import mmap
+
+import numpy as np
+
+ALIGNMENT = 64
+_HUGE_PAGE = 2 << 20
+
+
+def allocate(nbytes: int) -> np.ndarray:
+    """Zeroed bytes that start on a cache line. A large block is on huge pages, where the system offers them."""
+    if nbytes >= _HUGE_PAGE // 2 and hasattr(mmap, "MADV_HUGEPAGE"):
+        # A page that is mostly unused stays small, so that memory is not rounded up by much.
+        huge = (nbytes + _HUGE_PAGE // 2) // _HUGE_PAGE * _HUGE_PAGE
+        mapping = mmap.mmap(-1, max(nbytes, huge) + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        block = np.frombuffer(mapping, np.uint8)
+        start = -block.ctypes.data % _HUGE_PAGE
+        with contextlib.suppress(OSError):  # a kernel without them
+            mapping.madvise(mmap.MADV_HUGEPAGE, start, huge)
+    else:
+        block = np.zeros(nbytes + ALIGNMENT, np.uint8)
+        start = -block.ctypes.data % ALIGNMENT
+    return block[start : start + nbytes]

@@ -1,0 +1,52 @@
+"""A compiled task, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autosched.runtime.packing import Packing
+from autosched.te.dag import Buffer
+from autosched.te.definition import Definition
+
+# A thread's scratch memory starts with a flag for an index out of range, and then zeros that masked loads read.
+SCRATCH_ZEROS = 64
+SCRATCH_HEADER = SCRATCH_ZEROS + 512
+
+
+@dataclass(frozen=True, slots=True)
+class Phase:
+    """A function `(buffers, scratch, first chunk, end)`. All its chunks finish before the next phase starts."""
+
+    symbol: str
+    chunks: int
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    code: bytes
+    dispatcher: bytes
+    phases: tuple[Phase, ...]
+    scratch_bytes: int
+    checks_indices: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Module:
+    """A call's address table holds the arguments that are not constants, then the packings, then the workspace."""
+
+    executable: Code
+    definition: Definition
+    packings: tuple[Packing, ...]
+    workspace_bytes: int
+
+    @property
+    def args(self) -> tuple[Buffer, ...]:
+        return self.definition.args
+
+    def pack(
+        self, packing: Packing, constants: Mapping[int, np.ndarray], cache: dict[Any, Any] | None = None
+    ) -> np.ndarray:
+        """`cache` keeps the stages that were computed from these same constants, for the next call."""
+        return packing.make(self.definition, constants, {} if cache is None else cache.setdefault(self.definition.key, {}))

@@ -1,0 +1,102 @@
+"""A constant in the layout that one schedule reads, and how to make it from the user's array."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from autosched.runtime.memory import allocate
+from autosched.te import ir
+from autosched.te.definition import Definition
+from autosched.te.evaluate import compute
+from autosched.te.grid import Grid
+from autosched.te.printer import show
+
+_SLACK = 512  # bytes past the end, so that a last vector can be read whole
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """One dimension of a packed array: `count` positions along an axis, `step` apart."""
+
+    axis: ir.Axis
+    step: int
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Packing:
+    key: str
+    """Equal keys and the same source arrays give the same bytes, also in different tasks."""
+    sources: tuple[int, ...]
+    """The positions of the arguments that it is made from."""
+    load: ir.Load = field(compare=False)
+    pieces: tuple[Piece, ...] | None = field(compare=False)
+    """None keeps the buffer's own layout."""
+    shape: tuple[int, ...] = field(compare=False)
+
+    @property
+    def dtype(self) -> str:
+        return self.load.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize + _SLACK
+
+    def make(self, definition: Definition, constants: Mapping[int, np.ndarray], stages: dict[str, np.ndarray]) -> np.ndarray:
+        """`stages` keeps what was computed from these same constants."""
+        stages |= {definition.args[n].name: constants[n] for n in self.sources}
+        compute(definition, [self.load.buffer], stages)
+        packed = allocate(self.nbytes).view(self.dtype)
+        target = packed[: math.prod(self.shape)].reshape(self.shape)
+        target[...] = stages[self.load.buffer] if self.pieces is None else self._arranged(definition, stages, self.pieces)
+        return packed
+
+    def _arranged(self, definition: Definition, stages: dict[str, np.ndarray], pieces: tuple[Piece, ...]) -> np.ndarray:
+        axes = list(dict.fromkeys([*(piece.axis for piece in pieces), *self.load.free]))
+        values = Grid({axis: range(axis.extent) for axis in axes}, stages, definition.by_name).value(self.load)
+        values = np.broadcast_to(values, [axis.extent for axis in axes])
+        by_axis = sorted(pieces, key=lambda piece: (axes.index(piece.axis), -piece.step))
+        padding = [(0, math.prod(piece.count for piece in pieces if piece.axis is axis) - axis.extent) for axis in axes]
+        if any(after for _, after in padding):
+            values = np.pad(values, padding)
+        return values.reshape([piece.count for piece in by_axis]).transpose([by_axis.index(piece) for piece in pieces])
+
+
+def packing_of(definition: Definition, load: ir.Load, pieces: tuple[Piece, ...] | None) -> Packing:
+    sources: list[int] = []
+    stages = {stage.name: stage for stage in definition.stages}
+    described: dict[str, str] = {}
+
+    def text(expr: ir.Expr, axes: list[ir.Axis]) -> str:
+        """Free of the definition's names. Constants are in full, as the printer rounds them."""
+        axes = list(dict.fromkeys([*axes, *(node for node in ir.walk(expr) if isinstance(node, ir.Axis))]))
+        numbered = {axis: ir.Axis(f"a{n}", axis.extent) for n, axis in enumerate(axes)}
+        details = [(node.value, node.dtype) for node in ir.walk(expr) if isinstance(node, ir.Const)]
+        reducers = [(node.combine, node.identity) for node in ir.walk(expr) if isinstance(node, ir.Reduce)]
+        return f"{show(ir.substitute(expr, numbered), describe)} {[axis.extent for axis in axes]} {details} {reducers}"
+
+    def describe(name: str) -> str:
+        if name not in described:
+            buffer = definition.by_name[name]
+            if name in stages:
+                origin = text(stages[name].body, list(stages[name].axes))
+            elif buffer.role == "table":
+                origin = repr(buffer.values)
+            else:
+                sources.append(definition.args.index(buffer))
+                origin = f"source {len(sources)}"
+            described[name] = hashlib.sha256(f"{buffer.shape} {buffer.dtype} {origin}".encode()).hexdigest()[:24]
+        return described[name]
+
+    if pieces is None:
+        key, shape = describe(load.buffer), definition.by_name[load.buffer].shape
+    else:
+        axes = [piece.axis for piece in pieces]
+        key = f"{text(load, axes)} {[(axes.index(piece.axis), piece.step, piece.count) for piece in pieces]}"
+        shape = tuple(piece.count for piece in pieces) or (1,)
+    return Packing(key, tuple(sources), load, pieces, shape)

@@ -1,0 +1,84 @@
+"""The threads that the host lends to generated code, which starts none of its own."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+
+from autosched.runtime.loader import load
+from autosched.runtime.memory import allocate
+
+RUN, HELP = "autosched_run", "autosched_help"
+
+# Positions in 64-bit words. A call is a function, its address table and its number of chunks.
+FUNCTION, BUFFERS, CHUNKS, CALL = 0, 1, 2, 3
+# A pool starts with the current call. What different threads write is a pair of cache lines apart.
+LINE = 16
+SCRATCH, STRIDE, RUNNING, DONE, SLOTS = 2, 3, LINE, 2 * LINE, 3 * LINE
+
+_PATIENCE = 20_000  # polls after a run, about a millisecond, before a helper goes to sleep
+_POINTER, _NUMBER = ctypes.c_void_p, ctypes.c_int64
+
+
+class Pool:
+    """Lives as long as the process. Its helpers sleep between runs, and use no processor time then."""
+
+    def __init__(self, dispatcher: bytes, threads: int) -> None:
+        self._library = load(dispatcher)
+        self._run = ctypes.CFUNCTYPE(None, *[_POINTER] * 3, *[_NUMBER] * 4)(self._library.address(RUN))
+        self._help = ctypes.CFUNCTYPE(None, _POINTER, *[_NUMBER] * 3)(self._library.address(HELP))
+        self._threads = threads
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the helpers. A forked child has none of its parent's."""
+        self._memory = allocate(8 * (SLOTS + LINE * self._threads))
+        self._address = self._memory.ctypes.data
+        self._busy = threading.Lock()
+        self._bells: list[threading.Lock] = []
+
+    def run(self, calls: int, count: int, repeat: int, scratch: int, stride: int) -> None:
+        """While another thread has the helpers, the caller works alone."""
+        if self._threads == 1 or not self._busy.acquire(blocking=False):
+            self._run(None, calls, scratch, count, repeat, stride, 1)
+            return
+        try:
+            self._start_helpers()
+            for bell in self._bells:
+                if bell.locked():
+                    bell.release()
+            self._run(self._address, calls, scratch, count, repeat, stride, self._threads)
+        finally:
+            self._busy.release()
+
+    def _start_helpers(self) -> None:
+        while len(self._bells) < self._threads - 1:
+            bell = threading.Lock()
+            self._bells.append(bell)
+            helper = threading.Thread(target=self._serve, args=(bell, len(self._bells)), name="autosched", daemon=True)
+            try:
+                helper.start()
+            except RuntimeError:  # no more threads are to be had; the others take this one's share
+                return
+
+    def _serve(self, bell: threading.Lock, thread: int) -> None:
+        while bell.acquire():
+            self._help(self._address, thread, self._threads, _PATIENCE)
+
+
+_pools: dict[tuple[bytes, int], Pool] = {}
+
+
+def pool(dispatcher: bytes, threads: int) -> Pool:
+    key = (dispatcher, threads)
+    return _pools.get(key) or _pools.setdefault(key, Pool(dispatcher, threads))
+
+
+def _after_fork() -> None:
+    for each in _pools.values():
+        each.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
