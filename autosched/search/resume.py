@@ -69,7 +69,7 @@ class EarlierRuns:
         return self._groups.get(task.workload_key, {}).get(Machine.of(task.target.hardware), [])
 
     def starting_point(self, task: SearchTask) -> Schedule | None:
-        """For a task with no records of its own, the best schedule of a similar machine. Its time means nothing here."""
+        """For a task with no records of its own, a similar machine's best schedule. Its time means nothing here."""
         if self.records(task):
             return None
         record = nearest_best(self._groups.get(task.workload_key, {}), Machine.of(task.target.hardware), task.task)

@@ -1,0 +1,58 @@
+"""Derive a task's sketches: visit the stages from the outputs back, and let every rule that applies add its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from autosched.schedule.merge import MergeAxes
+from autosched.schedule.schedule import apply_steps
+from autosched.schedule.state import State, Step
+from autosched.search import rules
+from autosched.search.sketch import Sketch
+from autosched.target import Hardware
+from autosched.task import Task
+
+_MOST_SKETCHES = 24  # of one variant. A long chain of stages would otherwise have exponentially many
+
+Rule = Callable[[State, str, Hardware], Sequence[Sequence[Step]]]
+"""The alternatives for one stage, the likeliest first."""
+
+
+@dataclass(frozen=True)
+class _Draft:
+    state: State
+    steps: tuple[Step, ...] = ()
+    detours: int = 0
+    """How far it has strayed from the likeliest alternatives."""
+
+    def then(self, steps: Sequence[Step], detours: int = 0) -> _Draft:
+        return _Draft(apply_steps(self.state, steps), (*self.steps, *steps), self.detours + detours)
+
+
+def derive(task: Task, hardware: Hardware) -> list[Sketch]:
+    sketches = []
+    for variant in task.variant_names:
+        drafts = _visit([_Draft(State(task.variant(variant)))], rules.inline, hardware)
+        drafts = [draft.then([MergeAxes()]) for draft in drafts]
+        for rule in (rules.rfactor, rules.cache_write, rules.cache_read, rules.vectorize, rules.locate, rules.tile):
+            drafts = _visit(drafts, rule, hardware)
+        sketches += [Sketch(task, variant, draft.steps) for draft in drafts]
+    return sketches
+
+
+def _visit(drafts: list[_Draft], rule: Rule, hardware: Hardware) -> list[_Draft]:
+    def stages(draft: _Draft) -> list[str]:
+        definition = draft.state.definition
+        return [stage.name for stage in definition.stages if stage.name not in definition.constant_names]
+
+    pending = [(draft, stages(draft)) for draft in drafts]
+    while any(names for _, names in pending):
+        options = [
+            (draft.detours + n, draft, steps, n, names[:-1])
+            for draft, names in pending
+            for n, steps in enumerate(rule(draft.state, names[-1], hardware) if names else [()])
+        ]
+        options.sort(key=lambda option: option[0])
+        pending = [(draft.then(steps, n), names) for _, draft, steps, n, names in options[:_MOST_SKETCHES]]
+    return [draft for draft, _ in pending]

@@ -1,0 +1,240 @@
+"""What the cost model sees of each statement, and the analytic estimate that it corrects.
+
+Features are relative to the hardware, so that a model carries over to other shapes and processors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from autosched.schedule.nest import REGISTER, Nest, ceil_div
+from autosched.schedule.schedule import Schedule
+from autosched.search.caches import Footprints, accesses, footprints, traffic
+from autosched.search.registers import tile_cost
+from autosched.search.sketch import Sketch
+from autosched.target import Hardware
+from cost_model import Batch
+
+SCHEMA_VERSION = 1
+
+_CYCLES_PER_SECOND = 3e9
+_BYTES_PER_CYCLE = (40, 9, 10)  # into the first cache, into the second, and (on top of that) into the last
+_BARRIER_CYCLES = 1500
+_CHUNK_CYCLES = 20
+_DECODED_INSTRUCTIONS = 1500  # what a core's micro-operation cache holds
+
+Feature = np.ndarray | float
+
+
+@dataclass(frozen=True)
+class Features:
+    # The stage
+    terms: Feature
+    """Size of the reduction."""
+    reuse: Feature
+    guarded: Feature
+    unrolled_by_tables: Feature
+    attached: Feature
+    guests: Feature
+    redundancy: Feature
+    """Points computed, over the points that the stage has."""
+    # The register tile
+    lanes: Feature
+    """Of a full vector."""
+    vector_is_reduction: Feature
+    vector_fill: Feature
+    vectors: Feature
+    rows: Feature
+    """Points of the tile along the other spatial axes."""
+    row_axes: Feature
+    tile_fill: Feature
+    """The average tile, over a whole one."""
+    accumulators: Feature
+    """Of all registers, like the next."""
+    registers: Feature
+    loads_per_slot: Feature
+    chain: Feature
+    slots: Feature
+    busy: Feature
+    """The share of the reduction loop's cycles in which arithmetic is the limit."""
+    passes: Feature
+    innermost_passes: Feature
+    edge_share: Feature
+    """Of cycles outside the reduction's loops."""
+    reduction_blocks: Feature
+    conflicts: Feature
+    border: Feature
+    borders_split: Feature
+    instructions: Feature
+    # The loops around it
+    inner_trips: Feature
+    inner_is_vector_axis: Feature
+    inner_keeps_constant: Feature
+    """Whether the innermost loop around the tile reuses the largest constant."""
+    inner_store_stride: Feature
+    store_run: Feature
+    """Adjacent bytes that a tile stores."""
+    constant_passes: Feature
+    """Consecutive tiles that share a block of the largest constant."""
+    prefetch_near: Feature
+    prefetch_block: Feature
+    # Caches
+    tile_in_l1: Feature
+    block_in_l1: Feature
+    block_in_l2: Feature
+    chunk_in_l2: Feature
+    host_in_l1: Feature
+    host_in_l2: Feature
+    constant_in_l2: Feature
+    l1_traffic: Feature
+    """Bytes for each cycle of arithmetic, like the next four."""
+    l2_traffic: Feature
+    l3_traffic: Feature
+    l2_constant_traffic: Feature
+    l2_store_traffic: Feature
+    # Threads
+    cores: Feature
+    chunks: Feature
+    """For each core."""
+    imbalance: Feature
+    divides_constant: Feature
+    """Whether threads work on different parts of the largest constant."""
+    divides_rows: Feature
+    """Whether they share out the outermost axis, as neighbouring tasks mostly do."""
+    cycles: Feature
+
+
+NAMES = tuple(field.name for field in fields(Features))
+
+
+def of_nests(nests: dict[str, Nest], hardware: Hardware) -> tuple[Batch, np.ndarray]:
+    """The batch, with one stage's rows after another's; and the size of each program in instructions."""
+    found = footprints(nests, hardware)
+    rows = next(iter(nests.values())).rows
+    matrix = np.empty((len(NAMES), len(nests), rows), np.float32)
+    for n, nest in enumerate(nests.values()):
+        features = _statement(nest, nests, found, hardware)
+        for column, name in enumerate(NAMES):
+            matrix[column, n] = getattr(features, name)
+    seconds = matrix[NAMES.index("cycles")].ravel().astype(float) / _CYCLES_PER_SECOND
+    batch = Batch(matrix.reshape(len(NAMES), -1).T, np.tile(np.arange(rows), len(nests)), seconds, rows)
+    return batch, matrix[NAMES.index("instructions")].sum(axis=0)
+
+
+def of_schedules(schedules: Sequence[Schedule], hardware: Hardware) -> Batch:
+    groups: dict[Sketch, list[tuple[int, list[int]]]] = {}
+    for number, schedule in enumerate(schedules):
+        sketch, row = Sketch.of(schedule)
+        groups.setdefault(sketch, []).append((number, row))
+    batches, numbers = [], []
+    for sketch, members in groups.items():
+        rows = np.array([row for _, row in members], np.int64).reshape(len(members), sketch.width)
+        batches.append(of_nests(sketch.nests(rows), hardware)[0])
+        numbers += [number for number, _ in members]
+    batch = Batch.concatenate(batches)
+    return Batch(batch.features, np.array(numbers, np.intp)[batch.program], batch.baseline, batch.programs)
+
+
+def _imbalance(root: Nest, cores: int) -> tuple[np.ndarray, np.ndarray]:
+    """The number of chunks, and the busiest core's share of the work over a fair one."""
+    spatial = root.unit.spatial
+    fused = np.arange(spatial) < root.parallel[:, None]
+    chunks = np.where(fused, root.trips[:, :spatial], 1).prod(axis=1, dtype=float)
+    shares = np.take_along_axis(np.minimum(root.tiles[:, 0] / root.extent, 1), root.order[:, :spatial], axis=1)
+    largest = np.where(fused, shares, 1).prod(axis=1)
+    busiest = (np.ceil(chunks / cores) - 1) / chunks + largest
+    # Cores never run at quite the same speed, and only small chunks can make up for that.
+    return chunks, np.minimum(busiest * cores + 0.1 * largest * (cores - 1), cores)
+
+
+def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], hardware: Hardware) -> Features:
+    unit, own, every, cores = nest.unit, found[nest.unit.name], np.arange(nest.rows), hardware.num_cores
+    spatial, outer = unit.spatial, nest.outer_loops
+    tile = tile_cost(nest, hardware)
+    arithmetic = (tile.cycles + 10) * own.runs * (1 + 0.1 * np.maximum(tile.instructions / _DECODED_INSTRUCTIONS - 1, 0))
+    caches = ((hardware.l1_bytes, 1), (hardware.l2_bytes, cores), (hardware.l3_bytes / 2, 1))
+    moved = [traffic(nest, nests, found, capacity, sharers) for capacity, sharers in caches]
+    moved[2] *= sum(access.buffer.nbytes for access in accesses(nest)) > hardware.l3_bytes / 2
+    constant = np.array([access.packed for access in accesses(nest)])
+    waiting = sum(each.sum(axis=0) / rate for each, rate in zip(moved, _BYTES_PER_CYCLE, strict=True))
+    unhidden = moved[1][constant].sum(axis=0) / _BYTES_PER_CYCLE[1] * np.where(nest.prefetch & 2, 0.1, 0.5)
+
+    root = nest
+    while root.host is not None:
+        root = root.host
+    chunks, imbalance = _imbalance(root, cores)
+    cycles = (np.hypot(arithmetic, waiting) + unhidden + 0.1 * waiting) * imbalance / cores
+    if nest is root:
+        cycles += chunks * _CHUNK_CYCLES / cores + _BARRIER_CYCLES * (chunks > 1) * (cores > 1)
+
+    largest = max((a for a in unit.reads if a.packed), key=lambda access: access.buffer.nbytes, default=None)
+    uses = np.append(largest.uses if largest else np.zeros(len(unit.axes), bool), False)
+    # A last loop, of one pass along no axis, stands in where there is no other.
+    axes = np.pad(nest.order[:, :outer], ((0, 0), (0, 1)), constant_values=len(unit.axes))
+    trips = np.pad(nest.trips[:, :outer], ((0, 0), (0, 1)), constant_values=1)
+    numbered = np.where(trips > 1, np.arange(outer + 1), -1)
+    inner, outermost = numbered.max(axis=1), np.argmax(trips > 1, axis=1)
+    changes = np.where(uses[axes], numbered, -1).max(axis=1)
+    store_strides = np.array([*unit.write.strides, 0], float) * unit.buffer.itemsize
+    register = np.minimum(nest.tiles[:, REGISTER], nest.extent)
+    along = np.arange(len(unit.axes)) == nest.vector
+    rows = register[:, :spatial][:, ~along[:spatial]]
+    length = nest.extent[:, along].prod(axis=1)
+    host = own.resident[:, 0] if nest.host is None else found[nest.host.unit.name].resident[every, nest.depth]
+    return Features(
+        terms=unit.reduction.size if unit.reduction else 1,
+        reuse=unit.has_reuse,
+        guarded=any(access.guarded for access in unit.reads),
+        unrolled_by_tables=unit.granules.prod(),
+        attached=nest.host is not None,
+        guests=sum(other.host is nest for other in nests.values()),
+        redundancy=own.runs * nest.extent[:, :spatial].prod(axis=1, dtype=float) / unit.stage.size,
+        lanes=nest.lanes * unit.buffer.itemsize / hardware.vector_bytes,
+        vector_is_reduction=along[spatial:].any(),
+        vector_fill=length / (ceil_div(length, nest.lanes) * nest.lanes),
+        vectors=ceil_div(register[:, along].prod(axis=1), nest.lanes),
+        rows=rows.prod(axis=1),
+        row_axes=(rows > 1).sum(axis=1),
+        tile_fill=(nest.extent / (ceil_div(nest.extent, register) * register)).prod(axis=1),
+        accumulators=tile.accumulators / hardware.vector_registers,
+        registers=tile.registers / hardware.vector_registers,
+        loads_per_slot=tile.loads / np.maximum(tile.slots, 1),
+        chain=tile.chain,
+        slots=tile.slots,
+        busy=tile.slots / 2 / tile.step_cycles,
+        passes=tile.passes,
+        innermost_passes=tile.innermost_passes,
+        edge_share=tile.edge_cycles / (tile.edge_cycles + tile.passes * tile.step_cycles),
+        reduction_blocks=ceil_div(nest.extent, nest.tiles[:, 1])[:, spatial:].prod(axis=1),
+        conflicts=tile.conflicts,
+        border=tile.border,
+        borders_split=nest.borders,
+        instructions=tile.instructions,
+        inner_trips=trips[every, inner],
+        inner_is_vector_axis=axes[every, inner] == nest.vector,
+        inner_keeps_constant=~uses[axes[every, inner]] * (largest is not None),
+        inner_store_stride=store_strides[axes[every, inner]],
+        store_run=register[:, store_strides[:-1] == unit.buffer.itemsize].prod(axis=1) * unit.buffer.itemsize,
+        constant_passes=np.where(numbered > changes[:, None], trips, 1).prod(axis=1, dtype=float),
+        prefetch_near=nest.prefetch & 1,
+        prefetch_block=nest.prefetch >> 1,
+        tile_in_l1=own.resident[:, outer] / hardware.l1_bytes,
+        block_in_l1=own.resident[every, np.maximum(inner, 0)] / hardware.l1_bytes,
+        block_in_l2=own.resident[:, outer - spatial] / hardware.l2_bytes,
+        chunk_in_l2=own.resident[:, spatial] / hardware.l2_bytes,
+        host_in_l1=host / hardware.l1_bytes,
+        host_in_l2=host / hardware.l2_bytes,
+        constant_in_l2=(largest.buffer.nbytes if largest else 0) / hardware.l2_bytes,
+        l1_traffic=moved[0].sum(axis=0) / arithmetic,
+        l2_traffic=moved[1].sum(axis=0) / arithmetic,
+        l3_traffic=moved[2].sum(axis=0) / arithmetic,
+        l2_constant_traffic=moved[1][constant].sum(axis=0) / arithmetic,
+        l2_store_traffic=moved[1][-1] / arithmetic,
+        cores=cores,
+        chunks=chunks / cores,
+        imbalance=imbalance,
+        divides_constant=uses[axes[every, outermost]],
+        divides_rows=axes[every, outermost] == 0,
+        cycles=cycles,
+    )

@@ -1,0 +1,66 @@
+"""The genetic operators, on a matrix with one candidate in each row."""
+
+import numpy as np
+
+from autosched.schedule.steps import Attach, Parallel, Reorder, Tile
+from autosched.search.annotation import choices, granules, register_tiles
+from autosched.search.sketch import Sketch
+from autosched.target import Hardware
+
+_ODDS = {Tile: 3.0, Attach: 2.0, Reorder: 0.6, Parallel: 0.3}
+_NEW_REGISTER_TILE = 0.15
+
+
+def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
+    """Change a step or two of each row: tile sizes, unrolling, loop order, compute location, parallel depth."""
+    rows = parents.copy()
+    if not sketch.holes:
+        return rows
+    odds = np.array([_ODDS.get(type(step), 1.0) for step, _ in sketch.holes])
+    picks = rng.choice(len(odds), (len(rows), 2), p=odds / odds.sum())
+    picks[rng.random(len(rows)) < 0.5, 1] = -1
+    for number, (step, columns) in enumerate(sketch.holes):
+        chosen = (picks == number).any(axis=1).nonzero()[0]
+        if isinstance(step, Tile):
+            unit = sketch.units[step.stage]
+            n = unit.position(step.axis)
+            rows[chosen, columns] = _resized(rows[chosen, columns], unit.axes[n].extent, granules(sketch, unit)[n], rng)
+        else:
+            rows[chosen, columns] = choices(sketch, step, len(chosen), hardware, rng)
+    # Good register tiles lie far apart: 6 x 4 is no neighbour of 14 x 2.
+    for name, unit in sketch.units.items():
+        chosen = (rng.random(len(rows)) < _NEW_REGISTER_TILE / len(sketch.units)).nonzero()[0]
+        registers = register_tiles(sketch, unit, len(chosen), hardware, rng)
+        for step, columns in sketch.holes:
+            if isinstance(step, Tile) and step.stage == name:
+                rows[chosen, columns.stop - 1] = registers[:, unit.position(step.axis)]
+    return rows
+
+
+def _resized(sizes: np.ndarray, extent: int, granule: int, rng: np.random.Generator) -> np.ndarray:
+    """Move a factor into one level of a tiling from the level outside it, or back."""
+    count, levels = sizes.shape
+    every, level = np.arange(count), rng.integers(0, levels, count)
+    old = sizes[every, level]
+    step = np.where(level == levels - 1, granule, sizes[:, -1])
+    pieces = np.maximum(-(-extent // old) + rng.choice([-1, 1], count), 1)
+    options = [old * 2, old // 2, old + step, old - step, -(-extent // pieces), old * rng.lognormal(0, 0.8, count)]
+    options += [np.where(level == levels - 1, old * 2, extent), step]
+    new = np.maximum(np.stack(options)[rng.integers(0, len(options), count), every].astype(np.int64), 1)
+    new = -(-new // step) * step
+    # A level of one pass stays so, and no level outgrows those around it.
+    tied = (sizes == old[:, None]) & (np.arange(levels) > level[:, None]) & (np.arange(levels) < levels - 1)
+    outside = np.arange(levels) < level[:, None]
+    resized = np.where(tied, new[:, None], np.where(outside, np.maximum(sizes, new[:, None]), sizes))
+    resized[every, level] = new
+    return resized
+
+
+def crossover(sketch: Sketch, mothers: np.ndarray, fathers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Take each stage's steps from one parent or the other. With one stage, each step."""
+    rows = mothers.copy()
+    sides = {name: rng.random(len(rows)) < 0.5 for name in sketch.units}
+    for step, columns in sketch.holes:
+        side = sides[step.stage] if len(sides) > 1 else rng.random(len(rows)) < 0.5
+        rows[side, columns] = fathers[side, columns]
+    return rows

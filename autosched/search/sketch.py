@@ -1,0 +1,76 @@
+"""A sketch: a list of steps whose numbers are holes. A row of an integer matrix fills them, and gives a schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from autosched.schedule.nest import Nest, resolve
+from autosched.schedule.printer import loop_nest
+from autosched.schedule.schedule import Schedule, apply_steps
+from autosched.schedule.state import State, Step
+from autosched.schedule.steps import LoopStep
+from autosched.schedule.unit import Unit, units
+from autosched.task import Task
+
+
+@dataclass(frozen=True)
+class Sketch:
+    task: Task
+    variant: str
+    steps: tuple[Step, ...]
+    """With a zero in every hole."""
+
+    @staticmethod
+    def of(schedule: Schedule) -> tuple[Sketch, list[int]]:
+        """The sketch that a schedule fills, and its row. It need not be one that today's rules derive."""
+        blank = tuple(step.with_numbers((0,) * len(step.numbers)) for step in schedule.steps)
+        row = [int(number) for step in schedule.steps for number in step.numbers]
+        return Sketch(schedule.task, schedule.variant, blank), row
+
+    @cached_property
+    def skeleton(self) -> State:
+        """The state that the steps without holes produce."""
+        return apply_steps(State(self.task.variant(self.variant)), (step for step in self.steps if not step.searched))
+
+    @cached_property
+    def units(self) -> dict[str, Unit]:
+        return units(self.skeleton.definition)
+
+    @cached_property
+    def holes(self) -> list[tuple[LoopStep, slice]]:
+        """Each step that has holes, and the columns that fill them."""
+        holes, start = [], 0
+        for step in self.steps:
+            if isinstance(step, LoopStep) and step.searched:
+                holes.append((step, slice(start, start := start + len(step.numbers))))
+        return holes
+
+    @cached_property
+    def width(self) -> int:
+        return sum(len(step.numbers) for step in self.steps)
+
+    def nests(self, rows: np.ndarray) -> dict[str, Nest]:
+        return resolve(apply_steps(self.skeleton, self._filled(rows.T)), len(rows))
+
+    def settled(self, nests: dict[str, Nest]) -> np.ndarray:
+        """The rows as they took effect, in which equal programs are mostly equal rows."""
+        rows = np.empty((next(iter(nests.values())).rows, self.width), np.int64)
+        for step, columns in self.holes:
+            for column, values in enumerate(step.settled(nests[step.stage]), columns.start):
+                rows[:, column] = values
+        return rows
+
+    def schedule(self, row: np.ndarray) -> Schedule:
+        filled = self._filled(row.tolist())
+        return Schedule(self.task, self.variant, tuple(next(filled) if step.searched else step for step in self.steps))
+
+    def _filled(self, columns: np.ndarray | list[int]) -> Iterator[Step]:
+        return (step.with_numbers(tuple(columns[where])) for step, where in self.holes)
+
+    def __str__(self) -> str:
+        state = apply_steps(self.skeleton, (step for step, _ in self.holes))
+        return f"variant {self.variant}\n{loop_nest(state, numbers=False)}"
