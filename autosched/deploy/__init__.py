@@ -1,0 +1,1 @@
+"""From a user's model to its tasks, and to a network that runs."""

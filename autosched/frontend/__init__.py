@@ -1,0 +1,1 @@
+"""From a model to a graph: importers, and the definitions of their operators."""

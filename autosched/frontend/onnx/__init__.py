@@ -1,0 +1,1 @@
+"""ONNX import. Each module here converts one family of operators."""

@@ -1,0 +1,146 @@
+"""Element-wise operators."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from autosched import te
+from autosched.frontend.onnx.registry import Site, converts, expands
+from autosched.frontend.onnx.types import numpy_type, supported
+from autosched.frontend.ops import elementwise as ops
+from autosched.frontend.ops import maths
+from autosched.frontend.ops.maths import where
+from autosched.graph.ir import Constant, Value, constant
+from autosched.graph.ops import Map, add, div, exp, mul, reciprocal, sqrt, sub
+from autosched.graph.stages import Expr
+
+
+def _hard_sigmoid(x: Expr, alpha: Expr, beta: Expr) -> Expr:
+    return te.max(te.min(x * alpha + beta, 1), 0)
+
+
+_SHARED: dict[str, Callable[..., Value]] = {
+    "Add": add, "Sub": sub, "Mul": mul, "Div": ops.divide, "Pow": ops.power, "Reciprocal": reciprocal, "Exp": exp,
+    "Sqrt": sqrt, "Log": ops.log, "Abs": ops.absolute, "IsNaN": ops.isnan, "Where": ops.where, "Equal": ops.equal,
+    "Less": ops.less, "LessOrEqual": ops.less_equal, "And": ops.both, "Or": ops.either, "Not": ops.invert,
+    "BitwiseAnd": ops.both, "BitwiseOr": ops.either, "BitwiseNot": ops.invert,
+}  # fmt: skip
+
+# A function takes the inputs, and then the attributes that are named after it.
+_FUNCTIONS: dict[str, tuple[Callable[..., Expr], *tuple[str, ...]]] = {
+    "Neg": (operator.neg,), "Greater": (operator.gt,), "GreaterOrEqual": (operator.ge,), "Xor": (operator.xor,),
+    "BitwiseXor": (operator.xor,), "Floor": (te.floor,), "Ceil": (te.ceil,), "Round": (te.round,),
+    "Tanh": (te.tanh,), "Sigmoid": (te.sigmoid,), "Sin": (te.sin,), "Cos": (te.cos,), "Erf": (te.erf,),
+    "Sinh": (maths.sinh,), "Cosh": (maths.cosh,), "Asin": (maths.asin,), "Acos": (maths.acos,), "Atan": (maths.atan,),
+    "Asinh": (maths.asinh,), "Acosh": (maths.acosh,), "Atanh": (maths.atanh,), "Log1p": (maths.log1p,),
+    "Expm1": (maths.expm1,), "Softplus": (maths.softplus,),
+    "Tan": (lambda x: te.sin(x) / te.cos(x),),
+    "Sign": (lambda x: where(x > 0, 1, where(x < 0, -(x // x) if "int" in x.dtype else -1, x)),),
+    "Relu": (lambda x: te.max(x, 0),),
+    "PRelu": (lambda x, slope: where(x < 0, x * slope, x),),
+    "LeakyRelu": (lambda x, alpha: where(x < 0, x * alpha, x), "alpha"),
+    "ThresholdedRelu": (lambda x, alpha: where(x <= alpha, 0, x), "alpha"),
+    "Elu": (lambda x, alpha: where(x < 0, alpha * maths.expm1(x), x), "alpha"),
+    "Celu": (lambda x, alpha: where(x < 0, alpha * maths.expm1(x / alpha), x), "alpha"),
+    "Selu": (lambda x, alpha, gamma: gamma * where(x < 0, alpha * maths.expm1(x), x), "alpha", "gamma"),
+    "HardSigmoid": (_hard_sigmoid, "alpha", "beta"),
+    "HardSwish": (lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5),),
+    "Swish": (lambda x, alpha: x * te.sigmoid(x * alpha), "alpha"),
+    "Mish": (lambda x: x * te.tanh(maths.softplus(x)),),
+    "Softsign": (lambda x: x / (1 + te.abs(x)),),
+    "Shrink": (lambda x, bias, edge: where(x < -edge, x + bias, where(x > edge, x - bias, 0)), "bias", "lambd"),
+}  # fmt: skip
+
+
+def _apply(function: Callable[..., Value], attributes: tuple[str, ...], site: Site) -> Value:
+    x = site[0]
+    if not attributes or ops.is_float(x):
+        return function(*site.all, *(site.attributes[name] for name in attributes))
+    return ops.cast(function(ops.cast(x, "float64"), *(site.attributes[name] for name in attributes)), x.dtype)
+
+
+for _name, _shared in _SHARED.items():
+    converts(_name)(functools.partial(_apply, _shared, ()))
+for _name, (_function, *_attributes) in _FUNCTIONS.items():
+    converts(_name)(functools.partial(_apply, Map(_name.lower(), _function), tuple(_attributes)))
+for _name, _pair in {"Max": ops.maximum, "Min": ops.minimum, "Sum": add}.items():
+    converts(_name)(functools.partial(lambda pair, site: functools.reduce(pair, site.all), _pair))
+expands("SwiGLU", "GeGLU")
+
+_gelu = Map("gelu", lambda x: x * 0.5 * (1 + te.erf(x * math.sqrt(0.5))))
+_gelu_tanh = Map("gelu", lambda x: x * te.sigmoid(x * (math.sqrt(8 / math.pi) * (1 + 0.044715 * (x * x)))))
+_clip = Map("clip", lambda x, low, high: te.min(te.max(x, low), high))
+_modulo, _remainder = Map("mod", operator.mod), Map("remainder", maths.remainder)
+_floor_divide = Map("floordiv", operator.floordiv)
+
+
+@converts("Mean")
+def mean(site: Site) -> Value:
+    return div(functools.reduce(add, site.all), len(site.all))
+
+
+@converts("Gelu")
+def gelu(site: Site) -> Value:
+    return (_gelu_tanh if site.attributes["approximate"] == "tanh" else _gelu)(site[0])
+
+
+@converts("Clip")
+def clip(site: Site) -> Value:
+    x = site[0]
+    if site.opset < 11:
+        return _clip(x, site.attributes["min"], site.attributes["max"])
+    low, high = site.scalar(1), site.scalar(2)
+    if low and high:
+        return _clip(x, low, high)
+    return ops.maximum(x, low) if low else ops.minimum(x, high) if high else x
+
+
+@converts("Mod")
+def mod(site: Site) -> Value:
+    return (_remainder if site.attributes["fmod"] else _modulo)(site[0], site[1])
+
+
+@converts("IsInf")
+def is_inf(site: Site) -> Value:
+    signs = [sign for sign, side in ((1, "positive"), (-1, "negative")) if site.attributes[f"detect_{side}"]]
+    tests = [ops.equal(site[0], sign * math.inf) for sign in signs]
+    return functools.reduce(ops.either, tests) if tests else constant(False).broadcast(site[0].shape)
+
+
+@converts("BitShift")
+def bit_shift(site: Site) -> Value:
+    """By each bit of the amount in turn, in 64 bits: 2**32 is then a number, and the cast back drops what overflows."""
+    x, amount = (ops.cast(each, "int64") for each in site.all)
+    bits = 8 * np.dtype(site[0].dtype).itemsize
+    step = mul if site.attributes["direction"] == "LEFT" else _floor_divide
+    beyond = ops.either(ops.less(amount, 0), ops.less(bits - 1, amount))
+    result = x
+    for bit in (1 << n for n in range(bits.bit_length() - 1)):
+        result = ops.where(ops.equal(ops.both(amount, bit), 0), result, step(result, 1 << bit))
+    filled = constant(0, "int64") if step is mul else ops.where(ops.less(x, 0), constant(-1, "int64"), 0)
+    return ops.cast(ops.where(beyond, filled, result), site[0].dtype)
+
+
+@converts("Cast", "CastLike", limits="a constant may also be cast from float16, bfloat16 or an unsigned type")
+def cast(site: Site) -> Value:
+    x = site[0]
+    dtype = supported(numpy_type(site.attributes["to"]) if "to" in site.attributes else site[1].dtype)
+    if isinstance(x.source.op, Constant) and x.dtype in ("float16", "bfloat16", "uint16", "uint32", "uint64"):
+        wide = x.source.op.array.astype("float32" if "float" in x.dtype else dtype)
+        x = Value(constant(wide).source, x.view)
+    supported(x.dtype)
+    return ops.cast(x, dtype)
+
+
+@converts("Identity")
+def identity(site: Site) -> Value:
+    return site[0]
+
+
+@converts("Dropout", limits="inference only")
+def dropout(site: Site) -> list[Value]:
+    site.inference_only(site.number("training_mode", False) and site.number("ratio", 0.5))
+    return [site[0], constant(1, "bool" if site.opset >= 10 else site[0].dtype).broadcast(site[0].shape)]

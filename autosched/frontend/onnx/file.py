@@ -1,0 +1,81 @@
+"""Reading a model and its weights."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from autosched.frontend.errors import ModelError, printable
+
+
+@dataclass
+class Model:
+    proto: onnx.ModelProto
+    name: str
+    """For messages."""
+    path: Path | None = None
+    _weights: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def initializer(self, tensor: onnx.TensorProto) -> np.ndarray:
+        """One of the main graph's weights, read once for all buckets."""
+        if tensor.name not in self._weights:
+            self._weights[tensor.name] = self.array(tensor)
+        return self._weights[tensor.name]
+
+    def array(self, tensor: onnx.TensorProto) -> np.ndarray:
+        try:
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                return self._external(tensor)
+            return onnx.numpy_helper.to_array(tensor)
+        except (ValueError, TypeError, KeyError) as error:
+            raise ModelError(f"{self.name} is damaged: its tensor {printable(tensor.name)}: {error}") from error
+
+    def _external(self, tensor: onnx.TensorProto) -> np.ndarray:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = printable(entries["location"])
+        if self.path is None:
+            raise ModelError(f"The model's weights are in {location}, and were not loaded. Pass the model's path.")
+        file = (self.path.parent / entries["location"]).resolve()
+        # In a model hub's cache, the model and its weights are both links into one other folder.
+        if not (file.is_relative_to(self.path.parent.resolve()) or file.parent == self.path.resolve().parent):
+            raise ModelError(f"{self.name} takes weights from {location}, outside its folder. Put them beside it.")
+        if not file.is_file():
+            raise ModelError(
+                f"{self.name} keeps its weights in {location}, which is missing. Copy it beside the model."
+            )
+        dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
+        offset, count = int(entries.get("offset", 0)), math.prod(tensor.dims)
+        if dtype.kind == "V" and dtype.itemsize == 1:
+            return np.broadcast_to(np.zeros((), dtype), tensor.dims)  # perhaps several to a byte; refused where used
+        try:
+            if file.stat().st_size < offset + count * dtype.itemsize:
+                raise ModelError(f"{location}, the weights of {self.name}, is cut short. Download or export it again.")
+            return np.fromfile(file, dtype, count, offset=offset).reshape(tensor.dims)
+        except OSError as error:
+            raise ModelError(f"Cannot read {location}, the weights of {self.name}: {error.strerror}.") from error
+
+
+def read(path: str | os.PathLike[str]) -> Model:
+    file = Path(path)
+    try:
+        data = file.read_bytes()
+    except OSError as error:
+        raise ModelError(f"Cannot read the model {file}: {error.strerror}.") from error
+    if data.startswith(b"version https://git-lfs"):
+        raise ModelError(f"{file} is a Git LFS pointer, not the model itself. Run `git lfs pull` in its repository.")
+    if data.startswith((b"PK\x03\x04", b"\x80\x02")):
+        raise ModelError(f"{file} is an archive or a PyTorch checkpoint. Export the model with torch.onnx.export.")
+    proto = onnx.ModelProto()
+    try:
+        proto.ParseFromString(data)
+    except DecodeError:
+        proto.Clear()
+    if not proto.graph.output or not proto.opset_import:
+        raise ModelError(f"{file} is not an ONNX model, or is cut short. Download or export it again.")
+    return Model(proto, file.name, file)

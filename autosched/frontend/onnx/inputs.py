@@ -1,0 +1,115 @@
+"""What the user says about a model's inputs: their shapes, or their values."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from autosched.frontend.errors import ModelError, printable
+from autosched.frontend.onnx.file import Model
+from autosched.frontend.onnx.types import numpy_type
+from autosched.graph.ir import Value, constant
+from autosched.graph.view import Shape
+from autosched.te.ir import DTYPES
+
+Dim = int | str | None
+"""Fixed, named, or open without a name."""
+
+
+def declared(info: onnx.ValueInfoProto) -> list[Dim] | None:
+    if not info.type.tensor_type.HasField("shape"):
+        return None
+    return [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        for dim in info.type.tensor_type.shape.dim
+    ]
+
+
+def show(dims: Sequence[Dim] | None) -> str:
+    return (
+        "of unknown rank" if dims is None else printable(f"[{', '.join(str('?' if n is None else n) for n in dims)}]")
+    )
+
+
+def settle(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str, Any]) -> dict[str, Shape]:
+    """`given` maps inputs to shapes, and dimensions' names to numbers. A shape also settles the names in it."""
+    inputs = {info.name: declared(info) for info in infos}
+    names = {dim for dims in inputs.values() for dim in dims or () if isinstance(dim, str)}
+    sizes: dict[Dim, int] = {}
+    shapes: dict[str, Shape] = {}
+    for key, value in given.items():
+        if key in names and not isinstance(value, tuple | list):
+            sizes[key] = _whole(key, value)
+        elif key in inputs:
+            shapes[key] = tuple(_whole(key, n) for n in (value if isinstance(value, tuple | list) else [value]))
+        else:
+            listing = ", ".join(f"{printable(name)} {show(dims)}" for name, dims in inputs.items())
+            raise ModelError(f"{model} has no input or dimension {key!r} to take {value}. Its inputs are {listing}.")
+    for name, shape in shapes.items():
+        dims = inputs[name] or [None] * len(shape)
+        if not _fits(dims, shape):
+            raise ModelError(
+                f"The input {printable(name)} of {model} is {show(dims)}, so it cannot be {show(shape)}. "
+                "To change a fixed dimension, export the model again."
+            )
+        sizes = {dim: n for dim, n in zip(dims, shape) if isinstance(dim, str)} | sizes
+    for name, known in inputs.items():
+        if name not in shapes and known is not None and all(isinstance(dim, int) or dim in sizes for dim in known):
+            shapes[name] = tuple(dim if isinstance(dim, int) else sizes[dim] for dim in known)
+    if unsettled := {name: dims for name, dims in inputs.items() if name not in shapes}:
+        raise ModelError(_ask_for(model, unsettled, sizes))
+    return shapes
+
+
+def _whole(key: str, value: Any) -> int:
+    try:
+        if operator.index(value) >= 0:
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise ModelError(f"The sizes for {key!r} must be whole numbers, not {value!r}.")
+
+
+def _ask_for(model: str, inputs: Mapping[str, list[Dim] | None], sizes: Mapping[Dim, int]) -> str:
+    example: dict[str, int | Shape] = {}
+    for name, dims in inputs.items():
+        guess = tuple(dim if isinstance(dim, int) else 128 if n else 1 for n, dim in enumerate(dims or [None] * 2))
+        if dims is None or None in dims:
+            example[name] = guess
+        else:
+            example = {dim: n for dim, n in zip(dims, guess) if isinstance(dim, str) and dim not in sizes} | example
+    flags = " ".join(
+        f"--shape {key}={n if isinstance(n, int) else 'x'.join(map(str, n))}" for key, n in example.items()
+    )
+    listing = ", ".join(f"{printable(name)} {show(dims)}" for name, dims in inputs.items())
+    return (
+        f"{model} leaves the shapes of its inputs open: {listing}. "
+        f"Fix them, for example with shapes={example} or {printable(flags)}."
+    )
+
+
+def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Value]:
+    """The inputs, or weights, that the user fixes."""
+    graph = model.proto.graph
+    known: dict[str, tuple[int, Sequence[Dim] | None]]
+    known = {tensor.name: (tensor.data_type, tensor.dims) for tensor in graph.initializer}
+    known |= {info.name: (info.type.tensor_type.elem_type, declared(info)) for info in graph.input}
+    values = {}
+    for name, data in params.items():
+        if name not in known:
+            listing = ", ".join(printable(info.name) for info in graph.input[:20])
+            raise ModelError(f"params has {name!r}, but {model.name} has no such input. It has {listing}.")
+        (element, dims), array = known[name], np.asarray(data)
+        dtype = numpy_type(element)
+        if not hasattr(data, "dtype") and dtype in DTYPES and np.can_cast(array.dtype, dtype, "same_kind"):
+            array = array.astype(dtype)
+        if array.dtype.name != dtype or not _fits(dims, array.shape):
+            raise ModelError(f"params[{name!r}] is {array.dtype} {list(array.shape)}, but must be {dtype} {show(dims)}.")
+        values[name] = constant(array, dtype if dtype in DTYPES else None)
+    return values
+
+
+def _fits(dims: Sequence[Dim] | None, shape: Shape) -> bool:
+    return dims is None or (len(dims) == len(shape) and all(not isinstance(a, int) or a == b for a, b in zip(dims, shape)))

@@ -1,0 +1,114 @@
+"""Products, convolutions and pooling."""
+
+from collections.abc import Sequence
+
+from autosched.frontend.errors import Unsupported
+from autosched.frontend.onnx.registry import Site, converts, expands
+from autosched.frontend.ops import products
+from autosched.frontend.ops.conv import conv
+from autosched.frontend.ops.conv_transpose import conv_transpose
+from autosched.frontend.ops.elementwise import absolute, cast, is_float, power
+from autosched.frontend.ops.pool import average_pool, pool
+from autosched.frontend.ops.reductions import mean, reduce
+from autosched.frontend.ops.window import Window
+from autosched.graph.ir import Value
+from autosched.graph.ops import add, mul
+
+expands("Attention", "RotaryEmbedding")
+
+
+@converts("MatMul")
+def matmul(site: Site) -> Value:
+    return products.matmul(site[0], site[1])
+
+
+@converts("Einsum")
+def einsum(site: Site) -> Value:
+    return products.einsum(*products.parse_einsum(site.attributes["equation"], site.all))
+
+
+@converts("Gemm")
+def gemm(site: Site) -> Value:
+    def scaled(x: Value, factor: float) -> Value:
+        return x if factor == 1 else mul(x if is_float(x) else cast(x, "float64"), factor)
+
+    def operand(x: Value, swapped: bool) -> Value:
+        return x.transpose([*range(x.rank - 2), x.rank - 1, x.rank - 2]) if swapped and x.rank > 1 else x
+
+    a, b = operand(site[0], site.attributes["transA"]), operand(site[1], site.attributes["transB"])
+    result = scaled(products.matmul(a, b), site.attributes["alpha"])
+    if (c := site.optional(2)) and site.attributes["beta"]:
+        result = add(result, scaled(c, site.attributes["beta"]).broadcast(result.shape))
+    return cast(result, a.dtype)
+
+
+def _windows(site: Site, kernel: Sequence[int], transposed: bool = False) -> list[Window]:
+    space, given, count = site[0].shape[2:], site.attributes, len(kernel)
+    if len(space) != count or not count:
+        raise ValueError(f"a kernel of shape {list(kernel)} does not fit the input")
+    pads, mode = given.get("pads") or [0] * 2 * count, given.get("auto_pad", "NOTSET")
+    windows = []
+    for dim, (extent, size) in enumerate(zip(space, kernel, strict=True)):
+        stride, dilation = ((given.get(name) or [1] * count)[dim] for name in ("strides", "dilations"))
+        extra = (given.get("output_padding") or [0] * count)[dim]
+        span, total = Window(size, stride, dilation).span, None
+        if transposed and (given.get("output_shape") or mode.startswith("SAME")):
+            wanted = given["output_shape"][dim - count] if given.get("output_shape") else extent * stride
+            total = (extent - 1) * stride + span + extra - wanted
+        elif mode.startswith("SAME"):
+            total = max(0, (extent - 1) // stride * stride + span - extent)
+        if total is None:
+            before, after = (0, 0) if mode == "VALID" else (pads[dim], pads[dim + count])
+        else:
+            before = max(0, total // 2 if mode == "SAME_UPPER" else total - total // 2)
+            after = total - before
+        ceil = bool(given.get("ceil_mode")) and mode == "NOTSET"
+        windows.append(Window(size, stride, dilation, before, after - extra, ceil))
+    return windows
+
+
+@converts("Conv")
+def convolution(site: Site) -> Value:
+    result = conv(site[0], site[1], _windows(site, site[1].shape[2:]), site.attributes["group"])
+    bias = site.optional(2)
+    return add(result, bias.reshape([result.shape[1], *[1] * (result.rank - 2)])) if bias else result
+
+
+@converts("ConvTranspose")
+def transposed_convolution(site: Site) -> Value:
+    windows = _windows(site, site[1].shape[2:], transposed=True)
+    return conv_transpose(site[0], site[1], site.optional(2), windows, site.attributes["group"])
+
+
+@converts("MaxPool", limits="without the output `Indices`")
+def max_pool(site: Site) -> Value:
+    if any(site.outputs[1:]):
+        raise Unsupported("its output `Indices` is not supported")
+    return pool("max", site[0], _windows(site, site.attributes["kernel_shape"]))
+
+
+@converts("AveragePool")
+def average(site: Site) -> Value:
+    return average_pool(site[0], _windows(site, site.attributes["kernel_shape"]), site.attributes["count_include_pad"])
+
+
+@converts("LpPool")
+def lp_pool(site: Site) -> Value:
+    p = site.attributes["p"]
+    return power(pool("sum", power(absolute(site[0]), p), _windows(site, site.attributes["kernel_shape"])), 1 / p)
+
+
+@converts("GlobalAveragePool")
+def global_average(site: Site) -> Value:
+    return mean(site[0], range(2, site[0].rank))
+
+
+@converts("GlobalMaxPool")
+def global_max(site: Site) -> Value:
+    return reduce("max", site[0], range(2, site[0].rank))
+
+
+@converts("GlobalLpPool")
+def global_lp(site: Site) -> Value:
+    p = site.attributes["p"]
+    return power(reduce("sum", power(absolute(site[0]), p), range(2, site[0].rank)), 1 / p)

@@ -1,0 +1,139 @@
+"""Reductions, softmax and the normalisations."""
+
+import functools
+import math
+from collections.abc import Callable, Collection
+
+from autosched.frontend.onnx.registry import Site, converts, expands, normalized
+from autosched.frontend.ops import reductions
+from autosched.frontend.ops.elementwise import absolute, cast, equal, is_float, log, power, square, where
+from autosched.frontend.ops.pool import pool
+from autosched.frontend.ops.reductions import Scan, arg_extremum, mean, positions, reduce, standardize
+from autosched.frontend.ops.window import Window
+from autosched.graph.fold import make
+from autosched.graph.ir import Value, constant
+from autosched.graph.ops import add, div, mul, reciprocal, sqrt, sub
+
+Reduction = Callable[[Value, Collection[int]], Value]
+
+
+def _in_floats(function: Reduction) -> Reduction:
+    return lambda x, axes: function(x, axes) if is_float(x) else cast(function(cast(x, "float64"), axes), x.dtype)
+
+
+_REDUCTIONS: dict[str, Reduction] = {
+    "ReduceSum": functools.partial(reduce, "sum"),
+    "ReduceMax": functools.partial(reduce, "max"),
+    "ReduceMin": functools.partial(reduce, "min"),
+    "ReduceProd": functools.partial(reduce, "product"),
+    "ReduceMean": mean,
+    "ReduceL1": lambda x, axes: reduce("sum", absolute(x), axes),
+    "ReduceL2": _in_floats(lambda x, axes: sqrt(reduce("sum", square(x), axes))),
+    "ReduceSumSquare": lambda x, axes: reduce("sum", square(x), axes),
+    "ReduceLogSum": _in_floats(lambda x, axes: log(reduce("sum", x, axes))),
+    "ReduceLogSumExp": _in_floats(reductions.log_sum_exp),
+}
+
+
+def _dropping(site: Site, result: Value, axes: Collection[int]) -> Value:
+    if site.attributes["keepdims"]:
+        return result
+    return result.reshape([extent for dim, extent in enumerate(result.shape) if dim not in axes])
+
+
+def _reduce(function: Reduction, site: Site) -> Value:
+    x, given = site[0], site.known("axes", [])
+    axes = {normalized(axis, x.rank) for axis in (given if isinstance(given, list) else [given])}
+    if not axes and not site.attributes.get("noop_with_empty_axes"):
+        axes = set(range(x.rank))
+    return _dropping(site, function(x, axes), axes)
+
+
+def _arg(name: str, site: Site) -> Value:
+    result = arg_extremum(name, site[0], site.axis(), site.attributes.get("select_last_index", False))
+    return _dropping(site, result, [site.axis()])
+
+
+def _scan(reducer: str, site: Site) -> Value:
+    op = Scan(reducer, site.axis(), bool(site.attributes["exclusive"]), bool(site.attributes["reverse"]))
+    return make(op, [site[0]], site[0].shape, site[0].dtype)
+
+
+def _over_rows(function: Reduction, site: Site) -> Value:
+    """Before opset 13, a row is all the dimensions from `axis` on."""
+    return function(site[0], [site.axis()] if site.opset >= 13 else range(site.axis(), site[0].rank))
+
+
+for _name, _function in _REDUCTIONS.items():
+    converts(_name)(functools.partial(_reduce, _function))
+converts("ArgMax")(functools.partial(_arg, "max"))
+converts("ArgMin")(functools.partial(_arg, "min"))
+converts("CumSum", limits="time grows with the square of the axis's length")(functools.partial(_scan, "sum"))
+converts("CumProd", limits="as CumSum")(functools.partial(_scan, "product"))
+converts("Softmax")(functools.partial(_over_rows, reductions.softmax))
+converts("LogSoftmax")(functools.partial(_over_rows, reductions.log_softmax))
+expands("MeanVarianceNormalization")
+
+
+@converts("Hardmax")
+def hardmax(site: Site) -> Value:
+    x, axis = site[0], site.axis()
+    if site.opset < 13:
+        x = x.reshape([*x.shape[:axis], math.prod(x.shape[axis:])])
+    return cast(equal(arg_extremum("max", x, axis), positions(x, axis)), x.dtype).reshape(site[0].shape)
+
+
+def _per_channel(x: Value, *parameters: Value) -> list[Value]:
+    return [cast(each, x.dtype).reshape([*x.shape[1:2], *[1] * (x.rank - 2)]) for each in parameters]
+
+
+@converts("BatchNormalization", limits="inference only")
+def batch_norm(site: Site) -> Value:
+    site.inference_only(site.attributes.get("training_mode") or any(site.outputs[1:]))
+    gamma, beta, centre, variance = _per_channel(*site.all)
+    scale = div(gamma, sqrt(add(variance, site.attributes["epsilon"])))
+    return add(mul(site[0], scale), sub(beta, mul(centre, scale)))
+
+
+@converts("InstanceNormalization")
+def instance_norm(site: Site) -> Value:
+    x, (gamma, beta) = site[0], _per_channel(*site.all)
+    return add(mul(standardize(x, range(2, x.rank), site.attributes["epsilon"])[0], gamma), beta)
+
+
+@converts("GroupNormalization")
+def group_norm(site: Site) -> Value:
+    x, groups = site[0], site.attributes["num_groups"]
+    grouped = x.reshape([x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]])
+    # Before opset 21, scale and bias were for each group.
+    gamma, beta = (each.reshape([groups, each.size // groups, *[1] * (x.rank - 2)]) for each in site.all[1:])
+    normal, _, _ = standardize(grouped, range(2, grouped.rank), site.attributes["epsilon"])
+    return add(mul(normal, gamma), beta).reshape(x.shape)
+
+
+@converts("LayerNormalization")
+def layer_norm(site: Site) -> list[Value]:
+    x, gamma = site[0], site[1]
+    normal, centre, scale = standardize(x, range(site.axis(), x.rank), site.attributes["epsilon"])
+    beta = site.optional(2) or constant(gamma.size * [0], x.dtype).reshape(gamma.shape)  # so that the key is the same
+    return [add(mul(normal, gamma), beta), cast(centre, "float32"), cast(scale, "float32")]
+
+
+@converts("RMSNormalization")
+def rms_norm(site: Site) -> Value:
+    x = site[0]
+    scale = reciprocal(sqrt(add(mean(square(x), range(site.axis(), x.rank)), site.attributes["epsilon"])))
+    return mul(cast(mul(x, scale), site[1].dtype), site[1])
+
+
+@converts("LpNormalization")
+def lp_norm(site: Site) -> Value:
+    norm = _REDUCTIONS["ReduceL1" if site.attributes["p"] == 1 else "ReduceL2"](site[0], [site.axis()])
+    return div(site[0], where(equal(norm, 0), 1, norm))
+
+
+@converts("LRN")
+def local_response_norm(site: Site) -> Value:
+    x, (size, alpha, beta, bias) = site[0], map(site.attributes.__getitem__, ("size", "alpha", "beta", "bias"))
+    energy = pool("sum", square(x), [Window(size, before=(size - 1) // 2, after=size // 2), *[Window()] * (x.rank - 2)])
+    return mul(x, power(add(mul(energy, alpha / size), bias), -beta))

@@ -1,0 +1,98 @@
+"""The table of converters, and what a converter sees of a node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autosched.frontend.errors import Unsupported
+from autosched.graph.ir import Value, constant
+
+
+@dataclass(frozen=True)
+class Site:
+    """One node. `site[n]` is an input, and `site.attributes` include the defaults of the model's own opset."""
+
+    inputs: Sequence[Value | None]
+    input_names: Sequence[str]
+    """As the specification calls them."""
+    attributes: Mapping[str, Any]
+    opset: int
+    outputs: Sequence[bool]
+    """Which of them are asked for."""
+
+    def __getitem__(self, position: int) -> Value:
+        value = self.optional(position)
+        if value is None:
+            raise ValueError(f"input {position} is missing")
+        return value
+
+    def optional(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    @property
+    def all(self) -> list[Value]:
+        return [value for value in self.inputs if value is not None]
+
+    def known(self, name: str, default: Any = None) -> Any:
+        """A setting as Python numbers, whether this opset passes it as an attribute or as an input."""
+        if name in self.attributes:
+            return self.attributes[name]
+        value = self.optional(self.input_names.index(name)) if name in self.input_names else None
+        if value is None:
+            return default
+        if not value.is_constant:
+            raise Unsupported(f"its input `{name}` is only known at run time; if it is fixed, give it in params=")
+        return value.array.tolist()
+
+    def number(self, name: str, default: Any = None) -> Any:
+        """`known`, for a scalar that exporters sometimes wrap in a list."""
+        return np.asarray(self.known(name, default)).item()
+
+    def scalar(self, position: int) -> Value | None:
+        """An input of one element, as a literal if it is constant."""
+        value = self.optional(position)
+        return value and (constant(value.array.reshape(())) if value.is_constant else value.reshape(()))
+
+    @staticmethod
+    def inference_only(training: object) -> None:
+        if training:
+            raise Unsupported("it is in training mode; export the model after calling eval()")
+
+    def axis(self, rank: int | None = None) -> int:
+        return normalized(self.number("axis"), self[0].rank if rank is None else rank)
+
+
+def normalized(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"there is no axis {axis} in {rank} dimensions")
+    return axis % rank
+
+
+Converter = Callable[[Site], Value | Sequence[Value]]
+
+
+@dataclass(frozen=True)
+class Operator:
+    convert: Converter | None
+    """`None` for one that is expanded into the function by which the specification defines it."""
+    limits: str = ""
+    """For the manual's table."""
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def converts(*names: str, limits: str = "") -> Callable[[Converter], Converter]:
+    def register(convert: Converter) -> Converter:
+        OPERATORS.update(dict.fromkeys(names, Operator(convert, limits)))
+        return convert
+
+    return register
+
+
+def expands(*names: str) -> None:
+    OPERATORS.update(dict.fromkeys(names, Operator(None)))

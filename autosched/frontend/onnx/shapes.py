@@ -1,0 +1,159 @@
+"""Operators that make constants, or only change how a tensor is looked at. None of them becomes a task."""
+
+import itertools
+import math
+
+import numpy as np
+
+from autosched.frontend.errors import Unsupported
+from autosched.frontend.onnx.registry import Site, converts, expands, normalized
+from autosched.frontend.onnx.types import numpy_type, supported
+from autosched.graph.ir import Value, constant
+
+MAX_GENERATED_ELEMENTS = 1 << 31
+
+expands("CenterCropPad")
+
+
+def _limited(shape: list[int]) -> list[int]:
+    if math.prod(shape) > MAX_GENERATED_ELEMENTS:
+        raise Unsupported(f"it makes a constant of more than {MAX_GENERATED_ELEMENTS} elements")
+    return shape
+
+
+@converts("Constant", limits="not sparse")
+def literal(site: Site) -> Value:
+    [(name, data)] = site.attributes.items()
+    if name == "value":
+        return constant(data)
+    if name.rstrip("s") not in ("value_float", "value_int"):
+        raise Unsupported(f"its attribute `{name}` is not supported")
+    return constant(data, "float32" if "float" in name else "int64")
+
+
+@converts("ConstantOfShape")
+def constant_of_shape(site: Site) -> Value:
+    fill = site.attributes.get("value", np.zeros(1, "float32"))
+    return constant(np.full(_limited(site.known("input")), fill.reshape(()), supported(fill.dtype.name)))
+
+
+@converts("Range")
+def arange(site: Site) -> Value:
+    start, limit, delta = map(site.number, ("start", "limit", "delta"))
+    count = max(math.ceil(np.array(limit - start, site[0].dtype) / np.array(delta, site[0].dtype)), 0)
+    return constant(start + delta * np.arange(*_limited([count])), site[0].dtype)
+
+
+@converts("EyeLike")
+def eye_like(site: Site) -> Value:
+    dtype = numpy_type(site.attributes["dtype"]) if "dtype" in site.attributes else site[0].dtype
+    rows, columns = _limited(list(site[0].shape))
+    return constant(np.eye(rows, columns, site.attributes["k"]), supported(dtype))
+
+
+@converts("NonZero", limits="of a constant only")
+def non_zero(site: Site) -> Value:
+    if not site[0].is_constant:
+        raise Unsupported("its output's shape depends on the data")
+    return constant(np.argwhere(site[0].array).T, "int64")
+
+
+@converts("Shape")
+def shape_of(site: Site) -> Value:
+    return constant(site[0].shape[site.attributes.get("start", 0) : site.attributes.get("end")], "int64")
+
+
+@converts("Size")
+def size_of(site: Site) -> Value:
+    return constant(site[0].size, "int64")
+
+
+@converts("Reshape")
+def reshape(site: Site) -> Value:
+    x, shape = site[0], site.known("shape")
+    if not site.attributes.get("allowzero"):
+        shape = [extent or x.shape[dim] for dim, extent in enumerate(shape)]
+    if shape.count(-1) == 1:
+        shape[shape.index(-1)] = x.size // -math.prod(shape)
+    return x.reshape(shape)
+
+
+@converts("Flatten")
+def flatten(site: Site) -> Value:
+    x, axis = site[0], site.attributes["axis"]
+    return x.reshape([math.prod(x.shape[:axis]), math.prod(x.shape[axis:])])
+
+
+@converts("Squeeze")
+def squeeze(site: Site) -> Value:
+    x, axes = site[0], site.known("axes")
+    gone = [dim for dim in range(x.rank) if x.shape[dim] == 1] if axes is None else np.ravel(axes).tolist()
+    return x.reshape(np.delete(x.shape, [normalized(dim, x.rank) for dim in gone]).astype(int).tolist())
+
+
+@converts("Unsqueeze")
+def unsqueeze(site: Site) -> Value:
+    shape, axes = list(site[0].shape), np.ravel(site.known("axes")).tolist()
+    for axis in sorted(normalized(axis, len(shape) + len(axes)) for axis in axes):
+        shape.insert(axis, 1)
+    return site[0].reshape(shape)
+
+
+@converts("Transpose")
+def transpose(site: Site) -> Value:
+    x = site[0]
+    permutation = site.attributes.get("perm", range(x.rank)[::-1])
+    if sorted(permutation) != list(range(x.rank)):
+        raise ValueError(f"{permutation} is not a permutation of the axes")
+    return x.transpose(permutation)
+
+
+@converts("Expand")
+def expand(site: Site) -> Value:
+    return site[0].broadcast(np.broadcast_shapes(site[0].shape, site.known("shape")))
+
+
+@converts("Tile")
+def tile(site: Site) -> Value:
+    pairs = list(zip(site.known("repeats"), site[0].shape, strict=True))
+    spaced = site[0].reshape([n for _, extent in pairs for n in (1, extent)])
+    return spaced.broadcast([n for pair in pairs for n in pair]).reshape([count * extent for count, extent in pairs])
+
+
+@converts("Slice")
+def strided_slice(site: Site) -> Value:
+    x, starts = site[0], site.known("starts")
+    axes, steps = site.known("axes", range(len(starts))), site.known("steps", [1] * len(starts))
+    for axis, start, end, step in zip(axes, starts, site.known("ends"), steps, strict=True):
+        extent = x.shape[normalized(axis, x.rank)]
+        # Unlike Python, ONNX clamps a start that lies before the first element also when it steps backwards.
+        x = x.slice(axis % x.rank, range(extent)[max(start, -extent) : end : step])
+    return x
+
+
+@converts("Split")
+def split(site: Site) -> list[Value]:
+    x, axis = site[0], site.axis()
+    extent, count = x.shape[axis], len(site.outputs)
+    step = -(-extent // count)
+    sizes = site.known("split") or [max(0, min(step, extent - n * step)) for n in range(count)]
+    if sum(sizes) != extent or min(sizes) < 0:
+        raise ValueError(f"the pieces {sizes} do not make up {extent}")
+    return [x.slice(axis, range(*ends)) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+
+
+@converts("DepthToSpace")
+def depth_to_space(site: Site) -> Value:
+    (n, c, h, w), b = site[0].shape, site.attributes["blocksize"]
+    if site.attributes.get("mode") == "CRD":
+        blocks = site[0].reshape([n, c // b**2, b, b, h, w]).transpose([0, 1, 4, 2, 5, 3])
+    else:
+        blocks = site[0].reshape([n, b, b, c // b**2, h, w]).transpose([0, 3, 4, 1, 5, 2])
+    return blocks.reshape([n, c // b**2, h * b, w * b])
+
+
+@converts("SpaceToDepth")
+def space_to_depth(site: Site) -> Value:
+    (n, c, h, w), b = site[0].shape, site.attributes["blocksize"]
+    order = [0, 1, 3, 5, 2, 4] if site.attributes.get("mode") == "CRD" else [0, 3, 5, 1, 2, 4]
+    return site[0].reshape([n, c, h // b, b, w // b, b]).transpose(order).reshape([n, c * b**2, h // b, w // b])

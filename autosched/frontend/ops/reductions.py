@@ -1,0 +1,92 @@
+"""Reductions, and what is made of them: norms, softmax, running sums."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from autosched.frontend.ops.elementwise import absolute, divide, either, equal, isnan, less, log, square, where
+from autosched.graph.fold import make
+from autosched.graph.ir import Kind, Op, Value, constant
+from autosched.graph.ops import REDUCERS, Reduce, add, div, exp, mul, reciprocal, sqrt, sub
+from autosched.graph.stages import Expr, Reader, compute, reduce_axes
+from autosched.graph.view import Order, Shape
+from autosched.te import max_value, min_value
+
+
+def reduce(name: str, x: Value, axes: Collection[int]) -> Value:
+    """One of `REDUCERS`. The reduced dimensions stay, with one element."""
+    shape = [1 if dim in axes else extent for dim, extent in enumerate(x.shape)]
+    if x.size == 0:
+        bounds = {"max": min_value(x.dtype), "min": max_value(x.dtype)}
+        identity = bounds[name].expr.value if name in bounds else name == "product"  # type: ignore[attr-defined]
+        return constant(np.full(shape, identity, x.dtype))
+    if tuple(shape) == x.shape:
+        return x
+    order = [*(dim for dim in range(x.rank) if dim not in axes), *sorted(axes)]
+    labels = tuple(order.index(dim) for dim in range(x.rank))
+    kept = [x.shape[dim] for dim in order if dim not in axes]
+    return make(Reduce(name, (labels,)), [x], kept, x.dtype).reshape(shape)
+
+
+def mean(x: Value, axes: Collection[int]) -> Value:
+    return divide(reduce("sum", x, axes), math.prod(x.shape[dim] for dim in axes))
+
+
+def softmax(x: Value, axes: Collection[int]) -> Value:
+    powers = exp(sub(x, reduce("max", x, axes)))
+    return div(powers, reduce("sum", powers, axes))
+
+
+def log_softmax(x: Value, axes: Collection[int]) -> Value:
+    shifted = sub(x, reduce("max", x, axes))
+    return sub(shifted, log(reduce("sum", exp(shifted), axes)))
+
+
+def log_sum_exp(x: Value, axes: Collection[int]) -> Value:
+    top = reduce("max", x, axes)
+    shift = where(less(absolute(top), math.inf), top, 0)  # inf - inf would be NaN
+    return add(log(reduce("sum", exp(sub(x, shift)), axes)), shift)
+
+
+def standardize(x: Value, axes: Collection[int], epsilon: float) -> tuple[Value, Value, Value]:
+    """`x` with mean 0 and variance 1; its mean; the reciprocal of its standard deviation."""
+    centre = mean(x, axes)
+    deviation = sub(x, centre)
+    scale = reciprocal(sqrt(add(mean(square(deviation), axes), epsilon)))
+    return mul(deviation, scale), centre, scale
+
+
+def positions(x: Value, axis: int) -> Value:
+    """0, 1, 2, ... along `axis`, ready to broadcast against `x`."""
+    return constant(np.arange(x.shape[axis]), "int64").reshape([x.shape[axis], *[1] * (x.rank - 1 - axis)])
+
+
+def arg_extremum(name: str, x: Value, axis: int, last: bool = False) -> Value:
+    """Where the "max" or "min" is. As in NumPy and PyTorch, a NaN is the extremum."""
+    found = either(equal(x, reduce(name, x, [axis])), isnan(x))
+    return reduce("max" if last else "min", where(found, positions(x, axis), -1 if last else x.shape[axis]), [axis])
+
+
+@dataclass(frozen=True)
+class Scan(Op):
+    """Each result is a reduction of its own, so the cost is the square of the length. It is meant for masks."""
+
+    kind = Kind.LIGHT
+    name = "scan"
+    reducer: str = field()
+    axis: int
+    exclusive: bool
+    reverse: bool
+
+    def define(self, operands: Sequence[Reader], shape: Shape, order: Order) -> Reader:
+        [other] = reduce_axes([shape[self.axis]])
+
+        def element(*at: Expr) -> Expr:
+            low, high = (at[self.axis], other) if self.reverse else (other, at[self.axis])
+            term = operands[0][(*at[: self.axis], other, *at[self.axis + 1 :])]
+            axes = [] if isinstance(other, int) else [other]
+            return REDUCERS[self.reducer](term, axis=axes, where=low < high if self.exclusive else low <= high)
+
+        return compute(shape, order, element, self.name)

@@ -1,0 +1,54 @@
+"""PyTorch modules come in through PyTorch's own ONNX exporter, so that there is one importer."""
+
+import importlib.util
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from autosched.frontend.errors import ModelError
+from autosched.frontend.onnx.file import Model
+
+
+def is_module(model: object) -> bool:
+    """Without importing torch: whoever has a module has done that."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module)
+
+
+def export(module: Any, example_inputs: Any, open_shapes: bool) -> Model:
+    """In evaluation mode. With `open_shapes`, every dimension that the module does not fix can be set later."""
+    import torch
+
+    name = type(module).__name__
+    if example_inputs is None:
+        raise ModelError(f"{name} is a PyTorch module, so it needs example_inputs=, the arguments of one call.")
+    if importlib.util.find_spec("onnxscript") is None:
+        raise ModelError("PyTorch's exporter needs onnxscript. Run `pip install 'autosched[torch]'`.")
+
+    def tensor(example: Any) -> Any:
+        return torch.tensor(example) if isinstance(example, np.ndarray) else example
+
+    if isinstance(example_inputs, Mapping):
+        args, kwargs = (), {key: tensor(each) for key, each in example_inputs.items()}
+    else:
+        listed = example_inputs if isinstance(example_inputs, tuple | list) else (example_inputs,)
+        args, kwargs = tuple(map(tensor, listed)), {}
+    dynamic = torch.export.ShapesCollection()
+    for each in (*args, *kwargs.values()):
+        if isinstance(each, torch.Tensor):
+            dynamic[each] = dict.fromkeys(range(each.ndim), torch.export.Dim.AUTO)
+    modes = {part: part.training for part in module.modules()}
+    try:
+        shapes = dynamic.dynamic_shapes(module, args, kwargs) if open_shapes else None
+        program = torch.onnx.export(
+            module.eval(), args, kwargs=kwargs, dynamic_shapes=shapes, dynamo=True, verbose=False
+        )
+    except (RuntimeError, TypeError, ValueError) as error:
+        cause = error.__cause__ or error
+        raise ModelError(f"PyTorch could not export {name} with these example_inputs: {cause}") from error
+    finally:
+        for part, training in modes.items():
+            part.training = training
+    return Model(program.model_proto, name)

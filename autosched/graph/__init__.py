@@ -1,0 +1,1 @@
+"""The graph of a network, its passes, and its cutting into tasks."""

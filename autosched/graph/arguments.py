@@ -1,0 +1,55 @@
+"""How an operand in memory, or a constant, becomes an argument of a definition."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from autosched import te
+from autosched.graph.ir import Value
+from autosched.graph.stages import Expr, Reader
+from autosched.graph.view import View
+from autosched.te.definition import Definition, define
+
+
+@dataclass
+class Arguments:
+    """The placeholders of one definition. Dimensions are listed as they lie in memory, and only those that matter."""
+
+    tensors: list[te.Tensor] = field(default_factory=list)
+    constants: dict[te.Tensor, np.ndarray] = field(default_factory=dict)
+    strides: dict[te.Tensor, list[int]] = field(default_factory=dict)
+
+    def in_memory(self, view: View, dtype: str, checked: Collection[int] = ()) -> Reader:
+        """`checked` dimensions stay even if the position does not depend on them, for their index to be checked."""
+        shape, strides = view.shape, view.strides
+        kept = [dim for dim in view.order if strides[dim] or dim in checked]
+        tensor = te.placeholder([shape[dim] for dim in kept], dtype, name="x")
+        self.tensors.append(tensor)
+        self.strides[tensor] = [abs(strides[dim]) for dim in kept]
+
+        def load(at: Sequence[Expr]) -> Expr:
+            return tensor[tuple(shape[dim] - 1 - at[dim] if strides[dim] < 0 else at[dim] for dim in kept)]
+
+        return Reader(shape, dtype, view.order, load)
+
+    def constant(self, value: Value, checked: Collection[int] = ()) -> Reader:
+        order = tuple(range(value.rank))
+        if value.literal is not None and not checked:
+            return Reader(value.shape, value.dtype, order, lambda _: te.const(value.literal, value.dtype))
+        array = value.array if checked else value.compact
+        kept = [dim for dim in order if array.shape[dim] > 1 or dim in checked]
+        tensor = te.placeholder([array.shape[dim] for dim in kept], value.dtype, name="w")
+        self.tensors.append(tensor)
+        self.constants[tensor] = array.reshape(tensor.shape)
+        return Reader(value.shape, value.dtype, order, lambda at: tensor[tuple(at[dim] for dim in kept)])
+
+    def define(self, result: Reader, view: View) -> Definition:
+        """The definition that stores `result`, whose axes are in the order of `view`, as its last argument."""
+        assert result.tensor is not None
+        strides = [view.strides[dim] for dim in view.order if view.dims[dim]]
+        return define(
+            [*self.tensors, result.tensor], constants=self.constants, strides=self.strides | {result.tensor: strides}
+        )

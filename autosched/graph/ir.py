@@ -1,0 +1,239 @@
+"""The graph. A node computes a tensor; an edge is a `Value`, which looks at a node through a view."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from autosched.graph.stages import Reader, compute
+from autosched.graph.view import Order, Shape, View
+
+
+class Kind(enum.Enum):
+    """All that fusion knows of an operator."""
+
+    LEAF = enum.auto()
+    MAP = enum.auto()  # each result from the operands' elements at the same place
+    LIGHT = enum.auto()  # reads each element about once: reductions, padding
+    LOOKUP = enum.auto()  # indexes its first operand with the values of the others
+    HEAVY = enum.auto()  # reuses what it reads, and so deserves a task of its own
+    JOIN = enum.auto()  # computes nothing: its operands are written side by side
+
+
+class Op:
+    kind: ClassVar[Kind]
+    name: str
+
+    def define(self, operands: Sequence[Reader], shape: Shape, order: Order) -> Reader:
+        """The stages that compute the result, which is stored in `order`."""
+        raise NotImplementedError
+
+    def variants(self, node: Node) -> Mapping[str, Op]:
+        """Other ways to the same result from the same operands."""
+        return {}
+
+    def describe(self, node: Node) -> str:
+        return f"{self.name} {times(node.shape)}"
+
+    def axes(self, node: Node, position: int) -> Sequence[int | None]:
+        """For each dimension of an operand, the result's dimension that runs along with it."""
+        rank = len(node.operands[position].shape)
+        return range(rank) if rank == len(node.shape) else [None] * rank
+
+    def indexed_dims(self, position: int) -> Sequence[int]:
+        """The dimensions of an operand that are indexed by data."""
+        return ()
+
+    def own_order(self, node: Node) -> Order | None:
+        """The order in which the result is best stored, unless that is simply the operands'."""
+        return None
+
+    def reading_order(self, node: Node, position: int) -> Order:
+        """The order in which an operand is best stored."""
+        return tuple(range(len(node.operands[position].shape)))
+
+
+@dataclass(frozen=True)
+class Input(Op):
+    kind = Kind.LEAF
+    name: str = field()
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Op):
+    kind = Kind.LEAF
+    name = "constant"
+    array: np.ndarray
+
+
+@dataclass(frozen=True)
+class Copy(Op):
+    kind = Kind.MAP
+    name = "copy"
+
+    def define(self, operands: Sequence[Reader], shape: Shape, order: Order) -> Reader:
+        return compute(shape, order, lambda *at: operands[0][at], "copy")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    op: Op
+    operands: tuple[Value, ...]
+    shape: Shape
+    dtype: str
+    depth: int = field(init=False)
+    """The length of the longest path to it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "depth", 1 + max((each.source.depth for each in self.operands), default=-1))
+
+    @property
+    def value(self) -> Value:
+        return Value(self, View.dense(self.shape))
+
+
+@dataclass(frozen=True)
+class Value:
+    source: Node
+    view: View
+    """Its positions count the source's elements in row-major order, however those come to be stored."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.view.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.view.dims)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> str:
+        return self.source.dtype
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.source.op, Constant)
+
+    @property
+    def literal(self) -> Any:
+        """The number, if this is a true scalar. Only those are written into definitions, and so into their keys."""
+        op = self.source.op
+        return op.array.item() if isinstance(op, Constant) and self.source.shape == () else None
+
+    @property
+    def array(self) -> np.ndarray:
+        """A constant's elements."""
+        assert isinstance(self.source.op, Constant)
+        if not self.size:
+            return np.empty(self.shape, self.dtype)
+        flat, spread = self.source.op.array.reshape(-1), self.view.spread()
+        strides = [stride * flat.itemsize for stride in spread.strides]
+        return as_strided(flat[spread.offset :], spread.shape, strides, writeable=False).reshape(self.shape)
+
+    @property
+    def compact(self) -> np.ndarray:
+        """A constant's elements, with one in each dimension that is broadcast."""
+        dims = tuple(dim if any(digit.stride or not digit.extent for digit in dim) else () for dim in self.view.dims)
+        return Value(self.source, View(dims, self.view.offset)).array
+
+    def through(self, outer: View) -> Value:
+        if 0 in outer.shape:
+            return constant(np.empty(outer.shape, self.dtype))
+        if view := self.view.compose(outer):
+            return Value(self.source, view)
+        if self.is_constant:
+            return Value(constant(self.array).source, outer)
+        spread = Value(self.source, self.view.spread())
+        return Value(Node(Copy(), (spread,), spread.shape, self.dtype), outer)
+
+    def reshape(self, shape: Sequence[int]) -> Value:
+        if math.prod(shape) != self.size or min(shape, default=0) < 0:
+            raise ValueError(f"cannot reshape {list(self.shape)} to {list(shape)}")
+        return self.through(View.dense(shape))
+
+    def transpose(self, permutation: Sequence[int]) -> Value:
+        return Value(self.source, self.view.transposed(permutation))
+
+    def broadcast(self, shape: Sequence[int]) -> Value:
+        own = (1,) * (len(shape) - self.rank) + self.shape
+        if len(own) != len(shape) or any(have not in (1, want) for have, want in zip(own, shape, strict=True)):
+            raise ValueError(f"cannot broadcast {list(self.shape)} to {list(shape)}")
+        return self if self.shape == tuple(shape) else self.through(View.strided(shape, View.dense(own).strides))
+
+    def slice(self, axis: int, positions: range) -> Value:
+        shape, strides = list(self.shape), list(View.dense(self.shape).strides)
+        offset = positions.start * strides[axis]
+        shape[axis], strides[axis] = len(positions), strides[axis] * positions.step
+        return self.through(View.strided(shape, strides, offset))
+
+
+def constant(data: Any, dtype: str | None = None) -> Value:
+    array = np.asarray(data, dtype, order="C")
+    return Node(Constant(array), (), array.shape, array.dtype.name).value
+
+
+def placeholder(name: str, shape: Sequence[int], dtype: str) -> Value:
+    return Node(Input(name), (), tuple(shape), dtype).value
+
+
+def times(shape: Sequence[int]) -> str:
+    return "×".join(str(extent) for extent in shape if extent != 1) or "1"
+
+
+@dataclass(frozen=True)
+class Graph:
+    inputs: tuple[Node, ...]
+    outputs: tuple[tuple[str, Value], ...]
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """Those that the outputs need, producers first."""
+        done: dict[Node, None] = {}
+        stack = [(value.source, False) for _, value in reversed(self.outputs)]
+        while stack:
+            node, expanded = stack.pop()
+            if expanded:
+                done[node] = None
+            elif node not in done:
+                stack += [(node, True), *((each.source, False) for each in reversed(node.operands))]
+        return tuple(done)
+
+    @cached_property
+    def users(self) -> dict[Node, list[tuple[Node, int]]]:
+        """Who reads each node, and as which operand."""
+        users: dict[Node, list[tuple[Node, int]]] = {node: [] for node in self.nodes}
+        for node in self.nodes:
+            for position, operand in enumerate(node.operands):
+                users[operand.source].append((node, position))
+        return users
+
+    @cached_property
+    def results(self) -> frozenset[Node]:
+        return frozenset(value.source for _, value in self.outputs)
+
+    def __str__(self) -> str:
+        numbers = {node: n for n, node in enumerate(node for node in self.nodes if node.op.kind is not Kind.LEAF)}
+
+        def show(value: Value) -> str:
+            if value.is_constant:
+                return f"constant{list(value.compact.shape)}" if value.literal is None else f"{value.literal:g}"
+            name = f"%{numbers.get(value.source, value.source.op.name)}"
+            dims = (" ".join(f"{extent}:{stride}" for extent, stride in dim) or "1" for dim in value.view.dims)
+            return name if value == value.source.value else f"{name}[{', '.join(dims)}]+{value.view.offset}"
+
+        lines = [
+            f"%{n} = {node.op.name}({', '.join(map(show, node.operands))}): {node.dtype}{list(node.shape)}"
+            for node, n in numbers.items()
+        ]
+        return "\n".join([*lines, *(f"{name} = {show(value)}" for name, value in self.outputs)])

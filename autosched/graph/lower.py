@@ -1,0 +1,115 @@
+"""From a graph to a plan: simplify, fuse, lay out, and give every task its memory."""
+
+from autosched.graph.fusion import fuse
+from autosched.graph.ir import Copy, Graph, Node, Value, placeholder
+from autosched.graph.layout import choose_layouts, placed
+from autosched.graph.ops import Join
+from autosched.graph.passes.align import align
+from autosched.graph.passes.join import join_in_place
+from autosched.graph.passes.rewrite import rewrite
+from autosched.graph.passes.scales import fold_into_weights, multiply_by_reciprocals, scale_after_products
+from autosched.graph.passes.share import share_repeats
+from autosched.graph.plan import Call, Plan, Region, Storage
+from autosched.graph.tasks import make_call
+from autosched.graph.view import Order, View
+from autosched.task import Task
+
+
+def simplify(graph: Graph) -> Graph:
+    graph = share_repeats(graph)
+    graph = rewrite(graph, scale_after_products)
+    graph = rewrite(graph, align)
+    graph = rewrite(graph, fold_into_weights)
+    graph = rewrite(graph, multiply_by_reciprocals)
+    return rewrite(graph, join_in_place)
+
+
+def lower(graph: Graph) -> Plan:
+    return _Lowering(simplify(graph)).plan()
+
+
+def _whole(storage: Storage, order: Order | None = None) -> Region:
+    return Region(storage, View.dense(storage.shape, order))
+
+
+class _Lowering:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.layouts = choose_layouts(graph)
+        self.homes: dict[Node, Region] = {}
+        self.copies: dict[Value, Region] = {}
+        self.calls: list[Call] = []
+        self.tasks: dict[str, Task] = {}
+
+    def plan(self) -> Plan:
+        inputs = [Storage(node.shape, node.dtype, node.op.name) for node in self.graph.inputs]
+        outputs = [Storage(value.shape, value.dtype, name) for name, value in self.graph.outputs]
+        self.homes |= zip(self.graph.inputs, map(_whole, inputs), strict=True)
+        results = [(value, _whole(out)) for (_, value), out in zip(self.graph.outputs, outputs, strict=True)]
+        groups = fuse(self.graph)
+
+        # Last first: a result or a concatenation tells the tasks before it where to write.
+        late = [pair for pair in results if pair[0].size and not self._claim(*pair)]
+        copied: dict[Node, list[tuple[Value, Region]]] = {}
+        for *_, node in reversed(groups):
+            home = self.homes.setdefault(node, Region(Storage(node.shape, node.dtype), self.layouts[node]))
+            if isinstance(node.op, Join):
+                copied[node] = [pair for pair in _pieces(node, node.op.axis, home) if not self._claim(*pair)]
+
+        for group in groups:
+            if group[-1] in copied:
+                for value, destination in copied[group[-1]]:
+                    self._copy(self._locate(value), destination)
+            else:
+                self.calls.append(make_call(group, self._read, self.homes[group[-1]], self.layouts, self.tasks))
+        for value, destination in late:
+            self._copy(self._locate(value), destination)
+        return Plan(tuple(inputs), tuple(outputs), tuple(self.calls))
+
+    def _claim(self, value: Value, destination: Region) -> bool:
+        """Have `value` computed straight into `destination`, if that can be."""
+        view = None if value.source in self.homes else placed(value, destination.view)
+        if view:
+            self.homes[value.source] = Region(destination.storage, view)
+        return view is not None
+
+    def _locate(self, value: Value) -> Region:
+        if value.is_constant:
+            data = value.compact
+            return Region(
+                Storage(data.shape, value.dtype, data=data), View.strided(value.shape, View.dense(data.shape).strides)
+            )
+        home = self.homes[value.source]
+        if view := home.view.compose(value.view):
+            return Region(home.storage, view)
+        return Region(self._rearranged(home, None).storage, value.view)
+
+    def _read(self, node: Node, position: int) -> Region:
+        value = node.operands[position]
+        if value not in self.copies:
+            region = self._locate(value)
+            order = node.op.reading_order(node, position)
+            self.copies[value] = region if region.view.is_plain else self._rearranged(region, order)
+        return self.copies[value]
+
+    def _rearranged(self, source: Region, order: Order | None) -> Region:
+        destination = _whole(Storage(source.view.shape, source.storage.dtype), order)
+        self._copy(source, destination)
+        return destination
+
+    def _copy(self, source: Region, destination: Region) -> None:
+        """With a loop for each digit of the source, so that no index is divided."""
+        spread, dtype = source.view.spread(), source.storage.dtype
+        target = destination.view.compose(View.dense(spread.shape))
+        assert target is not None
+        node = Node(Copy(), (placeholder("source", spread.shape, dtype),), spread.shape, dtype)
+        origin, result = Region(source.storage, spread), Region(destination.storage, target)
+        self.calls.append(make_call((node,), lambda *_: origin, result, {}, self.tasks))
+
+
+def _pieces(node: Node, axis: int, home: Region) -> list[tuple[Value, Region]]:
+    pieces, offset = [], home.view.offset
+    for operand in node.operands:
+        pieces.append((operand, Region(home.storage, View.strided(operand.shape, home.view.strides, offset))))
+        offset += operand.shape[axis] * home.view.strides[axis]
+    return pieces

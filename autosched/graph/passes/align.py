@@ -1,0 +1,80 @@
+"""Absorbing reshapes and transposes: each operator gets loops in which all its operands are plainly indexed."""
+
+import itertools
+import math
+from collections import Counter
+
+from autosched.graph.ir import Kind, Node, Value
+from autosched.graph.ops import Contract, Loops, Map
+from autosched.graph.view import View
+
+
+def align(node: Node, _: Counter[Node]) -> Value | None:
+    return _sink_view(node) or _split_loops(node)
+
+
+def _sink_view(node: Node) -> Value | None:
+    """relu(reshape(x) + b)   →   reshape(relu(x + reshape⁻¹(b))), which can be part of the task that computes x."""
+    if not isinstance(node.op, Map):
+        return None
+    whole = [
+        (each, back)
+        for each in node.operands
+        if each.source.op.kind is not Kind.LEAF and (back := each.view.inverse(each.source.shape))
+    ]
+    if not whole:
+        return None
+    lead, back = max(whole, key=lambda pair: pair[0].source.depth)
+    operands = []
+    for each in node.operands:
+        view = each.view.compose(back)
+        if view is None or not view.is_plain:
+            return None
+        operands.append(Value(each.source, view))
+    if lead == lead.source.value:
+        return None
+    return Node(node.op, tuple(operands), lead.source.shape, node.dtype).value.through(lead.view)
+
+
+def _split_loops(node: Node) -> Value | None:
+    """y[i] = f(x[i // 64, i % 64])   →   y[h, d] = f(x[h, d]), and y is reshaped."""
+    if not isinstance(node.op, Loops):
+        return None
+    labels, rank = node.op.loops(node), len(node.shape)
+    cuts: dict[int, set[int]] = {dim: {1, extent} for dim, extent in enumerate(node.shape)}
+    for own, operand in zip(labels, node.operands, strict=True):
+        for dim, label in enumerate(own):
+            # A product's sum stays one loop: the layout of what it reads is chosen to suit it.
+            if isinstance(node.op, Contract) and label >= rank and len(operand.view.dims[dim]) > 1:
+                cuts.setdefault(label, {1, operand.shape[dim]})
+            else:
+                cuts.setdefault(label, set()).update(_cuts(operand, dim))
+    parts = {label: _parts(sorted(cuts[label])) for label in sorted(cuts)}
+    if all(len(extents) == 1 for extents in parts.values()):
+        return None
+    counter = itertools.count()
+    renamed = {label: [next(counter) for _ in extents] for label, extents in parts.items()}
+    operands = tuple(
+        operand.reshape([extent for label in own for extent in parts[label]])
+        for own, operand in zip(labels, node.operands, strict=True)
+    )
+    op = node.op.with_loops(tuple(tuple(new for label in own for new in renamed[label]) for own in labels))
+    shape = tuple(extent for dim in range(rank) for extent in parts[dim])
+    return Node(op, operands, shape, node.dtype).value.reshape(node.shape)
+
+
+def _cuts(operand: Value, dim: int) -> set[int]:
+    """The sizes of the inner parts of a dimension: its digits, and those of the source's dimensions that it spans."""
+    digits = operand.view.dims[dim]
+    borders = [] if operand.source.op.kind is Kind.LEAF else View.dense(operand.source.shape).strides
+    cuts = {operand.shape[dim], 1}
+    for place, (extent, stride) in enumerate(digits):
+        inner = math.prod(digit.extent for digit in digits[place + 1 :])
+        spanned = [border // stride for border in borders if 0 < stride < border and border % stride == 0]
+        cuts |= {inner, *(inner * count for count in spanned if extent % count == 0)}
+    return cuts
+
+
+def _parts(cuts: list[int]) -> list[int]:
+    steps = list(itertools.pairwise(cuts))[::-1]
+    return [high // low for low, high in steps] if steps and all(high % low == 0 for low, high in steps) else cuts[-1:]

@@ -1,0 +1,30 @@
+"""The loop that every pass shares."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from autosched.graph.ir import Graph, Kind, Node, Value
+
+Rule = Callable[[Node, Counter[Node]], Value | None]
+"""What to use in place of a node, given how often each earlier node is used."""
+
+
+def rewrite(graph: Graph, rule: Rule) -> Graph:
+    """Offer each node to `rule`, producers first and with its operands already rewritten."""
+    replaced: dict[Node, Value] = {}
+    uses: Counter[Node] = Counter()
+
+    def updated(value: Value) -> Value:
+        new = replaced.get(value.source)
+        return value if new is None else new.through(value.view)
+
+    for node in graph.nodes:
+        if node.op.kind is Kind.LEAF:
+            continue
+        operands = tuple(map(updated, node.operands))
+        current = node if operands == node.operands else Node(node.op, operands, node.shape, node.dtype)
+        result = rule(current, uses)
+        if result is not None or current is not node:
+            replaced[node] = result or current.value
+        uses[result.source if result else current] += len(graph.users[node]) + (node in graph.results)
+    return Graph(graph.inputs, tuple((name, updated(value)) for name, value in graph.outputs))

@@ -1,0 +1,81 @@
+"""Moving multiplications and divisions to where there are fewer of them."""
+
+from collections import Counter
+
+import numpy as np
+
+from autosched.graph.ir import Node, Value, constant
+from autosched.graph.ops import Contract, Product, Reduce, add, div, exp, mul, reciprocal, spread_over, sqrt, sub
+
+
+def _by_constant(node: Node) -> tuple[Value, Value] | None:
+    """`x` and `c` of a floating-point `x + c`, `x - c`, `x * c` or `x / c`."""
+    if node.op not in (add, sub, mul, div) or not node.dtype.startswith("float"):
+        return None
+    x, c = node.operands
+    if x.is_constant and node.op in (add, mul):
+        x, c = c, x
+    return (x, c) if c.is_constant else None
+
+
+def _factor(node: Node, c: Value) -> np.ndarray | None:
+    """What a multiplication or division by `c` multiplies by, if it is safe to apply that elsewhere."""
+    with np.errstate(all="ignore"):
+        factor = c.compact if node.op == mul else 1 / c.compact
+    return factor if node.op in (mul, div) and np.isfinite(factor).all() else None
+
+
+def scale_after_products(node: Node, _: Counter[Node]) -> Value | None:
+    """(s * q) @ (t * k)   →   (s * t) * (q @ k), where the scaling is part of the product's task."""
+    if not isinstance(node.op, Contract) or len(node.operands) != 2:
+        return None
+    operands, scale = list(node.operands), 1.0
+    for position, operand in enumerate(node.operands):
+        match _by_constant(operand.source):
+            case (x, c) if c.literal and (factor := _factor(operand.source, c)) is not None:
+                operands[position], scale = x.through(operand.view), scale * factor.item()
+    if tuple(operands) == node.operands:
+        return None
+    return mul(Node(node.op, tuple(operands), node.shape, node.dtype).value, scale)
+
+
+def fold_into_weights(node: Node, uses: Counter[Node]) -> Value | None:
+    """(x @ w + b) * s + t   →   x @ (w * s) + (b * s + t), which is all there is to folding a batch norm."""
+    match _by_constant(node):
+        case (Value(source=Node(op=Product(), operands=(x, weights, bias)) as product) as result, c):
+            axes = product.op.axes(product, 1)
+        case _:
+            return None
+    if result != product.value or uses[product] != 1:
+        return None
+    if any(extent > 1 and dim not in axes for dim, extent in enumerate(c.compact.shape)):
+        return None
+    if node.op in (add, sub):
+        shift = bias.compact + c.compact if node.op == add else bias.compact - c.compact
+    elif (factor := _factor(node, c)) is not None:
+        along = factor.transpose([*(dim for dim in axes if dim is not None), *set(range(factor.ndim)) - set(axes)])
+        scaled = weights.array * along.reshape([1 if dim is None else factor.shape[dim] for dim in axes])
+        weights, shift = spread_over(scaled, weights.shape), bias.compact * factor
+    else:
+        return None
+    return Node(product.op, (x, weights, spread_over(shift, node.shape)), node.shape, node.dtype).value
+
+
+def multiply_by_reciprocals(node: Node, _: Counter[Node]) -> Value | None:
+    """x / d   →   x * (1 / d), only where x or d already carries rounding errors and 1 / d cannot overflow."""
+    if node.op != div:
+        return None
+    x, d = node.operands
+    if d.literal and isinstance(x.source.op, Product) and (factor := _factor(node, d)) is not None:
+        return mul(x, constant(factor.item(), node.dtype))
+    source = d.source
+    is_softmax = isinstance(source.op, Reduce) and source.operands[0].source is x.source and _is_shifted_exp(x.source)
+    if d.size > source.value.size and (source.op == sqrt or is_softmax):
+        return mul(x, reciprocal(source.value).through(d.view))
+    return None
+
+
+def _is_shifted_exp(node: Node) -> bool:
+    if node.op != exp or node.operands[0].source.op != sub:
+        return False
+    return node.operands[0].source.operands[1].source.op.name == "max"

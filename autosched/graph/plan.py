@@ -1,0 +1,64 @@
+"""A network as a list of tasks, and the memory that each reads and writes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from autosched.graph.view import Shape, View
+from autosched.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Storage:
+    """A block of memory: an input, an output, an activation or, if it has `data`, a constant as it is."""
+
+    shape: Shape
+    dtype: str
+    name: str = ""
+    data: np.ndarray | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+@dataclass(frozen=True)
+class Region:
+    storage: Storage
+    view: View
+
+    @property
+    def byte_offset(self) -> int:
+        """Of the lowest element, which is where an argument's address points."""
+        backwards = sum((extent - 1) * stride for extent, stride in self.view.digits if stride < 0)
+        return (self.view.offset + backwards) * np.dtype(self.storage.dtype).itemsize
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    task: Task
+    args: tuple[Region | np.ndarray, ...]
+    """An array for each of the task's constants. The last is the result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    inputs: tuple[Storage, ...]
+    outputs: tuple[Storage, ...]
+    calls: tuple[Call, ...]
+
+    @property
+    def weight_bytes(self) -> int:
+        """How much of the constants one run reads: a table that is only looked up in hardly counts."""
+        return sum(
+            min(arg.nbytes, call.task.definition.args[-1].nbytes) if call.task.definition.index_limits() else arg.nbytes
+            for call in self.calls
+            for arg in call.args
+            if isinstance(arg, np.ndarray)
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(call.task.desc for call in self.calls)

@@ -1,0 +1,94 @@
+"""From a group of nodes to its task."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from autosched.graph.arguments import Arguments
+from autosched.graph.fusion import Group
+from autosched.graph.ir import Kind, Node, Op, Value, times
+from autosched.graph.plan import Call, Region
+from autosched.graph.stages import Reader
+from autosched.graph.view import View
+from autosched.task import Task
+from autosched.te.definition import Definition
+
+
+def make_call(
+    group: Group,
+    read: Callable[[Node, int], Region],
+    result: Region,
+    layouts: Mapping[Node, View],
+    known: dict[str, Task],
+) -> Call:
+    """`read` says where an operand from outside the group lies. Equal tasks are one object, kept in `known`."""
+    arguments = Arguments()
+    regions: dict[Region | tuple[Node, int], Reader] = {}
+    args: list[Region | np.ndarray] = []
+    outside: dict[tuple[Node, int], Reader] = {}
+    for node in group:
+        for position, operand in enumerate(node.operands):
+            checked = node.op.indexed_dims(position)
+            if operand.is_constant:
+                outside[node, position] = arguments.constant(operand, checked)
+                args += [arguments.constants[tensor] for tensor in arguments.tensors[len(args) :]]
+            elif operand.source not in group:
+                region = read(node, position)
+                key = (node, position) if any(not region.view.strides[dim] for dim in checked) else region
+                if key not in regions:
+                    regions[key] = arguments.in_memory(region.view, operand.dtype, checked)
+                    args.append(region)
+                outside[node, position] = regions[key]
+
+    def definition(substitutes: Mapping[Node, Op]) -> Definition:
+        stages: dict[Node, Reader] = {}
+        for node in group:
+            operands = [
+                outside.get((node, position)) or _seen_through(stages[operand.source], operand)
+                for position, operand in enumerate(node.operands)
+            ]
+            order = (result.view if node.shape == group[-1].shape else layouts[node]).order
+            stages[node] = substitutes.get(node, node.op).define(operands, node.shape, order)
+        return arguments.define(stages[group[-1]], result.view)
+
+    direct = definition({})
+    if direct.key not in known:
+        variants = {name: definition({node: op}) for node in group for name, op in node.op.variants(node).items()}
+        known[direct.key] = Task(direct, variants, _describe(group))
+    return Call(known[direct.key], (*args, result))
+
+
+def _seen_through(stage: Reader, value: Value) -> Reader:
+    axes = value.view.axes(stage.shape)
+    assert axes is not None
+    moving = [axis for dim in stage.order if (axis := axes[dim]) is not None]
+    order = (*(dim for dim in range(value.rank) if dim not in moving), *moving)
+    return Reader(value.shape, value.dtype, order, lambda at: stage[[0 if dim is None else at[dim] for dim in axes]])
+
+
+_IDIOMS = {
+    "softmax": {"max", "sub", "exp", "sum"},
+    "layer norm": {"sum", "sub", "square", "sqrt"},
+    "RMS norm": {"sum", "square", "sqrt"},
+    "gelu": {"erf", "add", "mul"},
+    "tanh gelu": {"cube", "tanh", "add", "mul"},
+    "silu": {"sigmoid", "mul"},
+    "mean": {"sum", "div"},
+}
+_ARITHMETIC = {"add", "mul", "div", "reciprocal", "isnan", "where"}
+
+
+def _describe(group: Group) -> str:
+    """For people: nothing depends on it."""
+    anchor = next((node for node in group if node.op.kind is Kind.HEAVY), None)
+    names = list(dict.fromkeys(node.op.name for node in group if node is not anchor))
+    for idiom, parts in _IDIOMS.items():
+        if parts <= set(names):
+            names = [*(name for name in names if name not in parts | _ARITHMETIC), idiom]
+            break
+    names = names if len(names) <= 3 else [*names[:2], "…"]
+    if anchor:
+        return " +".join([anchor.op.describe(anchor), *names])
+    largest = max((each for node in group for each in (node.value, *node.operands[:1])), key=lambda each: each.size)
+    shape = group[-1].shape if any(node.op.kind is Kind.LOOKUP for node in group) else largest.shape
+    return f"{', '.join(names)} {times(shape)}"

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from autosched.frontend.errors import ModelError
+from autosched.frontend.load import graphs
+from autosched.graph.lower import lower
+from support.models import assert_close
+from support.plans import interpret
+
+torch = pytest.importorskip("torch", reason="importing PyTorch modules needs the torch extra")
+pytest.importorskip("onnxscript", reason="PyTorch's exporter needs onnxscript")
+
+
+@pytest.fixture
+def module():
+    torch.manual_seed(0)
+    return torch.nn.Sequential(torch.nn.Conv1d(3, 8, 3), torch.nn.BatchNorm1d(8), torch.nn.Dropout(), torch.nn.GELU())
+
+
+def test_a_module_is_imported_for_inference_in_buckets_and_left_as_it_was(module):
+    buckets = [{"input": (2, 3, 10)}, {"input": (4, 3, 7)}]
+    plans = [lower(graph) for graph in graphs(module, None, buckets, np.zeros((2, 3, 10), np.float32))]
+    assert module.training
+    for plan, bucket in zip(plans, buckets, strict=True):
+        x = torch.randn(bucket["input"])
+        assert_close(interpret(plan, {"input": x.numpy()}), [module.eval()(x).detach().numpy()])
+
+
+@pytest.mark.parametrize(("example", "message"), [(None, "needs example_inputs"), (np.zeros(5, "float32"), "could not export")])
+def test_missing_or_unfit_example_inputs_are_explained(module, example, message):
+    with pytest.raises(ModelError, match=message):
+        next(graphs(module, None, None, example))

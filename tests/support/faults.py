@@ -1,0 +1,73 @@
+"""Candidates that really misbehave: correct code, followed by a phase of hand-written native code."""
+
+import dataclasses
+
+from autosched.codegen.build import compile_schedule
+from autosched.codegen.emit import emit
+from autosched.codegen.lower import lower_state
+from autosched.codegen.machine import object_code
+from autosched.runtime.module import Phase
+from autosched.schedule.schedule import Schedule
+from autosched.schedule.steps import Tile
+
+
+def store(slot, offset, value="42.0"):
+    """Writes a float at a byte offset from an entry of the address table."""
+    return f"""
+        %entry = getelementptr ptr, ptr %buffers, i64 {slot}
+        %buffer = load ptr, ptr %entry
+        %place = getelementptr i8, ptr %buffer, i64 {offset}
+        store volatile float {value}, ptr %place
+    """
+
+
+def after_the_first_run(fault):
+    return f"""
+        %state = getelementptr i32, ptr %scratch, i64 8
+        %before = atomicrmw add ptr %state, i32 1 monotonic
+        %first = icmp eq i32 %before, 0
+        br i1 %first, label %done, label %later
+        later: {fault}
+        br label %done
+        done:
+    """
+
+
+def delay(steps):
+    return f"""
+        br label %before
+        before: br label %loop
+        loop: %step = phi i64 [0, %before], [%next, %loop]
+        %ignored = load volatile ptr, ptr %buffers
+        %next = add i64 %step, 1
+        %more = icmp ult i64 %next, {steps}
+        br i1 %more, label %loop, label %done
+        done:
+    """
+
+
+SEGFAULT = "store volatile i64 1, ptr inttoptr (i64 8 to ptr)"
+NEVER_RETURNS = delay(2**62)
+
+
+def tiled(task, rows):
+    """Schedules of a task that differ only in the size of one tile, by which a test tells them apart."""
+    stage = task.definition.stages[-1]
+    return Schedule(task, "direct", (Tile(stage.name, stage.axes[0].name, (rows, 1, 1)),))
+
+
+def building(faults):
+    """A `build_func`. `faults` maps the rows of `tiled` to LLVM instructions, or to a function to call in the builder."""
+
+    def build(schedule, hardware):
+        fault = faults.get(schedule.steps[0].sizes[0], "")
+        if callable(fault):
+            fault = fault() or ""
+        module = compile_schedule(schedule, hardware)
+        source = emit(lower_state(schedule.state()), hardware)
+        source += f"\ndefine void @fault(ptr %buffers, ptr %scratch, i64 %begin, i64 %end) {{\n{fault}\nret void\n}}"
+        phases = (*module.executable.phases, Phase("fault", 1))
+        code = dataclasses.replace(module.executable, code=object_code(source, hardware), phases=phases)
+        return dataclasses.replace(module, executable=code)
+
+    return build
