@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from autosched.errors import AutoschedError
 from autosched.measure.check import Tolerance, largest
 from autosched.measure.guarded import Guarded, GuardedArray
 from autosched.measure.reference import reference_for
-from autosched.runtime.module import Module, Packing
+from autosched.runtime.module import Module
+from autosched.runtime.packing import Packing
 from autosched.task import DIRECT, Task
 
 _PACKED_BYTES = 128 << 20
@@ -36,12 +39,12 @@ class Fixture:
             self._buffers[position].array[...] = reference.inputs[position]
             self._checksums[position] = self._buffers[position].checksum()
         self._packed: dict[object, np.ndarray] = {}
-        self._stages: dict[object, np.ndarray] = {}
+        self._stages: dict[str, dict[str, np.ndarray]] = {}
 
     @property
     def nbytes(self) -> int:
         arguments = sum(arg.nbytes * (2 if arg.role == "output" else 1) for arg in self.args)
-        return arguments + _bytes_in(self._packed) + _bytes_in(self._stages)
+        return arguments + _bytes_in(self._packed) + sum(map(_bytes_in, self._stages.values()))
 
     def forget_packings(self) -> bool:
         """False if there were none."""
@@ -54,7 +57,7 @@ class Fixture:
 
     def packed(self, module: Module, packing: Packing) -> np.ndarray:
         """Constants in a candidate's layout. Many candidates share one, so the latest are kept."""
-        key = (packing.key, tuple(packing.sources))
+        key = (packing.key, packing.sources)
         array = self._packed.pop(key, None)
         if array is None:
             while self._packed and _bytes_in(self._packed) + packing.nbytes > _PACKED_BYTES:
@@ -80,5 +83,5 @@ class Fixture:
                 raise WrongAnswer(f"wrong answer in {self.args[position].label}: {fault}")
 
 
-def _bytes_in(cache: dict[object, np.ndarray]) -> int:
+def _bytes_in(cache: dict[Any, np.ndarray]) -> int:
     return sum(array.nbytes for array in cache.values())

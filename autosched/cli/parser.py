@@ -1,0 +1,74 @@
+"""The commands and their flags. Nothing heavy is imported here, so that `--help` is quick."""
+
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from typing import Any
+
+from autosched import __version__
+from autosched.cli import values
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "autosched",
+        description="Search for fast CPU code for a neural network.",
+        epilog="example:\n  autosched tune model.onnx --time 5m\n  autosched bench model.onnx --against onnxruntime",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"autosched {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    tune = _on_model(commands, "tune", "tune a model, resuming from its records", "model.onnx --time 10m --threads 4")
+    tune.add_argument("--time", type=values.duration, help="such as 30s, 5m or 1h (default: 5m, without --trials)")
+    tune.add_argument("--trials", type=values.natural, metavar="N", help="stop after N new trials")
+    tune.add_argument("--seed", type=values.natural, metavar="N", help="seed of the search")
+    tune.add_argument("--quiet", action="store_true", help="show no progress")
+
+    _on_model(
+        commands, "tasks", "list a model's subgraphs, their best times and their room to the roofline", "resnet18"
+    )
+
+    bench = _on_model(commands, "bench", "time a model, whole and by layer", "model.onnx --against onnxruntime")
+    bench.add_argument("--against", choices=["onnxruntime"], help="also time this engine, and compare the outputs")
+    bench.add_argument("--inputs", metavar="FILE.npz", help="arrays by input name (default: random)")
+
+    about = "inspect, distil or join record files"
+    actions = commands.add_parser("records", help=about, description=about).add_subparsers(dest="action", required=True)
+    for name, about, example in (
+        ("show", "list the tasks and machines in record files", "model.autosched.json"),
+        ("best", "keep each task's best record on each machine", "model.autosched.json -o best.json"),
+        ("merge", "join files, without duplicates and damaged lines", "laptop.json server.json -o all.json"),
+    ):
+        action = _command(actions, name, about, f"records {name} {example}")
+        action.add_argument("files", nargs="+", metavar="FILE")
+        if name != "show":
+            action.add_argument("-o", "--output", required=True, metavar="FILE", help="a file that does not exist yet")
+    return parser
+
+
+def _command(commands: Any, name: str, about: str, example: str) -> ArgumentParser:
+    parser: ArgumentParser = commands.add_parser(
+        name,
+        help=about,
+        description=f"{about[0].upper()}{about[1:]}.",
+        epilog=f"example:\n  autosched {example}",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    return parser
+
+
+def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentParser:
+    parser = _command(commands, name, about, f"{name} {example}")
+    parser.add_argument("model", metavar="MODEL", help="an ONNX file, or a built-in network such as mobilenet")
+    parser.add_argument("--target", default="llvm", help='such as "llvm -mcpu=x86-64-v3" (default: this machine)')
+    parser.add_argument("--threads", type=values.count, metavar="N", help="default: all the cores that may be used")
+    parser.add_argument(
+        "--shape",
+        type=values.shape,
+        action="append",
+        default=[],
+        metavar="NAME=SIZE",
+        help="fix an input (input_ids=1x128) or a symbolic dimension (sequence_length=128); may be repeated",
+    )
+    parser.add_argument("--records", metavar="FILE", help="default: <model's stem>.autosched.json in this folder")
+    return parser

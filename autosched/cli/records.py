@@ -1,0 +1,60 @@
+"""`autosched records`"""
+
+import os
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+from autosched.cli.output import latency, print_table
+from autosched.progress import text
+from autosched.progress.table import name_cell, plain_table
+from autosched.records.best import fastest
+from autosched.records.errors import RecordError
+from autosched.records.format import trial_line
+from autosched.records.machine import by_task_and_machine
+from autosched.records.reader import load_all
+from autosched.records.record import Record
+from autosched.records.writer import save_records
+
+
+def run(options: Namespace) -> dict[str, Any]:
+    records = load_all(options.files)
+    groups = [group for machines in by_task_and_machine(records).values() for group in machines.values()]
+    if options.action == "show":
+        return {"tasks": [_overview(group) for group in groups]}
+    if os.path.lexists(options.output):
+        raise RecordError(f"{options.output} exists already. Name a new file, or remove that one first.")
+    if options.action == "best":
+        kept = [best for group in groups if (best := fastest(group))]
+    else:
+        kept = list({trial_line(*record): record for record in records}.values())
+    save_records(options.output, [inp for inp, _ in kept], [res for _, res in kept])
+    return {"output": options.output, "read": len(records), "written": len(kept)}
+
+
+def _overview(records: list[Record]) -> dict[str, Any]:
+    inp, best = records[0][0], fastest(records)
+    return {
+        "desc": inp.task.desc,
+        "workload_key": inp.task.key,
+        "machine": str(inp.hardware),
+        "trials": len(records),
+        "failures": Counter(res.error_no.cause for _, res in records if res.error_no),
+        "latency_s": best[1].seconds if best else None,
+    }
+
+
+def show(result: dict[str, Any]) -> None:
+    if "output" in result:
+        print(f"Wrote {result['written']:,} of {text.counted(result['read'], 'record')} to {result['output']}.")
+        return
+    if not result["tasks"]:
+        print("No records.")
+    for machine in dict.fromkeys(row["machine"] for row in result["tasks"]):
+        table = plain_table("task", "trials", "best", "failed")
+        for row in result["tasks"]:
+            if row["machine"] == machine:
+                name = name_cell(row["desc"] or row["workload_key"])
+                table.add_row(name, f"{row['trials']:,}", latency(row["latency_s"]), text.causes(row["failures"]))
+        print(text.printable(machine))
+        print_table(table)

@@ -1,0 +1,63 @@
+"""What the shared flags describe: a model at some shapes, a target, and a record file."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import autosched
+from autosched.cli.values import Shape
+from autosched.errors import ArgumentError
+from autosched.target import HardwareParams, Target
+
+if TYPE_CHECKING:
+    from autosched.runtime.network import Network
+    from autosched.search.task import SearchTask
+
+
+class Subject:
+    def __init__(self, options: Namespace) -> None:
+        self.name: str = options.model
+        self.target = Target.of(options.target, HardwareParams(num_cores=options.threads))
+        self.shapes = _buckets(options.shape)
+        self.model = _model(self.name)
+        self.records: str = options.records or f"{Path(self.name).stem}.autosched.json"
+        self._records_were_named = options.records is not None
+
+    @property
+    def known_records(self) -> list[str]:
+        """The default file need not exist; one that was asked for must."""
+        return [self.records] if self._records_were_named or os.path.exists(self.records) else []
+
+    def tasks(self) -> tuple[list[SearchTask], Sequence[float]]:
+        return autosched.extract_tasks(self.model, target=self.target, shapes=self.shapes)
+
+    def compile(self, records: list[str]) -> Network:
+        return autosched.compile(self.model, target=self.target, records=records, shapes=self.shapes)
+
+    def describe(self) -> dict[str, Any]:
+        return {"model": self.name, "machine": str(self.target.hardware), "records": self.records}
+
+
+def _model(name: str) -> Any:
+    if os.path.isfile(name):
+        return name
+    built_in = autosched.networks.__all__
+    if name in built_in:
+        return getattr(autosched.networks, name)()
+    raise ArgumentError(f"{name} is neither a file nor a built-in network ({', '.join(built_in)}).")
+
+
+def _buckets(flags: Sequence[tuple[str, list[Shape]]]) -> dict[str, Shape] | list[dict[str, Shape]] | None:
+    """The n-th bucket takes each flag's n-th size, or its only one."""
+    sizes = dict(flags)
+    if len(sizes) < len(flags):
+        raise ArgumentError("--shape gives one name twice. For several sizes write NAME=16,32.")
+    counts = {len(each) for each in sizes.values()} - {1}
+    if len(counts) > 1:
+        raise ArgumentError("Every --shape must have one size, or the same number of sizes as the others.")
+    buckets = [{name: each[n % len(each)] for name, each in sizes.items()} for n in range(max(counts, default=1))]
+    return buckets if counts else buckets[0] or None

@@ -1,0 +1,52 @@
+"""`autosched tune`"""
+
+import statistics
+import warnings
+from argparse import Namespace
+from typing import Any
+
+from autosched.cli.output import latency
+from autosched.cli.subject import Subject
+from autosched.progress import text
+from autosched.progress.display import open_display
+from autosched.records.writer import RecordToFile
+from autosched.search.options import TuningOptions
+from autosched.search.scheduler import TaskScheduler
+
+_DEFAULT_TIME_S = 300
+_ROUNDS = 3
+
+
+def run(options: Namespace) -> dict[str, Any]:
+    subject, verbose = Subject(options), int(not options.quiet)
+    say = open_display(verbose).say
+    tasks, weights = subject.tasks()
+    limits = TuningOptions(
+        num_measure_trials=options.trials,
+        time_limit_s=_DEFAULT_TIME_S if options.time is None and options.trials is None else options.time,
+        seed=options.seed,
+        verbose=verbose,
+        measure_callbacks=[RecordToFile(subject.records)],
+    )
+    say(f"Tuning {text.counted(len(tasks), 'task')} of {subject.name} for {subject.target.hardware}.")
+    summary = TaskScheduler(tasks, weights, load_log_file=subject.records).tune(limits)
+
+    say("Timing the network with the default schedules and with the tuned ones.")
+    with warnings.catch_warnings(action="ignore"):  # Having no records is the point.
+        before = subject.compile([])
+    after = subject.compile([subject.records])
+    rounds = [(before.benchmark().median, after.benchmark().median) for _ in range(_ROUNDS)]
+    before_s, after_s = map(statistics.median, zip(*rounds))
+    return subject.describe() | {
+        "before_s": before_s,
+        "after_s": after_s,
+        "untuned": len(after.untuned),
+        "tuning": summary.to_json(),
+    }
+
+
+def show(result: dict[str, Any]) -> None:
+    print(f"Measured latency of {text.printable(result['model'])} on {result['machine']}")
+    print(f"  before tuning: {latency(result['before_s'])}")
+    print(f"  after tuning:  {latency(result['after_s'])} ({result['before_s'] / result['after_s']:.2f}x as fast)")
+    print(f"The records are in {text.printable(result['records'])}. Run the same again to tune further.")

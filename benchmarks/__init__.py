@@ -1,0 +1,1 @@
+"""Measurements against other engines. Run from a checkout: `python -m benchmarks.networks --help`."""

@@ -1,0 +1,97 @@
+"""Timing several engines fairly: each in a process of its own, in alternating rounds."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import numpy as np
+import psutil
+
+_PAUSE_S = 0.05
+_timed: list[Callable[[], object]] = []
+
+
+class Engine:
+    """A process that holds one thing to time. Between its turns it is suspended, since idle thread pools spin."""
+
+    def __init__(self, threads: int) -> None:
+        # Some machines pin OpenBLAS to old, slow kernels through these.
+        for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+            os.environ.pop(name, None)
+        before = dict(os.environ)
+        os.environ.update({f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")})
+        try:
+            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            self._process = psutil.Process(self._pool.submit(os.getpid).result())
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+
+    def __enter__(self) -> Engine:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._process.is_running():
+            self._process.kill()
+        self._pool.shutdown()
+
+    def call(self, function: Callable[..., Any], *args: object) -> Any:
+        self._process.resume()
+        try:
+            return self._pool.submit(function, *args).result()
+        finally:
+            if self._process.is_running():
+                self._process.suspend()
+
+
+def hold(run: Callable[[], object]) -> None:
+    """In an engine's process: makes `run` the call that `race` times."""
+    _timed[:] = [run]
+
+
+def median_seconds(run: Callable[[], object], duration_s: float) -> float:
+    """The median time of a call, after a warm-up of a quarter of the duration."""
+    for least, limit in ((1, duration_s / 4), (3, duration_s)):
+        times: list[float] = []
+        end = time.perf_counter() + limit
+        while len(times) < least or time.perf_counter() < end:
+            started = time.perf_counter()
+            run()
+            times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def _time_held(duration_s: float) -> float:
+    return median_seconds(_timed[0], duration_s)
+
+
+def race(engines: Mapping[str, Engine], rounds: int, duration_s: float) -> dict[str, dict[str, Any]]:
+    """For each engine, the median of its rounds' medians, and their spread as a share of it."""
+    medians: dict[str, list[float]] = {name: [] for name in engines}
+    for _ in range(rounds):
+        for name, engine in engines.items():
+            time.sleep(_PAUSE_S)
+            medians[name].append(engine.call(_time_held, duration_s))
+    return {
+        name: {
+            "seconds": (middle := statistics.median(each)),
+            "spread": (max(each) - min(each)) / middle,
+            "rounds": each,
+        }
+        for name, each in medians.items()
+    }
+
+
+def relative_error(outputs: Sequence[np.ndarray], reference: Sequence[np.ndarray]) -> float:
+    """The largest error as a share of the largest value, in the worst output. Infinite for a NaN."""
+    errors = [
+        np.abs(np.asarray(got, np.float64).reshape(want.shape) - want).max() / (np.abs(want).max() or 1.0)
+        for got, want in zip(outputs, reference, strict=True)
+    ]
+    return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max())

@@ -1,0 +1,186 @@
+"""Real models as their users would export them, with trained weights where the model hub has them.
+
+    python benchmarks/models.py FOLDER resnet18 minilm
+
+Needs torch, onnxscript and transformers. A model that is already in the folder is kept.
+"""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Inputs = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Model:
+    """How to get one ONNX file, and what to feed it."""
+
+    make: Callable[[], Any]  # a torch module, or the path of a file that its publisher exported
+    inputs: Callable[[], Inputs]
+    trained: bool
+    dynamo: bool = True  # False picks PyTorch's older, TorchScript-based exporter
+    shapes: Mapping[str, int] = field(default_factory=dict)
+
+
+def image(size: int = 224) -> Inputs:
+    return {"input": np.random.default_rng(0).standard_normal((1, 3, size, size), dtype=np.float32)}
+
+
+def tokens(length: int = 128, *, types: bool = False) -> Inputs:
+    """A sentence that fills three quarters of `length`, and padding."""
+    mask = (np.arange(length) < length * 3 // 4).astype(np.int64)[None]
+    inputs = {"input_ids": np.random.default_rng(0).integers(1000, 20000, (1, length)) * mask, "attention_mask": mask}
+    return inputs | {"token_type_ids": np.zeros_like(mask)} if types else inputs
+
+
+def _first_output(model: Any, **options: Any) -> Any:
+    import torch
+
+    class Vision(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, pixels: Any) -> Any:
+            return self.model(pixels)[0]
+
+    class Text(Vision):
+        def forward(self, input_ids: Any, attention_mask: Any) -> Any:  # type: ignore[override]
+            return self.model(input_ids=input_ids, attention_mask=attention_mask, **options)[0]
+
+    return Vision() if model.main_input_name == "pixel_values" else Text()
+
+
+def _from_hub(kind: str, name: str, **options: Any) -> Callable[[], Any]:
+    def make() -> Any:
+        import transformers
+
+        return _first_output(getattr(transformers, kind).from_pretrained(name).float(), **options)
+
+    return make
+
+
+def _settled(model: Any, size: int = 224) -> Any:
+    """Gives batch norms the statistics of one batch: with their initial ones, activations vanish."""
+    import torch
+
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            torch.nn.init.uniform_(layer.weight, 0.5, 1.5)
+            torch.nn.init.normal_(layer.bias, std=0.1)
+    with torch.no_grad():
+        model.train()(torch.randn(4, 3, size, size))
+    return model
+
+
+def _random_classifier(family: str, **config: Any) -> Callable[[], Any]:
+    def make() -> Any:
+        import transformers
+
+        settings = getattr(transformers, f"{family}Config")(num_labels=1000, **config)
+        return _settled(_first_output(getattr(transformers, f"{family}ForImageClassification")(settings)))
+
+    return make
+
+
+def _unet() -> Any:
+    import torch
+    from torch import nn
+
+    def block(before: int, after: int) -> Any:
+        layers = [
+            (nn.Conv2d(channels, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU())
+            for channels in (before, after)
+        ]
+        return nn.Sequential(*layers[0], *layers[1])
+
+    class UNet(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.down = nn.ModuleList([block(3, 32), block(32, 64), block(64, 128), block(128, 256)])
+            self.grow = nn.ModuleList([nn.ConvTranspose2d(2 * width, width, 2, stride=2) for width in (128, 64, 32)])
+            self.up = nn.ModuleList([block(2 * width, width) for width in (128, 64, 32)])
+            self.head = nn.Conv2d(32, 1, 1)
+
+        def forward(self, x: Any) -> Any:
+            skips = []
+            for index, down in enumerate(self.down):
+                x = down(nn.functional.max_pool2d(x, 2) if index else x)
+                skips.append(x)
+            for grow, up, skip in zip(self.grow, self.up, skips[-2::-1], strict=True):
+                x = up(torch.cat([grow(x), skip], dim=1))
+            return torch.sigmoid(self.head(x))
+
+    return _settled(UNet(), 64)
+
+
+def _published_minilm() -> Path:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+_RESNET18 = _random_classifier("ResNet", layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512])
+_EFFICIENTNET_B0 = _random_classifier(
+    "EfficientNet", image_size=224, width_coefficient=1.0, depth_coefficient=1.0, hidden_dim=1280, dropout_rate=0.2
+)
+_GPT2 = _from_hub("AutoModelForCausalLM", "distilbert/distilgpt2", use_cache=False)
+_MPNET = _from_hub("AutoModel", "sentence-transformers/all-mpnet-base-v2")
+
+MODELS = {
+    "resnet18": Model(_RESNET18, image, trained=False),
+    "resnet50": Model(_from_hub("AutoModelForImageClassification", "microsoft/resnet-50"), image, trained=True),
+    "mobilenet_v2": Model(_random_classifier("MobileNetV2", tf_padding=False), image, trained=False),
+    "efficientnet": Model(_EFFICIENTNET_B0, image, trained=False),
+    "unet": Model(_unet, lambda: image(128), trained=False),
+    "minilm": Model(
+        _published_minilm, lambda: tokens(types=True), trained=True, shapes={"batch_size": 1, "sequence_length": 128}
+    ),
+    "mpnet": Model(_MPNET, tokens, trained=True, dynamo=False),
+    "bert": Model(_from_hub("AutoModel", "google-bert/bert-base-uncased"), tokens, trained=True),
+    "vit": Model(_from_hub("AutoModelForImageClassification", "google/vit-base-patch16-224"), image, trained=True),
+    "distilgpt2": Model(_GPT2, lambda: tokens(64), trained=True),
+    "llama": Model(
+        _from_hub("AutoModelForCausalLM", "HuggingFaceTB/SmolLM2-135M-Instruct", use_cache=False),
+        lambda: tokens(64),
+        trained=True,
+    ),
+}
+
+
+def export(name: str, folder: Path) -> Path:
+    """The model's ONNX file in `folder`, made if it is not there yet."""
+    path = folder / f"{name}.onnx"
+    if path.exists():
+        return path
+    import torch
+
+    folder.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(0)
+    model = MODELS[name]
+    made = model.make()
+    if isinstance(made, Path):
+        shutil.copyfile(made, path)
+    else:
+        inputs = model.inputs()
+        arguments = tuple(torch.from_numpy(array) for array in inputs.values())
+        torch.onnx.export(made.eval(), arguments, path, input_names=list(inputs), dynamo=model.dynamo, verbose=False)
+    return path
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="+", choices=list(MODELS))
+    options = parser.parse_args()
+    for chosen in options.names:
+        print(export(chosen, options.folder))

@@ -1,0 +1,149 @@
+"""Tune whole networks, and time them beside other engines.
+
+    python -m benchmarks.networks --models resnet18 --threads 1 2 --time 5m
+    python -m benchmarks.networks --models resnet18 minilm --time 10m --peers onnxruntime openvino ncnn
+
+It resumes case by case, and a larger --time tunes a finished case further. Errors are against ONNX Runtime's outputs.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+import statistics
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import autosched
+from autosched.cli.bench import layer_times
+from autosched.measure.roofline import streaming_seconds, traffic
+from autosched.progress.text import latency
+from autosched.records.best import best_schedules
+from benchmarks import chart, limits, models, results
+from benchmarks.engines import Engine, race, relative_error
+from benchmarks.networks.contestants import PEERS, Unsupported, convert_for_ncnn, enter
+from benchmarks.results import Entry, Results
+
+TOLERANCE = 1e-4
+_ROUND_S = 1.0
+
+
+def run_case(name: str, threads: int, store: Results, options: argparse.Namespace) -> Entry:
+    folder = options.model_folder or options.folder / "models"
+    if not (path := folder / f"{name}.onnx").exists():
+        with Engine(threads) as exporter:  # PyTorch's threads stay out of the process that tunes.
+            exporter.call(models.export, name, folder)
+    model, entry = models.MODELS[name], store.entry(name, threads)
+    settings = {"target": limits.target_text(threads), "shapes": model.shapes or None}
+    tasks, weights = autosched.extract_tasks(path, **settings)
+    store.tune(entry, tasks, weights)
+    if "engines" in entry and set(options.peers) <= {*entry["engines"], *entry["left_out"]}:
+        return entry
+
+    records, inputs = store.records(entry), model.inputs()
+    net = autosched.compile(path, records=records if records.exists() else [], **settings)
+    with tempfile.TemporaryDirectory() as scratch:
+        net.save(saved := Path(scratch) / "network")
+        engines, left_out = compete(path, saved, inputs, threads, options)
+    peer = min(engines.keys() - {"autosched"}, key=lambda each: engines[each]["seconds"])
+    entry |= limits.peaks(threads)
+    entry |= {
+        "engines": engines,
+        "left_out": left_out,
+        "fastest_peer": peer,
+        "ratio": engines[peer]["seconds"] / engines["autosched"]["seconds"],
+        "untuned": len(net.untuned),
+        "layers": with_rooflines(layer_times(net, inputs), tasks, records, entry),
+    }
+    store.save()
+    return entry
+
+
+def compete(
+    path: Path, saved: Path, inputs: models.Inputs, threads: int, options: argparse.Namespace
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each engine's timings, error and memory; and why any peer was left out."""
+    engines, facts, left_out, reference = {}, {}, {}, None
+    with ExitStack() as stack:
+        for name in dict.fromkeys(["onnxruntime", "autosched", *options.peers]):
+            engine = stack.enter_context(Engine(threads))
+            try:
+                file = saved if name == "autosched" else convert_for_ncnn(path, inputs) if name == "ncnn" else path
+                outputs, memory = engine.call(enter, name, file, inputs, threads)
+            except Unsupported as reason:
+                left_out[name] = str(reason)
+                continue
+            reference = reference or outputs
+            engines[name], facts[name] = engine, memory | {"error": relative_error(outputs, reference)}
+        timings = race(engines, options.rounds, _ROUND_S)
+    return {name: timings[name] | facts[name] for name in engines}, left_out
+
+
+def with_rooflines(
+    layers: list[dict[str, Any]], tasks: Sequence[autosched.SearchTask], records: Path, entry: Entry
+) -> list[dict[str, Any]]:
+    """Adds the time that tuning recorded, and the longer of direct arithmetic at the peak and of moving the bytes."""
+    hardware, by_key = limits.hardware(entry["threads"]), {task.workload_key: task for task in tasks}
+    best = best_schedules([records] * records.exists(), [task.task for task in tasks], hardware)
+    for layer in layers:
+        definition, record = by_key[layer["workload_key"]].compute_dag, best.get(layer["workload_key"])
+        compute_s = definition.flop_ct / entry["peak_gflops"] / 1e9
+        layer["flop_ct"] = definition.flop_ct
+        layer["roofline_s"] = max(compute_s, streaming_seconds(hardware, *traffic(definition)))
+        layer["recorded_s"], layer["variant"] = (record[1].seconds, record[0].state.variant) if record else (None, "")
+    return layers
+
+
+def describe(entry: Entry) -> str:
+    ours = entry["engines"]["autosched"]
+    verdict = "" if ours["error"] <= TOLERANCE else f"  WRONG: the error exceeds {TOLERANCE:g}"
+    lines = [f"\n{entry['case']} on {entry['threads']}: {entry['ratio']:.2f}x {entry['fastest_peer']}{verdict}"]
+    lines += [
+        f"  {name:<12} {latency(each['seconds']):>10} (spread {each['spread']:.0%}), "
+        f"ours is {each['seconds'] / ours['seconds']:.2f}x, error {each['error']:.1e}, {each['memory_bytes'] >> 20} MiB"
+        for name, each in entry["engines"].items()
+    ]
+    lines += [f"  {name:<12} left out: {reason}" for name, reason in entry["left_out"].items()]
+    lines += [f"  {limits.describe_peaks(entry)}", f"  {results.describe_tuning(entry)}"]
+    if estimate := entry["tuning"].get("estimate_s"):
+        lines.append(f"  estimated {latency(estimate)}, {estimate / ours['seconds'] - 1:+.0%} from the measured")
+    lines.append(f"  {'in network':>10} {'recorded':>10} {'roofline':>10} count share GFLOPS  layer")
+    total = sum(layer["count"] * layer["latency_s"] for layer in entry["layers"])
+    for layer in sorted(entry["layers"], key=lambda each: -each["count"] * each["latency_s"]):
+        times = " ".join(f"{latency(layer[key] or math.inf):>10}" for key in ("latency_s", "recorded_s", "roofline_s"))
+        lines.append(
+            f"  {times} {layer['count']:>5} {layer['count'] * layer['latency_s'] / total:>5.0%} "
+            f"{layer['flop_ct'] / layer['latency_s'] / 1e9:>6.1f}  {layer['desc']} [{layer['variant'] or 'untuned'}]"
+        )
+    return "\n".join(lines)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks.networks", None, __doc__)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("--models", nargs="+", choices=list(models.MODELS), default=["resnet18"])
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["onnxruntime"], help="ONNX Runtime always runs")
+    parser.add_argument(
+        "--model-folder", type=Path, help="where the ONNX files are or will be (default: FOLDER/models)"
+    )
+    results.add_arguments(parser, time="5m")
+    options = parser.parse_args()
+    store, done = Results("networks", options), []
+    for name in options.models:
+        for threads in options.threads:
+            done.append(run_case(name, threads, store, options))
+            print(describe(done[-1]), flush=True)
+    print()
+    for threads in options.threads:
+        mean = statistics.geometric_mean(entry["ratio"] for entry in done if entry["threads"] == threads)
+        print(f"Geometric mean on {threads}: {mean:.2f}x the fastest peer.")
+    chart.draw(done, store.path.with_suffix(".png"), autosched.Target().hardware.model)
+    print(f"Results are in {store.path}.")
+    return any(entry["engines"]["autosched"]["error"] > TOLERANCE for entry in done)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

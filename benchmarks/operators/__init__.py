@@ -1,0 +1,1 @@
+"""Single operators, beside the fastest library and the limits of the machine."""

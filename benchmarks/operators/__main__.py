@@ -1,0 +1,124 @@
+"""Tune single operators, and time them beside NumPy, PyTorch, ONNX Runtime and Numba.
+
+    python -m benchmarks.operators --cases GMM-512x512x512 --threads 1 --trials 200
+    python -m benchmarks.operators --time 30s
+
+It resumes case by case. The roofline is the longer of two times, both measured beside the case: that of its fewest
+vector instructions at the rate of the FMA peak, and that of a plain loop that reads and writes as many bytes.
+"""
+
+from __future__ import annotations
+
+import argparse
+import fnmatch
+import statistics
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import autosched
+from autosched.measure.roofline import streaming_seconds, traffic
+from autosched.progress.text import latency
+from autosched.te.evaluate import evaluate
+from benchmarks import chart, limits, results
+from benchmarks.engines import Engine, race
+from benchmarks.operators.case import Case
+from benchmarks.operators.contestants import enter, inputs_of, task_of
+from benchmarks.operators.suite import CASES
+from benchmarks.results import Entry, Results
+
+PEERS = ("numpy", "torch", "onnxruntime", "numba")
+_ROUND_S = 0.1
+
+
+def measure(case: Case, entry: Entry, store: Results, engines: dict[str, Engine], rounds: int) -> None:
+    threads = entry["threads"]
+    definition = task_of(case, threads).compute_dag
+    [reference] = evaluate(definition, inputs_of(case))
+    entrants = {
+        name: entrant
+        for name, engine in engines.items()
+        if name == "autosched" or name in case.peers
+        if (entrant := engine.call(enter, name, case.name, threads, store.records(entry), reference))
+    }
+    timings = race({name: engines[name] for name in entrants}, rounds, _ROUND_S)
+    entry |= limits.peaks(threads)
+    read, written = traffic(definition)
+    memory_s = streaming_seconds(limits.hardware(threads), read, written)
+    compute_s = 2 * (case.lane_operations or case.flops / 2) / entry["peak_gflops"] / 1e9
+    ours = timings["autosched"]["seconds"]
+    peer = min(timings.keys() - {"autosched"}, key=lambda name: timings[name]["seconds"], default=None)
+    entry |= {
+        "family": case.family,
+        "engines": {name: timings[name] | entrants[name] for name in entrants},
+        "fastest_peer": peer,
+        "ratio": timings[peer]["seconds"] / ours if peer else None,
+        "gflops": case.flops / ours / 1e9,
+        "share_of_peak": case.flops / ours / 1e9 / entry["peak_gflops"],
+        "bandwidth_gb_s": (read + written) / memory_s / 1e9,
+        "bound": "memory" if memory_s > compute_s else "compute",
+        "share_of_roofline": max(memory_s, compute_s) / ours,
+    }
+
+
+def describe(entry: Entry) -> str:
+    ratio = f"{entry['ratio']:.2f}x {entry['fastest_peer']}" if entry["ratio"] else "no peer"
+    engines = ", ".join(
+        f"{name} {latency(each['seconds'])} (spread {each['spread']:.0%})" for name, each in entry["engines"].items()
+    )
+    return (
+        f"{entry['case']} on {entry['threads']}: {ratio}, {entry['gflops']:.1f} GFLOPS, "
+        f"{entry['share_of_peak']:.0%} of peak, {entry['share_of_roofline']:.0%} of the {entry['bound']} roofline, "
+        f"error {entry['engines']['autosched']['error']:.1e}\n"
+        f"    {engines}\n    {results.describe_tuning(entry)}\n"
+        f"    {limits.describe_peaks(entry)}; {entry['bandwidth_gb_s']:.0f} GB/s at this size"
+    )
+
+
+def summarise(entries: Sequence[Entry]) -> None:
+    groups: dict[tuple[int, str], list[Entry]] = {}
+    for entry in entries:
+        for group in ["the paper's families"] * entry["family"].isupper() + [entry["family"]]:
+            groups.setdefault((entry["threads"], group), []).append(entry)
+    print(f"\n{'threads':>7}  {'against the fastest peer':<24} {'cases':>5} {'geomean':>7} {'least':>6}")
+    for (threads, group), members in groups.items():
+        worst = min(members, key=lambda entry: entry["ratio"])
+        mean = statistics.geometric_mean(entry["ratio"] for entry in members)
+        print(f"{threads:>7}  {group:<24} {len(members):>5} {mean:>7.2f} {worst['ratio']:>6.2f}  {worst['case']}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.operators", None, __doc__)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("--cases", nargs="+", default=["*"], help="beginnings of names, or patterns: GMM 'C?D-7x*'")
+    parser.add_argument("--list", action="store_true", help="print the chosen cases' names")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    results.add_arguments(parser, time="30s")
+    options = parser.parse_args()
+    matches = {pattern: fnmatch.filter(CASES, f"{pattern}*") for pattern in options.cases}
+    if unknown := [pattern for pattern, names in matches.items() if not names]:
+        parser.error(f"no case starts with {', '.join(unknown)}; --list shows them all")
+    cases = [case for name, case in CASES.items() if any(name in names for names in matches.values())]
+    if options.list:
+        print(*(case.name for case in cases), sep="\n")
+        return
+    store, done = Results("operators", options), []
+    peers = [peer for peer in options.peers if any(peer in case.peers for case in cases)]
+    for threads in options.threads:
+        with ExitStack() as stack:
+            engines = {name: stack.enter_context(Engine(threads)) for name in ("autosched", *peers)}
+            for case in cases:
+                entry = store.entry(case.name, threads)
+                store.tune(entry, [task_of(case, threads)], [1])
+                if "engines" not in entry:
+                    measure(case, entry, store, engines, options.rounds)
+                    store.save()
+                print(describe(entry), flush=True)
+                done.append(entry)
+    if compared := [entry for entry in done if entry["ratio"]]:
+        summarise(compared)
+        chart.draw(compared, store.path.with_suffix(".png"), str(autosched.Target().hardware.model))
+    print(f"Results are in {store.path}.")
+
+
+if __name__ == "__main__":
+    main()
