@@ -36,7 +36,9 @@ def test_resnet18_has_the_arithmetic_of_the_original():
     assert flops == pytest.approx(3.63e9, rel=0.01)
 
 
-@pytest.mark.parametrize("arguments", [{"batch_size": 0}, {"layout": "CHW"}, {"dtype": "int8"}, {"image_shape": (8, 8)}])
+@pytest.mark.parametrize(
+    "arguments", [{"batch_size": 0}, {"layout": "CHW"}, {"dtype": "int8"}, {"image_shape": (8, 8)}]
+)
 def test_a_wrong_argument_is_named(arguments):
     with pytest.raises(AutoschedError, match=next(iter(arguments))):
         networks.mobilenet(**arguments)

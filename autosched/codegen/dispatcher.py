@@ -37,7 +37,9 @@ def _publish(fn: Function, pointer: Value, value: Value) -> None:
 
 
 def _pause(fn: Function) -> None:
-    name, arguments = ("llvm.aarch64.hint", [const(1, "int32")]) if fn.source.isa == "neon" else ("llvm.x86.sse2.pause", [])
+    name, arguments = (
+        ("llvm.aarch64.hint", [const(1, "int32")]) if fn.source.isa == "neon" else ("llvm.x86.sse2.pause", [])
+    )
     fn.effect(fn.declare(name, "void", arguments))
 
 
@@ -60,7 +62,9 @@ def _work(fn: Function, pool: Value, thread: Value, threads: Value) -> Value:
 
             def claim() -> list[Value]:
                 count = fn.intrinsic("smax", fn.binary("lshr", fn.binary("sub", back, front), const(2)), _ONE)
-                rest = fn.select(own, fn.binary("add", word, count), fn.binary("sub", word, fn.binary("shl", count, _HALF_WORD)))
+                rest = fn.select(
+                    own, fn.binary("add", word, count), fn.binary("sub", word, fn.binary("shl", count, _HALF_WORD))
+                )
                 pair = fn.emit(f"cmpxchg {slot}, {word}, {rest} acq_rel acquire", "int64")
                 won = fn.emit(f"extractvalue {{ i64, i1 }} {pair.text}, 1", "bool")
 
@@ -99,7 +103,9 @@ def _run(source: Source) -> None:
         def deal(turn: Value, _: list[Value]) -> None:
             thread = fn.binary("sub", threads, turn)  # the caller's own last, or a helper would take it first
             front, back = (
-                fn.binary("udiv", fn.binary("add", fn.binary("mul", chunks, edge), fn.binary("sub", threads, _ONE)), threads)
+                fn.binary(
+                    "udiv", fn.binary("add", fn.binary("mul", chunks, edge), fn.binary("sub", threads, _ONE)), threads
+                )
                 for edge in (thread, fn.binary("add", thread, _ONE))
             )
             _publish(fn, _slot(fn, pool, thread), fn.binary("or", front, fn.binary("shl", back, _HALF_WORD)))

@@ -59,8 +59,13 @@ class Layout:
             self.packings.append(packing)
         number = self.packings.index(packing)
         buffer = Buffer(f"p{number}", packing.shape, packing.dtype, "constant", dense_strides(packing.shape), label)
-        return self._storage.setdefault(buffer.name, Storage(buffer, self._passed + number, slack=bool(packing.pieces))).buffer
+        return self._storage.setdefault(
+            buffer.name, Storage(buffer, self._passed + number, slack=bool(packing.pieces))
+        ).buffer
 
     def storage(self) -> dict[str, Storage]:
         workspace = self._passed + len(self.packings)
-        return {name: replace(each, slot=workspace) if name in self._shared else each for name, each in self._storage.items()}
+        return {
+            name: replace(each, slot=workspace) if name in self._shared else each
+            for name, each in self._storage.items()
+        }

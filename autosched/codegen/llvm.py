@@ -92,7 +92,9 @@ class Source:
         self.globals: dict[str, None] = {}
 
     def table(self, name: str, values: Sequence[float], dtype: str) -> Value:
-        self.globals[f"@{name} = private constant [{len(values)} x {_TYPES[dtype]}] [{_elements(values, dtype)}]"] = None
+        self.globals[f"@{name} = private constant [{len(values)} x {_TYPES[dtype]}] [{_elements(values, dtype)}]"] = (
+            None
+        )
         return Value(f"@{name}", "ptr")
 
     def text(self) -> str:
@@ -207,7 +209,9 @@ class Function:
 
     # Control flow
 
-    def repeat(self, body: Callable[[list[Value]], tuple[Value, Sequence[Value]]], carried: Sequence[Value]) -> list[Value]:
+    def repeat(
+        self, body: Callable[[list[Value]], tuple[Value, Sequence[Value]]], carried: Sequence[Value]
+    ) -> list[Value]:
         """A do-while loop. `body` gets the carried values, and returns whether to go on and their next values."""
         before, head = self._scopes[-1].block, self._block()
         before.exit = f"br label %{head.label}"

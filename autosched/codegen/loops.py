@@ -127,7 +127,10 @@ class LoopProgram:
             where = "" if buffer.role != "temp" else " per thread" if each.slot is None else " shared"
             lines.append(f"{buffer.label}: {buffer.role} {buffer.dtype}{list(buffer.shape)}{where}")
         for phase in self.phases:
-            lines += [f"parallel for {phase.chunk.name} in range({phase.chunk.extent}):", *self._lines(phase.body, "  ")]
+            lines += [
+                f"parallel for {phase.chunk.name} in range({phase.chunk.extent}):",
+                *self._lines(phase.body, "  "),
+            ]
         return "\n".join(lines)
 
     def _show(self, expr: ir.Expr) -> str:

@@ -96,7 +96,11 @@ class _Lowering:
         for guest in reversed(guests):
             origins: list[ir.Expr] = []
             for axis, window in zip(guest.unit.stage.axes, guest.windows, strict=False):
-                symbol, align, last = origin_of(guest.unit.name, axis), int(window.align[0]), axis.extent - window.size[0]
+                symbol, align, last = (
+                    origin_of(guest.unit.name, axis),
+                    int(window.align[0]),
+                    axis.extent - window.size[0],
+                )
                 symbols[symbol] = ir.index(0)
                 if align and last >= align:  # counted in units of its alignment, which then shows in every index
                     wanted = ir.substitute(window.origin.expr(), symbols)

@@ -121,7 +121,9 @@ class Memory:
             blocks += runs
 
         def in_each_block(a: Value, b: Value, picks: tuple[int, ...]) -> Value:
-            return fn.shuffle(a, b, [base + pick % 4 + pick // 4 * lanes for base in range(0, lanes, 4) for pick in picks])
+            return fn.shuffle(
+                a, b, [base + pick % 4 + pick // 4 * lanes for base in range(0, lanes, 4) for pick in picks]
+            )
 
         pairs = (0, 4, 1, 5) if row < 2 else (2, 6, 3, 7)
         halves = (2, 3, 6, 7) if row % 2 else (0, 1, 4, 5)

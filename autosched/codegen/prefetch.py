@@ -11,7 +11,12 @@ _LEAST_ITERATIONS_AHEAD = 4
 
 
 def fetches(
-    mode: int, buffer: str, address: Linear, itemsize: int, outer: Sequence[tuple[Loop, int]], inner: Sequence[tuple[Loop, int]]
+    mode: int,
+    buffer: str,
+    address: Linear,
+    itemsize: int,
+    outer: Sequence[tuple[Loop, int]],
+    inner: Sequence[tuple[Loop, int]],
 ) -> list[Fetch]:
     """`address` is that of a register tile's first element. Each loop comes with its number of passes."""
     width = address.coefficient(inner[-1][0].var) if inner else 0

@@ -30,7 +30,9 @@ class Place:
 def register_tile(place: Place, boxes: Mapping[str, tuple[ir.Expr, ...]], layout: Layout) -> RegisterTile:
     body = _Body(place, boxes, layout)
     tile = body.tile(body.bounding)
-    tests = [test for test in guards.padding_tests(body.guarded(place.nest.unit.stage.body)) if test not in body.bounding]
+    tests = [
+        test for test in guards.padding_tests(body.guarded(place.nest.unit.stage.body)) if test not in body.bounding
+    ]
     if not (place.nest.borders[0] and tests):
         return tile
     interior = guards.conjunction(body.throughout(guards.slack(test)) for test in tests)
@@ -71,7 +73,9 @@ class _Body:
             assert isinstance(reduce, ir.Reduce)
             accumulate = self._accumulate(reduce, unit.reduction)
         return RegisterTile(
-            self._relative(ir.Load(unit.name, tuple(self.positions[a].expr() for a in unit.stage.axes), unit.buffer.dtype)),
+            self._relative(
+                ir.Load(unit.name, tuple(self.positions[a].expr() for a in unit.stage.axes), unit.buffer.dtype)
+            ),
             self._placed(ir.substitute(self.guarded(unit.epilogue), true)),
             tuple(self.spans[axis] for axis in unit.stage.axes),
             None if nest.vector is None else self.spans[unit.axes[nest.vector]].element,
@@ -94,9 +98,13 @@ class _Body:
         return guards.at_least_zero(least)
 
     def _accumulate(self, reduce: ir.Reduce, original: ir.Reduce) -> Accumulate:
-        blocks = [loop for loop, _ in self.place.loops if any(loop.var is self.place.ranges[a][0] for a in original.axes)]
+        blocks = [
+            loop for loop, _ in self.place.loops if any(loop.var is self.place.ranges[a][0] for a in original.axes)
+        ]
         first = guards.conjunction(ir.op("le", loop.var, loop.start) for loop in blocks)
-        last = guards.conjunction(ir.op("le", loop.stop, ir.op("add", loop.var, ir.index(loop.step))) for loop in blocks)
+        last = guards.conjunction(
+            ir.op("le", loop.stop, ir.op("add", loop.var, ir.index(loop.step))) for loop in blocks
+        )
         return Accumulate(
             reduce,
             tuple(self.spans[axis] for axis in original.axes),
@@ -136,7 +144,9 @@ class _Body:
             return []
         load = max(packed, key=lambda load: storage[load.buffer].buffer.size)
         buffer = storage[load.buffer].buffer
-        flat = sum((linear(index) * stride for index, stride in zip(load.indices, buffer.strides, strict=True)), Linear())
+        flat = sum(
+            (linear(index) * stride for index, stride in zip(load.indices, buffer.strides, strict=True)), Linear()
+        )
         inside = {span.element for span in self.spans.values()} | (load.free - reduce.free - set(self.spans))
         address = Linear(tuple(term for term in flat.terms if term[0] not in inside), flat.offset)
         inner = list(self.loops.values())
@@ -155,7 +165,11 @@ class _Body:
 
         def rule(node: ir.Expr) -> ir.Expr:
             if not isinstance(node, ir.Load):
-                return linear(node).expr() if isinstance(node, ir.Op) and node.kind in ("floordiv", "mod") and node.dtype == ir.INDEX else node
+                return (
+                    linear(node).expr()
+                    if isinstance(node, ir.Op) and node.kind in ("floordiv", "mod") and node.dtype == ir.INDEX
+                    else node
+                )
             if node.buffer in definition.constant_names and definition.by_name[node.buffer].role != "table":
                 node = plain_load(node, self.nest, self.layout)
             return self._relative(node)
@@ -164,5 +178,7 @@ class _Body:
 
     def _relative(self, load: ir.Load) -> ir.Load:
         origins = self.boxes.get(load.buffer, (ir.index(0),) * len(load.indices))
-        indices = tuple((linear(index) - linear(origin)).expr() for index, origin in zip(load.indices, origins, strict=True))
+        indices = tuple(
+            (linear(index) - linear(origin)).expr() for index, origin in zip(load.indices, origins, strict=True)
+        )
         return ir.Load(load.buffer, indices, load.dtype)

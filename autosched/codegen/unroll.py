@@ -61,7 +61,12 @@ def emit_tile(values: Evaluator, tile: RegisterTile) -> None:
                 _Tile(values, tile, sizes).emit()
             else:
                 test, interior = tile.interior
-                when(values, test, lambda: _Tile(values, interior, sizes).emit(), lambda: _Tile(values, tile, sizes).emit())
+                when(
+                    values,
+                    test,
+                    lambda: _Tile(values, interior, sizes).emit(),
+                    lambda: _Tile(values, tile, sizes).emit(),
+                )
             return
         span, rest = spans[0], spans[1:]
         whole = span.extent // span.element.extent
@@ -90,9 +95,16 @@ class _Tile:
         self.points = self.points_of(sizes)
         self.ranges.lanes = self.ranges.active = tile.lanes
         values.memory.tile += 1
-        roots = [tile.value, *tile.checks, *([tile.accumulate.reduce, *tile.accumulate.checks] if tile.accumulate else [])]
+        roots = [
+            tile.value,
+            *tile.checks,
+            *([tile.accumulate.reduce, *tile.accumulate.checks] if tile.accumulate else []),
+        ]
         values.guarded = {
-            node.args[1] for root in roots for node in ir.walk(root) if isinstance(node, ir.Op) and node.kind == "masked"
+            node.args[1]
+            for root in roots
+            for node in ir.walk(root)
+            if isinstance(node, ir.Op) and node.kind == "masked"
         }
 
     def emit(self) -> None:
@@ -226,7 +238,9 @@ class _Reduction:
         orders = []
         for load in loads:
             rates = [self.values.flat(load).coefficient(axis) for axis in axes]
-            orders.append({p: (*(p[n] for n in apart), sum(r * x for r, x in zip(rates, p, strict=True))) for p in points})
+            orders.append(
+                {p: (*(p[n] for n in apart), sum(r * x for r, x in zip(rates, p, strict=True))) for p in points}
+            )
         streamed = max(orders, key=lambda order: len(set(order.values())), default=None)
         return points if streamed is None else sorted(points, key=streamed.__getitem__)
 

@@ -181,7 +181,13 @@ class Evaluator:
         b = self.result(product.args[1])
         for known, other in ((b, a), (a, b)):
             if isinstance(known, Known) and (known.vanishes or abs(known.value) == 1):
-                return [known if known.vanishes else other if known.value == 1 else self._operate("neg", [other], known.dtype)]
+                return [
+                    known
+                    if known.vanishes
+                    else other
+                    if known.value == 1
+                    else self._operate("neg", [other], known.dtype)
+                ]
         return [a, b]
 
     def _unrolled_reduction(self, reduce: ir.Reduce) -> Result:

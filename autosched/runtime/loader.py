@@ -51,7 +51,9 @@ def undefined_symbols(code: bytes) -> list[str]:
     if not code.startswith(b"\x7fELF"):
         return []
     sections = {each.name(): each.data() for each in _llvm().ObjectFileRef.from_data(code).sections() if each.size()}
-    starts = [start for start, _, _, section, _, _ in _ELF_SYMBOL.iter_unpack(sections[b".symtab"]) if start and not section]
+    starts = [
+        start for start, _, _, section, _, _ in _ELF_SYMBOL.iter_unpack(sections[b".symtab"]) if start and not section
+    ]
     names = [sections[b".strtab"][start:].partition(b"\0")[0].decode() for start in starts]
     return [name for name in names if name != "_GLOBAL_OFFSET_TABLE_"]
 

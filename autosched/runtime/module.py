@@ -49,4 +49,6 @@ class Module:
         self, packing: Packing, constants: Mapping[int, np.ndarray], cache: dict[Any, Any] | None = None
     ) -> np.ndarray:
         """`cache` keeps the stages that were computed from these same constants, for the next call."""
-        return packing.make(self.definition, constants, {} if cache is None else cache.setdefault(self.definition.key, {}))
+        return packing.make(
+            self.definition, constants, {} if cache is None else cache.setdefault(self.definition.key, {})
+        )

@@ -47,13 +47,17 @@ class Packing:
     def nbytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize + _SLACK
 
-    def make(self, definition: Definition, constants: Mapping[int, np.ndarray], stages: dict[str, np.ndarray]) -> np.ndarray:
+    def make(
+        self, definition: Definition, constants: Mapping[int, np.ndarray], stages: dict[str, np.ndarray]
+    ) -> np.ndarray:
         """`stages` keeps what was computed from these same constants."""
         stages |= {definition.args[n].name: constants[n] for n in self.sources}
         compute(definition, [self.load.buffer], stages)
         packed = allocate(self.nbytes).view(self.dtype)
         target = packed[: math.prod(self.shape)].reshape(self.shape)
-        target[...] = stages[self.load.buffer] if self.pieces is None else self._arranged(definition, stages, self.pieces)
+        target[...] = (
+            stages[self.load.buffer] if self.pieces is None else self._arranged(definition, stages, self.pieces)
+        )
         return packed
 
     def _arranged(self, definition: Definition, stages: dict[str, np.ndarray], pieces: tuple[Piece, ...]) -> np.ndarray:

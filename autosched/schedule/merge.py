@@ -44,7 +44,9 @@ def _squeeze(definition: Definition) -> Definition:
     accesses = [load for stage in _running(definition) for load in _accesses(definition, stage)]
     checked = {(load.buffer, dim) for load in accesses for dim, index in enumerate(load.indices) if reads_data(index)}
     kept = {
-        b.name: [d for d, n in enumerate(b.shape) if n > 1 or (b.name, d) in checked or b.name in definition.constant_names]
+        b.name: [
+            d for d, n in enumerate(b.shape) if n > 1 or (b.name, d) in checked or b.name in definition.constant_names
+        ]
         for b in definition.buffers
     }
 
@@ -56,7 +58,11 @@ def _squeeze(definition: Definition) -> Definition:
                 return ir.Load(node.buffer, tuple(node.indices[dim] for dim in kept[node.buffer]), node.dtype)
             case ir.Reduce():
                 axes = tuple(axis for axis in node.axes if axis.extent > 1)
-                return ir.Reduce(node.sources, axes, node.combine, node.identity, node.pick) if axes else node.sources[node.pick]
+                return (
+                    ir.Reduce(node.sources, axes, node.combine, node.identity, node.pick)
+                    if axes
+                    else node.sources[node.pick]
+                )
         return node
 
     buffers = tuple(
@@ -64,7 +70,9 @@ def _squeeze(definition: Definition) -> Definition:
         for b in definition.buffers
     )
     stages = {
-        stage.name: Stage(stage.name, tuple(stage.axes[d] for d in kept[stage.name]), simplified(ir.rewrite(stage.body, rule)))
+        stage.name: Stage(
+            stage.name, tuple(stage.axes[d] for d in kept[stage.name]), simplified(ir.rewrite(stage.body, rule))
+        )
         for stage in _running(definition)
     }
     return Definition(buffers, tuple(stages.get(stage.name, stage) for stage in definition.stages))

@@ -88,7 +88,9 @@ class Nest:
         for n, (axis, window) in enumerate(zip(self.unit.axes, self.windows, strict=True)):
             moved = self.unit.granules[n] == 1
             steps = np.gcd(align[:, n], self.extent[:, n] - size[:, n]) if moved else align[:, n]
-            region[axis] = Window(linear(origin_of(self.unit.name, axis)), size[:, n], np.gcd(steps, window.align), moved)
+            region[axis] = Window(
+                linear(origin_of(self.unit.name, axis)), size[:, n], np.gcd(steps, window.align), moved
+            )
         return region
 
     def box_region(self) -> Region:
@@ -144,7 +146,9 @@ def _leaders(state: State, found: dict[str, Unit], readers: dict[str, list[Unit]
         if (host := state.plan(name).host) is None:
             continue
         if host not in found or not can_attach(state, name, host):
-            raise ScheduleError(f"The stage {name!r} cannot be computed inside {host!r}, which must hold its consumers.")
+            raise ScheduleError(
+                f"The stage {name!r} cannot be computed inside {host!r}, which must hold its consumers."
+            )
         linked = {leaders[name], *(leaders[each.name] for each in readers[name] if each.name != host)}
         last = max(linked, key=position.__getitem__)
         leaders = {each: last if leader in linked else leader for each, leader in leaders.items()}
@@ -175,7 +179,9 @@ def _nest(unit: Unit, plan: Plan, windows: list[Window], host: Nest | None, dept
     parallel, borders, prefetch = _matrix([plan.parallel, plan.borders, plan.prefetch], rows).T
     parallel = np.clip(parallel, (trips[0] == 1).sum(axis=1), unit.spatial) * (host is None)
     loops = np.concatenate(orders, axis=1), np.concatenate(trips, axis=1)
-    return Nest(unit, vector, plan.lanes, windows, extent, tiles, *loops, host, depth, parallel, borders & 1, prefetch & 3)
+    return Nest(
+        unit, vector, plan.lanes, windows, extent, tiles, *loops, host, depth, parallel, borders & 1, prefetch & 3
+    )
 
 
 def _fit_tiles(unit: Unit, plan: Plan, vector: int | None, extent: np.ndarray) -> np.ndarray:

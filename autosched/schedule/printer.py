@@ -30,7 +30,8 @@ def loop_nest(state: State, *, numbers: bool = True) -> str:
                 yield f"{'  ' * indent}{kind} {unit.axes[n].name}.{size} ({passes})"
                 indent += 1
         parts = [
-            f"{axis.name}:{tiles[REGISTER, n] if numbers else '?'}" + f" in vectors of {nest.lanes}" * (n == nest.vector)
+            f"{axis.name}:{tiles[REGISTER, n] if numbers else '?'}"
+            + f" in vectors of {nest.lanes}" * (n == nest.vector)
             for n, axis in enumerate(unit.axes)
             if tiles[REGISTER, n] > 1 or not numbers
         ]

@@ -26,7 +26,9 @@ class LoopStep(Step):
 
     def _expect(self, count: int) -> tuple[Column, ...]:
         if len(self.numbers) != count:
-            raise ScheduleError(f"{type(self).__name__} of {self.stage!r} takes {count} numbers, not {len(self.numbers)}.")
+            raise ScheduleError(
+                f"{type(self).__name__} of {self.stage!r} takes {count} numbers, not {len(self.numbers)}."
+            )
         return self.numbers
 
 

@@ -134,7 +134,9 @@ class Unit:
                     wanted = [(atom, k // math.gcd(c, k)) for atom, c in linear(a).terms]
                 case ir.Load() if self.definition.by_name[node.buffer].role == "table":
                     atoms = [atom for index in node.indices for atom, _ in linear(index).terms]
-                    wanted = [(a, a.extent) for a in atoms if isinstance(a, ir.Axis) and a.extent <= _LARGEST_TABLE_AXIS]
+                    wanted = [
+                        (a, a.extent) for a in atoms if isinstance(a, ir.Axis) and a.extent <= _LARGEST_TABLE_AXIS
+                    ]
                 case _:
                     continue
             for atom, size in wanted:

@@ -42,7 +42,10 @@ def whole(extent: int, rows: int) -> Window:
 
 def box(producer: Unit, consumers: Sequence[tuple[Unit, Region]], rows: int) -> list[Window]:
     reads = [
-        (load, region) for unit, region in consumers for load in ir.loads(unit.stage.body) if load.buffer == producer.name
+        (load, region)
+        for unit, region in consumers
+        for load in ir.loads(unit.stage.body)
+        if load.buffer == producer.name
     ]
     windows = []
     for dim, axis in enumerate(producer.stage.axes):

@@ -56,7 +56,9 @@ def register_tiles(sketch: Sketch, unit: Unit, count: int, hardware: Hardware, r
     granule, vector = granules(sketch, unit), sketch.skeleton.plan(unit.name).vector
     most = -(-unit.extents // granule)
     sizes = np.ones((count, len(unit.axes)), np.int64)
-    budget = hardware.vector_registers * rng.uniform(0.35, 0.95, count) if unit.reduction else 2 ** rng.uniform(0, 4, count)
+    budget = (
+        hardware.vector_registers * rng.uniform(0.35, 0.95, count) if unit.reduction else 2 ** rng.uniform(0, 4, count)
+    )
     budget /= unit.granules[: unit.spatial].prod()
     shared = [any(not access.uses[n] for access in unit.reads) for n in range(unit.spatial)]
     turns = rng.random((count, unit.spatial)) + np.where(shared, 0, 0.8)

@@ -79,7 +79,9 @@ def _bytes(access: Access, span: np.ndarray, hardware: Hardware) -> np.ndarray:
     return np.stack([touched, touched * np.sqrt(crowding)])
 
 
-def traffic(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], capacity: float, cores: int) -> np.ndarray:
+def traffic(
+    nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], capacity: float, cores: int
+) -> np.ndarray:
     """[access, row]: bytes that one call brings into a cache. A loop keeps what it reuses if one of its passes fits."""
     own, every = found[nest.unit.name], np.arange(nest.rows)
     capacity *= _USABLE
@@ -96,7 +98,11 @@ def traffic(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], ca
         if producer is not None and producer.host is not None:
             moved[n] *= ~stays(producer)
         elif nest.host is not None:
-            moved[n] = np.where(stays(nest), np.minimum(moved[n], np.sqrt(whole * np.maximum(own.touched[n, :, 0], whole) * cores)), moved[n])
+            moved[n] = np.where(
+                stays(nest),
+                np.minimum(moved[n], np.sqrt(whole * np.maximum(own.touched[n, :, 0], whole) * cores)),
+                moved[n],
+            )
         elif nest.unit.spatial and cores > 1:  # every core fetches what the outermost parallel loop does not divide
             outermost = nest.order[every, np.argmax(nest.trips[:, : nest.unit.spatial] > 1, axis=1)]
             moved[n] = np.maximum(moved[n], own.touched[n, :, 0] * np.where(access.uses[outermost], 1, cores))

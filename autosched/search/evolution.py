@@ -97,7 +97,9 @@ class Evolution:
         while True:
             alive = sorted(alive, key=lambda sketch: populations[sketch].best)[: -(-len(alive) // 2)]
             for sketch in alive:
-                populations[sketch] = self.evolve(sketch, populations[sketch], size, generations + 2 * (len(alive) == 1))
+                populations[sketch] = self.evolve(
+                    sketch, populations[sketch], size, generations + 2 * (len(alive) == 1)
+                )
             if len(alive) == 1:
                 return populations
             generations = min(generations + 1, 3)

@@ -152,7 +152,9 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
     unit, own, every, cores = nest.unit, found[nest.unit.name], np.arange(nest.rows), hardware.num_cores
     spatial, outer = unit.spatial, nest.outer_loops
     tile = tile_cost(nest, hardware)
-    arithmetic = (tile.cycles + 10) * own.runs * (1 + 0.1 * np.maximum(tile.instructions / _DECODED_INSTRUCTIONS - 1, 0))
+    arithmetic = (
+        (tile.cycles + 10) * own.runs * (1 + 0.1 * np.maximum(tile.instructions / _DECODED_INSTRUCTIONS - 1, 0))
+    )
     caches = ((hardware.l1_bytes, 1), (hardware.l2_bytes, cores), (hardware.l3_bytes / 2, 1))
     moved = [traffic(nest, nests, found, capacity, sharers) for capacity, sharers in caches]
     moved[2] *= sum(access.buffer.nbytes for access in accesses(nest)) > hardware.l3_bytes / 2

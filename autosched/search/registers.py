@@ -70,7 +70,13 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
             conflicts = np.maximum(conflicts, _conflicts(access, full, lanes))
     loads[True] += (nest.prefetch & 1) * size[:, lanes > 1].prod(axis=1) + (nest.prefetch >> 1)
 
-    registers = accumulators + np.sum(held, axis=0) - np.max(held, axis=0) + 1 + (unit.reduction is not None and not hardware.has_fma)
+    registers = (
+        accumulators
+        + np.sum(held, axis=0)
+        - np.max(held, axis=0)
+        + 1
+        + (unit.reduction is not None and not hardware.has_fma)
+    )
     chain = size[:, ~own].prod(axis=1)
     excess = np.maximum(registers - hardware.vector_registers, 0)
     traffic = loads[True] + 3 * excess * np.sqrt(chain) + np.maximum(conflicts - 8, 0) * chain / 2
@@ -80,9 +86,17 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     stride = unit.write.strides[nest.vector] if nest.vector is not None else 0
     stores = points * (1 if stride in (0, 1) else 2 * nest.lanes)
     merging = across * points * (np.log2(nest.lanes) + accumulators / np.maximum(points, 1))
-    finish = _soft_max((slots[False] + merging) / 2, loads[False] / 2, stores, (slots[False] + loads[False] + stores) / 4)
+    finish = _soft_max(
+        (slots[False] + merging) / 2, loads[False] / 2, stores, (slots[False] + loads[False] + stores) / 4
+    )
     entries = passes / innermost * (passes > 1)
-    edge = (finish + (blocks - 1) * (2 * stores + merging)) / blocks + 3 + entries * 6 + (passes > 0) * (points / 4 + 8) + across * 16
+    edge = (
+        (finish + (blocks - 1) * (2 * stores + merging)) / blocks
+        + 3
+        + entries * 6
+        + (passes > 0) * (points / 4 + 8)
+        + across * 16
+    )
     unfolded = np.zeros(nest.rows, bool)
     for window, granule in zip(nest.windows, unit.granules, strict=True):
         unfolded |= window.align % granule != 0
@@ -107,7 +121,11 @@ def _distinct(access: Access, size: np.ndarray, lanes: np.ndarray) -> np.ndarray
     width = np.floor((size - 1) @ (access.slope * lanes).T + 0.01) + access.spread
     separate = np.exp(np.log(size) @ (access.slope > 0).T) * access.spread
     combined = np.minimum(width, separate).prod(axis=1)
-    return np.minimum(combined, size[:, access.uses].prod(axis=1) * len(access.loads)) if len(access.loads) > 1 else combined
+    return (
+        np.minimum(combined, size[:, access.uses].prod(axis=1) * len(access.loads))
+        if len(access.loads) > 1
+        else combined
+    )
 
 
 def _load_cost(access: Access, nest: Nest) -> tuple[np.ndarray | float, np.ndarray | float]:

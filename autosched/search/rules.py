@@ -117,7 +117,9 @@ def locate(state: State, name: str, hardware: Hardware) -> Alternatives:
 def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Ansor's multi-level tiling, S S R S R S, with holes for all that is searched."""
     unit = _unit(state, name)
-    steps: list[Step] = [Tile(name, axis.name, (0,) * (3 if n < unit.spatial else 2)) for n, axis in enumerate(unit.axes)]
+    steps: list[Step] = [
+        Tile(name, axis.name, (0,) * (3 if n < unit.spatial else 2)) for n, axis in enumerate(unit.axes)
+    ]
     sizes = {level: len(level_axes(unit, level)) for level in range(len(LEVELS))}
     steps += [Reorder(name, level, (0,) * size) for level, size in sizes.items() if size > 1]
     if state.plan(name).host is None and unit.spatial:

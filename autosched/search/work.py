@@ -10,7 +10,18 @@ from autosched.schedule.unit import Unit
 from autosched.te import ir
 from autosched.te.affine import reads_data
 
-_SLOTS = {"neg": 0, "min": 2, "max": 2, "div": 16, "sqrt": 24, "exp": 14, "log": 24, "tanh": 24, "erf": 24, "sigmoid": 30}
+_SLOTS = {
+    "neg": 0,
+    "min": 2,
+    "max": 2,
+    "div": 16,
+    "sqrt": 24,
+    "exp": 14,
+    "log": 24,
+    "tanh": 24,
+    "erf": 24,
+    "sigmoid": 30,
+}
 _SLOTS |= dict.fromkeys(("sin", "cos", "power", "floordiv", "mod"), 60)
 _TABLE_DENSITY = 0.55  # the share of a constant table's terms that cost an instruction
 
@@ -33,7 +44,9 @@ def work(unit: Unit, in_loop: bool) -> Work:
     root = unit.reduction if in_loop else unit.epilogue
     groups: dict[tuple[float, ...], float] = {}
     nodes = list(ir.walk(root)) if root else []
-    indexing = {each for node in nodes if isinstance(node, ir.Load) for index in node.indices for each in ir.walk(index)}
+    indexing = {
+        each for node in nodes if isinstance(node, ir.Load) for index in node.indices for each in ir.walk(index)
+    }
     fused = {node.sources[0] for node in nodes if isinstance(node, ir.Reduce) and node.kind == "add"}
     fused |= {arg for node in nodes if isinstance(node, ir.Op) and node.kind in ("add", "sub") for arg in node.args[:1]}
     rates: dict[ir.Expr, dict[ir.Axis, float]] = {}
@@ -47,9 +60,7 @@ def work(unit: Unit, in_loop: bool) -> Work:
         rates[node] = own
         if isinstance(node, ir.Reduce):
             slots = _combining(node) * (1 if node is unit.reduction else _TABLE_DENSITY)
-        elif not isinstance(node, ir.Op) or node in indexing or not reads_data(node):
-            continue
-        elif (node.kind == "mul" and node in fused) or (node.kind == "select" and not reads_data(node.args[0])):
+        elif not isinstance(node, ir.Op) or node in indexing or not reads_data(node) or (node.kind == "mul" and node in fused) or (node.kind == "select" and not reads_data(node.args[0])):
             continue
         else:
             slots = _slots(node)

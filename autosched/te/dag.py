@@ -70,7 +70,9 @@ class Stage:
         def count(expr: Expr) -> int:
             indexing = {node for load in loads(expr) for each in load.indices for node in walk(each)}
             ops = [node for node in walk(expr) if isinstance(node, Op) and node not in indexing]
-            return sum(node.kind not in ("select", "cast") and (node.dtype in FLOATS or bool(loads(node))) for node in ops)
+            return sum(
+                node.kind not in ("select", "cast") and (node.dtype in FLOATS or bool(loads(node))) for node in ops
+            )
 
         if isinstance(self.body, Reduce):
             return self.size * self.body.size * sum(map(count, self.body.sources), len(self.body.sources))

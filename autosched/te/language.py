@@ -146,7 +146,9 @@ def comm_reducer(
         def components(result: Any) -> tuple[ir.Expr, ...]:
             values = [value_of(each) for each in (result if isinstance(result, tuple | list) else [result])]
             if len(values) != count or builtins.any(value.tensors or value.expr.free for value in values):
-                raise DefinitionError(f"The functions of {name} must give {count} value(s), from their arguments alone.")
+                raise DefinitionError(
+                    f"The functions of {name} must give {count} value(s), from their arguments alone."
+                )
             return tuple(converted(value, dtype) for value, dtype in zip(values, types, strict=True))
 
         combine = components(fcombine(operands[:count], operands[count:]) if several else fcombine(*operands))

@@ -45,7 +45,9 @@ def encode(buffers: Sequence[Buffer], stages: Sequence[Stage]) -> dict[str, Any]
         return positions[root]
 
     return {
-        "buffers": [[b.name, list(b.shape), b.dtype, b.role, list(b.strides), [*map(_number, b.values)]] for b in buffers],
+        "buffers": [
+            [b.name, list(b.shape), b.dtype, b.role, list(b.strides), [*map(_number, b.values)]] for b in buffers
+        ],
         "stages": [[stage.name, refer(stage.axes), add(stage.body)] for stage in stages],
         "nodes": nodes,
     }

@@ -211,7 +211,9 @@ def binary(kind: str, left: Any, right: Any) -> Value:
         return product
     if kind in ("div", "power") and dtype not in ir.FLOATS:
         hint = "Use // to round down, or .astype('float32')" if kind == "div" else "Use .astype('float32')"
-        raise DefinitionError(f"{'/' if kind == 'div' else 'power'} needs floating-point operands, not {dtype}. {hint}.")
+        raise DefinitionError(
+            f"{'/' if kind == 'div' else 'power'} needs floating-point operands, not {dtype}. {hint}."
+        )
     if kind in ir.BITWISE and dtype in ir.FLOATS:
         raise DefinitionError(f"`{kind}` needs bool or integer operands, not {dtype}. Put comparisons in brackets.")
     if dtype == "bool" and kind in ir.ARITHMETIC:

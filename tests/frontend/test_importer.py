@@ -43,7 +43,9 @@ def test_an_unsupported_node_that_no_output_needs_is_ignored():
 
 
 def test_an_open_dimension_gets_an_error_that_shows_what_to_pass():
-    with pytest.raises(ModelError, match=r"x0 \[batch, length\].*shapes=\{'batch': 1, 'length': 128\}.*--shape batch=1"):
+    with pytest.raises(
+        ModelError, match=r"x0 \[batch, length\].*shapes=\{'batch': 1, 'length': 128\}.*--shape batch=1"
+    ):
         plan_of(text_model())
 
 

@@ -47,7 +47,9 @@ def test_pooling(seed):
     space, kernel, strides, low, high = draw(net, rank, (3, 8), (2, 3), (1, 3), (0, 1), (0, 1))
     x = net.input((2, 3, *space))
     options = {"kernel_shape": kernel, "strides": strides, "pads": low + high, "ceil_mode": seed // 2 % 2}
-    check(net, net.MaxPool(x, **options) if seed % 2 else net.AveragePool(x, count_include_pad=seed // 4 % 2, **options))
+    check(
+        net, net.MaxPool(x, **options) if seed % 2 else net.AveragePool(x, count_include_pad=seed // 4 % 2, **options)
+    )
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])

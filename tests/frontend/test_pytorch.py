@@ -26,7 +26,9 @@ def test_a_module_is_imported_for_inference_in_buckets_and_left_as_it_was(module
         assert_close(interpret(plan, {"input": x.numpy()}), [module.eval()(x).detach().numpy()])
 
 
-@pytest.mark.parametrize(("example", "message"), [(None, "needs example_inputs"), (np.zeros(5, "float32"), "could not export")])
+@pytest.mark.parametrize(
+    ("example", "message"), [(None, "needs example_inputs"), (np.zeros(5, "float32"), "could not export")]
+)
 def test_missing_or_unfit_example_inputs_are_explained(module, example, message):
     with pytest.raises(ModelError, match=message):
         next(graphs(module, None, None, example))

@@ -112,7 +112,12 @@ def test_an_output_may_be_an_input_a_constant_or_another_output():
     net = Net()
     x = net.input((2, 3))
     y = net.Relu(x)
-    assert tasks(net, net.Identity(x), net.Shape(x), y, net.Transpose(y)) == ["relu 2×3", "copy 2×3", "copy 2", "copy 2×3"]
+    assert tasks(net, net.Identity(x), net.Shape(x), y, net.Transpose(y)) == [
+        "relu 2×3",
+        "copy 2×3",
+        "copy 2",
+        "copy 2×3",
+    ]
 
 
 def test_retraining_changes_no_key_even_if_zero_biases_were_dropped_and_equal_weights_shared():

@@ -207,7 +207,9 @@ def test_a_task_without_valid_data_fails_with_the_way_out():
 
 
 def test_the_users_repeats_are_kept():
-    with measurer(number=2, repeat=3, min_repeat_ms=5, cooldown_interval=0.01, enable_cpu_cache_flush=True) as measuring:
+    with measurer(
+        number=2, repeat=3, min_repeat_ms=5, cooldown_interval=0.01, enable_cpu_cache_flush=True
+    ) as measuring:
         results = measuring.measure(None, inputs(1, 2))
     assert [len(result.costs) for result in results] == [3, 3]
     assert all(result.all_cost > 3 * 0.003 for result in results)

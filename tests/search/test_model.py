@@ -88,7 +88,9 @@ def test_a_hopeless_trainer_is_given_up_with_one_notice(xgb, fake_xgboost, sourc
     assert trainer_of(xgb) is None
 
 
-@pytest.mark.parametrize("first", ["", "import torch; torch.ones(256, 256) @ torch.ones(256, 256)"], ids=["alone", "torch"])
+@pytest.mark.parametrize(
+    "first", ["", "import torch; torch.ones(256, 256) @ torch.ones(256, 256)"], ids=["alone", "torch"]
+)
 def test_xgboost_never_enters_the_users_process(first, tmp_path):
     if first:
         pytest.importorskip("torch")

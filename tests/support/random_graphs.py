@@ -78,8 +78,12 @@ class _Grower:
     def matmul(self, x, shape, axis):
         if len(shape) > 1 and self.integer(0, 1):
             swap = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
-            return self.net.MatMul(self.net.Mul(x, 0.25), self.net.Transpose(self.net.Tanh(self.partner(shape)), perm=swap))
-        return self.net.MatMul(x, self.net.normal(shape[-1], self.choice([shape[-1], 4])) / np.float32(shape[-1] ** 0.5))
+            return self.net.MatMul(
+                self.net.Mul(x, 0.25), self.net.Transpose(self.net.Tanh(self.partner(shape)), perm=swap)
+            )
+        return self.net.MatMul(
+            x, self.net.normal(shape[-1], self.choice([shape[-1], 4])) / np.float32(shape[-1] ** 0.5)
+        )
 
     def conv(self, x, shape, axis):
         if len(shape) not in (3, 4):
@@ -88,7 +92,9 @@ class _Grower:
         size, space, filters = self.choice([1, 3]), len(shape) - 2, self.choice([shape[1], 2 * groups])
         weights = self.net.normal(filters, shape[1] // groups, *[size] * space) / np.float32(size * shape[1] ** 0.5)
         strides = [self.choice([1, 1, 2])] * space
-        return self.net.Conv(x, weights, self.net.normal(filters), group=groups, pads=[size // 2] * 2 * space, strides=strides)
+        return self.net.Conv(
+            x, weights, self.net.normal(filters), group=groups, pads=[size // 2] * 2 * space, strides=strides
+        )
 
     def reduce(self, x, shape, axis):
         op = getattr(self.net, self.choice(["ReduceMean", "ReduceMax", "ReduceSum"]))

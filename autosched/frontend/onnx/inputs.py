@@ -106,10 +106,14 @@ def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Value]:
         if not hasattr(data, "dtype") and dtype in DTYPES and np.can_cast(array.dtype, dtype, "same_kind"):
             array = array.astype(dtype)
         if array.dtype.name != dtype or not _fits(dims, array.shape):
-            raise ModelError(f"params[{name!r}] is {array.dtype} {list(array.shape)}, but must be {dtype} {show(dims)}.")
+            raise ModelError(
+                f"params[{name!r}] is {array.dtype} {list(array.shape)}, but must be {dtype} {show(dims)}."
+            )
         values[name] = constant(array, dtype if dtype in DTYPES else None)
     return values
 
 
 def _fits(dims: Sequence[Dim] | None, shape: Shape) -> bool:
-    return dims is None or (len(dims) == len(shape) and all(not isinstance(a, int) or a == b for a, b in zip(dims, shape)))
+    return dims is None or (
+        len(dims) == len(shape) and all(not isinstance(a, int) or a == b for a, b in zip(dims, shape))
+    )
