@@ -114,7 +114,8 @@ def _cast(fn: Function, value: Value, dtype: str) -> Value:
     unsigned = source in ("uint8", "bool")
     growth = np.dtype(dtype).itemsize - (0 if source == "bool" else np.dtype(source).itemsize)
     if source in FLOATS and dtype not in FLOATS:
-        name = f"llvm.fpto{'u' if dtype == 'uint8' else 's'}i.sat.{suffix(dtype, value.lanes)}.{suffix(source, value.lanes)}"
+        types = f"{suffix(dtype, value.lanes)}.{suffix(source, value.lanes)}"
+        name = f"llvm.fpto{'u' if dtype == 'uint8' else 's'}i.sat.{types}"
         return fn.pure(fn.declare(name, type_text(dtype, value.lanes), [value]), dtype, value.lanes, value)
     if source in FLOATS:
         return fn.convert("fpext" if growth > 0 else "fptrunc", value, dtype)

@@ -22,12 +22,15 @@ class Library:
 
     def __init__(self, code: bytes) -> None:
         llvm = _llvm()
-        for name in undefined_symbols(code):  # LLVM would abort on one that it cannot find
+        external = undefined_symbols(code)
+        for name in external:  # LLVM would abort on one that it cannot find
             llvm.add_symbol(name, _c_function(name))
         triple = llvm.get_process_triple() + "-elf" * (sys.platform == "win32")
         machine = llvm.Target.from_triple(triple).create_target_machine()
-        # llvmlite's memory manager keeps code and constants close together, as the small code model needs.
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
+        # llvmlite's memory manager keeps code and constants close together, as the small code model needs. But on x86 it
+        # reserves no room for the addresses of external functions, and aborts.
+        together = not (external and triple.startswith("x86"))
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=together)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 

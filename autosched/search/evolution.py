@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,35 +29,50 @@ def estimate(batch: Batch) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Population:
-    """Distinct candidates of one sketch, the most promising first."""
+    """Candidates of one sketch."""
 
     rows: np.ndarray
-    seconds: np.ndarray
+    features: np.ndarray
+    """[row, statement, feature]"""
     prints: np.ndarray
     """A hash of each one's features. Rows with the same one are the same program, or as good as."""
+    seconds: np.ndarray
+
+    @staticmethod
+    def of(sketch: Sketch, rows: np.ndarray, hardware: Hardware) -> Population:
+        """Not rated yet."""
+        nests = sketch.nests(rows)
+        matrix = features.of_nests(nests, hardware)
+        return Population(sketch.settled(nests), matrix, _fingerprints(matrix), np.full(len(rows), np.inf))
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     @property
     def best(self) -> float:
         return float(self.seconds.min(initial=np.inf))
 
     def select(self, which: np.ndarray | slice) -> Population:
-        return Population(self.rows[which], self.seconds[which], self.prints[which])
+        return Population(*(part[which].copy() for part in vars(self).values()))
 
     def merged(self, other: Population) -> Population:
-        parts = zip((self.rows, self.seconds, self.prints), (other.rows, other.seconds, other.prints), strict=True)
-        return Population(*map(np.concatenate, parts)).ranked()
+        """Where both have a program, this one's time counts."""
+        return Population(*map(np.concatenate, zip(vars(self).values(), vars(other).values()))).ranked()
 
     def ranked(self) -> Population:
+        """Distinct, and the most promising first."""
         distinct = np.unique(self.prints, return_index=True)[1]
         return self.select(distinct[np.argsort(self.seconds[distinct], kind="stable")])
 
 
-def fingerprints(batch: Batch) -> np.ndarray:
-    factors = np.random.default_rng(0).integers(1, 1 << 62, batch.width, np.uint64) * np.uint64(2) + np.uint64(1)
-    mixed = (batch.features.view(np.uint32) * factors).sum(axis=1, dtype=np.uint64)
-    prints = np.zeros(batch.programs, np.uint64)
-    np.add.at(prints, batch.program, mixed ^ (mixed >> np.uint64(29)))
-    return prints
+def _oversize(population: Population) -> np.ndarray:
+    return np.maximum(features.column(population.features, "instructions").mean(axis=1) / _MOST_INSTRUCTIONS, 1)
+
+
+def _fingerprints(matrix: np.ndarray) -> np.ndarray:
+    words = matrix.reshape(len(matrix), -1).view(np.uint32)
+    factors = np.random.default_rng(0).integers(1, 1 << 62, words.shape[1], np.uint64) * np.uint64(2) + np.uint64(1)
+    return words @ factors
 
 
 @dataclass(frozen=True)
@@ -66,11 +81,14 @@ class Evolution:
     predict: Predict
     rng: np.random.Generator
 
+    def rated(self, populations: Sequence[Population]) -> list[Population]:
+        """With the model's present opinion, in one call of it."""
+        seconds = self.predict(Batch.concatenate([features.batch_of(each.features) for each in populations]))
+        parts = np.split(seconds, np.cumsum([len(each) for each in populations])[:-1])
+        return [replace(each, seconds=part * _oversize(each) ** 2).ranked() for each, part in zip(populations, parts)]
+
     def rate(self, sketch: Sketch, rows: np.ndarray) -> Population:
-        nests = sketch.nests(rows)
-        batch, instructions = features.of_nests(nests, self.hardware)
-        oversize = np.maximum(instructions / (_MOST_INSTRUCTIONS * len(nests)), 1)
-        return Population(sketch.settled(nests), self.predict(batch) * oversize**2, fingerprints(batch)).ranked()
+        return self.rated([Population.of(sketch, rows, self.hardware)])[0]
 
     def sample(self, sketch: Sketch, count: int) -> Population:
         return self.rate(sketch, sample(sketch, count, self.hardware, self.rng))

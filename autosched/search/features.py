@@ -12,7 +12,7 @@ from autosched.schedule.nest import REGISTER, Nest, ceil_div
 from autosched.schedule.schedule import Schedule
 from autosched.search.caches import Footprints, accesses, footprints, traffic
 from autosched.search.registers import tile_cost
-from autosched.search.sketch import Sketch
+from autosched.search.sketch import by_sketch
 from autosched.target import Hardware
 from cost_model import Batch
 
@@ -108,32 +108,32 @@ class Features:
 NAMES = tuple(field.name for field in fields(Features))
 
 
-def of_nests(nests: dict[str, Nest], hardware: Hardware) -> tuple[Batch, np.ndarray]:
-    """The batch, with one stage's rows after another's; and the size of each program in instructions."""
+def of_nests(nests: dict[str, Nest], hardware: Hardware) -> np.ndarray:
+    """[row, statement, feature]"""
     found = footprints(nests, hardware)
-    rows = next(iter(nests.values())).rows
-    matrix = np.empty((len(NAMES), len(nests), rows), np.float32)
+    matrix = np.empty((len(nests), len(NAMES), next(iter(nests.values())).rows), np.float32)
     for n, nest in enumerate(nests.values()):
         features = _statement(nest, nests, found, hardware)
         for column, name in enumerate(NAMES):
-            matrix[column, n] = getattr(features, name)
-    seconds = matrix[NAMES.index("cycles")].ravel().astype(float) / _CYCLES_PER_SECOND
-    batch = Batch(matrix.reshape(len(NAMES), -1).T, np.tile(np.arange(rows), len(nests)), seconds, rows)
-    return batch, matrix[NAMES.index("instructions")].sum(axis=0)
+            matrix[n, column] = getattr(features, name)
+    return np.ascontiguousarray(matrix.transpose(2, 0, 1))
+
+
+def column(matrix: np.ndarray, name: str) -> np.ndarray:
+    return matrix[..., NAMES.index(name)]
+
+
+def batch_of(matrix: np.ndarray) -> Batch:
+    rows, statements, width = matrix.shape
+    seconds = column(matrix, "cycles").ravel().astype(float) / _CYCLES_PER_SECOND
+    return Batch(matrix.reshape(-1, width), np.repeat(np.arange(rows), statements), seconds, rows)
 
 
 def of_schedules(schedules: Sequence[Schedule], hardware: Hardware) -> Batch:
-    groups: dict[Sketch, list[tuple[int, list[int]]]] = {}
-    for number, schedule in enumerate(schedules):
-        sketch, row = Sketch.of(schedule)
-        groups.setdefault(sketch, []).append((number, row))
-    batches, numbers = [], []
-    for sketch, members in groups.items():
-        rows = np.array([row for _, row in members], np.int64).reshape(len(members), sketch.width)
-        batches.append(of_nests(sketch.nests(rows), hardware)[0])
-        numbers += [number for number, _ in members]
-    batch = Batch.concatenate(batches)
-    return Batch(batch.features, np.array(numbers, np.intp)[batch.program], batch.baseline, batch.programs)
+    groups = by_sketch(schedules)
+    batch = Batch.concatenate([batch_of(of_nests(each.nests(rows), hardware)) for each, (_, rows) in groups.items()])
+    numbers = np.concatenate([numbers for numbers, _ in groups.values()])
+    return Batch(batch.features, numbers[batch.program], batch.baseline, batch.programs)
 
 
 def _imbalance(root: Nest, cores: int) -> tuple[np.ndarray, np.ndarray]:

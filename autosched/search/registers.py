@@ -15,7 +15,7 @@ _PAGE = 4096  # the span of the first cache's sets
 
 @dataclass(frozen=True)
 class TileCost:
-    """Counts are for one register tile of average size; `slots`, `loads` and `step_cycles` for one pass of its loops."""
+    """For one register tile of average size; `slots`, `loads` and `step_cycles` for one pass of its loops."""
 
     accumulators: np.ndarray
     registers: np.ndarray

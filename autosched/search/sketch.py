@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,3 +74,15 @@ class Sketch:
     def __str__(self) -> str:
         state = apply_steps(self.skeleton, (step for step, _ in self.holes))
         return f"variant {self.variant}\n{loop_nest(state, numbers=False)}"
+
+
+def by_sketch(schedules: Sequence[Schedule]) -> dict[Sketch, tuple[np.ndarray, np.ndarray]]:
+    """For each sketch that some of the schedules fill, their positions and their rows."""
+    groups: dict[Sketch, dict[int, list[int]]] = {}
+    for number, schedule in enumerate(schedules):
+        sketch, row = Sketch.of(schedule)
+        groups.setdefault(sketch, {})[number] = row
+    return {
+        sketch: (np.array(list(rows)), np.array(list(rows.values()), np.int64).reshape(len(rows), sketch.width))
+        for sketch, rows in groups.items()
+    }

@@ -32,7 +32,7 @@ def packable(unit: Unit, access: Access) -> bool:
 def vector_axes(unit: Unit, hardware: Hardware, may_pack: bool = False) -> list[int]:
     """The best axis, and another if it comes close. Constants are free: they are packed to suit."""
     costs = {n: _cost(unit, n, hardware, may_pack) for n, axis in enumerate(unit.axes) if axis.extent > 1}
-    ranked = sorted(reversed(costs), key=costs.__getitem__)
+    ranked = sorted(costs, key=lambda n: (costs[n], -n))
     return [n for n in ranked[:_MOST_AXES] if costs[n] <= _CLOSE * costs[ranked[0]]]
 
 

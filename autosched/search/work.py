@@ -60,7 +60,7 @@ def work(unit: Unit, in_loop: bool) -> Work:
         rates[node] = own
         if isinstance(node, ir.Reduce):
             slots = _combining(node) * (1 if node is unit.reduction else _TABLE_DENSITY)
-        elif not isinstance(node, ir.Op) or node in indexing or not reads_data(node) or (node.kind == "mul" and node in fused) or (node.kind == "select" and not reads_data(node.args[0])):
+        elif not isinstance(node, ir.Op) or node in indexing or _is_free(node, fused):
             continue
         else:
             slots = _slots(node)
@@ -72,6 +72,11 @@ def work(unit: Unit, in_loop: bool) -> Work:
 
 def cost_per_point(unit: Unit) -> float:
     return float(work(unit, False).slots.sum())
+
+
+def _is_free(node: ir.Op, fused: set[ir.Expr]) -> bool:
+    """Index arithmetic, the product in a fused multiply-add, and a padding's choice, which is made by its load."""
+    return not reads_data(node.args[0] if node.kind == "select" else node) or (node.kind == "mul" and node in fused)
 
 
 def _slots(node: ir.Op) -> float:
