@@ -1,0 +1,162 @@
+"""A compiled network that takes and gives NumPy arrays."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autosched.errors import ArgumentError, AutoschedError
+from autosched.runtime.network_image import Bucket, Image, TensorInfo
+from autosched.runtime.network_workspace import Workspace
+from autosched.runtime.timings import Timings, time_calls
+from autosched.target import why_not_runnable
+
+Inputs = Mapping[str, np.ndarray]
+
+
+class LayerTime(NamedTuple):
+    desc: str
+    workload_key: str
+    seconds: float
+
+
+class Network:
+    """What `compile` and `load` give. Any number of threads may run it at once."""
+
+    def __init__(self, image: Image, threads: int | None = None) -> None:
+        self._image, self._threads = image, threads or image.hardware.num_cores
+        self._obstacle = why_not_runnable(image.hardware)
+        self._numbers = {tuple(each.shape for each in bucket.inputs): n for n, bucket in enumerate(image.buckets)}
+        self._idle: list[Workspace] = []
+        if self._obstacle is None:
+            with self._workspace() as workspace:  # so that the first request does not pay for loading the code
+                for number in self._numbers.values():
+                    workspace.prepare(number)
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        """The `name`, `shape` and `dtype` of each, in the first bucket."""
+        return list(self._image.buckets[0].inputs)
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        """The `name`, `shape` and `dtype` of each, in the first bucket."""
+        return list(self._image.buckets[0].outputs)
+
+    @property
+    def buckets(self) -> list[dict[str, tuple[int, ...]]]:
+        """The shapes that `run` takes, by input name."""
+        return [{each.name: each.shape for each in bucket.inputs} for bucket in self._image.buckets]
+
+    @property
+    def untuned(self) -> list[str]:
+        """The tasks that had no record, and so have the default schedule."""
+        return list(self._image.untuned)
+
+    def run(self, inputs: Inputs) -> list[np.ndarray]:
+        """New arrays, in the order of the model's outputs."""
+        number, arrays = self._accept(inputs)
+        outputs = _new_outputs(self._image.buckets[number])
+        with self._workspace() as workspace:
+            workspace.run(number, arrays + outputs)
+        return outputs
+
+    def benchmark(self, inputs: Inputs | None = None, *, runner: Any = None) -> Timings:
+        """Time `run`, by default on made-up inputs for the first bucket."""
+        if runner not in (None, "local") and type(runner).__name__ != "LocalRunner":
+            raise ArgumentError(f"A network is timed on this machine only, not with {runner!r}. Leave runner out.")
+        given = made_up_inputs(self) if inputs is None else inputs
+        return time_calls(lambda: self.run(given))
+
+    def profile(self, inputs: Inputs | None = None, *, runs: int = 20) -> list[LayerTime]:
+        """Each layer's `desc`, `workload_key` and median `seconds` inside whole runs, in the order of execution."""
+        if not isinstance(runs, int) or runs < 1:
+            raise ArgumentError(f"runs must be a whole number, 1 or more, not {runs!r}.")
+        number, arrays = self._accept(made_up_inputs(self) if inputs is None else inputs)
+        bucket = self._image.buckets[number]
+        with self._workspace() as workspace:
+            seconds = np.median(workspace.profile(number, arrays + _new_outputs(bucket), runs), axis=0)
+        return [LayerTime(layer.desc, layer.workload_key, float(each)) for layer, each in zip(bucket.layers, seconds)]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write code and weights into one file, for `autosched.load`. An older file stays whole until then."""
+        from autosched.runtime.network_file import write
+
+        write(self._image, path)
+
+    def __repr__(self) -> str:
+        return f"Network({_listing(self.inputs)} -> {_listing(self.outputs)}, for {self._image.hardware})"
+
+    @contextmanager
+    def _workspace(self) -> Iterator[Workspace]:
+        """There are as many as threads have ever run at once."""
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = Workspace(self._image, self._threads)
+        try:
+            yield workspace
+        finally:
+            self._idle.append(workspace)
+
+    def _accept(self, inputs: Inputs) -> tuple[int, list[np.ndarray]]:
+        """The bucket's number, and the arrays as its code reads them."""
+        if self._obstacle is not None:
+            raise AutoschedError(f"The network cannot run here: {self._obstacle}. Compile it for this machine.")
+        wanted = self._image.buckets[0].inputs
+        if not isinstance(inputs, Mapping):
+            raise ArgumentError(f"The inputs must map names to arrays, for {_listing(wanted)}.")
+        if inputs.keys() != {each.name for each in wanted}:
+            raise ArgumentError(f"The network takes {_listing(wanted)}, but was given {list(inputs)}.")
+        arrays = [_checked(each, inputs[each.name]) for each in wanted]
+        number = self._numbers.get(tuple(array.shape for array in arrays))
+        if number is None:
+            given = _listing([each._replace(shape=array.shape) for each, array in zip(wanted, arrays)])
+            known = "".join(f"\n  {_listing(bucket.inputs)}" for bucket in self._image.buckets)
+            raise ArgumentError(
+                f"The network was not compiled for {given}, only for:{known}\n"
+                "Pad the inputs to one of these, or add their shapes to shapes= and compile again."
+            )
+        return number, arrays
+
+
+def made_up_inputs(net: Network, bucket: int = 0) -> dict[str, np.ndarray]:
+    """Normal floats. Other types are ones, which mask nothing, unless 1 is no valid index."""
+    rng, shapes = np.random.default_rng(0), net.buckets[bucket]
+
+    def filled(number: int) -> dict[str, np.ndarray]:
+        return {
+            name: np.asarray(rng.standard_normal(shapes[name]), dtype)
+            if dtype.startswith("float")
+            else np.full(shapes[name], number, dtype)
+            for name, _, dtype in net.inputs
+        }
+
+    try:
+        net.run(inputs := filled(1))
+    except ArgumentError:
+        return filled(0)
+    return inputs
+
+
+def _checked(wanted: TensorInfo, array: object) -> np.ndarray:
+    if not isinstance(array, np.ndarray | np.generic):
+        raise ArgumentError(f"The input {wanted.name!r} must be a NumPy array, not {type(array).__name__}.")
+    if array.dtype != wanted.dtype:
+        raise ArgumentError(
+            f"The input {wanted.name!r} must be {wanted.dtype}, not {array.dtype}. Use .astype({wanted.dtype!r})."
+        )
+    ready = np.asarray(array, order="C")
+    return ready if ready.flags.aligned else ready.copy()
+
+
+def _new_outputs(bucket: Bucket) -> list[np.ndarray]:
+    return [np.empty(shape, dtype) for _, shape, dtype in bucket.outputs]
+
+
+def _listing(tensors: list[TensorInfo] | tuple[TensorInfo, ...]) -> str:
+    return ", ".join(f"{name!r} {dtype}{list(shape)}" for name, shape, dtype in tensors) or "no inputs"

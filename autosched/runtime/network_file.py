@@ -1,0 +1,179 @@
+"""A network in one file.
+
+    magic, version, the sizes of the three parts   |   index (JSON)   |   objects   |   weights   |   CRC-32 of all that
+
+The magic and the version stay where they are for ever. A version also stands for the way in which objects are called:
+when that changes, `_READERS` gets a new entry, and the old one stays.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import struct
+import uuid
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from autosched.errors import ArgumentError, AutoschedError
+from autosched.runtime.memory import allocate
+from autosched.runtime.module import Code, Phase
+from autosched.runtime.network import Network
+from autosched.runtime.network_image import Bucket, Image, Layer, Place, TensorInfo
+from autosched.target import Hardware, why_not_runnable
+from autosched.target.cores import usable_cores
+from autosched.target.hardware import MAX_CORES
+
+VERSION = 1
+_MAGIC = b"\x89autosched net\r\n"
+_ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
+_SIZES = struct.Struct("<3Q")
+_CHECK = struct.Struct("<I")
+
+
+class NetworkFileError(AutoschedError):
+    """A saved network cannot be written, read, or run on this machine."""
+
+
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Network:
+    """The network that `Network.save` wrote. The file is a program: load only one that you trust.
+
+    `threads` is by default the number that it was compiled for, or the cores that this process may use if fewer.
+    """
+    if threads is not None and (type(threads) is not int or not 1 <= threads <= MAX_CORES):
+        raise ArgumentError(f"threads must be a whole number from 1 to {MAX_CORES}, not {threads!r}.")
+    name = _name(path)
+    try:
+        with open(name, "rb") as file:
+            image = _read(file, name)
+    except OSError as error:
+        raise NetworkFileError(f"Cannot read the network {name}: {error.strerror}.") from error
+    if obstacle := why_not_runnable(image.hardware):
+        raise NetworkFileError(f"{name} cannot run here: {obstacle}. Compile the model for this machine.")
+    return Network(image, threads or min(image.hardware.num_cores, usable_cores()))
+
+
+def write(image: Image, path: str | os.PathLike[str]) -> None:
+    name = _name(path)
+    index, objects = _flatten(image)
+    parts = [json.dumps(index, separators=(",", ":")).encode(), objects, image.weights.data]
+    parts.insert(0, _ENTRY.pack(_MAGIC, VERSION) + _SIZES.pack(*map(len, parts)))
+    final = Path(os.path.realpath(name))
+    if final.exists() and not final.is_file():
+        raise NetworkFileError(f"Cannot write the network to {name}, which is not a file. Name a file.")
+    draft = final.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with open(draft, "xb") as file:
+            file.writelines([*parts, _CHECK.pack(_checksum(parts))])
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, final)
+    except OSError as error:
+        raise NetworkFileError(f"Cannot write the network to {name}: {error.strerror}.") from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _name(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentError(f"A network's file is given by its path, not by a {type(path).__name__}.")
+    return os.fsdecode(path)
+
+
+def _checksum(parts: list[Any]) -> int:
+    check = 0
+    for part in parts:
+        check = zlib.crc32(part, check)
+    return check
+
+
+def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
+    objects: dict[bytes, int] = {}
+    codes: dict[Code, int] = {}
+
+    def number(code: Code) -> int:
+        return codes.setdefault(code, len(codes))
+
+    buckets = [
+        {
+            "inputs": bucket.inputs,
+            "outputs": bucket.outputs,
+            "arena_bytes": bucket.arena_bytes,
+            "layers": [(number(each.code), each.places, each.desc, each.workload_key) for each in bucket.layers],
+        }
+        for bucket in image.buckets
+    ]
+    index = {"hardware": image.hardware.to_json(), "untuned": image.untuned, "clock": number(image.clock)}
+    listed = [
+        {
+            "code": objects.setdefault(code.code, len(objects)),
+            "dispatcher": objects.setdefault(code.dispatcher, len(objects)),
+            "phases": [(phase.symbol, int(phase.chunks)) for phase in code.phases],
+            "scratch_bytes": int(code.scratch_bytes),
+            "checks_indices": bool(code.checks_indices),
+        }
+        for code in codes
+    ]
+    return index | {"buckets": buckets, "codes": listed, "objects": list(map(len, objects))}, b"".join(objects)
+
+
+def _read(file: BinaryIO, name: str) -> Image:
+    entry = file.read(_ENTRY.size)
+    if len(entry) < _ENTRY.size or not entry.startswith(_MAGIC):
+        raise NetworkFileError(f"{name} is not a file that Network.save wrote. For a model, use autosched.compile.")
+    _, version = _ENTRY.unpack(entry)
+    if version not in _READERS:
+        raise NetworkFileError(
+            f"{name} is in format {version}, and this autosched reads up to {VERSION}. Upgrade it, or compile again."
+        )
+    return _READERS[version](file, name, entry)
+
+
+def _read_1(file: BinaryIO, name: str, entry: bytes) -> Image:
+    damaged = NetworkFileError(f"{name} is damaged or cut short. Copy it again, or compile and save the model again.")
+    header = file.read(_SIZES.size)
+    sizes = _SIZES.unpack(header.ljust(_SIZES.size))
+    if file.tell() + sum(sizes) + _CHECK.size != os.fstat(file.fileno()).st_size:
+        raise damaged
+    index, objects, weights = file.read(sizes[0]), file.read(sizes[1]), allocate(sizes[2])
+    file.readinto(weights.data)  # type: ignore[attr-defined]
+    if file.read() != _CHECK.pack(_checksum([entry, header, index, objects, weights.data])):
+        raise damaged
+    return _image(json.loads(index), objects, weights)
+
+
+def _image(index: dict[str, Any], joined: bytes, weights: np.ndarray) -> Image:
+    objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
+    codes = [
+        Code(
+            objects[each["code"]],
+            objects[each["dispatcher"]],
+            tuple(Phase(*phase) for phase in each["phases"]),
+            each["scratch_bytes"],
+            each["checks_indices"],
+        )
+        for each in index["codes"]
+    ]
+
+    def tensors(listed: list[Any]) -> tuple[TensorInfo, ...]:
+        return tuple(TensorInfo(name, tuple(shape), dtype) for name, shape, dtype in listed)
+
+    def layers(listed: list[Any]) -> tuple[Layer, ...]:
+        return tuple(Layer(codes[n], tuple(map(Place._make, places)), desc, key) for n, places, desc, key in listed)
+
+    buckets = tuple(
+        Bucket(tensors(each["inputs"]), tensors(each["outputs"]), layers(each["layers"]), each["arena_bytes"])
+        for each in index["buckets"]
+    )
+    return Image(
+        Hardware.from_json(index["hardware"]), buckets, weights, codes[index["clock"]], tuple(index["untuned"])
+    )
+
+
+_READERS: dict[int, Callable[[BinaryIO, str, bytes], Image]] = {1: _read_1}

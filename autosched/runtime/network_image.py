@@ -1,0 +1,49 @@
+"""A compiled network, as plain data: code, packed weights, and where each call's buffers lie."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from autosched.runtime.module import Code
+from autosched.target import Hardware
+
+WEIGHTS, ARENA, FIRST_TENSOR = 0, 1, 2
+
+
+class TensorInfo(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class Place(NamedTuple):
+    block: int
+    """`WEIGHTS`, `ARENA`, or counting from `FIRST_TENSOR` the inputs and then the outputs."""
+    offset: int
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    code: Code
+    places: tuple[Place, ...]
+    desc: str
+    workload_key: str
+
+
+@dataclass(frozen=True, slots=True)
+class Bucket:
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    layers: tuple[Layer, ...]
+    arena_bytes: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Image:
+    hardware: Hardware
+    buckets: tuple[Bucket, ...]
+    weights: np.ndarray
+    clock: Code
+    """A call that writes the processor's tick count to its one buffer."""
+    untuned: tuple[str, ...]
