@@ -27,7 +27,7 @@ class Library:
             llvm.add_symbol(name, _c_function(name))
         triple = llvm.get_process_triple() + "-elf" * (sys.platform == "win32")
         machine = llvm.Target.from_triple(triple).create_target_machine()
-        # llvmlite's memory manager keeps code and constants close together, as the small code model needs. But on x86 it
+        # llvmlite's memory manager keeps code and constants together, as the small code model needs. But on x86 it
         # reserves no room for the addresses of external functions, and aborts.
         together = not (external and triple.startswith("x86"))
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=together)

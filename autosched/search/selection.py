@@ -26,7 +26,7 @@ def select(
     count: int,
     rng: np.random.Generator,
 ) -> list[Pick]:
-    """A sketch's discount holds for its first pick. Up to half of the picks go to the variants that are `owed` trials."""
+    """A sketch's discount holds for its first pick. Up to half of the picks go to variants that are `owed` trials."""
     owed = dict(owed)
     scores = {
         sketch: each.seconds[:_CONSIDERED] * rng.lognormal(0, _NOISE, min(len(each), _CONSIDERED))
