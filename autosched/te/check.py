@@ -14,15 +14,22 @@ from autosched.te.printer import show
 
 Path = tuple[tuple[ir.Expr, bool], ...]
 _MOST_POINTS_TRIED = 1 << 25
+_MOST_REVISITS = 4096
 
 
 def check(buffers: Mapping[str, Buffer], stages: Sequence[Stage]) -> None:
+    nodes = 0
     ready = {name for name, buffer in buffers.items() if buffer.role not in ("temp", "output")}
     for stage in stages:
+        if (nodes := nodes + sum(1 for _ in ir.walk(stage.body))) > ir.MAX_NODES:
+            raise DefinitionError(
+                f"A definition has more than {ir.MAX_NODES:,} operations. Use te.sum in place of a Python loop, or "
+                "split it into several tasks."
+            )
         if not _well_formed(stage, buffers, ready):
             raise DefinitionError(f"A stored definition is damaged: its stage {stage.name} is ill-formed.")
         ready.add(stage.name)
-        for load, path in guarded_loads(stage.body):
+        for load, path in _doubtful_loads(stage, buffers):
             _check_access(stage, load, path, buffers)
     for buffer in buffers.values():
         values = buffer.size if buffer.role == "table" else 0
@@ -30,11 +37,21 @@ def check(buffers: Mapping[str, Buffer], stages: Sequence[Stage]) -> None:
             raise DefinitionError(f"A stored definition is damaged: its buffer {buffer.name} is ill-formed.")
 
 
-def guarded_loads(root: ir.Expr) -> Iterator[tuple[ir.Load, Path]]:
-    """Each load, with the conditions on axes (and their outcomes) under which its value is used."""
-    stack: list[tuple[ir.Expr, Path]] = [(root, ())]
+def _doubtful_loads(stage: Stage, buffers: Mapping[str, Buffer]) -> Iterator[tuple[ir.Load, Path]]:
+    """Each load that may leave its tensor, with the conditions on axes (and their outcomes) under which it is used."""
+    doubtful: set[ir.Expr] = set()
+    for node in ir.walk(stage.body):
+        dims = zip(node.indices, buffers[node.buffer].shape, strict=True) if isinstance(node, ir.Load) else ()
+        if doubtful.intersection(node.children) or not all(reads_data(i) or within(i, n) for i, n in dims):
+            doubtful.add(node)
+    stack: list[tuple[ir.Expr, Path]] = [(stage.body, ())]
     seen = set(stack)
     while stack:
+        if len(seen) > len(doubtful) + _MOST_REVISITS:
+            raise DefinitionError(
+                f"{buffers[stage.name].label} makes a read under too many combinations of conditions to check them. "
+                "Give the guarded read a te.compute of its own."
+            )
         node, path = stack.pop()
         if isinstance(node, ir.Load):
             yield node, path
@@ -42,7 +59,7 @@ def guarded_loads(root: ir.Expr) -> Iterator[tuple[ir.Load, Path]]:
         if isinstance(node, ir.Op) and node.kind == "select":
             test, then, otherwise = node.args
             visits = [(test, path), (then, path + _static(test, True)), (otherwise, path + _static(test, False))]
-        stack += [visit for visit in visits if visit not in seen]
+        stack += [visit for visit in visits if visit[0] in doubtful and visit not in seen]
         seen.update(visits)
 
 
@@ -76,7 +93,8 @@ def _check_access(stage: Stage, load: ir.Load, path: Path, buffers: Mapping[str,
             problem = f"reaches {np.broadcast_to(positions, outside.shape)[outside].flat[0]}"
         raise DefinitionError(
             f"{buffers[stage.name].label} reads {show(load, lambda name: buffers[name].label)}, but {buffer.label} has "
-            f"shape {buffer.shape} and index {dim} {problem}. Shrink the output, or guard the read with te.if_then_else."
+            f"shape {buffer.shape} and index {dim} {problem}. Shrink the output, or guard the read with "
+            "te.if_then_else."
         )
 
 
@@ -90,16 +108,18 @@ def _well_formed(stage: Stage, buffers: Mapping[str, Buffer], ready: set[str]) -
     if len({axis.name for axis in axes}) != len(axes) or tuple(axis.extent for axis in stage.axes) != buffer.shape:
         return False
     nodes = [node for node in ir.walk(body) if not (node is body and bound)]
-    if any(isinstance(node, ir.Operand) for node in nodes):
+    if len(axes) > ir.MAX_AXES or any(isinstance(node, ir.Operand | ir.Reduce) for node in nodes):
         return False
     if isinstance(body, ir.Reduce):
         types = [source.dtype for source in body.sources]
-        if any(isinstance(part, ir.Reduce) for part in (*nodes, *body.combine)) or body.pick >= len(types):
+        if any(isinstance(part, ir.Reduce) or part.depth > ir.MAX_DEPTH for part in body.combine):
             return False
         constants = [each.dtype for each in body.identity if isinstance(each, ir.Const)]
         inner = [node for each in body.combine for node in ir.walk(each)]
         operands = {ir.Operand(n, dtype) for n, dtype in enumerate(types * 2)}
-        if not types == constants == [each.dtype for each in body.combine] or len(body.identity) != len(types):
+        if not types == constants == [each.dtype for each in body.combine]:
+            return False
+        if not body.pick < len(types) == len(body.identity):
             return False
         if not all(node in operands or isinstance(node, ir.Op | ir.Const) for node in inner):
             return False
@@ -122,4 +142,4 @@ def _well_typed(node: ir.Expr, buffers: Mapping[str, Buffer], ready: set[str]) -
         case ir.Op(kind=kind):
             allowed = (*ir.INTEGERS, "bool") if kind in (*ir.BITWISE, "not") else (*ir.FLOATS, *ir.INTEGERS)
             return set(types) == {node.dtype} <= set(ir.FLOATS if kind in (*ir.FUNCTIONS, "div", "power") else allowed)
-    return not isinstance(node, ir.Reduce)
+    return True

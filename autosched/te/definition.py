@@ -115,6 +115,7 @@ def define(
     names = {tensor.uid: f"t{n}" for n, tensor in enumerate(tensors)}
 
     buffers: list[Buffer] = []
+    labels: set[str] = set()
     for n, tensor in enumerate(tensors):
         if tensor.body is not None:
             role = "output" if n < len(args) else "temp"
@@ -124,7 +125,10 @@ def define(
             role = "constant" if tensor in fixed else "input"
         else:
             raise DefinitionError(f"The placeholder {tensor.name} is read but is not among the arguments. List it.")
-        label = tensor.name if all(tensor.name != other.label for other in buffers) else f"{tensor.name}_{n}"
+        label = str(tensor.name)
+        while label in labels:
+            label += f"_{n}"
+        labels.add(label)
         values = () if tensor.values is None else tuple(tensor.values.ravel().tolist())
         steps = _strides(tensor, (strides or {}).get(tensor))
         buffers.append(Buffer(names[tensor.uid], tensor.shape, tensor.dtype, role, steps, label, values))

@@ -53,6 +53,7 @@ class Grid:
     ) -> None:
         self.ranges, self.arrays, self.buffers = ranges, arrays, buffers
         self.values: dict[ir.Expr, np.ndarray] = {}
+        self._zeros: dict[ir.Expr, np.ndarray | None] = {}
 
     def value(self, node: ir.Expr) -> np.ndarray:
         if node not in self.values:
@@ -61,6 +62,11 @@ class Grid:
 
     def literal_zero(self, node: ir.Expr) -> np.ndarray | None:
         """Where a factor is a table's zero or a padding branch's, and so removes its term."""
+        if node not in self._zeros:
+            self._zeros[node] = self._find_zero(node)
+        return self._zeros[node]
+
+    def _find_zero(self, node: ir.Expr) -> np.ndarray | None:
         match node:
             case ir.Load(buffer=name) if self.buffers[name].role == "table":
                 return np.asarray(self.value(node) == 0)

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,6 +22,10 @@ FLOATS = ("float32", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8")
 DTYPES = (*FLOATS, *INTEGERS, "bool")
 MAX_DEPTH = 200  # passes recurse over expressions, and must stay within Python's stack
+MAX_AXES = 32  # of a stage, with those that it reduces over: NumPy broadcasts no more
+MAX_ELEMENTS = 1 << 40
+MAX_TABLE_ELEMENTS = 4096
+MAX_NODES = 50_000  # of a definition
 
 ARITHMETIC = ("add", "sub", "mul", "div", "floordiv", "mod", "min", "max", "power")
 COMPARISONS = ("lt", "le", "eq", "ne")
@@ -36,7 +41,7 @@ Scalar = bool | int | float
 
 
 class _Interned(type):
-    _nodes: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
+    _nodes: ClassVar[weakref.WeakValueDictionary[tuple[Any, ...], Any]] = weakref.WeakValueDictionary()
     _lock = threading.RLock()
 
     def __call__(cls, *args: Any) -> Any:
@@ -139,20 +144,24 @@ class Reduce(Expr):
     def dtype(self) -> str:
         return self.sources[self.pick].dtype
 
-    @property
+    @cached_property
     def kind(self) -> str | None:
         """The operation, such as "add", when the reducer is a single one applied to its two operands."""
         combine = self.combine[0]
         plain = (Operand(0, self.dtype), Operand(1, self.dtype))
         return combine.kind if len(self.combine) == 1 and isinstance(combine, Op) and combine.args == plain else None
 
-    @property
+    @cached_property
     def size(self) -> int:
         return int(np.prod([axis.extent for axis in self.axes], dtype=object))
 
 
 def const(value: Scalar, dtype: str) -> Const:
     """The constant of that type nearest to `value`."""
+    if not isinstance(value, int | float | np.bool_ | np.integer | np.floating):
+        raise DefinitionError(f"A constant must be a number, not {type(value).__name__}.")
+    if isinstance(value, int) and value.bit_length() > 1023:
+        raise DefinitionError(f"A constant of {value.bit_length()} bits fits no type.")
     if dtype in INTEGERS and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
         raise DefinitionError(f"The constant {value} does not fit {dtype}. Widen the other operand with .astype().")
     with np.errstate(over="ignore"):
@@ -172,22 +181,25 @@ def cast(expr: Expr, dtype: str) -> Expr:
     return expr if expr.dtype == dtype else Op("cast", (expr,), dtype)
 
 
-def walk(root: Expr) -> Iterator[Expr]:
+@lru_cache(maxsize=1 << 12)
+def walk(root: Expr) -> tuple[Expr, ...]:
     """Every distinct node under `root`, children before parents."""
     seen: set[Expr] = set()
-    stack = [(root, False)]
+    stack, order = [(root, False)], []
     while stack:
         node, expanded = stack.pop()
         if expanded:
-            yield node
+            order.append(node)
         elif node not in seen:
             seen.add(node)
             stack.append((node, True))
             stack.extend((child, False) for child in reversed(node.children))
+    return tuple(order)
 
 
-def loads(root: Expr) -> list[Load]:
-    return [node for node in walk(root) if isinstance(node, Load)]
+@lru_cache(maxsize=1 << 12)
+def loads(root: Expr) -> tuple[Load, ...]:
+    return tuple(node for node in walk(root) if isinstance(node, Load))
 
 
 def with_children(node: Expr, children: tuple[Expr, ...]) -> Expr:

@@ -28,17 +28,16 @@ from autosched.te.tensor import (
     value_of,
 )
 
-MAX_ELEMENTS = 1 << 40
-MAX_TABLE_ELEMENTS = 4096
-
 
 def _shape(shape: Any, name: str) -> tuple[int, ...]:
     try:
         extents = tuple(operator.index(n) for n in (shape if isinstance(shape, Sequence | np.ndarray) else (shape,)))
     except TypeError:
         raise DefinitionError(f"The shape of {name} must be whole numbers, not {shape!r}.") from None
-    if builtins.any(n < 1 for n in extents) or math.prod(extents) > MAX_ELEMENTS:
+    if builtins.any(n < 1 for n in extents) or math.prod(extents) > ir.MAX_ELEMENTS:
         raise DefinitionError(f"{name} has shape {extents}, but a tensor needs between 1 and 2**40 elements.")
+    if len(extents) > ir.MAX_AXES:
+        raise DefinitionError(f"{name} has {len(extents)} dimensions, and a tensor at most {ir.MAX_AXES}.")
     return extents
 
 
@@ -53,13 +52,20 @@ def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
         array = np.array(values)
     except ValueError:
         raise DefinitionError(f"The rows of {name} differ in length.") from None
+    if array.dtype.kind not in "biuf":
+        raise DefinitionError(f"The elements of {name} must be real numbers that fit 64 bits.")
     if dtype is None:
         dtype = "float32" if array.dtype.kind == "f" and not isinstance(values, np.ndarray) else array.dtype
-    if array.size > MAX_TABLE_ELEMENTS:
+    if array.size > ir.MAX_TABLE_ELEMENTS:
         raise DefinitionError(
-            f"{name} has {array.size} elements and a table at most {MAX_TABLE_ELEMENTS}. Make it a placeholder."
+            f"{name} has {array.size} elements and a table at most {ir.MAX_TABLE_ELEMENTS}. Make it a placeholder."
         )
-    return Tensor(name, _shape(array.shape, name), dtype_name(dtype), values=array.astype(dtype_name(dtype)))
+    dtype = dtype_name(dtype)
+    with np.errstate(all="ignore"):
+        stored = array.astype(dtype)
+    if dtype not in ir.FLOATS and (lost := array[stored != array]).size:
+        raise DefinitionError(f"{name} holds {lost[0]}, which does not fit {dtype}. Give it another dtype.")
+    return Tensor(name, _shape(array.shape, name), dtype, values=stored)
 
 
 def reduce_axis(dom: Any, name: str = "rv") -> ReduceAxis:
@@ -68,6 +74,8 @@ def reduce_axis(dom: Any, name: str = "rv") -> ReduceAxis:
         start, stop = (operator.index(end) for end in dom)
     except (TypeError, ValueError):
         raise DefinitionError(f"The range of {name} must be two whole numbers, such as (0, 64), not {dom!r}.") from None
+    if stop <= start:
+        raise DefinitionError(f"The range of {name}, from {start} up to {stop}, is empty. It needs at least one value.")
     axis = ir.Axis(fresh(name), _shape(stop - start, name)[0])
     return ReduceAxis(ir.op("add", axis, ir.index(start)) if start else axis, weak=True, axis=axis)
 
@@ -89,6 +97,8 @@ def compute(
         inspect.signature(fcompute).bind(*axes)
     except TypeError:
         raise DefinitionError(f"{name} has {len(axes)} dimensions, so its function must take as many.") from None
+    if not isinstance(attrs, Mapping | None):
+        raise DefinitionError(f"attrs of {name} must be a dict, not {type(attrs).__name__}.")
     constants = tuple((attrs or {}).get("layout_free_placeholders", ()))
     if not builtins.all(isinstance(each, Tensor) for each in constants):
         raise DefinitionError(f"layout_free_placeholders of {name} must be a list of placeholders.")
@@ -100,6 +110,8 @@ def compute(
         if stray := body.expr.free - set(axes):
             names = ", ".join(sorted(axis.name.partition("#")[0] for axis in stray))
             raise DefinitionError(f"{label} uses the axis {names} without reducing over it. Add it to `axis=`.")
+        if len(axes) + len(getattr(body.expr, "axes", ())) > ir.MAX_AXES:
+            raise DefinitionError(f"{label} has more than {ir.MAX_AXES} axes, with those that it reduces over.")
         return Tensor(label, extents, body.dtype, axes, body, layout_free=constants)
 
     result = fcompute(*(Value(axis, weak=True) for axis in axes))
@@ -181,6 +193,8 @@ def _extremum(kind: str, identity: Callable[[Any], Value]) -> Callable[..., Any]
         """A reduction when given an axis or a list of axes; else of two values. NaN propagates."""
         if axis is not None or isinstance(other, ReduceAxis | tuple | list):
             return reducer(expr, other if axis is None else axis, where)
+        if other is None or where is not None:
+            raise DefinitionError(f"te.{kind} takes either two values, or one value and the axis to reduce over.")
         return binary(kind, expr, other)
 
     function.__name__ = function.__qualname__ = kind

@@ -60,6 +60,8 @@ def decode(data: Any) -> tuple[tuple[Buffer, ...], tuple[Stage, ...]]:
             nodes.append(_node(entry, nodes))
         buffers = tuple(_buffer(entry, label) for entry, label in zip(data["buffers"], data["labels"], strict=True))
         stages = tuple(Stage(_name(name), _pick(nodes, axes), nodes[body]) for name, axes, body in data["stages"])
+        if not stages or len({buffer.name for buffer in buffers}) != len(buffers):
+            raise ValueError("it has no stage, or two buffers of one name")
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise DefinitionError(f"A stored definition is damaged ({type(error).__name__}: {error}).") from None
     return buffers, stages
@@ -91,9 +93,13 @@ def _pick(nodes: list[ir.Expr], positions: Any) -> tuple[Any, ...]:
 
 def _buffer(entry: Any, label: Any) -> Buffer:
     name, shape, dtype, role, strides, values = entry
+    if len(shape) > ir.MAX_AXES or len(values) > ir.MAX_TABLE_ELEMENTS:
+        raise ValueError(f"{name!r} is too large")
+    if math.prod(_whole(extent, 1) for extent in shape) > ir.MAX_ELEMENTS:
+        raise ValueError(f"{name!r} has too many elements")
     return Buffer(
         _name(name),
-        tuple(_whole(extent, 1) for extent in shape),
+        tuple(shape),
         _dtype(dtype),
         _ROLES[_ROLES.index(role)],
         tuple(_whole(stride, 0) for stride in strides),

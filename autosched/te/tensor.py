@@ -21,8 +21,8 @@ def fresh(name: str) -> str:
 
 def dtype_name(dtype: Any) -> str:
     try:
-        name = np.dtype(dtype).name
-    except TypeError:
+        name = "None" if dtype is None else np.dtype(dtype).name
+    except (TypeError, ValueError, SyntaxError):
         name = str(dtype)
     if name not in ir.DTYPES:
         raise DefinitionError(f"The type {name} is not supported. Use one of {', '.join(ir.DTYPES)}.")
@@ -53,6 +53,14 @@ class Arithmetic:
     __xor__, __rxor__ = _operator("xor"), _operator("xor", swap=True)
     __lt__, __gt__ = _operator("lt"), _operator("lt", swap=True)
     __le__, __ge__ = _operator("le"), _operator("le", swap=True)
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __index__(self) -> int:
+        raise DefinitionError(
+            "A tensor expression is not a Python number while it is being defined. Use te's functions in place of "
+            "math's, te.table in place of a list or an array that it indexes, and te.reduce_axis in place of range()."
+        )
 
     def __neg__(self) -> Value:
         return unary("neg", self)
@@ -85,9 +93,6 @@ class Value(Arithmetic):
                 "several te.compute stages."
             )
 
-    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
-    __hash__ = object.__hash__
-
     @property
     def dtype(self) -> str:
         return self.expr.dtype
@@ -97,6 +102,16 @@ class Value(Arithmetic):
             "A tensor expression has no truth value while it is being defined. Use te.if_then_else for `if`, te.all "
             "and te.any for `and`, `or` and `a <= x < b`, and te.max and te.min for max() and min()."
         )
+
+
+@dataclass(frozen=True, eq=False)
+class _TensorComparison(Value):
+    """Of two tensors of rank 0. In a definition it compares their values; `tensor in tensors` asks about identity."""
+
+    truth: bool = field(kw_only=True)
+
+    def __bool__(self) -> bool:
+        return self.truth
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +138,21 @@ class Tensor(Arithmetic):
 
     def __repr__(self) -> str:
         return f"Tensor({self.name!r}, shape={self.shape}, dtype={self.dtype})"
+
+    def __eq__(self, other: object) -> Any:
+        return self._compared("eq", other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compared("ne", other)
+
+    __hash__ = object.__hash__
+
+    def _compared(self, kind: str, other: object) -> Any:
+        truth = (self is other) == (kind == "eq")
+        if isinstance(other, Tensor) and not self.ndim and not other.ndim:
+            value = binary(kind, self, other)
+            return _TensorComparison(value.expr, value.tensors, truth=truth)
+        return binary(kind, self, other) if isinstance(other, Value | Row | int | float | np.number) else truth
 
     def __call__(self, *indices: Any) -> Value:
         return self[indices]
@@ -166,11 +196,13 @@ def value_of(thing: Any) -> Value:
             raise DefinitionError(f"{tensor.name} has {tensor.ndim} dimensions but was given {given} indices.")
         case bool() | np.bool_():
             return Value(ir.Const(bool(thing), "bool"))
+        case int() if thing.bit_length() > 64:  # such as 10**20, which only a float can meet
+            return Value(ir.const(thing, "float64"), weak=True)
         case int() | np.integer():
             return Value(ir.const(int(thing), ir.INDEX), weak=True)
         case float() | np.floating():
             return Value(ir.Const(float(thing), "float64"), weak=True)
-    raise DefinitionError(f"{thing!r} cannot be part of a tensor expression. For a constant array, use te.table.")
+    raise DefinitionError(f"{thing!r:.80} cannot be part of a tensor expression. For a constant array, use te.table.")
 
 
 def _tensors(values: Iterable[Value]) -> frozenset[Tensor]:

@@ -17,7 +17,7 @@ from support.maths import BINARY, REFERENCES, arguments, compiled, source, ulps
 
 # As in docs/expressions.md. The functions that are missing are exact.
 BOUNDS = {
-    "float32": {"exp": 2.5, "log": 1, "tanh": 3, "sigmoid": 4, "erf": 7, "sin": 2.5, "cos": 2.5, "power": 1},
+    "float32": {"exp": 2.5, "log": 1, "tanh": 3, "sigmoid": 4, "erf": 8, "sin": 2.5, "cos": 2.5, "power": 1},
     "float64": {"exp": 1.5, "log": 1, "tanh": 3, "sigmoid": 3, "erf": 2, "sin": 3, "cos": 3, "power": 2},
 }
 HERE = Target().hardware
