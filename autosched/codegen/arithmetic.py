@@ -12,7 +12,7 @@ _FLOAT_OPCODES = {
     "add": "fadd contract", "sub": "fsub contract", "mul": "fmul contract", "div": "fdiv",
     "lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq", "ne": "fcmp une",
 }  # fmt: skip
-_FLOAT_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "round": "rint", "trunc": "trunc"}
+_FLOAT_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt"}
 
 
 def operate(fn: Function, kind: str, args: list[Value], dtype: str) -> Value:
@@ -36,11 +36,11 @@ def _float(fn: Function, kind: str, *args: Value) -> Value:
             return _extremum(fn, "fcmp olt" if kind == "min" else "fcmp ogt", *args)
         case "mod" | "floordiv":
             b = args[1]
-            rest = fn.binary("frem", a, b)
+            rest = maths.call(fn, "fmod", a, b)
             wraps = _wraps(fn, rest, b, "fcmp olt", "fcmp one")
             if kind == "mod":
                 return fn.select(wraps, fn.binary("fadd", rest, b), rest)
-            quotient = fn.intrinsic("rint", fn.binary("fdiv", fn.binary("fsub", a, rest), b))
+            quotient = maths.call(fn, "round", fn.binary("fdiv", fn.binary("fsub", a, rest), b))
             quotient = fn.select(wraps, fn.binary("fsub", quotient, const(1, a.dtype)), quotient)
             return fn.select(fn.binary("fcmp oeq", b, const(0, a.dtype)), fn.binary("fdiv", a, b), quotient)
     return maths.call(fn, kind, *args)

@@ -64,7 +64,7 @@ class Ranges:
         fn = self.fn
         total = None
         for value, coefficient in sorted(index.terms, key=lambda term: term[0].level):
-            part = value if coefficient == 1 else fn.binary("mul", value, const(coefficient))
+            part = fn.times(value, coefficient)
             total = part if total is None else fn.binary("add", total, part)
         if index.lane:
             rest = vector([index.offset + index.lane * lane for lane in range(self.lanes)], "int64")

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,10 +22,12 @@ _TYPES = {
 _SUFFIXES = {**_TYPES, "float32": "f32", "float64": "f64", "ptr": "p0"}
 
 
+@cache
 def type_text(dtype: str, lanes: int = 1) -> str:
     return _TYPES[dtype] if lanes == 1 else f"<{lanes} x {_TYPES[dtype]}>"
 
 
+@cache
 def suffix(dtype: str, lanes: int = 1) -> str:
     """How a type appears in an intrinsic's name."""
     return _SUFFIXES[dtype] if lanes == 1 else f"v{lanes}{_SUFFIXES[dtype]}"
@@ -39,10 +42,10 @@ class Value:
     """How many loops and branches enclose its definition."""
     known: float | None = None
     """The value in every lane, if it is a constant."""
+    type: str = field(init=False)
 
-    @property
-    def type(self) -> str:
-        return type_text(self.dtype, self.lanes)
+    def __post_init__(self) -> None:
+        self.type = type_text(self.dtype, self.lanes)
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
@@ -83,22 +86,31 @@ class _Scope:
     """What each key that was set in this scope meant before."""
 
 
+@dataclass(slots=True)
+class _Counting:
+    """A loop, and the pointers that move with its counter: each one's phi, first value, step and element type."""
+
+    start: Value
+    step: int
+    pointers: list[tuple[Value, Value, int, str]] = field(default_factory=list)
+
+
 class Source:
     """One LLVM module."""
 
     def __init__(self, isa: str) -> None:
         self.isa = isa
         self.functions: list[Function] = []
-        self.globals: dict[str, None] = {}
+        self.globals: dict[str, str] = {}
 
     def table(self, name: str, values: Sequence[float], dtype: str) -> Value:
-        self.globals[f"@{name} = private constant [{len(values)} x {_TYPES[dtype]}] [{_elements(values, dtype)}]"] = (
-            None
+        self.globals[name] = (
+            f"@{name} = private constant [{len(values)} x {_TYPES[dtype]}] [{_elements(values, dtype)}]"
         )
         return Value(f"@{name}", "ptr")
 
     def text(self) -> str:
-        parts = [*self.globals, *(function.text() for function in self.functions)]
+        parts = [*self.globals.values(), *(function.text() for function in self.functions)]
         return "\n".join([*parts, "attributes #0 = { nounwind }", "!0 = !{}", ""])
 
 
@@ -110,6 +122,7 @@ class Function:
         self._blocks = [_Block("entry")]
         self._scopes = [_Scope(self._blocks[0])]
         self._known: dict[Hashable, Any] = {}
+        self._counting: dict[Value, _Counting] = {}
         source.functions.append(self)
 
     def text(self) -> str:
@@ -159,8 +172,8 @@ class Function:
         return self.pure(text, value.dtype, lanes, first)
 
     def widen(self, *values: Value) -> list[Value]:
-        lanes = max(value.lanes for value in values)
-        return [self.splat(value, lanes) for value in values]
+        lanes = max([value.lanes for value in values])
+        return [value if value.lanes == lanes else self.splat(value, lanes) for value in values]
 
     def binary(self, opcode: str, a: Value, b: Value) -> Value:
         a, b = self.widen(a, b)
@@ -185,8 +198,9 @@ class Function:
 
     def declare(self, name: str, result: str, arguments: Sequence[Value]) -> str:
         """The text of a call."""
-        self.source.globals[f"declare {result} @{name}({', '.join(each.type for each in arguments)})"] = None
-        return f"call {result} @{name}({', '.join(map(str, arguments))})"
+        if name not in self.source.globals:
+            self.source.globals[name] = f"declare {result} @{name}({', '.join(each.type for each in arguments)})"
+        return f"call {result} @{name}({', '.join([f'{each.type} {each.text}' for each in arguments])})"
 
     def intrinsic(self, name: str, *arguments: Value) -> Value:
         """An element-wise `llvm.name` whose arguments and result are all of one type."""
@@ -199,6 +213,23 @@ class Function:
             return pointer
         text = f"getelementptr {_TYPES[dtype]}, {pointer}, {offset}"
         return self.pure(text, "ptr", max(pointer.lanes, offset.lanes), pointer, offset)
+
+    def stride(self, pointer: Value, count: Value, times: int, dtype: str) -> Value:
+        """`pointer + count * times`. With the counter of a `hot` loop, it is a pointer that moves along."""
+        loop = self._counting.get(count)
+        if loop is None or pointer.level >= count.level:
+            return self.advance(pointer, self.times(count, times), dtype)
+        key = (pointer.text, count, times)
+        if (known := self.recall(key)) is None:
+            first = self.advance(pointer, self.times(loop.start, times), dtype)
+            known = self.remember(key, self._fresh("ptr", 1, count.level), count.level)
+            loop.pointers.append((known, first, loop.step * times, dtype))
+        return known
+
+    def times(self, value: Value, factor: int) -> Value:
+        if value.known is not None:
+            return const(value.known * factor)
+        return value if factor == 1 else self.binary("mul", value, const(factor))
 
     def load(self, pointer: Value, dtype: str, lanes: int = 1, *, invariant: bool = False) -> Value:
         text = f"load {type_text(dtype, lanes)}, {pointer}, align 1" + ", !invariant.load !0" * invariant
@@ -218,10 +249,13 @@ class Function:
         with self._scope(head):
             current = [self._fresh(each.dtype, each.lanes, len(self._scopes) - 1) for each in carried]
             again, following = body(current)
+            phis = list(zip(current, carried, following, strict=True))
+            if current and (loop := self._counting.pop(current[0], None)):
+                phis += [(phi, first, self._moved(phi, step, dtype)) for phi, first, step, dtype in loop.pointers]
             last = self._scopes[-1].block
         head.lines[:0] = [
             f"{phi.text} = phi {phi.type} [{first.text}, %{before.label}], [{then.text}, %{last.label}]"
-            for phi, first, then in zip(current, carried, following, strict=True)
+            for phi, first, then in phis
         ]
         self._scopes[-1].block = after = self._block()
         last.exit = f"br {again}, label %{head.label}, label %{after.label}"
@@ -235,15 +269,26 @@ class Function:
         body: Callable[[Value, list[Value]], Sequence[Value] | None],
         carried: Sequence[Value] = (),
         step: int = 1,
+        *,
+        hot: bool = False,
     ) -> list[Value]:
         """`for counter in range(start, stop, step)`, which must not be empty."""
 
         def once(values: list[Value]) -> tuple[Value, list[Value]]:
+            if hot:
+                self._counting[values[0]] = _Counting(start, step)
             results = body(values[0], values[1:]) or ()
-            counter = self.binary("add nsw", values[0], const(step))
+            counter = self._opaque(self.emit(f"add i64 {values[0].text}, {step}", "int64"))
             return self.binary("icmp slt", counter, stop), [counter, *results]
 
         return self.repeat(once, [start, *carried])[1:]
+
+    def _moved(self, pointer: Value, step: int, dtype: str) -> Value:
+        return self._opaque(self.emit(f"getelementptr {_TYPES[dtype]}, {pointer}, i64 {step}", "ptr"))
+
+    def _opaque(self, value: Value) -> Value:
+        """Hidden from LLVM's strength reduction, which would take longer than all its other passes together."""
+        return self.emit(f"freeze {value}", value.dtype)
 
     def branch(
         self,

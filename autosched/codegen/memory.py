@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from autosched.codegen.indexing import Index, Ranges
 from autosched.codegen.llvm import Value, const, suffix, type_text
 from autosched.codegen.loops import Phase, Storage
-from autosched.runtime.module import SCRATCH_ZEROS
+from autosched.runtime.module import SCRATCH_ZEROS, ZERO_BYTES
 
 LARGEST_SHUFFLED_STRIDE = 4
 TRANSPOSED_ROWS = 4
@@ -30,9 +30,12 @@ class Memory:
     def address(self, name: str, index: Index) -> Value:
         """Of the first lane. Built up from the outermost loop's part, so that each part is computed in its own loop."""
         fn, dtype = self.fn, _stored(self.storage[name].buffer.dtype)
-        pointer = self._bases[name]
-        for term in sorted(index.terms, key=lambda term: term[0].level):
-            pointer = fn.advance(pointer, self.ranges.value(Index(0, (term,))), dtype)
+        pointer = fn.recall(key := (name, index.terms))
+        if pointer is None:
+            pointer = self._bases[name]
+            for value, coefficient in sorted(index.terms, key=lambda term: term[0].level):
+                pointer = fn.stride(pointer, value, coefficient, dtype)
+            fn.remember(key, pointer)
         return fn.advance(pointer, const(index.offset), dtype)
 
     def load(self, name: str, index: Index | Value, mask: Value | None = None, row: int | None = None) -> Value:
@@ -81,13 +84,33 @@ class Memory:
         return fn.emit(fn.declare(intrinsic, type_text(dtype, ranges.lanes), arguments), dtype, ranges.lanes)
 
     def _run(self, name: str, index: Index, count: int, mask: Value | None, dtype: str) -> Value:
-        """Adjacent elements. Under a condition the address is switched to a row of zeros, which needs no branch."""
-        pointer = self.address(name, index)
-        if mask is not None:
-            pointer = self.fn.select(mask, pointer, self._zeros)
+        """Adjacent elements."""
+        pointer = self.address(name, index) if mask is None else self._switched(name, index, count, mask, dtype)
         key = (self.tile, pointer, dtype, count)
         invariant = name not in self.phase.writes
         return self.fn.recall(key) or self.fn.remember(key, self.fn.load(pointer, dtype, count, invariant=invariant))
+
+    def _switched(self, name: str, index: Index, count: int, mask: Value, dtype: str) -> Value:
+        """Under a condition the address is switched to a row of zeros, which needs no branch.
+
+        It is switched outside the loops that the condition does not depend on, as far as the row is long enough, and
+        once for neighbouring loads.
+        """
+        fn, room = self.fn, ZERO_BYTES // self.storage[name].buffer.itemsize - count
+        inner = Index()
+        for term in sorted(index.terms, key=lambda term: -term[0].level):
+            low, high = self.ranges.bounds(wider := inner.plus(Index(0, (term,))))
+            if term[0].level <= mask.level or low < 0 or high > room:
+                break
+            inner = wider
+        outer = index.plus(inner, -1)
+        anchor = fn.recall(key := (name, outer.terms, mask.text))
+        if anchor is None or not 0 <= outer.offset - anchor <= room - self.ranges.bounds(inner)[1]:
+            anchor = fn.remember(key, outer.offset)
+        pointer = fn.select(mask, self.address(name, Index(anchor, outer.terms)), self._zeros)
+        if inner.terms:
+            pointer = fn.advance(pointer, self.ranges.value(inner), dtype)
+        return fn.advance(pointer, const(outer.offset - anchor), dtype)
 
     def _strided(self, name: str, index: Index, row: int | None, dtype: str) -> Value:
         fn, lanes, active, stride = self.fn, self.ranges.lanes, self.ranges.active, index.lane

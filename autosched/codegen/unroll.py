@@ -33,7 +33,12 @@ def when(
 
 
 def run_loop(
-    values: Evaluator, loop: Loop, body: Callable[[list[Value]], Sequence[Value] | None], carried: Sequence[Value] = ()
+    values: Evaluator,
+    loop: Loop,
+    body: Callable[[list[Value]], Sequence[Value] | None],
+    carried: Sequence[Value] = (),
+    *,
+    hot: bool = False,
 ) -> list[Value]:
     ranges = values.ranges
     start, stop = values.result(loop.start), values.result(loop.stop)
@@ -45,7 +50,7 @@ def run_loop(
         return body(current)
 
     def all_passes() -> list[Value]:
-        return values.fn.loop(ranges.value(start), ranges.value(stop), once, carried, loop.step)
+        return values.fn.loop(ranges.value(start), ranges.value(stop), once, carried, loop.step, hot=hot)
 
     if not loop.may_be_empty:
         return all_passes()
@@ -196,20 +201,23 @@ class _Reduction:
     def _loops(self, loops: Sequence[Loop], sizes: Sizes, carried: list[Value]) -> list[Value]:
         if not loops:
             return self._update(sizes, carried)
-        loop, span = loops[0], self.across
+        loop, span, hot = loops[0], self.across, len(loops) == 1
+
+        def inner(current: list[Value]) -> list[Value]:
+            return self._loops(loops[1:], sizes, current)
+
         if span is None or loop.var is not span.counter or not span.tail:
-            return run_loop(self.values, loop, lambda current: self._loops(loops[1:], sizes, current), carried)
+            return run_loop(self.values, loop, inner, carried, hot=hot)
         whole = span.extent // span.element.extent
-        loop = Loop(loop.var, loop.start, ir.index(whole))
-        carried = run_loop(self.values, loop, lambda current: self._loops(loops[1:], sizes, current), carried)
+        carried = run_loop(self.values, Loop(loop.var, loop.start, ir.index(whole)), inner, carried, hot=hot)
         self.values.bindings[span.counter] = Index(whole)
         return self._loops(loops[1:], {**sizes, span.element: span.tail}, carried)
 
     def _update(self, own: Sizes, carried: list[Value]) -> list[Value]:
         tile, values, reduce = self.tile, self.values, self.part.reduce
         for fetch in self.part.fetches:
-            index = values.result(fetch.offset)
-            first = index if isinstance(index, Index) else Index(0, ((values.materialize(index), 1),))
+            first = values.offset(linear(fetch.offset))
+            assert isinstance(first, Index)
             for offset in range(0, fetch.elements, _LINE // values.memory.storage[fetch.buffer].buffer.itemsize):
                 values.memory.prefetch(fetch.buffer, first.plus(Index(offset)), fetch.near)
         sizes, updated = tile.sizes | own, list(carried)

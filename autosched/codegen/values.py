@@ -17,6 +17,7 @@ from autosched.te.affine import Linear, linear
 from autosched.te.grid import apply
 
 _LARGEST_INDEX = 1 << 62
+_ORIGIN = Index()
 
 
 class Known(NamedTuple):
@@ -67,18 +68,20 @@ class Evaluator:
 
     def result(self, node: ir.Expr) -> Result:
         if isinstance(node, ir.Axis):
-            return Index() if node.extent == 1 else self.bindings[node]
+            return _ORIGIN if node.extent == 1 else self.bindings[node]
         if isinstance(node, ir.Const):
             return _known(node.value, node.dtype)
-        point = [self.bindings.get(axis) for axis in node.free]
-        key = (self.memory.tile, node, self._uses_operands(node) and self._operands, *point)
+        operands = self._operands and self._uses_operands(node) and self._operands
+        key = (self.memory.tile, node, operands or (), *map(self.bindings.get, node.free))
         known: Result | None = self.fn.recall(key)
         return self.fn.remember(key, self._compute(node)) if known is None else known
 
     def address(self, load: ir.Load) -> Index | Value:
         """The offset in elements: symbolic, unless it differs between lanes in no regular way."""
-        form = self.flat(load)
-        index, irregular = Index(form.offset), []
+        return self.offset(self.flat(load))
+
+    def offset(self, form: Linear) -> Index | Value:
+        offset, lane, terms, irregular = form.offset, 0, dict[Value, int](), []
         for atom, coefficient in form.terms:
             part = self.result(atom)
             if not isinstance(part, Index):
@@ -87,7 +90,10 @@ class Evaluator:
                     irregular.append(self.fn.binary("mul", value, const(coefficient)))
                     continue
                 part = Index(0, ((value, 1),))
-            index = index.plus(part, coefficient)
+            offset, lane = offset + part.offset * coefficient, lane + part.lane * coefficient
+            for value, times in part.terms:
+                terms[value] = terms.get(value, 0) + times * coefficient
+        index = Index(offset, tuple([term for term in terms.items() if term[1]]), lane)
         if not irregular:
             return index
         total = self.ranges.value(index)

@@ -11,8 +11,8 @@ from autosched.te.dag import Buffer
 from autosched.te.definition import Definition
 
 # A thread's scratch memory starts with a flag for an index out of range, and then zeros that masked loads read.
-SCRATCH_ZEROS = 64
-SCRATCH_HEADER = SCRATCH_ZEROS + 512
+SCRATCH_ZEROS, ZERO_BYTES = 64, 4608
+SCRATCH_HEADER = SCRATCH_ZEROS + ZERO_BYTES
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from autosched.schedule.rewrites import simplified
-from autosched.schedule.state import State, Step
+from autosched.schedule.state import Rewrite, State
 from autosched.te import ir
 from autosched.te.affine import reads_data
 from autosched.te.dag import Stage
@@ -14,19 +14,19 @@ _Pairs = dict[str, tuple[ir.Axis, ir.Axis]]  # by stage
 
 
 @dataclass(frozen=True, slots=True)
-class MergeAxes(Step):
+class MergeAxes(Rewrite):
     """Drop axes of one element, and merge axes that are neighbours in every access. The outer one gives its name.
 
     y[i:7, j:7, o] = sum(x[i, j, r] * w[r, o] for r)   →   y[i:49, o] = sum(x[i, r] * w[r, o] for r)
     """
 
-    def apply(self, state: State) -> State:
+    def rewritten(self, state: State) -> State:
         definition = _squeeze(state.definition)
         while True:
             seeds = [(b.name, dim) for b in definition.buffers for dim in range(len(b.shape) - 1)]
             group = next(filter(None, (_group(definition, seed) for seed in seeds)), None)
             if group is None:
-                return State(definition, state.plans)
+                return State(definition)
             definition = _merge(definition, *group)
 
 

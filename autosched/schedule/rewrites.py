@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from autosched.errors import ScheduleError
-from autosched.schedule.state import State, Step
+from autosched.schedule.state import Rewrite, State
 from autosched.te import ir
 from autosched.te.affine import linear, within
 from autosched.te.dag import Buffer, Stage, dense_strides
@@ -41,7 +41,7 @@ def can_inline(state: State, name: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Inline(Step):
+class Inline(Rewrite):
     """Compute a stage where it is read. A reduction's consumer becomes its epilogue, on the accumulators.
 
     y[i] = sum(x[i, r] for r)   →   out[i] = max(sum(x[i, r] for r), 0)
@@ -50,7 +50,7 @@ class Inline(Step):
 
     stage: str
 
-    def apply(self, state: State) -> State:
+    def rewritten(self, state: State) -> State:
         if not can_inline(state, self.stage):
             raise ScheduleError(f"The stage {self.stage!r} cannot be inlined.")
         producer = state.stage(self.stage)
@@ -68,7 +68,7 @@ class Inline(Step):
 
 
 @dataclass(frozen=True, slots=True)
-class CacheWrite(Step):
+class CacheWrite(Rewrite):
     """Accumulate in a buffer of one's own, and copy the result out.
 
     y[i] = sum(x[i, r] for r)   →   y.local[i] = sum(x[i, r] for r)
@@ -81,7 +81,7 @@ class CacheWrite(Step):
     def added(self) -> str:
         return f"{self.stage}w"
 
-    def apply(self, state: State) -> State:
+    def rewritten(self, state: State) -> State:
         stage = state.stage(self.stage)
         local = Stage(self.added, stage.axes, stage.body)
         copy = Stage(stage.name, stage.axes, ir.Load(local.name, stage.axes, stage.body.dtype))
@@ -90,7 +90,7 @@ class CacheWrite(Step):
 
 
 @dataclass(frozen=True, slots=True)
-class CacheRead(Step):
+class CacheRead(Rewrite):
     """Let a stage read a copy of a buffer, in which the dimension `innermost` is contiguous.
 
     y[i, j] = sum(x[i, r] * w[j, r] for r)   →   w.packed[r, j] = w[j, r]
@@ -105,7 +105,7 @@ class CacheRead(Step):
     def added(self) -> str:
         return f"{self.buffer}r{self.stage}"
 
-    def apply(self, state: State) -> State:
+    def rewritten(self, state: State) -> State:
         stage, source = state.stage(self.stage), state.definition.by_name.get(self.buffer)
         if source is None or source.name not in stage.reads or self.innermost not in range(len(source.shape)):
             raise ScheduleError(f"The stage {self.stage!r} reads no dimension {self.innermost} of {self.buffer!r}.")
@@ -123,7 +123,7 @@ class CacheRead(Step):
 
 
 @dataclass(frozen=True, slots=True)
-class RFactor(Step):
+class RFactor(Rewrite):
     """Cut a reduction axis into parts, which threads can take.
 
     y = sum(x[r] for r in range(100))   →   y.parts[p] = sum(x[25 * p + r] for r in range(25))
@@ -138,7 +138,7 @@ class RFactor(Step):
     def added(self) -> str:
         return f"{self.stage}f"
 
-    def apply(self, state: State) -> State:
+    def rewritten(self, state: State) -> State:
         stage = state.stage(self.stage)
         found = [
             (node, axis)

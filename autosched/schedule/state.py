@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -82,3 +83,21 @@ class Step:
     def with_numbers(self, numbers: tuple[Column, ...]) -> Self:
         changes: dict[str, Any] = {self.searched: numbers} if self.searched else {}
         return replace(self, **changes)
+
+
+@dataclass(frozen=True, slots=True)
+class Rewrite(Step):
+    """A step that changes the definition alone. Many sketches and all their schedules start with the same ones."""
+
+    def rewritten(self, state: State) -> State:
+        raise NotImplementedError
+
+    def apply(self, state: State) -> State:
+        labels = tuple(buffer.label for buffer in state.definition.buffers)
+        return State(_rewritten(self, state.definition, labels), state.plans)
+
+
+@lru_cache(maxsize=1024)
+def _rewritten(step: Rewrite, definition: Definition, labels: tuple[str, ...]) -> Definition:
+    """Equal definitions may differ in their labels."""
+    return step.rewritten(State(definition)).definition

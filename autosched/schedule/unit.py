@@ -96,7 +96,7 @@ class Unit:
     @cached_property
     def reads(self) -> tuple[Access, ...]:
         groups: dict[tuple[bool, object], list[ir.Load]] = {}
-        inner = [load for source in (self.reduction.sources if self.reduction else ()) for load in ir.loads(source)]
+        inner = ir.loads(self.reduction) if self.reduction else ()
         for in_loop, found in ((True, inner), (False, ir.loads(self.epilogue))):
             for load in dict.fromkeys(found):
                 if self.definition.by_name[load.buffer].role != "table":

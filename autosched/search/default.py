@@ -1,29 +1,63 @@
-"""The schedule of a task that was never tuned."""
+"""The schedule of a task that was never tuned: the winner of a short tournament of its sketches, under the prior."""
 
 from functools import lru_cache
 
 import numpy as np
 
 from autosched.schedule.schedule import Schedule
+from autosched.search.annotation import sample
 from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution, Population, estimate
+from autosched.search.evolution import Evolution, Predict, estimate
+from autosched.search.features import Setting
+from autosched.search.population import Population
 from autosched.search.sketch import Sketch
+from autosched.search.transfer import transferred
 from autosched.target import Hardware
 from autosched.task import Task
 
 _POPULATION = 128
+_KEPT = 48
+_CLOSE = 1.3
+"""A variant that is further behind after its likeliest sketch is not worth the others."""
 
 
-def first_populations(task: Task, hardware: Hardware) -> dict[Sketch, Population]:
-    """Every sketch's best candidates by the analytic estimate. The same task always gets the same ones."""
-    return dict(_first_populations(task, task.variant_names, hardware))
+def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> Schedule:
+    populations = first_populations(task, Setting(hardware, weight_bytes))
+    sketch = min(populations, key=lambda sketch: populations[sketch].best)
+    return sketch.schedule(populations[sketch].rows[0])
+
+
+def first_populations(task: Task, setting: Setting, predict: Predict = estimate) -> dict[Sketch, Population]:
+    """The best candidates of the sketches that took part. The same task always gets the same ones."""
+    found = _tournament(task, task.variant_names, setting, predict)
+    return {Sketch(task, sketch.variant, sketch.steps): population for sketch, population in found.items()}
+
+
+def seeded(evolution: Evolution, sketch: Sketch, donor: Sketch, rows: np.ndarray) -> Population:
+    """A first population, half of it from another sketch's best rows."""
+    hardware, rng = evolution.setting.hardware, evolution.rng
+    given = transferred(donor, np.resize(rows[:8], (_POPULATION // 2, donor.width)), sketch, hardware, rng)
+    return evolution.rate(sketch, np.concatenate([given, sample(sketch, _POPULATION // 2, hardware, rng)]))
 
 
 @lru_cache(maxsize=64)
-def _first_populations(task: Task, variants: tuple[str, ...], hardware: Hardware) -> dict[Sketch, Population]:
-    return Evolution(hardware, estimate, np.random.default_rng(0)).tournament(derive(task, hardware), _POPULATION)
-
-
-def default_schedule(task: Task, hardware: Hardware) -> Schedule:
-    sketch, population = min(first_populations(task, hardware).items(), key=lambda item: item[1].best)
-    return Schedule(task, sketch.variant, sketch.schedule(population.rows[0]).steps)
+def _tournament(task: Task, variants: tuple[str, ...], setting: Setting, predict: Predict) -> dict[Sketch, Population]:
+    evolution, sketches = Evolution(setting, predict, np.random.default_rng(0)), derive(task, setting.hardware)
+    likeliest = {sketch.variant: sketch for sketch in reversed(sketches)}
+    populations = {
+        sketch: evolution.evolve(sketch, evolution.sample(sketch, 2 * _POPULATION), _POPULATION, 3)
+        for sketch in likeliest.values()
+    }
+    leaders = sorted(populations, key=lambda sketch: populations[sketch].best)[:2]
+    for leader in leaders:
+        if populations[leader].best <= _CLOSE * populations[leaders[0]].best:
+            for sketch in sketches:
+                if sketch.variant == leader.variant and sketch != leader:
+                    populations[sketch] = seeded(evolution, sketch, leader, populations[leader].rows)
+    alive = list(populations)
+    while True:  # the more promising half evolves further, again and again
+        alive = sorted(alive, key=lambda sketch: populations[sketch].best)[: -(-len(alive) // 2)]
+        for sketch in alive:
+            populations[sketch] = evolution.evolve(sketch, populations[sketch], _POPULATION, max(1, 4 // len(alive)))
+        if len(alive) == 1:
+            return {sketch: population.select(slice(_KEPT)) for sketch, population in populations.items()}

@@ -28,6 +28,15 @@ Feature = np.ndarray | float
 
 
 @dataclass(frozen=True)
+class Setting:
+    """Where a task runs."""
+
+    hardware: Hardware
+    weight_bytes: int = 0
+    """The constants of its whole network, which pass through the caches between two of its runs."""
+
+
+@dataclass(frozen=True)
 class Features:
     # The stage
     terms: Feature
@@ -88,10 +97,11 @@ class Features:
     host_in_l2: Feature
     constant_in_l2: Feature
     l1_traffic: Feature
-    """Bytes for each cycle of arithmetic, like the next four."""
+    """Bytes for each cycle of arithmetic, like the next five."""
     l2_traffic: Feature
     l3_traffic: Feature
     l2_constant_traffic: Feature
+    l3_constant_traffic: Feature
     l2_store_traffic: Feature
     # Threads
     cores: Feature
@@ -108,12 +118,12 @@ class Features:
 NAMES = tuple(field.name for field in fields(Features))
 
 
-def of_nests(nests: dict[str, Nest], hardware: Hardware) -> np.ndarray:
+def of_nests(nests: dict[str, Nest], setting: Setting) -> np.ndarray:
     """[row, statement, feature]"""
-    found = footprints(nests, hardware)
+    found = footprints(nests, setting.hardware)
     matrix = np.empty((len(nests), len(NAMES), next(iter(nests.values())).rows), np.float32)
     for n, nest in enumerate(nests.values()):
-        features = _statement(nest, nests, found, hardware)
+        features = _statement(nest, nests, found, setting)
         for column, name in enumerate(NAMES):
             matrix[n, column] = getattr(features, name)
     return np.ascontiguousarray(matrix.transpose(2, 0, 1))
@@ -129,9 +139,9 @@ def batch_of(matrix: np.ndarray) -> Batch:
     return Batch(matrix.reshape(-1, width), np.repeat(np.arange(rows), statements), seconds, rows)
 
 
-def of_schedules(schedules: Sequence[Schedule], hardware: Hardware) -> Batch:
+def of_schedules(schedules: Sequence[Schedule], setting: Setting) -> Batch:
     groups = by_sketch(schedules)
-    batch = Batch.concatenate([batch_of(of_nests(each.nests(rows), hardware)) for each, (_, rows) in groups.items()])
+    batch = Batch.concatenate([batch_of(of_nests(each.nests(rows), setting)) for each, (_, rows) in groups.items()])
     numbers = np.concatenate([numbers for numbers, _ in groups.values()])
     return Batch(batch.features, numbers[batch.program], batch.baseline, batch.programs)
 
@@ -148,7 +158,8 @@ def _imbalance(root: Nest, cores: int) -> tuple[np.ndarray, np.ndarray]:
     return chunks, np.minimum(busiest * cores + 0.1 * largest * (cores - 1), cores)
 
 
-def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], hardware: Hardware) -> Features:
+def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], setting: Setting) -> Features:
+    hardware = setting.hardware
     unit, own, every, cores = nest.unit, found[nest.unit.name], np.arange(nest.rows), hardware.num_cores
     spatial, outer = unit.spatial, nest.outer_loops
     tile = tile_cost(nest, hardware)
@@ -157,10 +168,16 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
     )
     caches = ((hardware.l1_bytes, 1), (hardware.l2_bytes, cores), (hardware.l3_bytes / 2, 1))
     moved = [traffic(nest, nests, found, capacity, sharers) for capacity, sharers in caches]
-    moved[2] *= sum(access.buffer.nbytes for access in accesses(nest)) > hardware.l3_bytes / 2
     constant = np.array([access.packed for access in accesses(nest)])
+    if sum(access.buffer.nbytes for access in accesses(nest)) <= hardware.l3_bytes / 2:
+        moved[2][...] = 0
+    weights = np.array([access.buffer.nbytes * access.packed for access in accesses(nest)])[:, None]
+    for level, capacity in ((1, hardware.l2_bytes * cores), (2, hardware.l3_bytes / 2)):
+        if setting.weight_bytes > capacity:
+            moved[level] = np.maximum(moved[level], weights)
     waiting = sum(each.sum(axis=0) / rate for each, rate in zip(moved, _BYTES_PER_CYCLE, strict=True))
-    unhidden = moved[1][constant].sum(axis=0) / _BYTES_PER_CYCLE[1] * np.where(nest.prefetch & 2, 0.1, 0.5)
+    fetching = sum(moved[n][constant].sum(axis=0) / _BYTES_PER_CYCLE[n] * share for n, share in ((1, 0.3), (2, 1)))
+    unhidden = fetching * np.array([1, 0.7, 0.2, 0.2])[nest.prefetch]
 
     root = nest
     while root.host is not None:
@@ -232,6 +249,7 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
         l2_traffic=moved[1].sum(axis=0) / arithmetic,
         l3_traffic=moved[2].sum(axis=0) / arithmetic,
         l2_constant_traffic=moved[1][constant].sum(axis=0) / arithmetic,
+        l3_constant_traffic=moved[2][constant].sum(axis=0) / arithmetic,
         l2_store_traffic=moved[1][-1] / arithmetic,
         cores=cores,
         chunks=chunks / cores,

@@ -4,6 +4,7 @@ import numpy as np
 
 from autosched.schedule.steps import Attach, Parallel, Reorder, Tile
 from autosched.search.annotation import choices, granules, register_tiles
+from autosched.search.population import Population
 from autosched.search.sketch import Sketch
 from autosched.target import Hardware
 
@@ -12,15 +13,20 @@ _NEW_REGISTER_TILE = 0.15
 
 
 def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
-    """Change a step or two of each row: tile sizes, unrolling, loop order, compute location, parallel depth."""
+    """Change a step or two of some stages: tile sizes, unrolling, loop order, compute location, parallel depth."""
     rows = parents.copy()
-    if not sketch.holes:
-        return rows
-    odds = np.array([_ODDS.get(type(step), 1.0) for step, _ in sketch.holes])
-    picks = rng.choice(len(odds), (len(rows), 2), p=odds / odds.sum())
-    picks[rng.random(len(rows)) < 0.5, 1] = -1
+    names, count = list(sketch.units), len(rows)
+    changed = (rng.random((len(names), count)) < 0.4) | (
+        np.arange(len(names))[:, None] == rng.integers(len(names), size=count)
+    )
+    picks = np.full((len(names), count, 2), -1)
+    for n, name in enumerate(names):
+        odds = np.array([_ODDS.get(type(step), 1.0) * (step.stage == name) for step, _ in sketch.holes])
+        if odds.any():
+            picks[n] = np.where(changed[n, :, None], rng.choice(len(odds), (count, 2), p=odds / odds.sum()), -1)
+    picks[rng.random((len(names), count)) < 0.5, 1] = -1
     for number, (step, columns) in enumerate(sketch.holes):
-        chosen = (picks == number).any(axis=1).nonzero()[0]
+        chosen = (picks[names.index(step.stage)] == number).any(axis=1).nonzero()[0]
         if isinstance(step, Tile):
             unit = sketch.units[step.stage]
             n = unit.position(step.axis)
@@ -28,8 +34,8 @@ def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.rand
         else:
             rows[chosen, columns] = choices(sketch, step, len(chosen), hardware, rng)
     # Good register tiles lie far apart: 6 x 4 is no neighbour of 14 x 2.
-    for name, unit in sketch.units.items():
-        chosen = (rng.random(len(rows)) < _NEW_REGISTER_TILE / len(sketch.units)).nonzero()[0]
+    for stage_changed, (name, unit) in zip(changed, sketch.units.items(), strict=True):
+        chosen = (stage_changed & (rng.random(count) < _NEW_REGISTER_TILE)).nonzero()[0]
         registers = register_tiles(sketch, unit, len(chosen), hardware, rng)
         for step, columns in sketch.holes:
             if isinstance(step, Tile) and step.stage == name:
@@ -63,4 +69,24 @@ def crossover(sketch: Sketch, mothers: np.ndarray, fathers: np.ndarray, rng: np.
     for step, columns in sketch.holes:
         side = sides[step.stage] if len(sides) > 1 else rng.random(len(rows)) < 0.5
         rows[side, columns] = fathers[side, columns]
+    return rows
+
+
+def graft(sketch: Sketch, population: Population, mothers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Crossover for several stages, whose times add up: each is taken from a row in which it alone does well.
+
+    It comes with the stages attached inside it, from a row that gives it the same box as the mother does.
+    """
+    rows, names = population.rows[mothers], list(reversed(sketch.units))
+    free = np.ones((len(names), len(rows)), bool)
+    for n, family in enumerate(sketch.families):
+        boxes = population.boxes[:, n]
+        order = np.lexsort((population.parts[:, family].sum(axis=1), boxes))
+        first, end = (np.searchsorted(boxes[order], boxes[mothers], side) for side in ("left", "right"))
+        fathers = order[np.minimum(first + rng.geometric(0.4, len(rows)) - 1, end - 1)]
+        taken = free[n] & (rng.random(len(rows)) < (0.9 if len(family) == 1 else 0.3))
+        free[family] &= ~taken
+        for step, columns in sketch.holes:
+            if names.index(step.stage) in family and not (isinstance(step, Attach) and step.stage == names[n]):
+                rows[taken, columns] = population.rows[fathers[taken], columns]
     return rows

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from autosched.errors import ArgumentError
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
 from autosched.search import features
-from autosched.search.default import first_populations
+from autosched.search.default import first_populations, seeded
 from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution, Population
+from autosched.search.evolution import Evolution
 from autosched.search.model import RandomModel, XGBModel
+from autosched.search.mutation import mutate
+from autosched.search.population import Population
 from autosched.search.selection import Pick, select
 from autosched.search.sketch import Sketch, by_sketch
+from autosched.search.transfer import overlap, transferred
 
 if TYPE_CHECKING:
     from autosched.search.task import SearchTask
@@ -26,11 +30,12 @@ if TYPE_CHECKING:
 _KEPT = 48
 """Candidates of a sketch that live on from one round to the next."""
 _PARENTS = 8
-_POPULATION, _GENERATIONS = 256, 3
-_LEAST_TRIALS_OF_A_VARIANT = 6
-_HOPE = 0.25
+_POPULATION, _GENERATIONS = 192, 3
+_LEAST_TRIALS_OF_A_VARIANT = 4
+_HOPE = 0.15
 """How much faster than predicted a sketch that was never tried is taken to be."""
-_RANDOM_SHARE = 0.05
+_RANDOM_SHARE, _LOCAL_SHARE = 0.05, 0.3
+_LEAST_OVERLAP = 0.6
 
 
 class SketchPolicy:
@@ -54,30 +59,32 @@ class SketchPolicy:
             raise ArgumentError("program_cost_model must be an XGBModel or a RandomModel.")
         self.task, self.verbose = task, verbose
         self.model = XGBModel(seed=seed) if program_cost_model is None else program_cost_model
-        self._hardware = task.target.hardware
+        self._setting = features.Setting(task.target.hardware, task.weight_bytes)
         self._rng = np.random.default_rng(None if seed is None else [seed % 2**63, *task.workload_key.encode()])
-        self._evolution = Evolution(self._hardware, lambda batch: self.model.predict(batch, task.task.key), self._rng)
+        self._evolution = Evolution(self._setting, lambda batch: self.model.predict(batch, task.task.key), self._rng)
         self._populations: dict[Sketch, Population] = {}
         self._fastest: dict[Sketch, Population] = {}
         """With their measured times."""
         self._seen: dict[Sketch, np.ndarray] = {}
-        self._started = False
+        self._gifts: list[Schedule] = []
         for each in init_search_callbacks or ():
             each.callback(self)
 
     def generate_sketches(self) -> list[Sketch]:
-        return derive(self.task.task, self._hardware)
+        return list(self._sketches)
+
+    @cached_property
+    def _sketches(self) -> list[Sketch]:
+        return derive(self.task.task, self._setting.hardware)
 
     def propose(self, count: int) -> list[Schedule]:
         """Up to `count` schedules that were never measured; none once there are no more. The default comes first."""
         picks: list[Pick] = []
-        if not self._started:
-            self._started = True
-            first = first_populations(self.task.task, self._hardware)
-            self._populations |= {replace(sketch, task=self.task.task): each for sketch, each in first.items()}
+        if not self._populations:
+            self._populations = self._first_populations()
             if not self._seen:
-                sketch = min(first, key=lambda sketch: first[sketch].best)
-                picks = self._take([(replace(sketch, task=self.task.task), first[sketch].select(slice(1)))])
+                sketch = min(self._populations, key=lambda sketch: self._populations[sketch].best)
+                picks = self._take([(sketch, self._populations[sketch].select(slice(1)))])
         if len(picks) < count:
             picks += self._search(count - len(picks))
         return [sketch.schedule(one.rows[0]) for sketch, one in picks]
@@ -86,45 +93,68 @@ class SketchPolicy:
         """Learn from trials of this task, whether or not this policy proposed them."""
         seconds = np.array([res.seconds for res in results])
         for sketch, (numbers, rows) in by_sketch([inp.state for inp in inputs]).items():
-            measured = replace(Population.of(sketch, rows, self._hardware), seconds=seconds[numbers])
+            measured = replace(Population.of(sketch, rows, self._setting), seconds=seconds[numbers])
             self.model.update(features.batch_of(measured.features), measured.seconds, self.task.task.key)
-            self._note(sketch, measured)
-            self._fastest[sketch] = self._fastest.get(sketch, measured).merged(measured).select(slice(_PARENTS))
-            self._populations.setdefault(sketch, self._fastest[sketch])
+            self._take([(sketch, measured)])
+            measured = measured.select(np.isfinite(measured.seconds))
+            if len(measured):
+                self._fastest[sketch] = self._fastest.get(sketch, measured).merged(measured).select(slice(_PARENTS))
+
+    def adopt(self, schedules: Sequence[Schedule]) -> None:
+        """Good schedules of similar tasks, the likeliest first. The next round starts from them too."""
+        self._gifts += schedules
+
+    def _first_populations(self) -> dict[Sketch, Population]:
+        return first_populations(self.task.task, self._setting)
 
     def _search(self, count: int) -> list[Pick]:
-        self._populations = dict(zip(self._populations, self._evolution.rated(list(self._populations.values()))))
-        hopes = {sketch: self._hope(sketch) for sketch in self._populations}
-        for sketch in self._to_evolve(hopes, count):
-            parents = self._populations[sketch]
-            if (fastest := self._fastest.get(sketch)) is not None:
-                parents = fastest.merged(parents)
-            self._populations[sketch] = self._evolution.evolve(sketch, parents, _POPULATION, _GENERATIONS)
+        self._reconsider()
+        picks = self._take(self._transferred()[: count // 4])
+        for sketch in self._to_evolve(count):
+            self._populations[sketch] = self._evolution.evolve(sketch, self._start(sketch), _POPULATION, _GENERATIONS)
+        if self._fastest and count > 1:
+            picks += self._take(self._neighbours(round(count * _LOCAL_SHARE)))
         fresh = {sketch: self._unseen(sketch, each) for sketch, each in self._populations.items()}
-        self._populations = {
-            sketch: (fresh[sketch] if len(fresh[sketch]) else each).select(slice(_KEPT))
-            for sketch, each in self._populations.items()
-        }
-        chosen = count - self._rng.binomial(count, _RANDOM_SHARE)
+        for sketch, each in fresh.items():
+            self._populations[sketch] = (each if len(each) else self._populations[sketch]).select(slice(_KEPT))
+        chosen = count - len(picks) - self._rng.binomial(count, _RANDOM_SHARE)
         discounts = {sketch: self._discount(sketch) for sketch in fresh}
-        picks = self._take(select(fresh, discounts, self._owed(), chosen, self._rng))
-        for n in self._rng.permutation(len(fresh)):
+        picks += self._take(select(fresh, discounts, self._owed(), chosen, self._rng))
+        for n in self._rng.permutation(len(self._sketches)):
             if len(picks) < count:
-                picks += self._take(self._random(list(fresh)[n], count - len(picks)))
+                picks += self._take(self._random(self._sketches[n], count - len(picks)))
         return picks
+
+    def _reconsider(self) -> None:
+        """Rate what lives on with the model as it is now. The fastest so far join in, as predicted."""
+        for sketch, fastest in self._fastest.items():
+            self._populations[sketch] = self._populations.get(sketch, fastest).merged(fastest)
+        rated = self._evolution.rated(list(self._populations.values()))
+        self._populations = {sketch: each.ranked() for sketch, each in zip(self._populations, rated)}
+
+    def _start(self, sketch: Sketch) -> Population:
+        """A sketch that is behind also learns from the leader of its variant."""
+        kin = [each for each in self._populations if each.variant == sketch.variant]
+        leader, own = (
+            min(kin, key=lambda each: self._populations[each].best, default=sketch),
+            self._populations.get(sketch),
+        )
+        if leader == sketch:
+            return own or self._evolution.sample(sketch, _POPULATION)
+        learnt = seeded(self._evolution, sketch, leader, self._populations[leader].rows)
+        return own.merged(learnt) if own else learnt
+
+    def _to_evolve(self, count: int) -> list[Sketch]:
+        """The most promising sketch, and others by chance, as many as the round pays for."""
+        hopes = {sketch: each.best for sketch, each in self._populations.items()}
+        leader = min(hopes, key=hopes.__getitem__)
+        of_variant = {sketch.variant: hopes[sketch] for sketch in sorted(hopes, key=hopes.__getitem__, reverse=True)}
+        hopes |= {each: 1.15 * of_variant[each.variant] for each in self._sketches if each not in hopes}
+        noisy = {sketch: hope * self._discount(sketch) * self._rng.lognormal(0, 0.1) for sketch, hope in hopes.items()}
+        return sorted(noisy, key=lambda sketch: (sketch != leader, noisy[sketch]))[: 2 + count // 24]
 
     def _discount(self, sketch: Sketch) -> float:
         return 1 - _HOPE / (1 + len(self._seen.get(sketch, ())))
-
-    def _hope(self, sketch: Sketch) -> float:
-        measured = self._fastest[sketch].best if sketch in self._fastest else np.inf
-        return min(self._populations[sketch].best * self._discount(sketch), measured)
-
-    def _to_evolve(self, hopes: dict[Sketch, float], count: int) -> list[Sketch]:
-        """The most promising sketch, and others by chance, as many as the round pays for."""
-        noisy = {sketch: hope * self._rng.lognormal(0, 0.1) for sketch, hope in hopes.items()}
-        noisy[min(hopes, key=hopes.__getitem__)] = 0
-        return sorted(noisy, key=noisy.__getitem__)[: 2 + count // 16]
 
     def _owed(self) -> dict[str, int]:
         trials: Counter[str] = Counter()
@@ -132,21 +162,41 @@ class SketchPolicy:
             trials[sketch.variant] += len(prints)
         return {name: _LEAST_TRIALS_OF_A_VARIANT - trials[name] for name in self.task.task.variant_names}
 
+    def _transferred(self) -> list[Pick]:
+        """The best likeness of each gift, unless the model finds it hopeless. All likenesses join the populations."""
+        picks, (gifts, self._gifts) = {}, (self._gifts, [])
+        best = min(each.best for each in self._populations.values())
+        for gift in gifts:
+            donor, row = Sketch.of(gift)
+            kin = {each: overlap(donor, each) for each in self._sketches if each.variant == donor.variant}
+            if kin and kin[sketch := max(kin, key=kin.__getitem__)] >= _LEAST_OVERLAP:
+                rows = transferred(donor, np.tile(row, (8, 1)), sketch, self._setting.hardware, self._rng)
+                given = self._evolution.rate(sketch, rows)
+                self._populations[sketch] = self._populations.get(sketch, given).merged(given)
+                if (one := self._unseen(sketch, given.select(slice(1)))).best < 1.25 * best:
+                    picks[sketch, int(one.prints[0])] = sketch, one
+        return list(picks.values())
+
+    def _neighbours(self, count: int) -> list[Pick]:
+        """A local search around the fastest so far, which is often not what the model likes best."""
+        sketch = min(self._fastest, key=lambda sketch: self._fastest[sketch].best)
+        parents = self._fastest[sketch].rows[[0, 0, 0, min(1, len(self._fastest[sketch]) - 1)] * 24]
+        near = self._unseen(
+            sketch, self._evolution.rate(sketch, mutate(sketch, parents, self._setting.hardware, self._rng))
+        )
+        return select({sketch: near}, {sketch: 1}, {sketch.variant: 0}, count, self._rng)
+
     def _random(self, sketch: Sketch, count: int) -> list[Pick]:
-        """From the better half of a fresh sample: the worst are slow to build and to run, and teach little."""
+        """From the best of a fresh sample: the worst are slow to build and to run, and teach little."""
         fresh = self._unseen(sketch, self._evolution.sample(sketch, 64 + count))
-        numbers = self._rng.permutation(min(len(fresh), max(count, len(fresh) // 2)))[:count]
+        numbers = self._rng.permutation(min(len(fresh), max(count, len(fresh) // 4)))[:count]
         return [(sketch, fresh.select(slice(n, n + 1))) for n in numbers]
 
     def _unseen(self, sketch: Sketch, population: Population) -> Population:
-        return (
-            population.select(~np.isin(population.prints, self._seen[sketch])) if sketch in self._seen else population
-        )
+        seen = self._seen.get(sketch)
+        return population if seen is None else population.select(~np.isin(population.prints, seen))
 
     def _take(self, picks: list[Pick]) -> list[Pick]:
-        for pick in picks:
-            self._note(*pick)
+        for sketch, taken in picks:
+            self._seen[sketch] = np.union1d(self._seen.get(sketch, taken.prints), taken.prints)
         return picks
-
-    def _note(self, sketch: Sketch, population: Population) -> None:
-        self._seen[sketch] = np.union1d(self._seen.get(sketch, population.prints), population.prints)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from autosched.search import features
-from autosched.search.evolution import Population
+from autosched.search.population import Population
 from autosched.search.sketch import Sketch
 
 Pick = tuple[Sketch, Population]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from autosched.schedule.nest import Nest, resolve
 from autosched.schedule.printer import loop_nest
 from autosched.schedule.schedule import Schedule, apply_steps
 from autosched.schedule.state import State, Step
-from autosched.schedule.steps import LoopStep
+from autosched.schedule.steps import Attach, LoopStep
 from autosched.schedule.unit import Unit, units
 from autosched.task import Task
 
@@ -32,6 +33,16 @@ class Sketch:
         return Sketch(schedule.task, schedule.variant, blank), row
 
     @cached_property
+    def _hash(self) -> int:
+        return hash((self.task, self.variant, self.steps))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sketch, (self.task, self.variant, self.steps)
+
+    @cached_property
     def skeleton(self) -> State:
         """The state that the steps without holes produce."""
         return apply_steps(State(self.task.variant(self.variant)), (step for step in self.steps if not step.searched))
@@ -48,6 +59,17 @@ class Sketch:
             if isinstance(step, LoopStep) and step.searched:
                 holes.append((step, slice(start, start := start + len(step.numbers))))
         return holes
+
+    @cached_property
+    def families(self) -> list[list[int]]:
+        """For each stage, consumers first like `nests`: its own number, and those of all stages attached inside it."""
+        names = list(reversed(self.units))
+        hosts = {step.stage: step.host for step in self.steps if isinstance(step, Attach)}
+        families = [[n] for n in range(len(names))]
+        for n in reversed(range(len(names))):
+            if names[n] in hosts:
+                families[names.index(hosts[names[n]])] += families[n]
+        return families
 
     @cached_property
     def width(self) -> int:

@@ -5,6 +5,7 @@ As a program it makes a long run: `python -m support.programs FIRST_SEED END_SEE
 
 import ctypes
 import faulthandler
+import itertools
 import mmap
 import sys
 
@@ -17,6 +18,7 @@ from autosched.runtime.program import Call, Program
 from autosched.search.annotation import sample
 from autosched.search.derivation import derive
 from autosched.search.evolution import Evolution, estimate
+from autosched.search.features import Setting
 from autosched.search.mutation import crossover, mutate
 from autosched.target import Target, why_not_runnable
 from autosched.task import Task
@@ -77,7 +79,7 @@ def run(module, inputs, rng, threads=None):
 
 def _cuts(chunks, rng):
     edges = np.unique([0, chunks, *rng.integers(0, chunks, 8)])
-    return list(zip(edges[:-1], edges[1:]))
+    return list(itertools.pairwise(edges))
 
 
 def random_schedules(task, hardware, rng, count):
@@ -88,7 +90,7 @@ def random_schedules(task, hardware, rng, count):
         rows = sample(sketch, 8, hardware, rng)
         for _ in range(3 * (number % 2)):
             rows = sketch.settled(sketch.nests(mutate(sketch, crossover(sketch, rows, rows[::-1], rng), hardware, rng)))
-        population = Evolution(hardware, estimate, rng).rate(sketch, rows)
+        population = Evolution(Setting(hardware), estimate, rng).rate(sketch, rows)
         yield sketch.schedule(population.rows[rng.integers(-(-len(population) * 2 // 3))])
 
 
