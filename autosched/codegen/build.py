@@ -6,6 +6,7 @@ from typing import Any
 
 from autosched.codegen.dispatcher import dispatcher_source
 from autosched.codegen.emit import emit, phase_symbol
+from autosched.codegen.entry import entry_source
 from autosched.codegen.lower import lower_state
 from autosched.codegen.machine import assembly, object_code
 from autosched.errors import ArgumentError, AutoschedError
@@ -18,6 +19,11 @@ from autosched.target import Hardware, Target, why_not_runnable
 @cache
 def dispatcher(hardware: Hardware) -> bytes:
     return object_code(dispatcher_source(hardware), hardware)
+
+
+@cache
+def _entry(hardware: Hardware) -> bytes:
+    return object_code(entry_source(hardware), hardware)
 
 
 def compile_schedule(schedule: Schedule, hardware: Hardware) -> Module:
@@ -38,7 +44,8 @@ def build(sch: Schedule, args: Sequence[Any], target: Target | str | None = None
         text = emit(lower_state(sch.state()), hardware)
         return text if form == "ll" else assembly(text, hardware)
 
-    return Kernel(compile_schedule(sch, hardware), hardware.num_cores, source, why_not_runnable(hardware))
+    module = compile_schedule(sch, hardware)
+    return Kernel(module, hardware.num_cores, source, why_not_runnable(hardware), entry=_entry(hardware))
 
 
 def lower(sch: Schedule, args: Sequence[Any], *, simple_mode: bool = True) -> Any:

@@ -3,7 +3,7 @@
 For each call the caller deals the chunks out evenly, into a slot for each thread. A thread takes from the front of its
 own slot, so that neighbouring layers give it the same rows, and then from the back of the others'. It reads the call
 only after it has claimed a chunk of it, and the caller waits only for chunks that were claimed: a helper that is late,
-asleep or gone holds nobody up.
+asleep or gone holds nobody up. While another caller has the helpers, this one works alone.
 """
 
 from autosched.codegen.llvm import Function, Source, Value, const
@@ -91,7 +91,12 @@ def _run(source: Source) -> None:
     numbers = dict.fromkeys(("count", "repeat", "stride", "threads"), "int64")
     fn = Function(source, words.RUN, {"pool": "ptr", "calls": "ptr", "scratch": "ptr", **numbers})
     pool, calls, scratch, count, repeat, stride, threads = fn.parameters
-    helped = fn.binary("icmp sgt", threads, _ONE)
+
+    def claim_helpers() -> list[Value]:
+        before = fn.emit(f"atomicrmw xchg {_word(fn, pool, words.RUNNING)}, {_ONE} acq_rel", "int64")
+        return [fn.binary("icmp eq", before, _ZERO)]
+
+    [helped] = fn.branch(fn.binary("icmp sgt", threads, _ONE), claim_helpers, lambda: [const(False, "bool")])
 
     def share(call: Value, chunks: Value) -> None:
         for position in (words.FUNCTION, words.BUFFERS):
@@ -125,7 +130,6 @@ def _run(source: Source) -> None:
         shared = fn.binary("and", helped, fn.binary("icmp sgt", chunks, _ONE))
         fn.branch(shared, lambda: share(call, chunks), lambda: _call(fn, call, scratch, _ZERO, chunks))
 
-    fn.branch(helped, lambda: _publish(fn, _word(fn, pool, words.RUNNING), _ONE))
     fn.loop(_ZERO, repeat, lambda *_: fn.loop(_ZERO, count, one_call))
     fn.branch(helped, lambda: _publish(fn, _word(fn, pool, words.RUNNING), _ZERO))
 
@@ -140,4 +144,6 @@ def _help(source: Source) -> None:
         waited = fn.select(fn.binary("icmp eq", busy, _ZERO), fn.binary("add", idle[0], _ONE), _ZERO)
         return fn.binary("icmp slt", waited, patience), [waited]
 
+    fn.effect(f"atomicrmw add {_word(fn, pool, words.AWAKE)}, {_ONE} monotonic")
     fn.repeat(poll, [_ZERO])
+    fn.effect(f"atomicrmw sub {_word(fn, pool, words.AWAKE)}, {_ONE} monotonic")

@@ -9,11 +9,19 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError
+from autosched.runtime.entry import builtin
 from autosched.runtime.memory import allocate
 from autosched.runtime.module import Module
 from autosched.runtime.program import Call, Program
 from autosched.runtime.timings import Timings, time_calls
 from autosched.te.dag import Buffer
+
+
+class _PerThread(threading.local):
+    program: Program | None = None
+    workspace: np.ndarray
+    shortcut: Callable[..., bool] = staticmethod(lambda *arrays: False)
+    """Checks and runs a call in native code, or declines it."""
 
 
 class Kernel:
@@ -26,6 +34,7 @@ class Kernel:
         source: Callable[[str], str],
         obstacle: str | None = None,
         bound: Mapping[int, np.ndarray] | None = None,
+        entry: bytes | None = None,
     ) -> None:
         self._module, self._threads, self._source, self._obstacle = module, threads, source, obstacle
         self._bound = dict(bound or {})
@@ -36,13 +45,18 @@ class Kernel:
             module.pack(each, self._bound, cache) if self._bound.keys() >= set(each.sources) else None
             for each in module.packings
         ]
-        self._local = threading.local()
+        self._entry = entry
+        self._local = _PerThread()
 
     def __call__(self, *arrays: np.ndarray) -> None:
-        program, _keep = self._prepare(arrays)
-        program.run()
+        if not self._local.shortcut(*arrays):
+            program, _keep = self._prepare(arrays)
+            program.run()
 
-    def bind(self, **arrays: np.ndarray) -> Kernel:
+    def __reduce__(self) -> Any:
+        raise ArgumentError("A kernel cannot be pickled or copied. Compile it from its records where it is needed.")
+
+    def bind(self, /, **arrays: np.ndarray) -> Kernel:
         """A kernel with copies of these inputs built in, by name. A constant is packed now, not in every call."""
         inputs = {arg.label: (n, arg) for n, arg in self._free if arg.role != "output"}
         bound = dict(self._bound)
@@ -54,7 +68,7 @@ class Kernel:
             storage = allocate(arg.nbytes).view(arg.dtype)
             bound[n] = np.lib.stride_tricks.as_strided(storage, arg.shape, [s * arg.itemsize for s in arg.strides])
             bound[n][...] = array
-        return Kernel(self._module, self._threads, self._source, self._obstacle, bound)
+        return Kernel(self._module, self._threads, self._source, self._obstacle, bound, self._entry)
 
     def benchmark(self, *arrays: np.ndarray) -> Timings:
         """Time the call as a user makes it: constants that are not bound are packed each time."""
@@ -88,11 +102,27 @@ class Kernel:
             for packing, ready in zip(module.packings, self._packed, strict=True)
         ]
         addresses = [array.ctypes.data for array in (*map(given.__getitem__, self._passed), *packed)]
-        if not hasattr(local, "program"):
+        if local.program is None:
             local.workspace = allocate(module.workspace_bytes)
             local.program = Program([Call(module.executable, [*addresses, local.workspace.ctypes.data])], self._threads)
+            local.shortcut = self._shortcut(local.program) or local.shortcut
         local.program.tables[0][:-1] = addresses
         return local.program, packed
+
+    def _shortcut(self, program: Program) -> Callable[..., bool] | None:
+        """None where each call has a constant to pack."""
+        if self._entry is None or any(arg.role == "constant" for _, arg in self._free):
+            return None
+        enter = builtin(self._entry, program, [(arg, self._passed.index(n)) for n, arg in self._free])
+        if enter is None or not self._module.executable.checks_indices:
+            return enter
+
+        def checked(*arrays: np.ndarray) -> bool:
+            ran = enter(*arrays)
+            program.check_indices()
+            return ran
+
+        return checked
 
 
 def _check_type(arg: Buffer, array: object) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import os
 import struct
 import sys
 import threading
@@ -59,6 +61,27 @@ def undefined_symbols(code: bytes) -> list[str]:
     ]
     names = [sections[b".strtab"][start:].partition(b"\0")[0].decode() for start in starts]
     return [name for name in names if name != "_GLOBAL_OFFSET_TABLE_"]
+
+
+def _hold_across_fork() -> None:
+    """A lock that another thread has at a fork would stay locked in the child for ever."""
+    held: list[contextlib.ExitStack] = []
+
+    def take() -> None:
+        with contextlib.ExitStack() as locks:
+            locks.enter_context(_lock)
+            library = getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None)
+            locks.enter_context(getattr(library, "_lock", contextlib.nullcontext()))
+            held.append(locks.pop_all())
+
+    def release() -> None:
+        held.pop().close()
+
+    os.register_at_fork(before=take, after_in_parent=release, after_in_child=release)
+
+
+if hasattr(os, "register_at_fork"):
+    _hold_across_fork()
 
 
 @cache

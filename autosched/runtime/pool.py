@@ -15,7 +15,7 @@ RUN, HELP = "autosched_run", "autosched_help"
 FUNCTION, BUFFERS, CHUNKS, CALL = 0, 1, 2, 3
 # A pool starts with the current call. What different threads write is a pair of cache lines apart.
 LINE = 16
-SCRATCH, STRIDE, RUNNING, DONE, SLOTS = 2, 3, LINE, 2 * LINE, 3 * LINE
+SCRATCH, STRIDE, RUNNING, DONE, AWAKE, SLOTS = 2, 3, LINE, 2 * LINE, 3 * LINE, 4 * LINE
 
 _PATIENCE = 20_000  # polls after a run, about a millisecond, before a helper goes to sleep
 _POINTER, _NUMBER = ctypes.c_void_p, ctypes.c_int64
@@ -29,28 +29,31 @@ class Pool:
         self._run = ctypes.CFUNCTYPE(None, *[_POINTER] * 3, *[_NUMBER] * 4)(self._library.address(RUN))
         self._help = ctypes.CFUNCTYPE(None, _POINTER, *[_NUMBER] * 3)(self._library.address(HELP))
         self._threads = threads
+        self._words = allocate(8 * (SLOTS + LINE * threads)).view("int64")
+        self._address = self._words.ctypes.data
+        self._waker = self._wake  # one object, whose address stays
+        self.for_native_callers = id(self._waker), self._library.address(RUN), self._address, threads
         self.reset()
 
     def reset(self) -> None:
         """Forget the helpers. A forked child has none of its parent's."""
-        self._memory = allocate(8 * (SLOTS + LINE * self._threads))
-        self._address = self._memory.ctypes.data
-        self._busy = threading.Lock()
+        self._words[:] = 0
+        self._waking = threading.Lock()
         self._bells: list[threading.Lock] = []
 
     def run(self, calls: int, count: int, repeat: int, scratch: int, stride: int) -> None:
-        """While another thread has the helpers, the caller works alone."""
-        if self._threads == 1 or not self._busy.acquire(blocking=False):
-            self._run(None, calls, scratch, count, repeat, stride, 1)
+        if self._threads > 1 and self._words[AWAKE] < self._threads - 1:
+            self._wake()
+        self._run(self._address, calls, scratch, count, repeat, stride, self._threads)
+
+    def _wake(self) -> None:
+        if self._waking.locked():
             return
-        try:
+        with self._waking:
             self._start_helpers()
             for bell in self._bells:
                 if bell.locked():
                     bell.release()
-            self._run(self._address, calls, scratch, count, repeat, stride, self._threads)
-        finally:
-            self._busy.release()
 
     def _start_helpers(self) -> None:
         while len(self._bells) < self._threads - 1:

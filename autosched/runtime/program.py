@@ -37,14 +37,17 @@ class Program:
         stride = (max((call.code.scratch_bytes for call in calls), default=0) // _PAGE + 2) * _PAGE
         self._scratch = allocate(stride * threads)
         self._flags = self._scratch[::stride] if any(call.code.checks_indices for call in calls) else None
-        self._pool = pool(calls[0].code.dispatcher, threads) if rows else None
-        self._where = self._calls.ctypes.data, len(rows), self._scratch.ctypes.data, stride
+        self.pool = pool(calls[0].code.dispatcher, threads) if rows else None
+        self.where = self._calls.ctypes.data, len(rows), self._scratch.ctypes.data, stride
 
     def run(self, repeat: int = 1) -> None:
-        if self._pool is None or repeat < 1:
+        if self.pool is None or repeat < 1:
             return
-        calls, count, scratch, stride = self._where
-        self._pool.run(calls, count, repeat, scratch, stride)
+        calls, count, scratch, stride = self.where
+        self.pool.run(calls, count, repeat, scratch, stride)
+        self.check_indices()
+
+    def check_indices(self) -> None:
         if self._flags is not None and self._flags.any():
             self._flags[:] = 0
             raise ArgumentError(

@@ -1,0 +1,97 @@
+import threading
+
+import numpy as np
+import pytest
+
+from autosched.codegen.build import dispatcher
+from autosched.codegen.llvm import Function, Source, const
+from autosched.codegen.machine import object_code
+from autosched.runtime.memory import ALIGNMENT, allocate
+from autosched.runtime.module import Code, Phase
+from autosched.runtime.program import Call, Program
+from autosched.target import Target
+from support.children import run_script
+
+HERE = Target().hardware
+
+
+def counting(chunks, threads):
+    """Two phases. The first counts each chunk's runs; the second adds up the counts of the chunk opposite."""
+    source = Source(HERE.isa)
+    for name in ("count", "copy"):
+        fn = Function(source, name, {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"})
+        table, _, begin, end = fn.parameters
+        counts = fn.load(table, "ptr")
+
+        def chunk(i, _, fn=fn, counts=counts):
+            if fn.name == "count":
+                fn.effect(f"atomicrmw add {fn.advance(counts, i, 'int64')}, i64 1 monotonic")
+            else:
+                seen = fn.load(fn.advance(counts, fn.binary("sub", const(chunks - 1), i), "int64"), "int64")
+                place = fn.advance(counts, fn.binary("add", i, const(chunks)), "int64")
+                fn.effect(f"atomicrmw add {place}, {seen} monotonic")
+
+        fn.loop(begin, end, chunk)
+    phases = (Phase("count", chunks), Phase("copy", chunks))
+    code, counts = (
+        Code(object_code(source.text(), HERE), dispatcher(HERE), phases, 0, False),
+        np.zeros((2, chunks), int),
+    )
+    return Program([Call(code, [counts.ctypes.data])], threads), counts
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 8])
+@pytest.mark.parametrize("chunks", [1, 2, 7, 5000])
+def test_every_chunk_runs_once_and_a_phase_ends_before_the_next_begins(chunks, threads):
+    program, counts = counting(chunks, threads)
+    for _ in range(20):
+        program.run(repeat=5)
+    assert (counts[0] == 100).all() and (counts[1] == sum(range(101))).all()
+
+
+def test_the_caller_finishes_alone_when_no_thread_can_be_started(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    program, counts = counting(100, 5)
+    program.run()
+    assert (counts == 1).all()
+
+
+def test_programs_share_their_helpers():
+    threads = []
+    for chunks in (50, 60):
+        program, _counts = counting(chunks, 4)
+        program.run()
+        threads.append(set(threading.enumerate()))
+    assert threads[1] <= threads[0]
+
+
+def test_a_program_may_exit_while_its_helpers_and_daemon_threads_are_in_native_code():
+    script = """
+import threading, time
+import numpy as np
+from support.definitions import matmul
+from support.kernels import kernel_of
+x = np.ones((128, 128), "float32")
+kernel = kernel_of(matmul(128, 128, 128), "llvm -num-cores=8").bind(w=x)
+
+def keep_calling(out):
+    while True:
+        kernel(x, out)
+
+threading.Thread(target=keep_calling, args=[np.empty_like(x)], daemon=True).start()
+time.sleep(0.1)
+kernel(x, out := np.empty_like(x))
+print(out[0, 0])
+"""
+    assert run_script(script) == "128.0\n"
+
+
+@pytest.mark.parametrize("size", [0, 1, 100, 1 << 20, (3 << 20) + 1])
+def test_memory_is_aligned_zeroed_and_writable(size):
+    block = allocate(size)
+    assert len(block) == size and not block.any()
+    assert size == 0 or block.ctypes.data % ALIGNMENT == 0
+    block[...] = 1
