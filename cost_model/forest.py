@@ -1,4 +1,4 @@
-"""A trained model as plain data, and its file. Neither needs XGBoost."""
+"""A trained model as plain data: its predictions and its file. Neither needs XGBoost."""
 
 from __future__ import annotations
 
@@ -8,8 +8,15 @@ import json
 import os
 import struct
 import uuid
-from dataclasses import dataclass
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import numpy as np
+
+from cost_model.batch import Batch, Floats
+from cost_model.trees import MOST_LEAVES, TEST, Trees
 
 FORMAT_VERSION = 1
 _MAGIC = b"autosched cost model\n"
@@ -22,16 +29,33 @@ class ModelFileError(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Forest:
-    """A statement takes `baseline * exp(offset + the boosters' outputs)` seconds. With no booster, it is untrained."""
+    """A statement takes `baseline * exp(offset + the trees' outputs)` seconds. With no tree, it is untrained."""
 
-    boosters: tuple[bytes, ...] = ()
-    """In XGBoost's UBJSON format. Each one corrects those before it."""
+    trees: Trees = field(default_factory=Trees.of)
     offset: float = 0.0
 
-    def save(self, path: str | os.PathLike[str], *, schema: int) -> None:
-        """Replace the file in one step. `schema` is the version of the features that the model was trained on."""
-        header = {"schema": schema, "offset": self.offset, "sizes": [len(booster) for booster in self.boosters]}
-        body = b"".join([json.dumps(header).encode(), b"\n", *self.boosters])
+    def __add__(self, correction: Forest) -> Forest:
+        return Forest(self.trees + correction.trees, self.offset + correction.offset)
+
+    def factors(self, batch: Batch) -> Floats:
+        """Each statement's seconds, over its baseline."""
+        return np.exp(self.offset + self.trees.scores(batch.features))
+
+    def predict(self, batch: Batch) -> Floats:
+        """Each program's seconds."""
+        return batch.total(batch.baseline * self.factors(batch))
+
+    def corrected(self, batch: Batch) -> Batch:
+        """With this model's predictions as the baseline, for another to learn what it still gets wrong."""
+        return replace(batch, baseline=batch.baseline * self.factors(batch))
+
+    def save(self, path: str | os.PathLike[str], names: Sequence[str], *, schema: int) -> None:
+        """Replace the file in one step. `names` are the features, and `schema` is the version of their meanings."""
+        used = self.trees.features
+        trees = self.trees.renumbered(range(len(used)))
+        header = {"schema": schema, "features": [names[n] for n in used], "offset": self.offset, "trees": len(trees)}
+        arrays = zlib.compress(trees.leaves.astype("<f4").tobytes() + trees.tests.tobytes())
+        body = json.dumps(header).encode() + b"\n" + arrays
         destination = Path(os.path.realpath(path))
         temporary = destination.parent / f".{uuid.uuid4().hex}.tmp"
         try:
@@ -45,20 +69,23 @@ class Forest:
                 temporary.unlink()
 
     @staticmethod
-    def load(path: str | os.PathLike[str], *, schema: int) -> Forest:
-        body = _checked_body(Path(path))
-        line, _, data = body.partition(b"\n")
+    def load(path: str | os.PathLike[str], names: Sequence[str], *, schema: int) -> Forest:
+        """For batches with the features `names`: in any order, and with any others besides those that it uses."""
+        line, _, arrays = _checked_body(Path(path)).partition(b"\n")
         try:
-            header = json.loads(line)
-            trained_on, offset, boosters = header["schema"], float(header["offset"]), []
-            for size in header["sizes"]:
-                boosters.append(data[:size])
-                data = data[size:]
-        except (ValueError, KeyError, TypeError) as error:
+            header, data = json.loads(line), zlib.decompress(arrays)
+            trained_on, used, offset = header["schema"], list(map(str, header["features"])), float(header["offset"])
+            leaves = np.frombuffer(data, "<f4", header["trees"] * MOST_LEAVES).reshape(-1, MOST_LEAVES)
+            trees = Trees(np.frombuffer(data[leaves.nbytes :], TEST), leaves)
+        except (ValueError, KeyError, TypeError, zlib.error) as error:
             raise ModelFileError("it is damaged") from error
+        if trees.features != list(range(len(used))) or np.any(trees.tests["tree"] >= len(trees)):
+            raise ModelFileError("it is damaged")
         if trained_on != schema:
             raise ModelFileError(f"it was trained on version {trained_on} of the features, and these are {schema}")
-        return Forest(tuple(boosters), offset)
+        if missing := [name for name in used if name not in names]:
+            raise ModelFileError(f"it uses features that this release does not have: {', '.join(missing)}")
+        return Forest(trees.renumbered([names.index(name) for name in used]), offset)
 
 
 def _checked_body(path: Path) -> bytes:

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cost_model.batch import Batch, Floats
-
-LEAST_WEIGHT = 0.1
-"""Without a floor the model would not learn that very slow programs are slow, and would propose them again."""
-FAILURE_SLOWDOWN = 2.0
-"""A failed program is learnt as this much slower than its task's slowest."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,15 +41,3 @@ class Samples:
         keep[order[:fastest]] = True
         keep[order[np.linspace(fastest, len(self) - 1, count - fastest).round().astype(int)]] = True
         return Samples(self.batch.select(keep), self.seconds[keep])
-
-
-def training_set(tasks: Sequence[Samples]) -> tuple[Batch, Floats, Floats]:
-    """All programs with their log seconds and weights. A weight is throughput, relative to the task's best."""
-    batches, labels, weights = [], [np.empty(0)], [np.empty(0)]
-    for task in tasks:
-        succeeded = task.seconds[np.isfinite(task.seconds)]
-        if len(succeeded):
-            batches.append(task.batch)
-            labels.append(np.log(np.minimum(task.seconds, FAILURE_SLOWDOWN * succeeded.max())))
-            weights.append(np.maximum(succeeded.min() / task.seconds, LEAST_WEIGHT))
-    return Batch.concatenate(batches), np.concatenate(labels), np.concatenate(weights)

@@ -1,12 +1,12 @@
-"""The cost models that guide the search. XGBoost runs in a child: its OpenMP runtime clashes with other libraries'."""
+"""The cost models that guide the search. XGBoost trains in a child: its OpenMP runtime clashes with other libraries'."""
 
 from __future__ import annotations
 
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,13 +17,15 @@ from autosched.process.worker import Worker
 from autosched.records.errors import notify
 from autosched.records.machine import by_task_and_machine
 from autosched.records.reader import FileName, load_records
+from autosched.records.record import Record
+from autosched.schedule.schedule import Schedule
 from autosched.search import features
+from autosched.search.prior import prior
 from cost_model import Batch, chance
 from cost_model.batch import Floats
 from cost_model.forest import Forest, ModelFileError
+from cost_model.recipe import Recipe
 from cost_model.samples import Samples
-
-T = TypeVar("T")
 
 LEAST_SAMPLES = 16
 MOST_STATEMENTS = 16_000
@@ -39,28 +41,29 @@ class ModelError(AutoschedError):
 
 
 class ModelWarning(UserWarning):
-    """Tuning goes on without the learned cost model."""
+    """Tuning goes on with a cost model that learns no more."""
 
 
 class XGBModel:
-    """Learns from measurements how the search's analytic estimates err. One model can serve many tasks.
+    """Learns from measurements how the shipped prior errs. One model can serve many tasks.
 
-    All work happens inside `predict` and `save`, so none of it overlaps a timing. The samples and the trees stay in
+    Training happens inside `predict` and `save`, so none of it overlaps a timing. The samples and the trees stay in
     this process as plain data, and nothing is lost with the child.
     """
 
     def __init__(self, *, seed: int | None = None) -> None:
         self._seed = (seed or 0) % 2**31
         self._trainer = Worker("cost model's trainer", preload=["cost_model.boosted"])
-        self._prior = self._forest = Forest()
+        self._prior = self._forest = prior()
         self._samples: dict[str, Samples] = {}
+        """With the prior's predictions as their baselines."""
         self._untrained: Counter[str] = Counter()
         self._crashes = 0
         self._given_up = False
 
     def update(self, batch: Batch, seconds: ArrayLike, task_key: str) -> None:
         """Add measured programs of one task; `seconds` is infinite for a failure."""
-        new = Samples.of(batch, seconds)
+        new = Samples.of(self._prior.corrected(batch), seconds)
         self._samples[task_key] = self._samples[task_key] + new if task_key in self._samples else new
         self._untrained[task_key] += len(new)
         while sum(map(_statements, self._samples.values())) > MOST_STATEMENTS:
@@ -71,25 +74,12 @@ class XGBModel:
         """Each program's seconds. With `task_key`, news of other tasks alone does not soon cause a training."""
         if self._is_stale(task_key):
             self._train()
-        predicted = self._call(_predict, self._forest, batch) if self._forest.boosters and batch.programs else None
-        return batch.total(batch.baseline) if predicted is None else predicted
+        return self._forest.predict(batch)
 
     def update_from_file(self, file_name: FileName) -> None:
         """Learn from all the trials in a record file."""
-        stale = 0
-        for key, machines in by_task_and_machine(load_records(file_name)).items():
-            for machine, records in machines.items():
-                schedules, seconds = [], []
-                for inp, res in records:
-                    try:
-                        schedules.append(inp.state)
-                        seconds.append(res.seconds)
-                    except ScheduleError:
-                        stale += 1
-                if schedules:
-                    self.update(features.of_schedules(schedules, records[0][0].hardware), seconds, f"{key} {machine}")
-        if stale:
-            notify(f"{os.fspath(file_name)}: skipped {stale:,} records whose schedules no longer apply.")
+        for name, samples in samples_of(load_records(file_name), os.fspath(file_name)).items():
+            self.update(samples.batch, samples.seconds, name)
 
     def save(self, file_name: FileName) -> None:
         if self._untrained.total():
@@ -98,12 +88,19 @@ class XGBModel:
 
     def load(self, file_name: FileName) -> None:
         """Predict with a saved model. Training continues from it."""
-        self._prior = self._forest = _load(file_name)
-        self._untrained = Counter({key: len(samples) for key, samples in self._samples.items()})
+        self._start_from(_load(file_name))
 
     def close(self) -> None:
         """End the child. The model stays usable."""
         self._trainer.close()
+
+    def _start_from(self, forest: Forest) -> None:
+        """Replace the prior; with `Forest()`, only the analytic estimate is left to correct."""
+        for key, samples in self._samples.items():
+            analytic = replace(samples.batch, baseline=samples.batch.baseline / self._prior.factors(samples.batch))
+            self._samples[key] = replace(samples, batch=forest.corrected(analytic))
+        self._prior = self._forest = forest
+        self._untrained = Counter({key: len(samples) for key, samples in self._samples.items()})
 
     def _is_stale(self, task_key: str | None) -> bool:
         total = sum(map(len, self._samples.values()))
@@ -114,16 +111,16 @@ class XGBModel:
         return any(grown) or self._untrained.total() >= total / 2
 
     def _train(self) -> None:
-        if forest := self._call(_train, self._prior, list(self._samples.values()), self._seed):
-            self._forest = forest
+        if correction := self._fit(list(self._samples.values()), Recipe()):
+            self._forest = self._prior + correction
             self._untrained.clear()
 
-    def _call(self, function: Callable[..., T], *args: object) -> T | None:
+    def _fit(self, tasks: Sequence[Samples], recipe: Recipe) -> Forest | None:
         """The child's answer, if need be from a new child; or `None` once it has been given up."""
         kills = 0
         while not self._given_up:
             try:
-                answer = self._trainer.call(function, *args, timeout=_TIMEOUT)
+                answer = self._trainer.call(_train, tasks, recipe, self._seed, timeout=_TIMEOUT)
             except WorkerError as failure:
                 self._trainer.close()
                 kills += isinstance(failure, Killed)
@@ -131,18 +128,17 @@ class XGBModel:
                 if isinstance(failure, StartFailed) or self._crashes >= _CRASHES_BORNE or kills >= _KILLS_BORNE:
                     self._give_up(failure)
             else:
-                if function is _train:
-                    self._crashes = 0
+                self._crashes = 0
                 return answer
         return None
 
     def _give_up(self, failure: WorkerError) -> None:
         self._given_up = True
         warnings.warn(
-            "Tuning goes on without the learned cost model, and will need more trials. Check that `import xgboost` "
+            "The cost model cannot learn from this run, so tuning will need more trials. Check that `import xgboost` "
             f"works (on macOS it needs `brew install libomp`). The cause: {failure}",
             ModelWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -174,13 +170,37 @@ class RandomModel:
         pass
 
 
+def samples_of(records: Iterable[Record], source: str) -> dict[str, Samples]:
+    """The trials in groups whose times can be compared: of one task, on one machine, in networks of one size."""
+    groups: dict[tuple[str, features.Setting], list[tuple[Schedule, float]]] = {}
+    stale = 0
+    for key, machines in by_task_and_machine(records).items():
+        for machine, trials in machines.items():
+            for inp, res in trials:
+                try:
+                    trial = inp.state, res.seconds
+                except ScheduleError:
+                    stale += 1
+                else:
+                    setting = features.Setting(inp.hardware, inp.weight_bytes)
+                    groups.setdefault((f"{key} {machine} {inp.weight_bytes}", setting), []).append(trial)
+    if stale:
+        notify(f"{source}: skipped {stale:,} records whose schedules no longer apply.")
+    samples: dict[str, Samples] = {}
+    for (name, setting), group in groups.items():
+        schedules, seconds = zip(*group)
+        new = Samples.of(features.of_schedules(schedules, setting), seconds)
+        samples[name] = samples[name] + new if name in samples else new
+    return samples
+
+
 def _statements(samples: Samples) -> int:
     return len(samples.batch.baseline)
 
 
 def _save(forest: Forest, file_name: FileName) -> None:
     try:
-        forest.save(file_name, schema=features.SCHEMA_VERSION)
+        forest.save(file_name, features.NAMES, schema=features.SCHEMA_VERSION)
     except OSError as error:
         raise ModelError(
             f"cannot save the cost model to {os.fspath(file_name)}: {error.strerror or error}. "
@@ -190,7 +210,7 @@ def _save(forest: Forest, file_name: FileName) -> None:
 
 def _load(file_name: FileName) -> Forest:
     try:
-        return Forest.load(file_name, schema=features.SCHEMA_VERSION)
+        return Forest.load(file_name, features.NAMES, schema=features.SCHEMA_VERSION)
     except (OSError, ModelFileError) as error:
         raise ModelError(
             f"cannot load the cost model {os.fspath(file_name)}: {getattr(error, 'strerror', None) or error}. "
@@ -198,16 +218,8 @@ def _load(file_name: FileName) -> Forest:
         ) from None
 
 
-# These two run in the child, the only process that may import XGBoost.
-
-
-def _train(prior: Forest, tasks: Sequence[Samples], seed: int) -> Forest:
+def _train(tasks: Sequence[Samples], recipe: Recipe, seed: int) -> Forest:
+    """Runs in the child, the only process that may import XGBoost."""
     from cost_model import boosted
 
-    return boosted.train(tasks, prior, seed=seed)
-
-
-def _predict(forest: Forest, batch: Batch) -> Floats:
-    from cost_model import boosted
-
-    return boosted.predict(forest, batch)
+    return boosted.train(tasks, recipe, seed)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cost_model import Batch
-from cost_model.samples import LEAST_WEIGHT, Samples, training_set
+from cost_model.samples import Samples
 
 
 def single_statements(count):
@@ -23,16 +23,6 @@ def test_concatenating_and_selecting_keep_statements_with_their_programs():
 def test_an_inconsistent_batch_is_refused(program, baseline):
     with pytest.raises(ValueError):
         Batch(np.zeros((1, 2)), program, baseline, 1)
-
-
-def test_weights_are_throughput_within_each_task_above_a_floor():
-    tasks = [Samples.of(single_statements(3), [1, 2, 1000]), Samples.of(single_statements(2), [4e-6, 1e-6])]
-    assert training_set(tasks)[2].tolist() == [1, 0.5, LEAST_WEIGHT, 0.25, 1]
-
-
-def test_a_failure_is_learnt_as_slow_unless_the_task_has_nothing_else():
-    tasks = [Samples.of(single_statements(3), [1, 3, math.inf]), Samples.of(single_statements(1), [math.inf])]
-    assert np.exp(training_set(tasks)[1]) == pytest.approx([1, 3, 6])
 
 
 def test_thinning_keeps_the_fastest_and_a_spread_of_the_rest():

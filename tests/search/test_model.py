@@ -11,6 +11,7 @@ from autosched.search import features, model
 from autosched.search.model import ModelError, ModelWarning, RandomModel, XGBModel
 from autosched.target import Target
 from autosched.task import Task
+from cost_model.forest import Forest
 from cost_model.metrics import pairwise_accuracy
 from support.children import eventually, is_gone, run_script
 from support.cost_samples import programs
@@ -24,6 +25,7 @@ BASELINE = UNSEEN.total(UNSEEN.baseline)
 @pytest.fixture
 def xgb():
     xgb = XGBModel()
+    xgb._start_from(Forest())
     yield xgb
     xgb.close()
 
@@ -64,6 +66,7 @@ def test_a_trainer_that_is_killed_stopped_or_closed_is_replaced_and_nothing_is_l
     for end in (psutil.Process.kill, psutil.Process.suspend, lambda _: xgb.close()):
         pid = trainer_of(xgb)
         end(psutil.Process(pid))
+        xgb._start_from(Forest())
         assert np.array_equal(xgb.predict(UNSEEN), expected)
         assert eventually(lambda pid=pid: is_gone(pid))
 
@@ -95,9 +98,10 @@ def test_xgboost_never_enters_the_users_process(first, tmp_path):
     if first:
         pytest.importorskip("torch")
     source = f"""{first}
+from autosched.search.features import NAMES
 from autosched.search.model import XGBModel
 from support.cost_samples import programs
-model, (batch, seconds) = XGBModel(), programs(50)
+model, (batch, seconds) = XGBModel(), programs(50, width=len(NAMES))
 model.update(batch, seconds, "task")
 model.save("model")
 model.load("model")
@@ -137,7 +141,7 @@ def test_it_learns_from_a_record_file(xgb, tmp_path):
     results = [MeasureResult([each]) if each < math.inf else MeasureResult([], 4) for each in seconds]
     save_records(tmp_path / "log.json", [MeasureInput(task, hardware, each) for each in schedules], results)
     xgb.update_from_file(tmp_path / "log.json")
-    assert pairwise_accuracy(xgb.predict(features.of_schedules(schedules, hardware)), seconds) > 0.8
+    assert pairwise_accuracy(xgb.predict(features.of_schedules(schedules, features.Setting(hardware))), seconds) > 0.8
 
 
 def test_the_samples_that_it_keeps_are_bounded(xgb, monkeypatch):
