@@ -9,25 +9,34 @@ from autosched.errors import AutoschedError
 class WorkerError(AutoschedError):
     """A child did not give the answer that it was asked for."""
 
+    cause = "failed"
+    """The words under which summaries count it."""
+
 
 class StartFailed(WorkerError):
     """It never became ready. Another try will most likely end in the same way."""
+
+    cause = "did not start"
 
 
 class Crashed(WorkerError):
     """It died of what it was doing, or its answers stopped making sense."""
 
+    cause = "crashed"
+
 
 class Killed(WorkerError):
     """It was killed or stopped from outside, so what it was doing is not to blame."""
 
+    cause = "killed"
+
 
 class TimedOut(WorkerError):
-    pass
+    cause = "timed out"
 
 
 class OutOfMemory(WorkerError):
-    pass
+    cause = "out of memory"
 
 
 class Raised(WorkerError):

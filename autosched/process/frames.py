@@ -1,10 +1,11 @@
-"""Messages on a byte stream: a mark, a length, and that many bytes."""
+"""Messages on a byte stream: a mark, a length and two checksums, and that many bytes."""
 
 import struct
+import zlib
 from typing import IO
 
 _MARK = b"\x00\xffautosched\xfe\x01"
-_LENGTH = struct.Struct("<Q")
+_HEADER = struct.Struct("<QII")
 
 
 class Garbled(Exception):
@@ -12,7 +13,7 @@ class Garbled(Exception):
 
 
 def write_frame(stream: IO[bytes], payload: bytes) -> None:
-    stream.write(_MARK + _LENGTH.pack(len(payload)))
+    stream.write(_MARK + _HEADER.pack(len(payload), _check_of(len(payload)), zlib.crc32(payload)))
     stream.write(payload)
     stream.flush()
 
@@ -24,8 +25,17 @@ def read_frame(stream: IO[bytes], *, skip_noise: bool = False) -> bytes:
         if not skip_noise:
             raise Garbled(repr(mark))
         mark = mark[1:] + _read(stream, 1)
-    (length,) = _LENGTH.unpack(_read(stream, _LENGTH.size))
-    return _read(stream, length)
+    length, length_check, check = _HEADER.unpack(_read(stream, _HEADER.size))
+    if length_check != _check_of(length):
+        raise Garbled("a wrong length")
+    payload = _read(stream, length)
+    if check != zlib.crc32(payload):
+        raise Garbled("a wrong checksum")
+    return payload
+
+
+def _check_of(length: int) -> int:
+    return zlib.crc32(length.to_bytes(8))
 
 
 def _read(stream: IO[bytes], count: int) -> bytes:

@@ -9,12 +9,13 @@ import subprocess
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
-import psutil
-
 from autosched.process.child import Child
+from autosched.process.container import usable_memory
 from autosched.process.failures import Crashed, Killed, OutOfMemory, StartFailed, TimedOut, WorkerError, cause_of_death
 from autosched.process.frames import Garbled
 
@@ -22,13 +23,24 @@ T = TypeVar("T")
 
 START_TIMEOUT = 120.0
 _CHECK_INTERVAL = 0.1
+_losses: ContextVar[Counter[str] | None] = ContextVar("losses", default=None)
+
+
+@contextlib.contextmanager
+def counting_losses(losses: Counter[str]) -> Iterator[None]:
+    """Count the children that this thread loses, by their name and the cause."""
+    token = _losses.set(losses)
+    try:
+        yield
+    finally:
+        _losses.reset(token)
 
 
 class Worker:
     """A long-lived child that runs one call at a time. It starts on first use, and again after any failure.
 
     Functions and arguments travel by `pickle`. The modules in `preload` are imported before any call's time starts
-    to count. `memory_limit` is in resident bytes, by default half of the machine's.
+    to count. `memory_limit` is in resident bytes, by default half of the machine's or the container's.
     """
 
     def __init__(self, name: str, *, preload: Sequence[str] = (), memory_limit: int | None = None) -> None:
@@ -38,7 +50,7 @@ class Worker:
         self.calls = 0
         """How many the present child has been sent."""
         self._preload = list(preload)
-        self._memory_limit = memory_limit or psutil.virtual_memory().total // 2
+        self._memory_limit = memory_limit or usable_memory() // 2
         self._child: Child | None = None
         self._kill: Callable[[], object] = lambda: None
         self._failure: WorkerError | None = None
@@ -91,6 +103,8 @@ class Worker:
         self._busy, self._timeout, self._waited, self._checked_at = True, timeout, 0.0, time.monotonic()
         self._was_ready = self._child.ready
         self.calls += 1
+        if self._was_ready and self._child.ended is not None:
+            self._failure = Killed(f"the {self.name} ended between two calls")
         self._child.send(request)
 
     def result(self) -> Any:
@@ -100,6 +114,8 @@ class Worker:
         if failure := self._failure:
             words = self._child.last_words()
             self.close()
+            if (losses := _losses.get()) is not None:
+                losses[f"{self.name} {failure.cause}"] += 1
             raise type(failure)(f"{failure}; its last output was:\n{words}") if words else failure
         self._busy = False
         error, value = pickle.loads(self._child.replies.popleft())

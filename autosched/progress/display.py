@@ -110,4 +110,6 @@ def status_line(summary: Summary, left_s: float) -> str:
         parts.append(f"{text.clock(left_s)} left")
     if summary.failures:
         parts.append(f"failed: {text.causes(summary.failures)}")
+    if summary.lost_workers:
+        parts.append(f"workers replaced: {text.causes(summary.lost_workers)}")
     return ", ".join(parts)

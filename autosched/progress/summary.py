@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from autosched.progress import text
@@ -33,7 +33,8 @@ class TaskSummary:
 class Summary:
     """`latency_s` is the objective: by default each task's best time, weighted and added up.
 
-    `seconds` says where `elapsed_s` went. `stopped_by` is "" while the run goes on.
+    `seconds` says where `elapsed_s` went. `stopped_by` is "" while the run goes on. `lost_workers` counts the
+    child processes that had to be replaced, by their job and the cause, whether or not a trial failed for it.
     """
 
     latency_s: float
@@ -45,6 +46,7 @@ class Summary:
     seconds: Mapping[str, float]
     stopped_by: str
     tasks: tuple[TaskSummary, ...]
+    lost_workers: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def trials_per_s(self) -> float:
@@ -66,6 +68,8 @@ class Summary:
             lines.append(f"Time: {', '.join(f'{part} {share:.0%}' for share, part in shares if share >= 0.005)}.")
         if self.failures:
             lines.append(f"Failed trials: {text.causes(self.failures)}.")
+        if self.lost_workers:
+            lines.append(f"Workers replaced: {text.causes(self.lost_workers)}.")
         return "\n".join(lines)
 
     def _outcome(self) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from autosched.errors import AutoschedError
 from autosched.measure.measurer import Measurer
+from autosched.process.worker import counting_losses
 from autosched.progress import text
 from autosched.progress.display import open_display
 from autosched.progress.summary import Summary
@@ -47,6 +48,7 @@ class Run:
         # Ours comes last: a trial is counted only once it is in the user's file.
         self._measurer = Measurer(options.builder, options.runner, [*(options.measure_callbacks or ()), self])
         self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._lost_workers: Counter[str] = Counter()
         self._current: int | None = None
         self._round: list[Record] = []
         self._first_failures: dict[int, str] = {}
@@ -57,7 +59,7 @@ class Run:
     def execute(self, log_files: Sequence[str]) -> Summary:
         stopped_by = "an error"
         try:
-            with sigterm_as_exception(), self._measurer:
+            with sigterm_as_exception(), counting_losses(self._lost_workers), self._measurer:
                 self._show()
                 starting_points = self._resume(log_files)
                 stopped_by = self._first_trials(starting_points) or self._rounds()
@@ -176,6 +178,7 @@ class Run:
             seconds=seconds | {"other": max(0.0, elapsed - sum(seconds.values()))},
             stopped_by=stopped_by,
             tasks=tasks,
+            lost_workers=dict(self._lost_workers),
         )
 
     def _how_to_resume(self, log_files: Sequence[str]) -> str:

@@ -3,10 +3,11 @@
 import math
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+
+from autosched.process.container import control_groups, read_text
 
 
 def usable_cpus() -> int:
@@ -34,31 +35,13 @@ def count_cores(cpus: list[int], root: Path = Path("/")) -> int:
 def cpu_quota(root: Path = Path("/")) -> float:
     """The tightest limit, in processors, of this process's control group and of those above it."""
     limits = [math.inf]
-    for folder in _control_groups(root):
+    for folder in control_groups("cpu", root):
         words = read_text(folder / "cpu.max").split() or [
             read_text(folder / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
         ]
         if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):  # No limit is "max" or -1.
             limits.append(int(words[0]) / int(words[1]))
     return min(limits)
-
-
-def read_text(path: Path) -> str:
-    """A file of /proc or /sys, or nothing where the system has none or hides it."""
-    try:
-        return path.read_text(encoding="utf-8", errors="replace").strip()
-    except OSError:
-        return ""
-
-
-def _control_groups(root: Path) -> Iterator[Path]:
-    for line in read_text(root / "proc/self/cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
-            # In a container the path is often the host's, and the group itself is mounted at the top.
-            group = Path(path.lstrip("/"))
-            for mount in {controllers, "cpu" if controllers else ""}:
-                yield from (root / "sys/fs/cgroup" / mount / folder for folder in (group, *group.parents))
 
 
 def _allowed() -> list[int]:

@@ -1,5 +1,6 @@
 """What this machine says about its processor."""
 
+import contextlib
 import ctypes
 import functools
 import platform
@@ -8,11 +9,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from autosched.process.failures import WorkerError
+from autosched.process.container import read_text
+from autosched.process.failures import Killed, WorkerError
 from autosched.process.worker import Worker
-from autosched.target.cores import read_text
 from autosched.target.cpus import KIB, Caches
 from autosched.target.hardware import TargetError
+
+_KILLS_BORNE = 4
 
 
 @functools.cache
@@ -20,6 +23,9 @@ def llvm_cpu() -> tuple[str, str]:
     """LLVM's name for the processor, and its features. A child asks, so that LLVM stays out of this process."""
     try:
         with Worker("processor probe") as worker:
+            for _ in range(_KILLS_BORNE):
+                with contextlib.suppress(Killed):
+                    return worker.call(_ask_llvm, timeout=60)
             return worker.call(_ask_llvm, timeout=60)
     except WorkerError as error:
         raise TargetError(

@@ -1,14 +1,18 @@
+import io
 import os
 import signal
 import sys
 import threading
 import time
+from collections import Counter
 
 import psutil
 import pytest
 
 from autosched.process import failures
-from autosched.process.worker import Worker, wait
+from autosched.process.container import usable_memory
+from autosched.process.frames import Garbled, read_frame, write_frame
+from autosched.process.worker import Worker, counting_losses, wait
 from autosched.target import Target, TargetError
 from support import children
 from support.children import eventually, is_gone
@@ -76,6 +80,42 @@ def test_a_signal_from_outside_is_noticed_without_a_timeout(worker, how):
         worker.call(time.sleep, b"more than a pipe holds" * 100_000)
     assert eventually(lambda: is_gone(pid))
     assert worker.call(abs, -2) == 2
+
+
+def test_a_death_between_two_calls_is_not_blamed_on_the_second(worker):
+    pid = worker.call(children.die_soon)
+    assert eventually(lambda: is_gone(pid))
+    time.sleep(0.1)
+    with pytest.raises(failures.Killed, match="between two calls"):
+        worker.call(abs, -2)
+
+
+def test_lost_children_are_counted_by_cause(worker):
+    with counting_losses(losses := Counter()):
+        for function, *args in [(children.die_saying, ""), (time.sleep, 30), (divmod, 1, 0)]:
+            with pytest.raises(failures.WorkerError):
+                worker.call(function, *args, timeout=1)
+    assert losses == {"test worker crashed": 1, "test worker timed out": 1}
+
+
+@pytest.mark.parametrize(
+    ("membership", "file"), [("0::/a/b", "a/memory.max"), ("4:memory:/hidden", "memory/memory.limit_in_bytes")]
+)
+def test_a_containers_memory_counts_in_place_of_the_machines(tmp_path, membership, file):
+    assert usable_memory(tmp_path) == psutil.virtual_memory().total
+    for name, text in [("proc/self/cgroup", membership), (f"sys/fs/cgroup/{file}", "1000000")]:
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert usable_memory(tmp_path) == 1_000_000
+
+
+def test_a_message_with_any_byte_changed_is_garbage():
+    write_frame(stream := io.BytesIO(), b"an answer")
+    whole = stream.getvalue()
+    assert read_frame(io.BytesIO(whole)) == b"an answer"
+    for n in range(len(whole)):
+        with pytest.raises(Garbled):
+            read_frame(io.BytesIO(whole[:n] + bytes([whole[n] ^ 0x40]) + whole[n + 1 :]))
 
 
 def test_runaway_memory_is_stopped():

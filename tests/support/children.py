@@ -5,6 +5,7 @@ import ctypes
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -53,6 +54,11 @@ def write_garbage_to_every_pipe():
 def die_saying(words):
     print(words, file=sys.stderr)
     os._exit(3)
+
+
+def die_soon():
+    threading.Timer(0.1, os._exit, [3]).start()
+    return os.getpid()
 
 
 def is_gone(pid):
