@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,14 +21,20 @@ class Arguments:
     tensors: list[te.Tensor] = field(default_factory=list)
     constants: dict[te.Tensor, np.ndarray] = field(default_factory=dict)
     strides: dict[te.Tensor, list[int]] = field(default_factory=dict)
+    _known: dict[Hashable, te.Tensor] = field(default_factory=dict)
 
-    def in_memory(self, view: View, dtype: str, checked: Collection[int] = ()) -> Reader:
-        """`checked` dimensions stay even if the position does not depend on them, for their index to be checked."""
+    def in_memory(self, address: Hashable, view: View, dtype: str, checked: Collection[int] = ()) -> Reader:
+        """The same elements at the same `address` are one argument, under whatever shapes they are read.
+
+        `checked` dimensions stay even if the position does not depend on them, for their index to be checked.
+        """
         shape, strides = view.shape, view.strides
         kept = [dim for dim in view.order if strides[dim] or dim in checked]
-        tensor = te.placeholder([shape[dim] for dim in kept], dtype, name="x")
-        self.tensors.append(tensor)
-        self.strides[tensor] = [abs(strides[dim]) for dim in kept]
+        key = (address, *((shape[dim], abs(strides[dim])) for dim in kept))
+        if (tensor := self._known.get(key)) is None:
+            tensor = self._known[key] = te.placeholder([shape[dim] for dim in kept], dtype, name="x")
+            self.tensors.append(tensor)
+            self.strides[tensor] = [abs(strides[dim]) for dim in kept]
 
         def load(at: Sequence[Expr]) -> Expr:
             return tensor[tuple(shape[dim] - 1 - at[dim] if strides[dim] < 0 else at[dim] for dim in kept)]

@@ -6,7 +6,7 @@ from autosched.graph.ir import Graph, Kind, Node, Value
 
 Group = tuple[Node, ...]
 
-_MOST_NODES = 48  # bounds the time to compile one task, and the depth of its expressions once they are inlined
+MOST_NODES = 48  # bounds the time to compile one task, and the depth of its expressions once they are inlined
 
 
 def fuse(graph: Graph) -> list[Group]:
@@ -26,19 +26,19 @@ def fuse(graph: Graph) -> list[Group]:
     return sorted(distinct.values(), key=lambda group: position[group[-1]])
 
 
-def _is_aligned(value: Value) -> bool:
+def is_aligned(value: Value) -> bool:
     return value.view.axes(value.source.shape) is not None
 
 
 def _is_pointwise(value: Value) -> bool:
-    return _is_aligned(value) and value.size == value.source.value.size
+    return is_aligned(value) and value.size == value.source.value.size
 
 
 def _with_epilogue(graph: Graph, anchor: Node, position: dict[Node, int], taken: dict[Node, list[Node]]) -> list[Node]:
     """The anchor, and the longest run of maps after it that all its uses lead through."""
     members, complete = [anchor], 1
     waiting: list[int] = []
-    while members[-1] not in graph.results and len(members) < _MOST_NODES:
+    while members[-1] not in graph.results and len(members) < MOST_NODES:
         for user in {position[user] for user, _ in graph.users[members[-1]]} - set(waiting):
             heapq.heappush(waiting, user)
         node = graph.nodes[heapq.heappop(waiting)]
@@ -58,11 +58,11 @@ def _group_of_users(graph: Graph, node: Node, groups: dict[Node, list[Node]]) ->
     if node in graph.results or node.op.kind is Kind.JOIN:
         return None
     group = groups[users[0][0]]
-    if len(group) >= _MOST_NODES or any(groups[user] is not group for user, _ in users):
+    if len(group) >= MOST_NODES or any(groups[user] is not group for user, _ in users):
         return None
     if any(user.op.kind not in (Kind.MAP, Kind.LIGHT) for user, _ in users):
         return None
     edges = [user.operands[position] for user, position in users]
     if group[0].op.kind is Kind.HEAVY:
         return group if node.op.kind is Kind.MAP and all(map(_is_pointwise, edges)) else None
-    return group if all(map(_is_aligned, edges)) else None
+    return group if all(map(is_aligned, edges)) else None

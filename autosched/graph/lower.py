@@ -1,5 +1,6 @@
 """From a graph to a plan: simplify, fuse, lay out, and give every task its memory."""
 
+from autosched.graph.chains import chain
 from autosched.graph.fusion import fuse
 from autosched.graph.ir import Copy, Graph, Node, Value, placeholder
 from autosched.graph.layout import choose_layouts, placed
@@ -7,8 +8,14 @@ from autosched.graph.ops import Join
 from autosched.graph.passes.align import align
 from autosched.graph.passes.join import join_in_place
 from autosched.graph.passes.rewrite import rewrite
-from autosched.graph.passes.scales import fold_into_weights, multiply_by_reciprocals, scale_after_products
+from autosched.graph.passes.scales import (
+    fold_into_weights,
+    multiply_by_reciprocals,
+    normalize_after_products,
+    scale_after_products,
+)
 from autosched.graph.passes.share import share_repeats
+from autosched.graph.passes.siblings import merge_siblings
 from autosched.graph.plan import Call, Plan, Region, Storage
 from autosched.graph.tasks import make_call
 from autosched.graph.view import Order, View
@@ -21,6 +28,8 @@ def simplify(graph: Graph) -> Graph:
     graph = rewrite(graph, align)
     graph = rewrite(graph, fold_into_weights)
     graph = rewrite(graph, multiply_by_reciprocals)
+    graph = rewrite(graph, normalize_after_products)
+    graph = merge_siblings(graph)
     return rewrite(graph, join_in_place)
 
 
@@ -46,7 +55,7 @@ class _Lowering:
         outputs = [Storage(value.shape, value.dtype, name) for name, value in self.graph.outputs]
         self.homes |= zip(self.graph.inputs, map(_whole, inputs), strict=True)
         results = [(value, _whole(out)) for (_, value), out in zip(self.graph.outputs, outputs, strict=True)]
-        groups = fuse(self.graph)
+        groups = chain(self.graph, fuse(self.graph))
 
         # Last first: a result or a concatenation tells the tasks before it where to write.
         late = [pair for pair in results if pair[0].size and not self._claim(*pair)]

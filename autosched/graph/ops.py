@@ -74,6 +74,13 @@ div, reciprocal = Map("div", operator.truediv), Map("reciprocal", lambda x: 1 / 
 exp, sqrt = Map("exp", te.exp), Map("sqrt", te.sqrt)
 
 
+def is_shifted_exp(node: Node) -> bool:
+    """exp(x - max(...)), as in a softmax."""
+    if node.op != exp or node.operands[0].source.op != sub:
+        return False
+    return node.operands[0].source.operands[1].source.op.name == "max"
+
+
 def _loop_indices(labels: Labels, operands: Sequence[Reader], rank: int) -> dict[int, Expr]:
     """An axis for each loop that is reduced over, in the order in which the first operands lie in memory."""
     extents = {

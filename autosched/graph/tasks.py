@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from autosched.graph.arguments import Arguments
+from autosched.graph.describe import describe
 from autosched.graph.fusion import Group
-from autosched.graph.ir import Kind, Node, Op, Value, times
+from autosched.graph.ir import Kind, Node, Op, Value
 from autosched.graph.plan import Call, Region
 from autosched.graph.stages import Reader
 from autosched.graph.view import View
@@ -23,7 +24,6 @@ def make_call(
 ) -> Call:
     """`read` says where an operand from outside the group lies. Equal tasks are one object, kept in `known`."""
     arguments = Arguments()
-    regions: dict[Region | tuple[Node, int], Reader] = {}
     args: list[Region | np.ndarray] = []
     outside: dict[tuple[Node, int], Reader] = {}
     for node in group:
@@ -34,27 +34,27 @@ def make_call(
                 args += [arguments.constants[tensor] for tensor in arguments.tensors[len(args) :]]
             elif operand.source not in group:
                 region = read(node, position)
-                key = (node, position) if any(not region.view.strides[dim] for dim in checked) else region
-                if key not in regions:
-                    regions[key] = arguments.in_memory(region.view, operand.dtype, checked)
-                    args.append(region)
-                outside[node, position] = regions[key]
+                address = region.storage, region.byte_offset
+                outside[node, position] = arguments.in_memory(address, region.view, operand.dtype, checked)
+                args += [region] * (len(arguments.tensors) - len(args))
+
+    *_, last_layer = 0, *(n for n, node in enumerate(group) if node.op.kind is Kind.HEAVY)
 
     def definition(substitutes: Mapping[Node, Op]) -> Definition:
         stages: dict[Node, Reader] = {}
-        for node in group:
+        for n, node in enumerate(group):
             operands = [
                 outside.get((node, position)) or _seen_through(stages[operand.source], operand)
                 for position, operand in enumerate(node.operands)
             ]
-            order = (result.view if node.shape == group[-1].shape else layouts[node]).order
+            order = (result.view if n >= last_layer and node.shape == group[-1].shape else layouts[node]).order
             stages[node] = substitutes.get(node, node.op).define(operands, node.shape, order)
         return arguments.define(stages[group[-1]], result.view)
 
     direct = definition({})
     if direct.key not in known:
         variants = {name: definition({node: op}) for node in group for name, op in node.op.variants(node).items()}
-        known[direct.key] = Task(direct, variants, _describe(group))
+        known[direct.key] = Task(direct, variants, describe(group))
     return Call(known[direct.key], (*args, result))
 
 
@@ -64,31 +64,3 @@ def _seen_through(stage: Reader, value: Value) -> Reader:
     moving = [axis for dim in stage.order if (axis := axes[dim]) is not None]
     order = (*(dim for dim in range(value.rank) if dim not in moving), *moving)
     return Reader(value.shape, value.dtype, order, lambda at: stage[[0 if dim is None else at[dim] for dim in axes]])
-
-
-_IDIOMS = {
-    "softmax": {"max", "sub", "exp", "sum"},
-    "layer norm": {"sum", "sub", "square", "sqrt"},
-    "RMS norm": {"sum", "square", "sqrt"},
-    "gelu": {"erf", "add", "mul"},
-    "tanh gelu": {"cube", "tanh", "add", "mul"},
-    "silu": {"sigmoid", "mul"},
-    "mean": {"sum", "div"},
-}
-_ARITHMETIC = {"add", "mul", "div", "reciprocal", "isnan", "where"}
-
-
-def _describe(group: Group) -> str:
-    """For people: nothing depends on it."""
-    anchor = next((node for node in group if node.op.kind is Kind.HEAVY), None)
-    names = list(dict.fromkeys(node.op.name for node in group if node is not anchor))
-    for idiom, parts in _IDIOMS.items():
-        if parts <= set(names):
-            names = [*(name for name in names if name not in parts | _ARITHMETIC), idiom]
-            break
-    names = names if len(names) <= 3 else [*names[:2], "…"]
-    if anchor:
-        return " +".join([anchor.op.describe(anchor), *names])
-    largest = max((each for node in group for each in (node.value, *node.operands[:1])), key=lambda each: each.size)
-    shape = group[-1].shape if any(node.op.kind is Kind.LOOKUP for node in group) else largest.shape
-    return f"{', '.join(names)} {times(shape)}"

@@ -81,13 +81,58 @@ def test_attention_has_no_task_that_only_moves_or_scales(batch):
     shares = net.Softmax(net.Add(net.MatMul(net.Mul(q, 0.25), net.Mul(k, 0.25)), mask))
     mixed = net.Transpose(net.MatMul(net.Where(net.IsNaN(shares), 0.0, shares), v), perm=[0, 2, 1, 3])
     y = net.Reshape(net.Gemm(net.Reshape(mixed, [-1, 16]), net.normal(16, 16)), [batch, 6, 16])
-    assert [desc.split()[0] for desc in tasks(net, net.Add(y, x))] == ["dense", "matmul", "softmax", "matmul", "dense"]
+    assert [desc.split()[0] for desc in tasks(net, net.Add(y, x))] == ["dense", "attention", "dense"]
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_queries_keys_and_values_are_one_product_and_a_fully_masked_row_is_zero(batch):
+    net = Net()
+    x, mask = net.input((batch, 6, 16)), net.input(np.float32([0, 0, -np.inf, 0, 0, 0]).reshape(6, 1))
+    q, k, v = (
+        net.Transpose(net.Reshape(net.Add(net.MatMul(x, w), net.normal(w.shape[1])), [batch, 6, 2, -1]), perm=order)
+        for w, order in zip([net.normal(16, n) / 4 for n in (8, 8, 12)], ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]))
+    )
+    shares = net.Softmax(net.Add(net.MatMul(q, k), mask))
+    with np.errstate(invalid="ignore"):
+        dense, attention = tasks(net, net.MatMul(net.Where(net.IsNaN(shares), 0.0, shares), v))
+    assert (dense, attention.split()[0]) == (f"dense 16→28 ×{6 * batch}", "attention")
+
+
+def test_attention_whose_shares_are_an_output_keeps_them():
+    net = Net()
+    shares = net.Softmax(net.MatMul(net.input((2, 5, 4)), net.input((2, 4, 5))))
+    y = net.MatMul(shares, net.input((2, 5, 3)))
+    assert [desc.split()[0] for desc in tasks(net, y, shares)] == ["matmul", "softmax", "matmul"]
+
+
+def test_a_tensor_that_a_task_reads_under_several_shapes_is_one_argument():
+    net = Net()
+    [call] = plan_of(net.model(net.Softmax(net.input((1, 3, 5))))).calls
+    assert len(call.args) == 2
+
+
+def test_squeeze_and_excitation_is_one_task_and_its_scaling_part_of_the_next_layer():
+    net = Net()
+    x = net.input((1, 8, 5, 5))
+    gate = net.Sigmoid(conv(net, net.Relu(conv(net, net.GlobalAveragePool(x), 8, 2)), 2, 8))
+    assert tasks(net, conv(net, net.Mul(x, gate), 8, 4)) == [
+        "mean 8×5×5 → conv 1×1 8→2 1 +relu → conv 1×1 2→8 1 +sigmoid",
+        "mul 8×5×5 → conv 1×1 8→4 5×5",
+    ]
+
+
+@pytest.mark.parametrize(("size", "count"), [(64, 1), (8, 3)])
+def test_an_inverted_residual_is_one_task_where_its_inside_would_leave_the_cache(size, count):
+    net = Net()
+    x = net.input((1, 4, size, size))
+    y = net.Conv(net.Relu(conv(net, x, 4, 32)), net.normal(32, 1, 3, 3), group=32, pads=[1] * 4)
+    assert len(tasks(net, net.Add(conv(net, net.Relu(y), 32, 4), x))) == count
 
 
 def test_keys_shared_by_several_heads_are_not_copied():
     net = Net(opset=23)
     y = net.Attention(net.input((1, 6, 5, 8)), net.input((1, 2, 5, 8)), net.input((1, 2, 5, 8)), is_causal=1)
-    assert [desc.split()[0] for desc in tasks(net, y)] == ["matmul", "softmax", "matmul"]
+    assert [desc.split()[0] for desc in tasks(net, y)] == ["attention"]
 
 
 def test_a_decomposed_layer_norm_is_one_task_and_a_decomposed_gelu_an_epilogue():
@@ -116,7 +161,7 @@ def test_an_output_may_be_an_input_a_constant_or_another_output():
         "relu 2×3",
         "copy 2×3",
         "copy 2",
-        "copy 2×3",
+        "copy 3×2",
     ]
 
 
@@ -139,9 +184,9 @@ def test_retraining_changes_no_key_even_if_zero_biases_were_dropped_and_equal_we
     ("make", "calls", "distinct"),
     [
         (networks.resnet18, 23, 18),
-        (networks.mobilenet_v2, 54, 36),
-        (lambda: networks.mobilenet(layout="NHWC"), 29, 21),
-        (lambda: networks.bert(layers=2, sequence_length=16), 24, 10),
+        (networks.mobilenet_v2, 42, 24),
+        (lambda: networks.mobilenet(layout="NHWC"), 25, 17),
+        (lambda: networks.bert(layers=2, sequence_length=16), 16, 8),
     ],
 )
 def test_built_in_networks_lower_to_their_layers_and_nothing_else(make, calls, distinct):

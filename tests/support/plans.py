@@ -1,10 +1,18 @@
-"""Running a lowered network with the NumPy evaluator in place of generated code."""
+"""Running a lowered network: with the NumPy evaluator, or as generated code."""
+
+import functools
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from autosched.codegen.build import compile_schedule
+from autosched.deploy.link import link
 from autosched.frontend.load import graphs
 from autosched.graph.lower import lower
+from autosched.search.derivation import derive
+from autosched.search.evolution import Evolution, estimate
+from autosched.search.features import Setting
+from autosched.target import Target
 from autosched.te.evaluate import evaluate
 
 
@@ -35,6 +43,19 @@ def interpret(plan, inputs, variant="direct"):
         *operands, result = (array(*pair) for pair in zip(call.args, definition.args, strict=True))
         [result[...]] = evaluate(definition, operands)
     return [block(storage).reshape(storage.shape) for storage in plan.outputs]
+
+
+def quickly_compiled(model, params=None):
+    """As `autosched.compile`, without the search for default schedules, which would take most of a test's time."""
+    plan, hardware = plan_of(model, params), Target("llvm -num-cores=2").hardware
+    return link([plan], {call.task: _module(call.task, hardware) for call in plan.calls}, hardware)
+
+
+@functools.cache
+def _module(task, hardware):
+    sketch = derive(task, hardware)[0]
+    population = Evolution(Setting(hardware, 0), estimate, np.random.default_rng(0)).sample(sketch, 8)
+    return compile_schedule(sketch.schedule(population.rows[0]), hardware)
 
 
 def evaluate_model(model, feed, params=None):

@@ -34,6 +34,7 @@ class _Grower:
         shape = self.shapes[x]
         steps = [self.unary, self.binary, self.reshape, self.transpose, self.concat, self.matmul, self.conv] * 2
         steps += [self.slice, self.reduce, self.normalize, self.gather, self.pad, self.tile, self.where]
+        steps += [self.attention]
         y = self.choice(steps)(x, shape, self.integer(0, len(shape) - 1))
         [value] = by_reference(self.net.model(y), self.net.feed)
         if 0 < value.size <= 2000 and 0 < value.ndim <= 5:
@@ -85,6 +86,18 @@ class _Grower:
             x, self.net.normal(shape[-1], self.choice([shape[-1], 4])) / np.float32(shape[-1] ** 0.5)
         )
 
+    def attention(self, x, shape, axis):
+        if len(shape) < 2:
+            return self.unary(x, shape, axis)
+        net, width = self.net, self.choice([1, 2, shape[-1]])
+        source = net.Tanh(x)
+        q, k, v = (net.MatMul(source, net.normal(shape[-1], width) / 2) for _ in range(3))
+        scores = net.MatMul(q, net.Transpose(k, perm=[*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]))
+        shares = net.Softmax(scores, axis=self.choice([-1, -1, axis]))
+        if self.integer(0, 2) == 0:
+            self.shapes[shares] = (*shape[:-1], shape[-2])
+        return net.MatMul(self.choice([shares, net.Where(net.IsNaN(shares), 0.0, shares)]), v)
+
     def conv(self, x, shape, axis):
         if len(shape) not in (3, 4):
             return self.unary(x, shape, axis)
@@ -103,7 +116,7 @@ class _Grower:
     def normalize(self, x, shape, axis):
         if self.integer(0, 1):
             return self.net.Softmax(x, axis=axis)
-        return self.net.LayerNormalization(x, self.net.normal(*shape[axis:]), axis=axis, epsilon=0.1)
+        return self.net.LayerNormalization(x, *self.net.normal(2, *shape[axis:]), axis=axis, epsilon=0.1)
 
     def gather(self, x, shape, axis):
         indices = self.net.random.integers(-shape[axis], shape[axis], self.choice([(), (2,), (3,), (2, 2)]))

@@ -13,6 +13,7 @@ from autosched.frontend.onnx.types import numpy_type, supported
 from autosched.frontend.ops import elementwise as ops
 from autosched.frontend.ops import maths
 from autosched.frontend.ops.maths import where
+from autosched.frontend.ops.reductions import logarithm
 from autosched.graph.ir import Constant, Value, constant
 from autosched.graph.ops import Map, add, div, exp, mul, reciprocal, sqrt, sub
 from autosched.graph.stages import Expr
@@ -24,7 +25,7 @@ def _hard_sigmoid(x: Expr, alpha: Expr, beta: Expr) -> Expr:
 
 _SHARED: dict[str, Callable[..., Value]] = {
     "Add": add, "Sub": sub, "Mul": mul, "Div": ops.divide, "Pow": ops.power, "Reciprocal": reciprocal, "Exp": exp,
-    "Sqrt": sqrt, "Log": ops.log, "Abs": ops.absolute, "IsNaN": ops.isnan, "Where": ops.where, "Equal": ops.equal,
+    "Sqrt": sqrt, "Log": logarithm, "Abs": ops.absolute, "IsNaN": ops.isnan, "Where": ops.where, "Equal": ops.equal,
     "Less": ops.less, "LessOrEqual": ops.less_equal, "And": ops.both, "Or": ops.either, "Not": ops.invert,
     "BitwiseAnd": ops.both, "BitwiseOr": ops.either, "BitwiseNot": ops.invert,
 }  # fmt: skip

@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autosched.frontend.ops.elementwise import absolute, divide, either, equal, isnan, less, log, square, where
+from autosched.frontend.ops import maths
+from autosched.frontend.ops.elementwise import absolute, cast, divide, either, equal, isnan, less, log, square, where
 from autosched.graph.fold import make
-from autosched.graph.ir import Kind, Op, Value, constant
-from autosched.graph.ops import REDUCERS, Reduce, add, div, exp, mul, reciprocal, sqrt, sub
+from autosched.graph.ir import Kind, Node, Op, Value, constant
+from autosched.graph.ops import REDUCERS, Map, Reduce, add, div, exp, is_shifted_exp, mul, reciprocal, sqrt, sub
 from autosched.graph.stages import Expr, Reader, compute, reduce_axes
 from autosched.graph.view import Order, Shape
 from autosched.te import max_value, min_value
+
+_log1p = Map("log1p", maths.log1p)
 
 
 def reduce(name: str, x: Value, axes: Collection[int]) -> Value:
@@ -41,7 +44,17 @@ def softmax(x: Value, axes: Collection[int]) -> Value:
 
 def log_softmax(x: Value, axes: Collection[int]) -> Value:
     shifted = sub(x, reduce("max", x, axes))
-    return sub(shifted, log(reduce("sum", exp(shifted), axes)))
+    return sub(shifted, logarithm(reduce("sum", exp(shifted), axes)))
+
+
+def logarithm(x: Value) -> Value:
+    """Of a softmax's sum, the largest term is 1. It is kept apart, or the others would be rounded away."""
+    match x.source:
+        case Node(op=Reduce(name="sum") as total, operands=(powers,), shape=shape) if is_shifted_exp(powers.source):
+            others = make(total, [where(equal(powers, 1), 0, powers)], shape, x.dtype)
+            ones = make(total, [cast(equal(powers, 1), x.dtype)], shape, x.dtype)
+            return where(equal(ones, 0), log(others), _log1p(add(others, sub(ones, 1)))).through(x.view)
+    return log(x)
 
 
 def log_sum_exp(x: Value, axes: Collection[int]) -> Value:

@@ -5,7 +5,21 @@ from collections import Counter
 import numpy as np
 
 from autosched.graph.ir import Node, Value, constant
-from autosched.graph.ops import Contract, Product, Reduce, add, div, exp, mul, reciprocal, spread_over, sqrt, sub
+from autosched.graph.ops import (
+    Contract,
+    Map,
+    Product,
+    Reduce,
+    add,
+    div,
+    is_shifted_exp,
+    mul,
+    reciprocal,
+    spread_over,
+    sqrt,
+    sub,
+)
+from autosched.graph.view import View
 
 
 def _by_constant(node: Node) -> tuple[Value, Value] | None:
@@ -29,14 +43,16 @@ def scale_after_products(node: Node, _: Counter[Node]) -> Value | None:
     """(s * q) @ (t * k)   →   (s * t) * (q @ k), where the scaling is part of the product's task."""
     if not isinstance(node.op, Contract) or len(node.operands) != 2:
         return None
-    operands, scale = list(node.operands), 1.0
+    operands, scale, literal = list(node.operands), 1.0, True
     for position, operand in enumerate(node.operands):
         match _by_constant(operand.source):
-            case (x, c) if c.literal and (factor := _factor(operand.source, c)) is not None:
+            case (x, c) if c.compact.size == 1 and (factor := _factor(operand.source, c)) is not None:
+                literal &= c.literal is not None
                 operands[position], scale = x.through(operand.view), scale * factor.item()
     if tuple(operands) == node.operands:
         return None
-    return mul(Node(node.op, tuple(operands), node.shape, node.dtype).value, scale)
+    factors = spread_over(np.full([1] * max(len(node.shape), 1), scale, node.dtype), node.shape)
+    return mul(Node(node.op, tuple(operands), node.shape, node.dtype).value, scale if literal else factors)
 
 
 def fold_into_weights(node: Node, uses: Counter[Node]) -> Value | None:
@@ -69,13 +85,39 @@ def multiply_by_reciprocals(node: Node, _: Counter[Node]) -> Value | None:
     if d.literal and isinstance(x.source.op, Product) and (factor := _factor(node, d)) is not None:
         return mul(x, constant(factor.item(), node.dtype))
     source = d.source
-    is_softmax = isinstance(source.op, Reduce) and source.operands[0].source is x.source and _is_shifted_exp(x.source)
-    if d.size > source.value.size and (source.op == sqrt or is_softmax):
+    if d.size > source.value.size and (source.op == sqrt or _is_softmax(x, source)):
         return mul(x, reciprocal(source.value).through(d.view))
     return None
 
 
-def _is_shifted_exp(node: Node) -> bool:
-    if node.op != exp or node.operands[0].source.op != sub:
-        return False
-    return node.operands[0].source.operands[1].source.op.name == "max"
+def _is_softmax(powers: Value, total: Node) -> bool:
+    return isinstance(total.op, Reduce) and total.operands[0].source is powers.source and is_shifted_exp(powers.source)
+
+
+def normalize_after_products(node: Node, uses: Counter[Node]) -> Value | None:
+    """softmax(s) @ v   →   (exp(s - max(s)) @ v) / sum, which spares a pass over the scores, the largest tensor here.
+
+    A guard that turns the shares of a fully masked row from NaN to 0 moves along: they are NaN just if their sum is.
+    """
+    if not isinstance(node.op, Contract) or len(node.operands) != 2 or uses[node.operands[0].source] != 1:
+        return None
+    shares, guard = node.operands[0], None
+    match shares.source:
+        case Node(op=Map(name="where") as where, operands=(test, zero, inner)) if (
+            zero.literal == 0 and test.source.op.name == "isnan" and uses[inner.source] == 2
+        ) and test.source.operands[0].through(test.view) == inner:
+            shares, guard = inner.through(shares.view), (where, test.source.op)
+    if shares.source.op != mul:
+        return None
+    powers, scale = (each.through(shares.view) for each in shares.source.operands)
+    if scale.source.op != reciprocal or not _is_softmax(powers, scale.source.operands[0].source):
+        return None
+    along = list(zip(node.op.axes(node, 0), scale.view.dims, strict=True))
+    if any(digit.stride for axis, dim in along if axis is None for digit in dim):
+        return None
+    still = View.strided(node.shape, [0] * len(node.shape)).dims
+    scale = Value(scale.source, View(tuple(dict(along).get(n, dim) for n, dim in enumerate(still)), scale.view.offset))
+    result = mul(Node(node.op, (powers, node.operands[1]), node.shape, node.dtype).value, scale)
+    if guard and isinstance(isnan := guard[1], Map):
+        return guard[0](isnan(scale), 0, result)
+    return result
