@@ -33,7 +33,7 @@ def _float(fn: Function, kind: str, *args: Value) -> Value:
         case "neg":
             return fn.pure(f"fneg {a}", a.dtype, a.lanes, a)
         case "min" | "max":
-            return _extremum(fn, "fcmp olt" if kind == "min" else "fcmp ogt", *args)
+            return _extremum(fn, kind, *args)
         case "mod" | "floordiv":
             b = args[1]
             rest = maths.call(fn, "fmod", a, b)
@@ -46,12 +46,18 @@ def _float(fn: Function, kind: str, *args: Value) -> Value:
     return maths.call(fn, kind, *args)
 
 
-def _extremum(fn: Function, beats: str, a: Value, b: Value) -> Value:
-    """One machine instruction passes on a NaN in its second operand; only the first needs a test."""
+def bare_extremum(fn: Function, kind: str, a: Value, b: Value) -> Value:
+    """One x86 instruction, which passes on a NaN in its second operand only."""
+    return fn.select(fn.binary("fcmp olt" if kind == "min" else "fcmp ogt", a, b), a, b)
+
+
+def _extremum(fn: Function, kind: str, a: Value, b: Value) -> Value:
+    if fn.source.isa == "neon":
+        return fn.intrinsic(f"{kind}imum", a, b)
     if b.known is not None:
         a, b = b, a
     a, b = fn.widen(a, b)
-    chosen = fn.select(fn.binary(beats, a, b), a, b)
+    chosen = bare_extremum(fn, kind, a, b)
     if a.known is not None and not math.isnan(a.known):
         return chosen
     return fn.select(fn.binary("fcmp uno", a, a), a, chosen)

@@ -1,7 +1,9 @@
 """From a loop program to LLVM IR. Each phase is a function `(buffers, scratch, first chunk, end)`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from autosched.codegen import optimism
 from autosched.codegen.indexing import Index, Ranges
 from autosched.codegen.llvm import Function, Source, Value
 from autosched.codegen.loops import For, Let, LoopProgram, Phase, RegisterTile, Statement
@@ -26,22 +28,43 @@ def emit(program: LoopProgram, hardware: Hardware) -> str:
 def _phase(fn: Function, program: LoopProgram, phase: Phase) -> None:
     values = Evaluator(Memory(Ranges(fn), program.storage, phase))
 
-    def chunk(number: Value, _: list[Value]) -> None:
-        values.bindings[phase.chunk] = values.ranges.assume(number, 0, phase.chunk.extent - 1)
-        _statements(values, phase.body)
+    def run(careful: Value | None) -> None:
+        def chunk(number: Value, _: list[Value]) -> None:
+            values.bindings[phase.chunk] = values.ranges.assume(number, 0, phase.chunk.extent - 1)
+            _statements(values, phase.body, careful)
 
-    fn.loop(fn.parameters[2], fn.parameters[3], chunk)
+        fn.loop(fn.parameters[2], fn.parameters[3], chunk)
+
+    if optimism.gains(phase.body, fn.source.isa):
+        optimism.twice_if_invalid(values.memory, run)
+    else:
+        run(None)
 
 
-def _statements(values: Evaluator, body: Sequence[Statement]) -> None:
+def _statements(values: Evaluator, body: Sequence[Statement], careful: Value | None) -> None:
     for statement in body:
         match statement:
-            case For(loop=loop, body=inner):
-                run_loop(values, loop, lambda _, inner=inner: _statements(values, inner))  # type: ignore[misc]
+            case For():
+                _loop(values, statement, careful)
             case Let(var=var):
                 result = values.result(statement.value)
                 if not (isinstance(result, Index) and result.is_known):
                     result = values.ranges.assume(values.materialize(result), 0, var.extent - 1)
                 values.bindings[var] = result
+            case RegisterTile() if careful and optimism.gains([statement], values.fn.source.isa):
+                _both_ways(values, statement, careful)
             case RegisterTile():
                 emit_tile(values, statement)
+
+
+def _loop(values: Evaluator, statement: For, careful: Value | None) -> None:
+    run_loop(values, statement.loop, lambda _: _statements(values, statement.body, careful))
+
+
+def _both_ways(values: Evaluator, tile: RegisterTile, careful: Value) -> None:
+    def optimistic() -> None:
+        values.optimistic = True
+        emit_tile(values, tile)
+        values.optimistic = False
+
+    values.fn.branch(careful, lambda: emit_tile(values, replace(tile, interior=None)), optimistic)

@@ -55,6 +55,10 @@ class Memory:
         value, pointer = fn.splat(value, ranges.lanes), self.address(name, index)
         if (mask := ranges.lane_mask()) is None:
             fn.store(pointer, value)
+        elif fn.source.isa != "avx512":  # others have no masked store, or one that takes dozens of cycles
+            for start, count in _pieces(ranges.active):
+                part = fn.extract(value, start) if count == 1 else fn.shuffle(value, value, range(start, start + count))
+                fn.store(self.address(name, index.plus(Index(start))), part)
         else:
             name = f"llvm.masked.store.{suffix(value.dtype, value.lanes)}.p0"
             fn.effect(fn.declare(name, "void", [value, pointer, const(1, "int32"), mask]))
@@ -151,6 +155,12 @@ class Memory:
         pairs = (0, 4, 1, 5) if row < 2 else (2, 6, 3, 7)
         halves = (2, 3, 6, 7) if row % 2 else (0, 1, 4, 5)
         return in_each_block(in_each_block(*blocks[:2], pairs), in_each_block(*blocks[2:], pairs), halves)
+
+
+def _pieces(count: int) -> list[tuple[int, int]]:
+    """Starts and lengths, which are powers of two."""
+    lengths = [1 << bit for bit in reversed(range(count.bit_length())) if count >> bit & 1]
+    return [(sum(lengths[:n]), length) for n, length in enumerate(lengths)]
 
 
 def _stored(dtype: str) -> str:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 
 from autosched.codegen.indexing import Index
 from autosched.codegen.llvm import Value, const
 from autosched.codegen.loops import Accumulate, Loop, RegisterTile, Span
+from autosched.codegen.order import Point, fewest_registers
 from autosched.codegen.values import Evaluator, Known, Result
 from autosched.errors import ScheduleError
 from autosched.te import ir
-from autosched.te.affine import linear
+from autosched.te.affine import Linear, linear
 
 MOST_INSTRUCTIONS = 40_000
 _LINE = 64
 
-Point = tuple[int, ...]
 Sizes = dict[ir.Axis, int]
 
 
@@ -116,7 +117,10 @@ class _Tile:
         part = self.tile.accumulate
         if part is None:
             return self._finish([None] * len(self.points))
-        totals = _Reduction(self, part).totals()
+        reduction = _Reduction(self, part)
+        if not part.loops and part.first is None and reduction.across is None:
+            return reduction.stream()
+        totals = reduction.totals()
         if part.first is None or part.last is None:
             return self._finish(totals)
 
@@ -165,11 +169,14 @@ class _Tile:
         return list(itertools.product(*steps))
 
     def _finish(self, totals: Sequence[Value | None]) -> None:
-        self.values.unrolled = {}
         for point, total in zip(self.points, totals, strict=True):
-            self.move_to(self.sizes, point)
-            self.check(self.tile.checks)
-            self._store(self.values.materialize(self.values.applied(self.tile.value, [] if total is None else [total])))
+            self.finish(point, total)
+
+    def finish(self, point: Point, total: Value | None) -> None:
+        self.values.unrolled = {}
+        self.move_to(self.sizes, point)
+        self.check(self.tile.checks)
+        self._store(self.values.materialize(self.values.applied(self.tile.value, [] if total is None else [total])))
 
     def _store(self, value: Value) -> None:
         index = self.values.address(self.tile.target)
@@ -186,12 +193,17 @@ class _Reduction:
         self.lanes = tile.tile.lanes
         self.slots = -(-min(self.across.extent, self.across.element.extent) // self.lanes) if self.across else 1
         self.width = len(part.reduce.sources)
+        self.sizes = {span.element: min(span.extent, span.element.extent) for span in part.spans}
+        identities = [const(each.value, each.dtype, self.lanes) for each in part.reduce.identity]
+        self.start = identities * self.slots * len(tile.points)
+
+    def stream(self) -> None:
+        """Without loops, each result is stored as soon as it is whole, and frees its register."""
+        self._update(self.sizes, self.start, finishing=True)
 
     def totals(self) -> list[Value]:
         reduce = self.part.reduce
-        start = [const(each.value, each.dtype, self.lanes) for each in reduce.identity]
-        sizes = {span.element: min(span.extent, span.element.extent) for span in self.part.spans}
-        flat = self._loops(self.part.loops, sizes, start * self.slots * len(self.tile.points))
+        flat = self._loops(self.part.loops, self.sizes, self.start)
         groups = [flat[n : n + self.width] for n in range(0, len(flat), self.width)]
         if self.across is not None:
             self.tile.ranges.active = self.lanes
@@ -213,7 +225,7 @@ class _Reduction:
         self.values.bindings[span.counter] = Index(whole)
         return self._loops(loops[1:], {**sizes, span.element: span.tail}, carried)
 
-    def _update(self, own: Sizes, carried: list[Value]) -> list[Value]:
+    def _update(self, own: Sizes, carried: list[Value], finishing: bool = False) -> list[Value]:
         tile, values, reduce = self.tile, self.values, self.part.reduce
         for fetch in self.part.fetches:
             first = values.offset(linear(fetch.offset))
@@ -223,7 +235,8 @@ class _Reduction:
         sizes, updated = tile.sizes | own, list(carried)
         numbers = {point: n for n, point in enumerate(tile.points)}
         across = list(sizes).index(self.across.element) if self.across else None
-        for point in self._in_order(sizes):
+        terms = dict.fromkeys(tile.points, math.prod(own.values()))
+        for point in self._in_order(sizes, finishing):
             tile.move_to(sizes, point)
             tile.check(self.part.checks)
             slot = 0 if across is None else point[across] // self.lanes
@@ -233,27 +246,23 @@ class _Reduction:
             if across is not None and (mask := tile.ranges.lane_mask()) is not None:
                 after = [self.fn.select(mask, new, old) for new, old in zip(after, before, strict=True)]
             updated[at : at + self.width] = after
+            terms[output := point[: len(tile.sizes)]] -= 1
+            if finishing and not terms[output]:
+                tile.finish(output, after[reduce.pick])
         return updated
 
-    def _in_order(self, sizes: Sizes) -> list[Point]:
-        """The order that needs fewest registers: the operand with most values is loaded, used up, and dropped."""
-        axes, points = list(sizes), self.tile.points_of(sizes)
-        loads = ir.loads(self.part.reduce)
-        indices = [linear(index) for load in loads for index in load.indices if self._is_variable(load)]
-        spatial = [axis for axis, size in self.tile.sizes.items() if size > 1]
-        sliding = {axis for form in indices if any(map(form.coefficient, spatial)) for axis, _ in form.terms}
-        apart = [n for n, axis in enumerate(axes) if axis not in self.tile.sizes and axis not in sliding]
-        orders = []
-        for load in loads:
-            rates = [self.values.flat(load).coefficient(axis) for axis in axes]
-            orders.append(
-                {p: (*(p[n] for n in apart), sum(r * x for r, x in zip(rates, p, strict=True))) for p in points}
-            )
-        streamed = max(orders, key=lambda order: len(set(order.values())), default=None)
-        return points if streamed is None else sorted(points, key=streamed.__getitem__)
+    def _in_order(self, sizes: Sizes, finishing: bool) -> list[Point]:
+        def rates(form: Linear) -> list[int]:
+            return [form.coefficient(axis) for axis in sizes]
 
-    def _is_variable(self, load: ir.Load) -> bool:
-        return not self.values.memory.storage[load.buffer].slack
+        operands = [
+            [rates(self.values.flat(load)), *([] if self._is_packed(load) else map(rates, map(linear, load.indices)))]
+            for load in ir.loads(self.part.reduce)
+        ]
+        return fewest_registers(self.tile.points_of(sizes), len(self.tile.sizes), operands, finishing)
+
+    def _is_packed(self, load: ir.Load) -> bool:
+        return self.values.memory.storage[load.buffer].slack
 
     def _merged(self, groups: list[list[Value]]) -> list[Value]:
         """First the vectors into one, then its halves, down to one lane."""

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autosched.codegen.arithmetic import operate
+from autosched.codegen.arithmetic import bare_extremum, operate
 from autosched.codegen.indexing import Condition, Index
 from autosched.codegen.llvm import Value, const
 from autosched.codegen.memory import TRANSPOSED_ROWS, Memory
+from autosched.schedule import tables
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
 from autosched.te.grid import apply
@@ -42,9 +43,12 @@ class Evaluator:
         """The tile's axes that are not in vectors, with the number of elements along each."""
         self.guarded: set[ir.Expr] = set()
         """The tile's loads that some of its points must not make."""
+        self.optimistic = False
+        """Whether a reduction's maximum or minimum may forget a NaN."""
         self._operands: Sequence[Result] = ()
         self._addresses: dict[ir.Load, Linear] = {}
         self._has_operand: dict[ir.Expr, bool] = {}
+        self._transforms: dict[ir.Reduce, tables.Transform | None] = {}
 
     def value(self, node: ir.Expr) -> Value:
         return self.materialize(self.result(node))
@@ -120,6 +124,8 @@ class Evaluator:
         for kept, other in ((left, right), (right, left)):
             if all(_is(each, identity.value) for each, identity in zip(other, reduce.identity, strict=True)):
                 return list(kept)
+        if self.optimistic and reduce.kind in ("min", "max") and reduce.dtype in ir.FLOATS:
+            return [bare_extremum(self.fn, reduce.kind, self.materialize(left[0]), self.materialize(right[0]))]
         return [self.applied(each, [*left, *right]) for each in reduce.combine]
 
     def _uses_operands(self, node: ir.Expr) -> bool:
@@ -187,35 +193,63 @@ class Evaluator:
         b = self.result(product.args[1])
         for known, other in ((b, a), (a, b)):
             if isinstance(known, Known) and (known.vanishes or abs(known.value) == 1):
-                return [
-                    known
-                    if known.vanishes
-                    else other
-                    if known.value == 1
-                    else self._operate("neg", [other], known.dtype)
-                ]
-        return [a, b]
+                if known.vanishes:
+                    return [known]
+                return [other if known.value == 1 else self._operate("neg", [other], known.dtype)]
+        factors = [a, b]
+        for n, arg in enumerate(product.args):  # a table's zero removes its term, also where it is read at run time
+            table = self.memory.storage[arg.buffer].buffer if isinstance(arg, ir.Load) else None
+            if table and 0 in table.values and product.dtype in ir.FLOATS and isinstance(entry := factors[n], Value):
+                is_zero = self.fn.binary("fcmp oeq", entry, const(0, product.dtype))
+                factors[1 - n] = self.fn.select(is_zero, entry, self.materialize(factors[1 - n]))
+        return factors
 
     def _unrolled_reduction(self, reduce: ir.Reduce) -> Result:
         outer = {axis: self.bindings[axis] for axis in reduce.axes if axis in self.bindings}
-        points = [
-            dict(zip(reduce.axes, map(Index, point), strict=True))
-            for point in itertools.product(*(range(axis.extent) for axis in reduce.axes))
-        ]
-        source = reduce.sources[0]
-        if reduce.kind == "add" and isinstance(source, ir.Op) and source.kind == "mul":
-
-            def multiplications(point: dict[ir.Axis, Index]) -> int:
-                self.bindings |= point
-                return len(self._factors(source))
-
-            points.sort(key=multiplications)  # begin with a plain term, so that every product fuses with an addition
-        total: Sequence[Result] = [self.result(each) for each in reduce.identity]
-        for point in points:
-            self.bindings |= point
-            total = self.fold(reduce, total)
+        if reduce not in self._transforms:
+            self._transforms[reduce] = tables.transform(reduce, lambda name: self.memory.storage[name].buffer)
+        transform = self._transforms[reduce]
+        row = transform and self.result(transform.row)
+        if transform and isinstance(row, Index) and row.is_known and 0 <= row.offset < len(transform.matrix):
+            result = self._transformed(transform, reduce.dtype)[row.offset]
+        else:
+            total: Sequence[Result] = [self.result(each) for each in reduce.identity]
+            for point in itertools.product(*(range(axis.extent) for axis in reduce.axes)):
+                self.bindings |= zip(reduce.axes, map(Index, point), strict=True)
+                total = self.fold(reduce, total)
+            result = total[reduce.pick]
         self.bindings |= outer
-        return total[reduce.pick]
+        return result
+
+    def _transformed(self, transform: tables.Transform, dtype: str) -> list[Result]:
+        """All rows at once, so that the operands can be dropped. LLVM removes those that the tile does not use."""
+        known = []
+        for position in range(transform.axis.extent):
+            self.bindings[transform.axis] = Index(position)
+            known.append(self.result(transform.operand))
+        if (rows := self.fn.recall(key := (self.memory.tile, id(transform), *known))) is not None:
+            return rows
+
+        def total(terms: tables.Terms) -> Result:
+            value = None
+            for coefficient, operand in ((c, self.materialize(known[n])) for c, n in terms if not _is(known[n], 0)):
+                if abs(coefficient) != 1:
+                    factors = const(coefficient, dtype), operand
+                    value = (
+                        self.fn.intrinsic("fmuladd", *factors, value)
+                        if value
+                        else operate(self.fn, "mul", [*factors], dtype)
+                    )
+                elif value:
+                    value = operate(self.fn, "add" if coefficient > 0 else "sub", [value, operand], dtype)
+                else:
+                    value = operand if coefficient > 0 else operate(self.fn, "neg", [operand], dtype)
+            return value or Known(0.0, dtype)
+
+        sums, rows = tables.factored(transform.matrix)
+        for terms in sums:
+            known.append(total(terms))
+        return self.fn.remember(key, [total(terms) for terms in rows])
 
     def _operate(self, kind: str, args: list[Result], dtype: str) -> Result:
         indices = [arg for arg in args if isinstance(arg, Index)]

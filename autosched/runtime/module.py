@@ -10,8 +10,9 @@ from autosched.runtime.packing import Packing
 from autosched.te.dag import Buffer
 from autosched.te.definition import Definition
 
-# A thread's scratch memory starts with a flag for an index out of range, and then zeros that masked loads read.
-SCRATCH_ZEROS, ZERO_BYTES = 64, 4608
+# A thread's scratch memory starts with a flag for an index out of range, room for the floating-point status, and zeros
+# that masked loads read.
+SCRATCH_STATUS, SCRATCH_ZEROS, ZERO_BYTES = 32, 64, 4608
 SCRATCH_HEADER = SCRATCH_ZEROS + ZERO_BYTES
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from autosched.errors import ScheduleError
 from autosched.schedule.merge import MergeAxes
 from autosched.schedule.printer import loop_nest
+from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor
 from autosched.schedule.state import WHOLE, State, Step
 from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile, Vectorize
@@ -19,6 +20,7 @@ from autosched.task import Task
 _STEPS: dict[str, type[Step]] = {
     "inline": Inline,
     "merge_axes": MergeAxes,
+    "split_axis": SplitAxis,
     "cache_read": CacheRead,
     "cache_write": CacheWrite,
     "rfactor": RFactor,

@@ -59,6 +59,10 @@ def register_tiles(sketch: Sketch, unit: Unit, count: int, hardware: Hardware, r
     budget = (
         hardware.vector_registers * rng.uniform(0.35, 0.95, count) if unit.reduction else 2 ** rng.uniform(0, 4, count)
     )
+    unrolls = np.zeros(count, bool)
+    if unit.reduction and unit.reduction.size <= _SHORT_REDUCTION**2:  # with no loops, results need not all wait
+        unrolls = rng.random(count) < (0.6 if unit.reduction.size < 2 * _SHORT_REDUCTION else 0.2)
+        budget *= np.where(unrolls, rng.uniform(1, 3, count), 1)
     budget /= unit.granules[: unit.spatial].prod()
     shared = [any(not access.uses[n] for access in unit.reads) for n in range(unit.spatial)]
     turns = rng.random((count, unit.spatial)) + np.where(shared, 0, 0.8)
@@ -69,8 +73,8 @@ def register_tiles(sketch: Sketch, unit: Unit, count: int, hardware: Hardware, r
             budget /= sizes[:, n]
             turns[:, n : n + 1] = np.inf
         elif n >= unit.spatial:
-            short = [1, axis.extent, axis.extent] if axis.extent <= _SHORT_REDUCTION else [1, 1, 2, 4]
-            sizes[:, n] = rng.choice(short, count)
+            short = [1, axis.extent] if axis.extent <= _SHORT_REDUCTION else [1, 1, 2, 4]
+            sizes[:, n] = np.where(unrolls, axis.extent, rng.choice(short, count))
     every = np.arange(count)
     for axis_numbers in turns.argsort(axis=1).T:
         share = np.where(rng.random(count) < 0.7, budget, budget ** rng.random(count))

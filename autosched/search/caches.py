@@ -24,6 +24,21 @@ class Footprints:
     """[row, depth]: the cache that it takes to hold them, with those of the stages attached inside."""
 
 
+def bytes_per_cycle(hardware: Hardware) -> tuple[float, float, float]:
+    """What one core gets into its first cache, into its second, and (on top of that) into the last."""
+    return (48, 26, 10) if hardware.cpu.startswith("znver") else (48, 10, 10)
+
+
+def run_bytes(access: Access, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A box of `sizes` touches runs of adjacent elements: their length in bytes, and their number."""
+    widths = np.minimum((sizes - 1) @ access.slope.T + access.spread, access.shape)
+    run, whole = np.ones(len(sizes)), np.ones(len(sizes), bool)
+    for dim in np.argsort(access.buffer.strides):
+        run *= np.where(whole, widths[:, dim], 1)
+        whole &= widths[:, dim] >= access.shape[dim]
+    return np.minimum(run * access.buffer.itemsize, 4 * _PAGE), widths.prod(axis=1) / run
+
+
 def accesses(nest: Nest) -> tuple[Access, ...]:
     return (*nest.unit.reads, nest.unit.write)
 
@@ -74,8 +89,9 @@ def _bytes(access: Access, span: np.ndarray, hardware: Hardware) -> np.ndarray:
     touched *= lines / row
     if len(order) == 1 or buffer.role == "temp":
         return np.stack([touched, touched])
-    apart = np.gcd(buffer.strides[order[1]] * buffer.itemsize, _PAGE)
-    crowding = np.where(widths[:, :, order[1]] > 8, np.maximum(apart / lines, 1), 1)
+    spans = np.gcd(np.array(buffer.strides)[order[1:]] * buffer.itemsize, _PAGE)
+    apart = np.where(widths[:, :, order[1:]] > 1.5, spans, _PAGE).min(axis=2)
+    crowding = np.where(touched > 4 * lines, np.maximum(apart / lines, 1), 1)
     return np.stack([touched, touched * np.sqrt(crowding)])
 
 

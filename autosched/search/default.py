@@ -5,9 +5,10 @@ from functools import lru_cache
 import numpy as np
 
 from autosched.schedule.schedule import Schedule
+from autosched.search import prior
 from autosched.search.annotation import sample
 from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution, Predict, estimate
+from autosched.search.evolution import Evolution, Predict
 from autosched.search.features import Setting
 from autosched.search.population import Population
 from autosched.search.sketch import Sketch
@@ -27,9 +28,9 @@ def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> S
     return sketch.schedule(populations[sketch].rows[0])
 
 
-def first_populations(task: Task, setting: Setting, predict: Predict = estimate) -> dict[Sketch, Population]:
+def first_populations(task: Task, setting: Setting, predict: Predict | None = None) -> dict[Sketch, Population]:
     """The best candidates of the sketches that took part. The same task always gets the same ones."""
-    found = _tournament(task, task.variant_names, setting, predict)
+    found = _tournament(task, task.variant_names, setting, predict or prior.predict)
     return {Sketch(task, sketch.variant, sketch.steps): population for sketch, population in found.items()}
 
 

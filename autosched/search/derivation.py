@@ -34,7 +34,7 @@ def derive(task: Task, hardware: Hardware) -> list[Sketch]:
     sketches = []
     for variant in task.variant_names:
         drafts = _visit([_Draft(State(task.variant(variant)))], rules.inline, hardware)
-        drafts = [draft.then([MergeAxes()]) for draft in drafts]
+        drafts = [draft.then([MergeAxes()]) for draft in _visit(drafts, rules.split_residues, hardware)]
         for rule in (rules.rfactor, rules.cache_write, rules.cache_read, rules.vectorize, rules.locate, rules.tile):
             drafts = _visit(drafts, rule, hardware)
         sketches += [Sketch(task, variant, draft.steps) for draft in drafts]

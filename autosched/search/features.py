@@ -10,7 +10,7 @@ import numpy as np
 
 from autosched.schedule.nest import REGISTER, Nest, ceil_div
 from autosched.schedule.schedule import Schedule
-from autosched.search.caches import Footprints, accesses, footprints, traffic
+from autosched.search.caches import Footprints, accesses, bytes_per_cycle, footprints, run_bytes, traffic
 from autosched.search.registers import tile_cost
 from autosched.search.sketch import by_sketch
 from autosched.target import Hardware
@@ -19,7 +19,6 @@ from cost_model import Batch
 SCHEMA_VERSION = 1
 
 _CYCLES_PER_SECOND = 3e9
-_BYTES_PER_CYCLE = (40, 9, 10)  # into the first cache, into the second, and (on top of that) into the last
 _BARRIER_CYCLES = 1500
 _CHUNK_CYCLES = 20
 _DECODED_INSTRUCTIONS = 1500  # what a core's micro-operation cache holds
@@ -38,6 +37,10 @@ class Setting:
 
 @dataclass(frozen=True)
 class Features:
+    # The processor
+    vector_bytes: Feature
+    l2_rate: Feature
+    """Bytes for each cycle that reach the second cache."""
     # The stage
     terms: Feature
     """Size of the reduction."""
@@ -62,6 +65,7 @@ class Features:
     accumulators: Feature
     """Of all registers, like the next."""
     registers: Feature
+    streams: Feature
     loads_per_slot: Feature
     chain: Feature
     slots: Feature
@@ -84,6 +88,12 @@ class Features:
     inner_store_stride: Feature
     store_run: Feature
     """Adjacent bytes that a tile stores."""
+    store_sweep: Feature
+    """Those that the innermost loop around it stores."""
+    read_sweep: Feature
+    """Those that this loop reads of the largest operand that is no constant."""
+    read_rows: Feature
+    """The runs that a tile reads of that operand."""
     constant_passes: Feature
     """Consecutive tiles that share a block of the largest constant."""
     prefetch_near: Feature
@@ -159,7 +169,7 @@ def _imbalance(root: Nest, cores: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], setting: Setting) -> Features:
-    hardware = setting.hardware
+    hardware, rates = setting.hardware, bytes_per_cycle(setting.hardware)
     unit, own, every, cores = nest.unit, found[nest.unit.name], np.arange(nest.rows), hardware.num_cores
     spatial, outer = unit.spatial, nest.outer_loops
     tile = tile_cost(nest, hardware)
@@ -175,15 +185,15 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
     for level, capacity in ((1, hardware.l2_bytes * cores), (2, hardware.l3_bytes / 2)):
         if setting.weight_bytes > capacity:
             moved[level] = np.maximum(moved[level], weights)
-    waiting = sum(each.sum(axis=0) / rate for each, rate in zip(moved, _BYTES_PER_CYCLE, strict=True))
-    fetching = sum(moved[n][constant].sum(axis=0) / _BYTES_PER_CYCLE[n] * share for n, share in ((1, 0.3), (2, 1)))
+    waiting = sum(each.sum(axis=0) / rate for each, rate in zip(moved, rates, strict=True))
+    fetching = sum(moved[n][constant].sum(axis=0) / rates[n] * share for n, share in ((1, 0.3), (2, 1)))
     unhidden = fetching * np.array([1, 0.7, 0.2, 0.2])[nest.prefetch]
 
     root = nest
     while root.host is not None:
         root = root.host
     chunks, imbalance = _imbalance(root, cores)
-    cycles = (np.hypot(arithmetic, waiting) + unhidden + 0.1 * waiting) * imbalance / cores
+    cycles = (np.hypot(arithmetic, waiting) + unhidden + 0.05 * waiting) * imbalance / cores
     if nest is root:
         cycles += chunks * _CHUNK_CYCLES / cores + _BARRIER_CYCLES * (chunks > 1) * (cores > 1)
 
@@ -201,7 +211,12 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
     rows = register[:, :spatial][:, ~along[:spatial]]
     length = nest.extent[:, along].prod(axis=1)
     host = own.resident[:, 0] if nest.host is None else found[nest.host.unit.name].resident[every, nest.depth]
+    variable = max((a for a in unit.reads if not a.packed), key=lambda a: a.buffer.nbytes, default=unit.write)
+    tiled = np.where(np.arange(len(unit.axes)) < spatial, register, np.minimum(nest.tiles[:, 1], nest.extent))
+    swept = np.where(axes[every, inner, None] == np.arange(len(unit.axes)), tiled * trips[every, inner, None], tiled)
     return Features(
+        vector_bytes=hardware.vector_bytes,
+        l2_rate=rates[1],
         terms=unit.reduction.size if unit.reduction else 1,
         reuse=unit.has_reuse,
         guarded=any(access.guarded for access in unit.reads),
@@ -218,6 +233,7 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
         tile_fill=(nest.extent / (ceil_div(nest.extent, register) * register)).prod(axis=1),
         accumulators=tile.accumulators / hardware.vector_registers,
         registers=tile.registers / hardware.vector_registers,
+        streams=tile.streams,
         loads_per_slot=tile.loads / np.maximum(tile.slots, 1),
         chain=tile.chain,
         slots=tile.slots,
@@ -235,6 +251,9 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
         inner_keeps_constant=~uses[axes[every, inner]] * (largest is not None),
         inner_store_stride=store_strides[axes[every, inner]],
         store_run=register[:, store_strides[:-1] == unit.buffer.itemsize].prod(axis=1) * unit.buffer.itemsize,
+        store_sweep=run_bytes(unit.write, swept)[0],
+        read_sweep=run_bytes(variable, swept)[0],
+        read_rows=run_bytes(variable, tiled)[1],
         constant_passes=np.where(numbered > changes[:, None], trips, 1).prod(axis=1, dtype=float),
         prefetch_near=nest.prefetch & 1,
         prefetch_block=nest.prefetch >> 1,

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from autosched.schedule.nest import REGISTER, Nest, ceil_div
-from autosched.schedule.unit import Access
+from autosched.schedule.unit import Access, Unit
 from autosched.search.work import work
 from autosched.target import Hardware
 
 _LATENCY = 4
+_WINDOW = 48  # operations that a core looks ahead for one that is ready
 _PAGE = 4096  # the span of the first cache's sets
 
 
@@ -18,6 +19,9 @@ class TileCost:
     """For one register tile of average size; `slots`, `loads` and `step_cycles` for one pass of its loops."""
 
     accumulators: np.ndarray
+    """Those alive at one time."""
+    streams: np.ndarray
+    """Whether the reduction has no loops, so that each result is stored as soon as it is whole."""
     registers: np.ndarray
     slots: np.ndarray
     loads: np.ndarray
@@ -47,7 +51,6 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     full = ceil_div(np.minimum(register, nest.extent), lanes).astype(float)
     across = nest.vector is not None and nest.vector >= spatial
     own = (np.arange(len(unit.axes)) < spatial) | (lanes > 1)
-    accumulators = full[:, own].prod(axis=1) * (len(unit.reduction.sources) if unit.reduction else 0)
     points = size[:, :spatial].prod(axis=1)
     blocks = ceil_div(nest.extent, nest.tiles[:, 1])[:, spatial:].prod(axis=1)
     passes = counts[:, spatial:].prod(axis=1) / blocks * (unit.reduction is not None)
@@ -56,32 +59,25 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
 
     loads = {True: np.zeros(nest.rows), False: np.zeros(nest.rows)}
     slots = {in_loop: work(unit, in_loop).in_tile(size) for in_loop in loads}
-    held, conflicts = [np.zeros(nest.rows)], np.ones(nest.rows)
-    sliding = np.zeros(len(unit.axes), bool)
-    for access in unit.reads:
-        sliding |= (access.slope[access.slope[:, :spatial].any(axis=1)] > 0).any(axis=0) & access.in_loop
     for access in unit.reads:
         count = _distinct(access, size, lanes)
         each, shuffles = _load_cost(access, nest)
-        loads[access.in_loop] += count * (each + access.guarded * border * (0.2 if unit.has_reuse else 1))
+        loads[access.in_loop] += count * (each + access.guarded * border * (0.3 if unit.has_reuse else 1))
         slots[access.in_loop] = slots[access.in_loop] + count * shuffles
-        if access.in_loop:
-            held.append(_distinct(access, np.where(own | sliding, full, 1), lanes))
-            conflicts = np.maximum(conflicts, _conflicts(access, full, lanes))
-    loads[True] += (nest.prefetch & 1) * size[:, lanes > 1].prod(axis=1) + (nest.prefetch >> 1)
+    loads[True] += (nest.prefetch & 1) * size[:, lanes > 1].prod(axis=1) / 2 + (nest.prefetch >> 1)
+    conflicts = np.max([_conflicts(access, full, lanes) for access in (*unit.reads, unit.write)], axis=0)
 
-    registers = (
-        accumulators
-        + np.sum(held, axis=0)
-        - np.max(held, axis=0)
-        + 1
-        + (unit.reduction is not None and not hardware.has_fma)
-    )
+    streams = (passes == 1) & (blocks == 1) & (not across)
+    accumulators, registers = _registers(unit, full, lanes, own, streams)
+    registers += unit.reduction is not None and not hardware.has_fma
     chain = size[:, ~own].prod(axis=1)
     excess = np.maximum(registers - hardware.vector_registers, 0)
-    traffic = loads[True] + 3 * excess * np.sqrt(chain) + np.maximum(conflicts - 8, 0) * chain / 2
-    issue = (slots[True] + traffic + 2) / 4
-    step = _soft_max(slots[True] / 2, traffic / 2, issue, chain * _LATENCY)
+    traffic = loads[True] + 2 * excess * np.sqrt(chain) + np.maximum(conflicts - 8, 0) * chain / 4
+    issue = (slots[True] + traffic + 2) / 4.5
+    waits = np.where(streams, slots[True] * _LATENCY / (accumulators + _WINDOW / chain), chain * _LATENCY)
+    step = _soft_max(slots[True] / 2, traffic / 1.8, issue, waits)
+    rest = ceil_div(nest.extent - (counts - 1) * register, lanes) / size  # a last, short tile may only be waiting
+    step += (np.maximum(waits[:, None] - step[:, None] * rest, 0) / counts)[:, :spatial].sum(axis=1) * ~streams
 
     stride = unit.write.strides[nest.vector] if nest.vector is not None else 0
     stores = points * (1 if stride in (0, 1) else 2 * nest.lanes)
@@ -90,13 +86,8 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
         (slots[False] + merging) / 2, loads[False] / 2, stores, (slots[False] + loads[False] + stores) / 4
     )
     entries = passes / innermost * (passes > 1)
-    edge = (
-        (finish + (blocks - 1) * (2 * stores + merging)) / blocks
-        + 3
-        + entries * 6
-        + (passes > 0) * (points / 4 + 8)
-        + across * 16
-    )
+    looping = (entries * 4 + points / 4 + 6) * (passes > 1)
+    edge = (finish + (blocks - 1) * (2 * stores + merging)) / blocks + 3 + looping + across * 16
     unfolded = np.zeros(nest.rows, bool)
     for window, granule in zip(nest.windows, unit.granules, strict=True):
         unfolded |= window.align % granule != 0
@@ -106,9 +97,38 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     body = slots[True] + loads[True] + slots[False] + loads[False] + stores * (1 + 2 * (blocks > 1)) + merging
     instructions = body * 2.0**tails * (1 + nest.borders)
     return TileCost(
-        accumulators, registers, slots[True], loads[True], chain, passes, innermost, step, edge, conflicts, border,
-        instructions, cycles,
+        accumulators, streams, registers, slots[True], loads[True], chain, passes, innermost, step, edge, conflicts,
+        border, instructions, cycles,
     )  # fmt: skip
+
+
+def _registers(
+    unit: Unit, full: np.ndarray, lanes: np.ndarray, own: np.ndarray, streams: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The accumulators and all values that are alive at once, in the best order of updates."""
+    operands, spatial = [access for access in unit.reads if access.in_loop], unit.spatial
+    width = len(unit.reduction.sources) if unit.reduction else 0
+
+    def held(sizes: np.ndarray) -> np.ndarray:
+        counts = [np.zeros(len(full)), *(_distinct(access, sizes, lanes) for access in operands)]
+        return np.sum(counts, axis=0) - np.max(counts, axis=0) + 1
+
+    sliding, windows = np.zeros(len(unit.axes), bool), np.full(full.shape, np.inf)
+    for access in operands:
+        for slope, spread in zip(access.slope * lanes, access.spread, strict=True):
+            if (moves := slope[:spatial] > 0).any() and (slope[spatial:].any() or spread > 1):
+                sliding |= slope > 0
+                reach = (full[:, spatial:] - 1) @ slope[spatial:] + spread
+                windows[:, moves.nonzero()[0]] = np.ceil(reach[:, None] / slope[:spatial][moves])
+    accumulators = full[:, own].prod(axis=1) * width
+    registers = accumulators + held(np.where(own | sliding, full, 1))
+    if streams.any():
+        separate = own & ~sliding & np.all([access.uses for access in operands], axis=0)
+        sizes = np.where(separate, 1, full)
+        alive = sizes[:, own].prod(axis=1) * width * np.minimum(windows / full, 1).min(axis=1, initial=1)
+        fewer = streams & (alive + (others := held(sizes)) < registers)
+        return np.where(fewer, alive, accumulators), np.where(fewer, alive + others, registers)
+    return accumulators, registers
 
 
 def _soft_max(*limits: np.ndarray) -> np.ndarray:

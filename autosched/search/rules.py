@@ -3,6 +3,7 @@
 import math
 
 from autosched.schedule.nest import LEVELS, can_attach, level_axes
+from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor, can_inline
 from autosched.schedule.state import State, Step
 from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile, Vectorize
@@ -39,7 +40,8 @@ def inline(state: State, name: str, hardware: Hardware) -> Alternatives:
     cost = cost_per_point(unit)
     rearranges = all(linear(index).is_affine for load in ir.loads(unit.stage.body) for index in load.indices)
     pads = any(access.guarded for access in unit.reads)
-    if repeats <= 1 or (cost == 0 and rearranges and not pads):
+    looped = any(each.reduction for each in consumers)
+    if repeats <= 1 or (cost == 0 and rearranges and not (pads and looped)):
         return [inlined]
     if any(isinstance(node, ir.Reduce) for node in ir.walk(unit.stage.body)):
         return [inlined if repeats <= 2 else _SKIP]
@@ -57,6 +59,18 @@ def _evaluations(consumer: Unit, load: ir.Load) -> float:
     for axis, granule in zip(consumer.axes if looped else consumer.stage.axes, consumer.granules, strict=False):
         count *= axis.extent if axis in affine | remainders else -(-axis.extent // granule)
     return count
+
+
+def split_residues(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Where a remainder picks among a reduction's constants, outputs with equal remainders share them."""
+    unit = _unit(state, name)
+    divisors: dict[ir.Axis, int] = {}
+    for access in unit.reads if not state.consumers(name) else ():
+        for node in ir.walk(access.loads[0]) if access.in_loop and access.buffer.role == "constant" else ():
+            match node:
+                case ir.Op(kind="mod", args=(a, ir.Const(value=int(k)))) if k > 1:
+                    divisors |= {axis: k for axis in unit.stage.axes if axis in a.free and axis.extent % k == 0}
+    return [[SplitAxis(name, axis.name, k) for axis, k in divisors.items()]]
 
 
 def rfactor(state: State, name: str, hardware: Hardware) -> Alternatives:

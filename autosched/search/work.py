@@ -6,24 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from autosched.schedule import tables
 from autosched.schedule.unit import Unit
 from autosched.te import ir
 from autosched.te.affine import reads_data
 
-_SLOTS = {
-    "neg": 0,
-    "min": 2,
-    "max": 2,
-    "div": 16,
-    "sqrt": 24,
-    "exp": 14,
-    "log": 24,
-    "tanh": 24,
-    "erf": 24,
-    "sigmoid": 30,
-}
-_SLOTS |= dict.fromkeys(("sin", "cos", "power", "floordiv", "mod"), 60)
-_TABLE_DENSITY = 0.55  # the share of a constant table's terms that cost an instruction
+_SLOTS = {"neg": 0, "min": 2, "max": 2, "div": 7, "sqrt": 12, "exp": 13, "log": 22, "power": 110}
+_SLOTS |= dict.fromkeys(("tanh", "erf", "sigmoid"), 15) | dict.fromkeys(("sin", "cos", "floordiv", "mod"), 35)
 
 
 @dataclass(frozen=True)
@@ -59,7 +48,7 @@ def work(unit: Unit, in_loop: bool) -> Work:
                 own = {axis: rate / k for axis, rate in own.items()}
         rates[node] = own
         if isinstance(node, ir.Reduce):
-            slots = _combining(node) * (1 if node is unit.reduction else _TABLE_DENSITY)
+            slots = _combining(node) * (1 if node is unit.reduction else _density(node, unit))
         elif not isinstance(node, ir.Op) or node in indexing or _is_free(node, fused):
             continue
         else:
@@ -84,5 +73,13 @@ def _slots(node: ir.Op) -> float:
     return 1 if cheap else _SLOTS.get(node.kind, 1)
 
 
+def _density(reduce: ir.Reduce, unit: Unit) -> float:
+    """The share of a constant table's terms that cost an instruction."""
+    transform = tables.transform(reduce, unit.definition.by_name.__getitem__)
+    return tables.operations(transform.matrix) / np.size(transform.matrix) if transform else 0.6
+
+
 def _combining(reduce: ir.Reduce) -> float:
+    if reduce.kind:
+        return 1
     return sum(_slots(node) for each in reduce.combine for node in ir.walk(each) if isinstance(node, ir.Op))

@@ -72,7 +72,7 @@ def run(module, inputs, rng, threads=None):
             for chunks in rng.permutation(np.array(_cuts(phase.chunks, rng))):
                 scratch[SCRATCH_HEADER:] = 0xFF
                 function(table.ctypes.data, scratch.ctypes.data, *map(int, chunks))
-        assert not scratch[:SCRATCH_HEADER].any(), "a valid index was refused"
+        assert not scratch[0], "a valid index was refused"
     assert all((block[gap] == 0xFF).all() for block, gap in gaps), "it wrote between an output's elements"
     return outputs
 

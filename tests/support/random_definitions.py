@@ -181,6 +181,14 @@ class _Builder:
         dim, times = self.rng.randrange(x.ndim), self.rng.choice([2, 3])
         shape = [extent * times - 1 if n == dim else extent for n, extent in enumerate(x.shape)]
         holes = self.rng.random() < 0.5
+        if self.rng.random() < 0.4:
+            w, r = self.placeholder((times, 3), True), te.reduce_axis((0, 3))
+            shape[dim] += self.rng.random() < 0.8
+
+            def term(i):
+                return self.padded(x, (*i[:dim], i[dim] // times - r, *i[dim + 1 :])) * w[i[dim] % times, r]
+
+            return te.compute(shape, lambda *i: te.sum(term(i), axis=r))
 
         def element(*i):
             value = x[(*i[:dim], i[dim] // times, *i[dim + 1 :])]
