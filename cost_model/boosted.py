@@ -1,4 +1,4 @@
-"""Training, by XGBoost. The trees learn only what the baseline gets wrong, so a few dozen samples are already of use."""
+"""Training, by XGBoost. The trees learn only what the baseline gets wrong, so a few dozen samples are of use."""
 
 import json
 from collections.abc import Sequence

@@ -1,26 +1,23 @@
-"""The cost models that guide the search. XGBoost trains in a child: its OpenMP runtime clashes with other libraries'."""
+"""The cost models that guide the search. XGBoost trains in a child: its OpenMP runtime clashes with others."""
 
 from __future__ import annotations
 
 import os
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from autosched.errors import AutoschedError, ScheduleError
+from autosched.errors import AutoschedError
 from autosched.process.failures import Killed, StartFailed, WorkerError
 from autosched.process.worker import Worker
-from autosched.records.errors import notify
-from autosched.records.machine import by_task_and_machine
+from autosched.records.format import machine_id
 from autosched.records.reader import FileName, load_records
-from autosched.records.record import Record
-from autosched.schedule.schedule import Schedule
 from autosched.search import features
 from autosched.search.prior import prior
+from autosched.search.trials import comparable
 from cost_model import Batch, chance
 from cost_model.batch import Floats
 from cost_model.forest import Forest, ModelFileError
@@ -30,7 +27,9 @@ from cost_model.samples import Samples
 LEAST_SAMPLES = 16
 MOST_STATEMENTS = 16_000
 """Older, slower programs are thinned out beyond this, so that memory and training time stay flat."""
-_GROWTH = 0.15
+_SHARED, _OWN = Recipe(), Recipe()
+_SHARED_GROWTH, _OWN_GROWTH = 0.25, 0.1
+"""The share of new samples at which trees are trained again."""
 _TIMEOUT = 120.0
 _CRASHES_BORNE = 3
 _KILLS_BORNE = 6
@@ -44,8 +43,30 @@ class ModelWarning(UserWarning):
     """Tuning goes on with a cost model that learns no more."""
 
 
+@dataclass
+class _Known:
+    """What the model has of one task."""
+
+    samples: Samples
+    """With the prior's predictions as their baseline."""
+    unshared: int = 0
+    """How many of them the shared trees have not seen."""
+    own: Forest | None = None
+    """What the task's own trees add to the shared ones."""
+    unlearnt: int = 0
+    """How many samples those have not seen."""
+
+    @property
+    def wants_training(self) -> bool:
+        count = len(self.samples)
+        return count >= LEAST_SAMPLES and (self.own is None or self.unlearnt >= _OWN_GROWTH * count)
+
+
 class XGBModel:
     """Learns from measurements how the shipped prior errs. One model can serve many tasks.
+
+    Shared trees learn from all tasks, now and then. After nearly every round a task's own trees learn the rest from its
+    samples alone, which takes as long in a large network as for one operator.
 
     Training happens inside `predict` and `save`, so none of it overlaps a timing. The samples and the trees stay in
     this process as plain data, and nothing is lost with the child.
@@ -54,37 +75,48 @@ class XGBModel:
     def __init__(self, *, seed: int | None = None) -> None:
         self._seed = (seed or 0) % 2**31
         self._trainer = Worker("cost model's trainer", preload=["cost_model.boosted"])
-        self._prior = self._forest = prior()
-        self._samples: dict[str, Samples] = {}
-        """With the prior's predictions as their baselines."""
-        self._untrained: Counter[str] = Counter()
+        self._prior, self._shared = prior(), Forest()
+        self._tasks: dict[str, _Known] = {}
+        self._latest: tuple[Forest | None, Forest] | None = None
+        """A task's own trees, and their sum with the others. Its tables are too large to keep for every task."""
         self._crashes = 0
         self._given_up = False
 
     def update(self, batch: Batch, seconds: ArrayLike, task_key: str) -> None:
         """Add measured programs of one task; `seconds` is infinite for a failure."""
         new = Samples.of(self._prior.corrected(batch), seconds)
-        self._samples[task_key] = self._samples[task_key] + new if task_key in self._samples else new
-        self._untrained[task_key] += len(new)
-        while sum(map(_statements, self._samples.values())) > MOST_STATEMENTS:
-            key = max(self._samples, key=lambda key: _statements(self._samples[key]))
-            self._samples[key] = self._samples[key].thinned(len(self._samples[key]) * 3 // 4)
+        if known := self._tasks.get(task_key):
+            known.samples += new
+        else:
+            known = self._tasks[task_key] = _Known(new)
+        known.unshared += len(new)
+        known.unlearnt += len(new)
+        while sum(map(_statements, self._tasks.values())) > MOST_STATEMENTS:
+            known = max(self._tasks.values(), key=_statements)
+            known.samples = known.samples.thinned(len(known.samples) * 3 // 4)
 
     def predict(self, batch: Batch, task_key: str | None = None) -> Floats:
-        """Each program's seconds. With `task_key`, news of other tasks alone does not soon cause a training."""
-        if self._is_stale(task_key):
-            self._train()
-        return self._forest.predict(batch)
+        """Each program's seconds. With `task_key`, what was measured of that task counts most."""
+        news = sum(known.unshared for key, known in self._tasks.items() if key != task_key)
+        if news >= max(LEAST_SAMPLES, _SHARED_GROWTH * sum(len(known.samples) for known in self._tasks.values())):
+            self._train_shared()
+        known = None if task_key is None else self._tasks.get(task_key)
+        if known and known.wants_training:
+            samples = replace(known.samples, batch=self._shared.corrected(known.samples.batch))
+            known.own, known.unlearnt = self._fit([samples], _OWN) or Forest(), 0
+        return self._forest(known.own if known else None).predict(batch)
 
     def update_from_file(self, file_name: FileName) -> None:
         """Learn from all the trials in a record file."""
-        for name, samples in samples_of(load_records(file_name), os.fspath(file_name)).items():
-            self.update(samples.batch, samples.seconds, name)
+        for trials in comparable(load_records(file_name), os.fspath(file_name)):
+            inp = trials.records[0][0]
+            name = f"{inp.task.key} {machine_id(inp.hardware)} {inp.weight_bytes}"
+            self.update(trials.samples.batch, trials.samples.seconds, name)
 
     def save(self, file_name: FileName) -> None:
-        if self._untrained.total():
-            self._train()
-        _save(self._forest, file_name)
+        if any(known.unshared for known in self._tasks.values()):
+            self._train_shared()
+        _save(self._forest(None), file_name)
 
     def load(self, file_name: FileName) -> None:
         """Predict with a saved model. Training continues from it."""
@@ -96,24 +128,22 @@ class XGBModel:
 
     def _start_from(self, forest: Forest) -> None:
         """Replace the prior; with `Forest()`, only the analytic estimate is left to correct."""
-        for key, samples in self._samples.items():
-            analytic = replace(samples.batch, baseline=samples.batch.baseline / self._prior.factors(samples.batch))
-            self._samples[key] = replace(samples, batch=forest.corrected(analytic))
-        self._prior = self._forest = forest
-        self._untrained = Counter({key: len(samples) for key, samples in self._samples.items()})
+        for key, known in self._tasks.items():
+            batch = known.samples.batch
+            analytic = replace(batch, baseline=batch.baseline / self._prior.factors(batch))
+            self._tasks[key] = _Known(replace(known.samples, batch=forest.corrected(analytic)), len(known.samples))
+        self._prior, self._shared, self._latest = forest, Forest(), None
 
-    def _is_stale(self, task_key: str | None) -> bool:
-        total = sum(map(len, self._samples.values()))
-        if total < LEAST_SAMPLES:
-            return False
-        keys = self._samples.keys() if task_key is None else self._samples.keys() & {task_key}
-        grown = (self._untrained[key] >= max(4, _GROWTH * len(self._samples[key])) for key in keys)
-        return any(grown) or self._untrained.total() >= total / 2
+    def _forest(self, own: Forest | None) -> Forest:
+        if self._latest is None or self._latest[0] is not own:
+            learnt = self._shared + own if own else self._shared
+            self._latest = own, self._prior if learnt == Forest() else self._prior + learnt
+        return self._latest[1]
 
-    def _train(self) -> None:
-        if correction := self._fit(list(self._samples.values()), Recipe()):
-            self._forest = self._prior + correction
-            self._untrained.clear()
+    def _train_shared(self) -> None:
+        if shared := self._fit([known.samples for known in self._tasks.values()], _SHARED):
+            self._shared, self._latest = shared, None
+            self._tasks = {key: _Known(known.samples) for key, known in self._tasks.items()}
 
     def _fit(self, tasks: Sequence[Samples], recipe: Recipe) -> Forest | None:
         """The child's answer, if need be from a new child; or `None` once it has been given up."""
@@ -170,32 +200,8 @@ class RandomModel:
         pass
 
 
-def samples_of(records: Iterable[Record], source: str) -> dict[str, Samples]:
-    """The trials in groups whose times can be compared: of one task, on one machine, in networks of one size."""
-    groups: dict[tuple[str, features.Setting], list[tuple[Schedule, float]]] = {}
-    stale = 0
-    for key, machines in by_task_and_machine(records).items():
-        for machine, trials in machines.items():
-            for inp, res in trials:
-                try:
-                    trial = inp.state, res.seconds
-                except ScheduleError:
-                    stale += 1
-                else:
-                    setting = features.Setting(inp.hardware, inp.weight_bytes)
-                    groups.setdefault((f"{key} {machine} {inp.weight_bytes}", setting), []).append(trial)
-    if stale:
-        notify(f"{source}: skipped {stale:,} records whose schedules no longer apply.")
-    samples: dict[str, Samples] = {}
-    for (name, setting), group in groups.items():
-        schedules, seconds = zip(*group)
-        new = Samples.of(features.of_schedules(schedules, setting), seconds)
-        samples[name] = samples[name] + new if name in samples else new
-    return samples
-
-
-def _statements(samples: Samples) -> int:
-    return len(samples.batch.baseline)
+def _statements(known: _Known) -> int:
+    return len(known.samples.batch.baseline)
 
 
 def _save(forest: Forest, file_name: FileName) -> None:

@@ -53,11 +53,23 @@ def test_it_trains_only_when_asked_to_predict_and_the_data_have_grown(xgb):
     assert trainer_of(xgb) is None
     first = xgb.predict(UNSEEN)
     assert pairwise_accuracy(first, UNSEEN_SECONDS) > 0.85
+    of_a, of_b = xgb.predict(UNSEEN, "a"), xgb.predict(UNSEEN, "b")
     xgb.update(*programs(3, seed=2), "a")
-    assert np.array_equal(xgb.predict(UNSEEN), first)
+    assert np.array_equal(xgb.predict(UNSEEN, "a"), of_a)
     xgb.update(*programs(30, seed=3), "a")
-    assert np.array_equal(xgb.predict(UNSEEN, "b"), first)
-    assert not np.array_equal(xgb.predict(UNSEEN, "a"), first)
+    assert np.array_equal(xgb.predict(UNSEEN), first)
+    assert np.array_equal(xgb.predict(UNSEEN, "b"), of_b)
+    assert not np.array_equal(xgb.predict(UNSEEN, "a"), of_a)
+    xgb.update(*programs(60, seed=4), "a")
+    assert not np.array_equal(xgb.predict(UNSEEN, "b"), of_b)
+
+
+def test_tasks_that_look_alike_and_behave_differently_are_each_learnt(xgb):
+    (batch, seconds), (unseen, truth) = programs(150, statements=1), programs(200, seed=1, statements=1)
+    xgb.update(batch, seconds, "a")
+    xgb.update(batch, 1e-5 / seconds, "opposite")
+    assert pairwise_accuracy(xgb.predict(unseen, "a"), truth) > 0.85
+    assert pairwise_accuracy(xgb.predict(unseen, "opposite"), 1 / truth) > 0.75
 
 
 def test_a_trainer_that_is_killed_stopped_or_closed_is_replaced_and_nothing_is_lost(xgb):
@@ -148,7 +160,7 @@ def test_the_samples_that_it_keeps_are_bounded(xgb, monkeypatch):
     monkeypatch.setattr(model, "MOST_STATEMENTS", 600)
     for seed in range(40):
         xgb.update(*programs(32, seed=seed), f"task {seed % 3}")
-    assert 400 < sum(len(samples.batch.baseline) for samples in xgb._samples.values()) <= 600
+    assert 400 < sum(len(known.samples.batch.baseline) for known in xgb._tasks.values()) <= 600
 
 
 def test_the_random_model_ranks_by_its_seed_alone():

@@ -1,0 +1,53 @@
+"""Records as a cost model's samples."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from autosched.errors import AutoschedError
+from autosched.records.errors import notify
+from autosched.records.record import Record
+from autosched.search import features
+from autosched.task import Task
+from cost_model.samples import Samples
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Of one task in one setting, so that their times can be compared. There is a sample for each record."""
+
+    records: list[Record]
+    samples: Samples
+
+    @property
+    def task(self) -> Task:
+        return self.records[0][0].task
+
+
+def comparable(records: Iterable[Record], source: str) -> list[Trials]:
+    """Records whose schedules no longer apply are left out, with a notice that names their `source`."""
+    groups: dict[tuple[str, features.Setting], list[Record]] = {}
+    for inp, res in records:
+        groups.setdefault((inp.task.key, features.Setting(inp.hardware, inp.weight_bytes)), []).append((inp, res))
+    found = []
+    for (_, setting), group in groups.items():
+        try:
+            found.append(_trials(group, setting))
+        except AutoschedError:  # Checking each one first would take longer than the features do.
+            if usable := list(filter(_applies, group)):
+                found.append(_trials(usable, setting))
+    if stale := sum(map(len, groups.values())) - sum(len(each.records) for each in found):
+        notify(f"{source}: skipped {stale:,} records whose schedules no longer apply.")
+    return found
+
+
+def _trials(records: list[Record], setting: features.Setting) -> Trials:
+    batch = features.of_schedules([inp.state for inp, _ in records], setting)
+    return Trials(records, Samples.of(batch, [res.seconds for _, res in records]))
+
+
+def _applies(record: Record) -> bool:
+    try:
+        record[0].check()
+    except AutoschedError:
+        return False
+    return True
