@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from autosched.codegen.build import build, lower
     from autosched.deploy.compile import compile
     from autosched.deploy.extract import extract_tasks
+    from autosched.deploy.load import load
     from autosched.errors import AutoschedError
     from autosched.measure.builder import LocalBuilder
     from autosched.measure.runner import LocalRunner
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from autosched.records.writer import RecordToFile, save_records
     from autosched.runtime.kernel import Kernel
     from autosched.runtime.network import Network
-    from autosched.runtime.network_file import load
     from autosched.search.model import RandomModel, XGBModel
     from autosched.search.options import TuningOptions
     from autosched.search.policy import SketchPolicy
@@ -80,7 +80,7 @@ _HOMES = {
     "build": "codegen.build",
     "compile": "deploy.compile",
     "extract_tasks": "deploy.extract",
-    "load": "runtime.network_file",
+    "load": "deploy.load",
     "load_best_record": "records.best",
     "load_records": "records.reader",
     "lower": "codegen.build",

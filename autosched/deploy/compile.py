@@ -1,19 +1,26 @@
 """From a model and its records to a network that runs."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autosched.codegen.build import compile_schedule
+from autosched.deploy.agree import agreed_schedules
 from autosched.deploy.link import link
+from autosched.deploy.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
 from autosched.graph.lower import lower
-from autosched.records.best import best_schedules
+from autosched.records.best import _applied, best_schedules
 from autosched.records.errors import RecordError, notify
+from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import some_tasks
-from autosched.records.reader import FileNames
+from autosched.records.reader import FileNames, load_all, paths_of
+from autosched.records.record import Record
 from autosched.runtime.network import Network
+from autosched.schedule.schedule import Schedule
 from autosched.search.default import default_schedule
 from autosched.target import Target
+from autosched.task import Task
 
 
 def compile(
@@ -33,14 +40,34 @@ def compile(
     hardware = Target.of(target).hardware
     plans = [lower(graph) for graph in graphs(model, params, shapes, example_inputs)]
     tasks = list(dict.fromkeys(call.task for plan in plans for call in plan.calls))
+    weight_bytes = max(plan.weight_bytes for plan in plans)
     best = best_schedules(records, tasks, hardware)
     if untuned := [task for task in tasks if task.key not in best]:
         lack = f"There is no record of {some_tasks(untuned)}, of {len(tasks)}, for {hardware}."
         if strict:
             raise RecordError(f"{lack} Tune the model first, or leave out strict=True.")
         notify(f"{lack} They get the default schedule, which is slower; `untuned` lists them.")
-    schedules = {
-        task: best[task.key][0].state if task.key in best else default_schedule(task, hardware) for task in tasks
-    }
-    modules = {task: compile_schedule(schedule, hardware) for task, schedule in schedules.items()}
-    return link(plans, modules, hardware, untuned)
+
+    def default(task: Task) -> Schedule:
+        return default_schedule(task, hardware, weight_bytes)
+
+    schedules, fingerprints = {task: best[task.key][0].state for task in tasks if task.key in best}, Fingerprints()
+    if len(plans) > 1:
+        schedules |= agreed_schedules(plans, _rivals(records, tasks, best), default, fingerprints)
+    modules = {task: compile_schedule(schedules.get(task) or default(task), hardware) for task in tasks}
+    return link(plans, modules, hardware, untuned, fingerprints)
+
+
+def _rivals(paths: FileNames | None, tasks: Sequence[Task], best: Mapping[str, Record]) -> dict[Task, list[Record]]:
+    """Each task's best record, and then the other successes on that machine, the fastest first."""
+    with warnings.catch_warnings(action="ignore"):  # They were given when the best were chosen.
+        found = (
+            [each for block in _applied.get() for each in block.records] if paths is None else load_all(paths_of(paths))
+        )
+    groups = by_task_and_machine(each for each in found if not each[1].error_no)
+
+    def ranked(first: Record) -> list[Record]:
+        others = groups[first[0].task.key][Machine.of(first[0].hardware)]
+        return [first, *sorted(others, key=lambda record: record[1].seconds)]
+
+    return {task: ranked(best[task.key]) if task.key in best else [] for task in tasks}

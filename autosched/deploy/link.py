@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from autosched.deploy.arena import Lifetime, plan_arena
-from autosched.deploy.clock import clock
+from autosched.deploy.services import services
 from autosched.deploy.weights import Fingerprints, Weights
 from autosched.graph.plan import Call, Plan, Region, Storage
 from autosched.runtime.module import Module
@@ -25,7 +25,7 @@ def link(
     """One bucket for each plan. The network keeps nothing of the plans, and so none of the unpacked weights."""
     weights = Weights(fingerprints or Fingerprints())
     buckets = tuple(_bucket(plan, modules, weights) for plan in plans)
-    return Network(Image(hardware, buckets, weights.block(), clock(hardware), tuple(task.desc for task in untuned)))
+    return Network(Image(hardware, buckets, weights.block(), services(hardware), tuple(task.desc for task in untuned)))
 
 
 def _bucket(plan: Plan, modules: Mapping[Task, Module], weights: Weights) -> Bucket:

@@ -2,8 +2,8 @@
 
     magic, version, the sizes of the three parts   |   index (JSON)   |   objects   |   weights   |   CRC-32 of all that
 
-The magic and the version stay where they are for ever. A version also stands for the way in which objects are called:
-when that changes, `_READERS` gets a new entry, and the old one stays.
+The magic and the version stay where they are for ever. A version also stands for the way in which a phase is called,
+`(buffers, zeroed scratch, first chunk, end)`: when that changes, `_READERS` gets a new entry, and the old one stays.
 """
 
 from __future__ import annotations
@@ -23,11 +23,8 @@ import numpy as np
 from autosched.errors import ArgumentError, AutoschedError
 from autosched.runtime.memory import allocate
 from autosched.runtime.module import Code, Phase
-from autosched.runtime.network import Network
 from autosched.runtime.network_image import Bucket, Image, Layer, Place, TensorInfo
 from autosched.target import Hardware, why_not_runnable
-from autosched.target.cores import usable_cores
-from autosched.target.hardware import MAX_CORES
 
 VERSION = 1
 _MAGIC = b"\x89autosched net\r\n"
@@ -35,27 +32,27 @@ _ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
 _SIZES = struct.Struct("<3Q")
 _CHECK = struct.Struct("<I")
 
+Services = Callable[[Hardware], Code]
+"""Gives the clock, and with it the dispatcher. Neither is stored."""
+_Parts = tuple[dict[str, Any], bytes, np.ndarray]
+
 
 class NetworkFileError(AutoschedError):
     """A saved network cannot be written, read, or run on this machine."""
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Network:
-    """The network that `Network.save` wrote. The file is a program: load only one that you trust.
-
-    `threads` is by default the number that it was compiled for, or the cores that this process may use if fewer.
-    """
-    if threads is not None and (type(threads) is not int or not 1 <= threads <= MAX_CORES):
-        raise ArgumentError(f"threads must be a whole number from 1 to {MAX_CORES}, not {threads!r}.")
+def read(path: str | os.PathLike[str], services: Services) -> Image:
     name = _name(path)
     try:
         with open(name, "rb") as file:
-            image = _read(file, name)
+            index, objects, weights = _read(file, name)
     except OSError as error:
         raise NetworkFileError(f"Cannot read the network {name}: {error.strerror}.") from error
-    if obstacle := why_not_runnable(image.hardware):
+    hardware = Hardware.from_json(index["hardware"])
+    if obstacle := why_not_runnable(hardware):
         raise NetworkFileError(f"{name} cannot run here: {obstacle}. Compile the model for this machine.")
-    return Network(image, threads or min(image.hardware.num_cores, usable_cores()))
+    clock = services(hardware)
+    return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, clock, tuple(index["untuned"]))
 
 
 def write(image: Image, path: str | os.PathLike[str]) -> None:
@@ -109,11 +106,10 @@ def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
         }
         for bucket in image.buckets
     ]
-    index = {"hardware": image.hardware.to_json(), "untuned": image.untuned, "clock": number(image.clock)}
+    index = {"hardware": image.hardware.to_json(), "untuned": image.untuned}
     listed = [
         {
             "code": objects.setdefault(code.code, len(objects)),
-            "dispatcher": objects.setdefault(code.dispatcher, len(objects)),
             "phases": [(phase.symbol, int(phase.chunks)) for phase in code.phases],
             "scratch_bytes": int(code.scratch_bytes),
             "checks_indices": bool(code.checks_indices),
@@ -123,7 +119,7 @@ def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
     return index | {"buckets": buckets, "codes": listed, "objects": list(map(len, objects))}, b"".join(objects)
 
 
-def _read(file: BinaryIO, name: str) -> Image:
+def _read(file: BinaryIO, name: str) -> _Parts:
     entry = file.read(_ENTRY.size)
     if len(entry) < _ENTRY.size or not entry.startswith(_MAGIC):
         raise NetworkFileError(f"{name} is not a file that Network.save wrote. For a model, use autosched.compile.")
@@ -135,7 +131,7 @@ def _read(file: BinaryIO, name: str) -> Image:
     return _READERS[version](file, name, entry)
 
 
-def _read_1(file: BinaryIO, name: str, entry: bytes) -> Image:
+def _read_1(file: BinaryIO, name: str, entry: bytes) -> _Parts:
     damaged = NetworkFileError(f"{name} is damaged or cut short. Copy it again, or compile and save the model again.")
     header = file.read(_SIZES.size)
     sizes = _SIZES.unpack(header.ljust(_SIZES.size))
@@ -145,15 +141,15 @@ def _read_1(file: BinaryIO, name: str, entry: bytes) -> Image:
     file.readinto(weights.data)  # type: ignore[attr-defined]
     if file.read() != _CHECK.pack(_checksum([entry, header, index, objects, weights.data])):
         raise damaged
-    return _image(json.loads(index), objects, weights)
+    return json.loads(index), objects, weights
 
 
-def _image(index: dict[str, Any], joined: bytes, weights: np.ndarray) -> Image:
+def _buckets(index: dict[str, Any], joined: bytes, dispatcher: bytes) -> tuple[Bucket, ...]:
     objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
     codes = [
         Code(
             objects[each["code"]],
-            objects[each["dispatcher"]],
+            dispatcher,
             tuple(Phase(*phase) for phase in each["phases"]),
             each["scratch_bytes"],
             each["checks_indices"],
@@ -167,13 +163,10 @@ def _image(index: dict[str, Any], joined: bytes, weights: np.ndarray) -> Image:
     def layers(listed: list[Any]) -> tuple[Layer, ...]:
         return tuple(Layer(codes[n], tuple(map(Place._make, places)), desc, key) for n, places, desc, key in listed)
 
-    buckets = tuple(
+    return tuple(
         Bucket(tensors(each["inputs"]), tensors(each["outputs"]), layers(each["layers"]), each["arena_bytes"])
         for each in index["buckets"]
     )
-    return Image(
-        Hardware.from_json(index["hardware"]), buckets, weights, codes[index["clock"]], tuple(index["untuned"])
-    )
 
 
-_READERS: dict[int, Callable[[BinaryIO, str, bytes], Image]] = {1: _read_1}
+_READERS: dict[int, Callable[[BinaryIO, str, bytes], _Parts]] = {1: _read_1}

@@ -48,7 +48,11 @@ def interpret(plan, inputs, variant="direct"):
 def quickly_compiled(model, params=None):
     """As `autosched.compile`, without the search for default schedules, which would take most of a test's time."""
     plan, hardware = plan_of(model, params), Target("llvm -num-cores=2").hardware
-    return link([plan], {call.task: _module(call.task, hardware) for call in plan.calls}, hardware)
+    return link([plan], quick_modules(plan, hardware), hardware)
+
+
+def quick_modules(plan, hardware):
+    return {call.task: _module(call.task, hardware) for call in plan.calls}
 
 
 @functools.cache

@@ -1,0 +1,87 @@
+"""Check real models against ONNX Runtime, untuned and after a short tuning run.
+
+    python -m benchmarks.check_models FOLDER
+    python -m benchmarks.check_models FOLDER --models minilm light_squeezenet --time 1m
+
+Models are exported into FOLDER unless they are there. It resumes: a check that passed is not made again until
+FOLDER/checks/NAME.json is removed. The light models come with the onnx package, and are only checked untuned.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+import autosched
+from autosched.cli.bench import relative_error
+from autosched.cli.values import duration
+from autosched.process.worker import Worker
+from autosched.runtime.network import made_up_inputs
+from benchmarks import models
+
+TOLERANCE = 1e-4
+_LIGHT = {path.stem: path for path in sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/*.onnx"))}
+
+
+def check(name: str, tuned: bool, options: argparse.Namespace) -> dict[str, Any]:
+    model = models.MODELS.get(name)
+    path = _LIGHT.get(name, options.folder / f"{name}.onnx")
+    if not path.exists():
+        with Worker("exporter") as exporter:  # PyTorch's threads stay out of the process that tunes.
+            exporter.call(models.export, name, options.folder)
+    shapes, records, facts = model and model.shapes, [], {}
+    if tuned:
+        records = [options.folder / "checks" / f"{name}.autosched.json"]
+        limits = autosched.TuningOptions(
+            time_limit_s=options.time, verbose=0, measure_callbacks=[autosched.RecordToFile(records[0])]
+        )
+        summary = autosched.TaskScheduler(*autosched.extract_tasks(path, shapes=shapes), load_log_file=records[0]).tune(
+            limits
+        )
+        facts = {"trials": summary.resumed_trials + summary.trials, "failures": dict(summary.failures)}
+    began = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        net = autosched.compile(path, records=records, shapes=shapes)
+    facts |= {"compile_s": round(time.perf_counter() - began, 1), "untuned_tasks": len(net.untuned)}
+    inputs = model.inputs() if model else made_up_inputs(net)
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 3
+    expected = onnxruntime.InferenceSession(path, settings).run(None, inputs)
+    assert all(np.isfinite(each).all() for each in expected)
+    return {"error": relative_error(net.run(inputs), expected), "trained": bool(model and model.trained), **facts}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks.check_models", None, __doc__)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--models", nargs="+", choices=[*models.MODELS, *_LIGHT], default=[*models.MODELS, *_LIGHT])
+    parser.add_argument("--time", type=duration, default=30.0, help="to tune each model for; 0 checks it untuned only")
+    options = parser.parse_args()
+    (options.folder / "checks").mkdir(parents=True, exist_ok=True)
+    wrong = False
+    for name in options.models:
+        file = options.folder / "checks" / f"{name}.json"
+        done = json.loads(file.read_text()) if file.exists() else {}
+        for stage in ["untuned", "tuned"] if options.time and name not in _LIGHT else ["untuned"]:
+            if stage not in done or not done[stage]["error"] <= TOLERANCE:
+                done[stage] = check(name, stage == "tuned", options)
+                file.with_suffix(".part").write_text(json.dumps(done, indent=2))
+                file.with_suffix(".part").replace(file)
+            facts = dict(done[stage])
+            right = (error := facts.pop("error")) <= TOLERANCE
+            wrong |= not right
+            print(f"{name:<20} {stage:<8} {'ok' if right else 'WRONG':<5} error {error:.1e} {facts}", flush=True)
+    return wrong
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,88 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from autosched.cli.bench import relative_error
+from autosched.cli.main import main
+from support.models import Net
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    net = Net()
+    y = net.Relu(net.MatMul(net.input((1, 24), ["rows", 24]), net.normal(24, 24)))
+    onnx.save(net.model(net.MatMul(y, net.normal(24, 8))), tmp_path / "net.onnx")
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        try:
+            status = main(line.split())
+        except SystemExit as exit:
+            status = exit.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def result(command, line):
+    status, out, err = command(f"{line} --json")
+    assert status == 0, err
+    return json.loads(out)
+
+
+def test_a_model_is_tuned_listed_timed_and_its_records_distilled(command):
+    pytest.importorskip("onnxruntime", reason="bench --against needs onnxruntime")
+    model = "net.onnx --shape rows=8 --threads 1"
+    assert [row["latency_s"] for row in result(command, f"tasks {model}")["tasks"]] == [None, None]
+    tuned = result(command, f"tune {model} --trials 6 --quiet")
+    assert (tuned["records"], tuned["untuned"], tuned["tuning"]["trials"]) == ("net.autosched.json", 0, 6)
+    assert tuned["before_s"] > 0 < tuned["after_s"]
+
+    np.savez("x.npz", x0=np.ones((8, 24), np.float32))
+    timed = result(command, f"bench {model} --against onnxruntime --inputs x.npz")
+    assert [(row["desc"], row["count"]) for row in timed["layers"]] == [
+        ("dense 24→24 ×8 +relu", 1),
+        ("dense 24→8 ×8", 1),
+    ]
+    assert timed["untuned"] == 0 and timed["against"]["error"] < 1e-5
+
+    assert result(command, "records best net.autosched.json -o best.json")["written"] == 2
+    assert result(command, "records merge net.autosched.json best.json -o all.json")["written"] == 6
+    for line in (f"tasks {model}", f"bench {model} --records best.json", "records show all.json"):
+        status, out, _ = command(line)
+        assert status == 0 and "dense 24→8 ×8" in out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("tune missing.onnx", "neither a file nor a built-in network"),
+        ("tune net.onnx --time soon", "not a time"),
+        ("tasks net.onnx", "--shape rows=1"),
+        ("tasks net.onnx --shape rows=1 --shape rows=2", "one name twice"),
+        ("tasks net.onnx --shape rows=1 --target cuda", "cuda"),
+        ("bench net.onnx --shape rows=1 --records missing.json", "missing.json"),
+        ("bench net.onnx --shape rows=1 --inputs missing.npz", "Cannot read the inputs"),
+        ("bench net.onnx --shape rows=1 --inputs net.onnx", "not a file of NumPy arrays"),
+    ],
+)
+def test_bad_input_exits_with_2_and_its_cause(command, line, message):
+    status, out, err = command(line)
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("got", "wanted", "error"),
+    [
+        ([1, 3.5], [1, 4], 0.125),
+        ([np.nan, -np.inf, 0], [np.nan, -np.inf, 0], 0),
+        ([np.nan, 1], [1, 1], np.inf),
+        ([1, 1], [np.inf, 1], np.inf),
+        ([1], [1, 1], np.inf),
+    ],
+)
+def test_the_difference_from_a_peer_hides_no_nan(got, wanted, error):
+    assert relative_error([np.array(got)], [np.array(wanted)]) == error

@@ -1,0 +1,107 @@
+import errno
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import autosched
+from autosched import AutoschedError
+from autosched.target import Target
+from support.models import Net, assert_close, by_reference
+from support.plans import quickly_compiled
+
+
+def sample_model():
+    """`format-1.network` is this, with buckets of 2 and 40 rows, for "llvm -mcpu=x86-64 -num-cores=2" on Linux."""
+    net = Net()
+    ids = net.input(np.int64([4, -1]), ["rows"])
+    table, weights = (np.cos(np.arange(m * n, dtype=np.float32)).reshape(m, n) for m, n in ((5, 12), (12, 20)))
+    return net.model(net.Softmax(net.MatMul(net.Gather(table, ids), weights)))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    net = Net()
+    model = net.model(net.Tanh(net.MatMul(net.input((5, 12)), net.normal(12, 20))))
+    compiled = quickly_compiled(model)
+    compiled.save(tmp_path / "net")
+    return tmp_path / "net", compiled, net.feed
+
+
+@pytest.mark.parametrize("threads", [None, 1, 3])
+def test_a_loaded_network_is_the_saved_one(saved, threads):
+    path, net, feed = saved
+    loaded = autosched.load(path, threads=threads)
+    loaded.save(again := path.with_name("again"))
+    assert again.read_bytes() == path.read_bytes()
+    path.write_bytes(b"")
+    assert_close(loaded.run(feed), net.run(feed), 0)
+    assert (loaded.inputs, loaded.outputs, loaded.untuned) == (net.inputs, net.outputs, net.untuned)
+    assert [each.desc for each in loaded.profile(runs=1)] == ["dense 12→20 ×5 +tanh"]
+
+
+def test_a_network_without_weights_or_layers_is_saved_too(tmp_path):
+    net = Net()
+    quickly_compiled(net.model(net.Relu(net.input((0, 3))))).save(tmp_path / "net")
+    assert autosched.load(tmp_path / "net").run(net.feed)[0].shape == (0, 3)
+
+
+def test_the_first_format_keeps_loading():
+    path = Path(__file__).with_name("format-1.network")
+    if Target("llvm -mtriple=x86_64-unknown-linux-gnu").is_cross:
+        with pytest.raises(AutoschedError, match="the code is for x86_64"):
+            autosched.load(path)
+        return
+    net = autosched.load(path)
+    for rows in (2, 40):
+        feed = {"x0": np.arange(rows) % 5}
+        assert_close(net.run(feed), by_reference(sample_model(), feed))
+    with pytest.raises(AutoschedError, match="out of range"):
+        net.run({"x0": np.int64([0, 5])})
+
+
+def test_loading_imports_nothing_that_only_tuning_or_importing_needs(saved):
+    script = (
+        "import autosched, sys; autosched.load(sys.argv[1]); print({'xgboost', 'scipy', 'onnx'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", script, saved[0]], capture_output=True, text=True, timeout=120)
+    assert (done.stdout, done.stderr) == ("set()\n", "")
+
+
+def test_any_changed_byte_and_any_cut_is_noticed(saved):
+    path, whole = saved[0], saved[0].read_bytes()
+    for at in [*range(48), *range(48, len(whole), 97), len(whole) - 1]:
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x10]) + whole[at + 1 :]):
+            path.write_bytes(damaged)
+            with pytest.raises(AutoschedError, match=r"damaged or cut short|not a file that Network.save|in format"):
+                autosched.load(path)
+
+
+def test_a_missing_file_a_newer_format_and_wrong_arguments_are_explained(saved):
+    path, whole = saved[0], saved[0].read_bytes()
+    with pytest.raises(AutoschedError, match="threads must be"):
+        autosched.load(path, threads=0)
+    with pytest.raises(AutoschedError, match="by its path"):
+        autosched.load(3)
+    with pytest.raises(AutoschedError, match=r"Cannot read the network .*missing"):
+        autosched.load(path.with_name("missing"))
+    path.write_bytes(whole[:16] + b"\x09" + whole[17:])
+    with pytest.raises(AutoschedError, match=r"in format 9.*Upgrade"):
+        autosched.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(saved, monkeypatch):
+    path, net, _ = saved
+    path.write_bytes(b"the old one")
+
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    for where, message in ((path, "No space"), (path.parent, "not a file"), (path.parent / "no" / "net", "No such")):
+        with pytest.raises(AutoschedError, match=message):
+            net.save(where)
+    assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], b"the old one")
