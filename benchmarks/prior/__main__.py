@@ -1,0 +1,59 @@
+"""Make the cost model that ships with the package.
+
+    python -m benchmarks.prior collect --time 5m
+    python -m benchmarks.prior train
+    python -m benchmarks.prior evaluate
+
+Collect and train in turns: each collection searches under the latest prior, and so measures what that one gets wrong.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from autosched.cli.values import count, duration
+from autosched.search import prior
+from benchmarks.models import MODELS
+from benchmarks.prior import evaluate, store, train
+from benchmarks.prior.collect import collect
+from benchmarks.prior.tasks import family_of
+from cost_model.forest import Forest
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.prior", None, __doc__)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    shared = argparse.ArgumentParser(add_help=False)
+    shared.add_argument("--data", type=Path, default=store.FOLDER, help="the folder of records")
+    commands = parser.add_subparsers(dest="command", required=True)
+    command = commands.add_parser("collect", parents=[shared], help="measure further tasks on this machine")
+    command.add_argument("--time", type=duration, default="5m")
+    command = commands.add_parser("train", parents=[shared], help="write the prior")
+    command.add_argument("--output", type=Path, default=prior.FILE)
+    command.add_argument("--models", type=Path, help="a folder of the network benchmark's models, to check against too")
+    command = commands.add_parser("evaluate", parents=[shared], help="rank the trials of tasks that were held out")
+    command.add_argument("--folds", type=count, default=4, help="how many parts are held out in turn (default: 4)")
+    command.add_argument("--worst", type=count, metavar="N", help="show the largest errors of both kinds")
+    command.add_argument("--analytic", action="store_true", help="train nothing: judge the analytic estimate alone")
+    command.add_argument("--families", nargs="+", help="report on these only")
+    options = parser.parse_args()
+    if options.command == "collect":
+        collect(options.data, options.time)
+    elif options.command == "train":
+        files = [path for path in options.models.glob("*.onnx") if path.stem in MODELS] if options.models else []
+        train.train(options.data, files, options.output)
+    else:
+        tasks = train.load(options.data)
+        forests = [Forest()] * len(tasks) if options.analytic else evaluate.held_out(tasks, max(options.folds, 2))
+        chosen = [n for n, each in enumerate(tasks) if not options.families or family_of(each.task) in options.families]
+        if not chosen:
+            parser.error(f"the families are {', '.join(sorted({family_of(each.task) for each in tasks}))}")
+        tasks, forests = [tasks[n] for n in chosen], [forests[n] for n in chosen]
+        evaluate.report(tasks, forests)
+        if options.worst:
+            evaluate.worst(tasks, forests, options.worst)
+
+
+if __name__ == "__main__":
+    main()

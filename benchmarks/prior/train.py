@@ -1,0 +1,50 @@
+"""Training the prior. This process loads no other OpenMP runtime, so XGBoost runs in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from autosched.records.record import ErrorNo
+from autosched.search import features, prior
+from autosched.search.trials import Trials, comparable
+from benchmarks.prior import store
+from benchmarks.prior.tasks import benchmark_keys
+from cost_model.forest import Forest
+from cost_model.recipe import Recipe
+
+RECIPE = Recipe(
+    trees=250, leaves=32, rate=0.08, least_gain=0.001, shrinkage=5, least_weight=3, feature_share=0.5, bins=64
+)
+_LEAST_TRIALS = 8
+_MOST_BYTES = 2_000_000
+# Other failures are bugs or accidents, and say nothing about the speed of similar programs.
+_TELLING = (ErrorNo.NO_ERROR, ErrorNo.BUILD_TIMEOUT, ErrorNo.RUN_TIMEOUT)
+
+
+def load(folder: Path) -> list[Trials]:
+    records = [record for record in store.load(folder) if record[1].error_no in _TELLING]
+    groups = comparable(records, str(folder))
+    tasks = [each for each in groups if np.isfinite(each.samples.seconds).sum() >= _LEAST_TRIALS]
+    if not tasks:
+        raise SystemExit(f"There are no records in {folder}: collect some first.")
+    return tasks
+
+
+def fit(tasks: Sequence[Trials]) -> Forest:
+    from cost_model import boosted
+
+    return boosted.train([each.samples for each in tasks], RECIPE)
+
+
+def train(folder: Path, model_files: Iterable[Path], output: Path = prior.FILE) -> None:
+    tasks, forbidden = load(folder), benchmark_keys(model_files)
+    leaked = [each.task.desc for each in tasks if each.task.key in forbidden]
+    assert not leaked, f"these tasks are also in a benchmark: {leaked}"
+    fit(tasks).save(output, features.NAMES, schema=features.SCHEMA_VERSION)
+    size = output.stat().st_size
+    assert size < _MOST_BYTES
+    trials = sum(len(each.samples) for each in tasks)
+    print(f"Wrote {output}: {size // 1000} kB, from {trials} trials of {len(tasks)} tasks.")
