@@ -25,8 +25,8 @@ class Footprints:
 
 
 def bytes_per_cycle(hardware: Hardware) -> tuple[float, float, float]:
-    """What one core gets into its first cache, into its second, and (on top of that) into the last."""
-    return (48, 26, 10) if hardware.cpu.startswith("znver") else (48, 10, 10)
+    """What one core gets into its first cache, into its second, and into the last."""
+    return (40, 24, 7) if hardware.cpu.startswith("znver") else (48, 10, 4.5)
 
 
 def run_bytes(access: Access, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

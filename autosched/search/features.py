@@ -77,6 +77,7 @@ class Features:
     """Of cycles outside the reduction's loops."""
     reduction_blocks: Feature
     conflicts: Feature
+    scattered: Feature
     border: Feature
     borders_split: Feature
     instructions: Feature
@@ -185,15 +186,15 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
     for level, capacity in ((1, hardware.l2_bytes * cores), (2, hardware.l3_bytes / 2)):
         if setting.weight_bytes > capacity:
             moved[level] = np.maximum(moved[level], weights)
-    waiting = sum(each.sum(axis=0) / rate for each, rate in zip(moved, rates, strict=True))
+    waits = [each.sum(axis=0) / rate for each, rate in zip(moved, rates, strict=True)]
     fetching = sum(moved[n][constant].sum(axis=0) / rates[n] * share for n, share in ((1, 0.3), (2, 1)))
-    unhidden = fetching * np.array([1, 0.7, 0.2, 0.2])[nest.prefetch]
+    unhidden = fetching * np.array([0.6, 0.4, 0.02, 0.02])[nest.prefetch]
 
     root = nest
     while root.host is not None:
         root = root.host
     chunks, imbalance = _imbalance(root, cores)
-    cycles = (np.hypot(arithmetic, waiting) + unhidden + 0.05 * waiting) * imbalance / cores
+    cycles = (np.linalg.norm([arithmetic, *waits], 4, axis=0) + unhidden + 0.1 * sum(waits)) * imbalance / cores
     if nest is root:
         cycles += chunks * _CHUNK_CYCLES / cores + _BARRIER_CYCLES * (chunks > 1) * (cores > 1)
 
@@ -243,6 +244,7 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
         edge_share=tile.edge_cycles / (tile.edge_cycles + tile.passes * tile.step_cycles),
         reduction_blocks=ceil_div(nest.extent, nest.tiles[:, 1])[:, spatial:].prod(axis=1),
         conflicts=tile.conflicts,
+        scattered=tile.scattered,
         border=tile.border,
         borders_split=nest.borders,
         instructions=tile.instructions,

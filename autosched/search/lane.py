@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from autosched.progress.summary import TaskSummary
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
+from autosched.search.donors import Donors
 from autosched.search.gradient import Contender
 from autosched.search.resume import history_of
 from autosched.search.similarity import similarity_class
@@ -26,6 +27,7 @@ class Lane:
         self.weight = weight
         self.history = history_of(policy)
         self.contender = Contender(self.history, self.task.compute_dag.flop_ct, similarity_class(self.task.task))
+        self.donors = Donors(self.task.task)
         self.trials = 0
         self.rounds = 0
         self.elapsed_s = 0.0

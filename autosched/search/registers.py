@@ -34,6 +34,8 @@ class TileCost:
     """Setting up, and the epilogue."""
     conflicts: np.ndarray
     """The most rows of one operand that share a cache set."""
+    scattered: np.ndarray
+    """Whether tiles start at places that packing cannot foresee, so that a constant is not read in order."""
     border: np.ndarray
     """The share of tiles that run with conditions."""
     instructions: np.ndarray
@@ -72,10 +74,15 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     registers += unit.reduction is not None and not hardware.has_fma
     chain = size[:, ~own].prod(axis=1)
     excess = np.maximum(registers - hardware.vector_registers, 0)
-    traffic = loads[True] + 2 * excess * np.sqrt(chain) + np.maximum(conflicts - 8, 0) * chain / 4
+    traffic = (
+        loads[True]
+        + excess * np.where(streams, 1.5 * np.sqrt(chain), 3 * chain)
+        + np.maximum(conflicts - 8, 0) * chain / 4
+    )
     issue = (slots[True] + traffic + 2) / 4.5
     waits = np.where(streams, slots[True] * _LATENCY / (accumulators + _WINDOW / chain), chain * _LATENCY)
     step = _soft_max(slots[True] / 2, traffic / 1.8, issue, waits)
+    step *= np.where(streams, 1 + 0.03 * excess, 1 + 0.6 * (excess > 0))  # LLVM spills accumulators, and badly
     rest = ceil_div(nest.extent - (counts - 1) * register, lanes) / size  # a last, short tile may only be waiting
     step += (np.maximum(waits[:, None] - step[:, None] * rest, 0) / counts)[:, :spatial].sum(axis=1) * ~streams
 
@@ -91,14 +98,17 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     unfolded = np.zeros(nest.rows, bool)
     for window, granule in zip(nest.windows, unit.granules, strict=True):
         unfolded |= window.align % granule != 0
-    cycles = counts[:, :spatial].prod(axis=1) * blocks * (passes * step + edge) * (1 + 3 * unfolded)
+    scattered = np.zeros(nest.rows, bool)
+    for n in np.any([np.zeros_like(own), *(a.uses for a in unit.reads if a.packed and a.in_loop)], axis=0).nonzero()[0]:
+        scattered |= nest.windows[n].align % register[:, n] != 0
+    cycles = counts[:, :spatial].prod(axis=1) * blocks * (passes * step + edge) * (1 + 3 * unfolded + scattered)
 
     tails = ((nest.extent % register > 0) & (counts > 1) & own).sum(axis=1)
     body = slots[True] + loads[True] + slots[False] + loads[False] + stores * (1 + 2 * (blocks > 1)) + merging
     instructions = body * 2.0**tails * (1 + nest.borders)
     return TileCost(
         accumulators, streams, registers, slots[True], loads[True], chain, passes, innermost, step, edge, conflicts,
-        border, instructions, cycles,
+        scattered, border, instructions, cycles,
     )  # fmt: skip
 
 

@@ -13,7 +13,7 @@ from autosched.records.errors import notify
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import explain_unmatched, some_tasks
 from autosched.records.reader import FileName, FileNames, load_all, path_of, paths_of
-from autosched.records.record import Record
+from autosched.records.record import MeasureInput, Record
 from autosched.schedule.schedule import Schedule
 from autosched.search.history import History
 from autosched.task import Task
@@ -58,6 +58,7 @@ class EarlierRuns:
     def __init__(self, filenames: FileNames, tasks: Sequence[SearchTask]) -> None:
         paths = [path for path in paths_of(filenames) if os.path.exists(path)]
         self._groups = by_task_and_machine(load_all(paths))
+        self._own = {(task.workload_key, Machine.of(task.target.hardware)) for task in tasks}
         by_machine: dict[Machine, list[Task]] = {}
         for task in tasks:
             by_machine.setdefault(Machine.of(task.target.hardware), []).append(task.task)
@@ -74,6 +75,16 @@ class EarlierRuns:
             return None
         record = nearest_best(self._groups.get(task.workload_key, {}), Machine.of(task.target.hardware), task.task)
         return record[0].state if record else None
+
+    def foreign_bests(self) -> list[MeasureInput]:
+        """The best of every other task, and of these tasks on other machines."""
+        bests = [
+            min(records, key=lambda record: record[1].seconds)
+            for key, machines in self._groups.items()
+            for machine, records in machines.items()
+            if (key, machine) not in self._own
+        ]
+        return [inp for inp, res in bests if not res.error_no]
 
     def _explain(self, source: str, target: Machine, tasks: Sequence[Task]) -> None:
         elsewhere: dict[Machine, list[Task]] = {}

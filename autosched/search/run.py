@@ -49,6 +49,7 @@ class Run:
         self._measurer = Measurer(options.builder, options.runner, [*(options.measure_callbacks or ()), self])
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self._lost_workers: Counter[str] = Counter()
+        self._foreign: list[MeasureInput] = []
         self._current: int | None = None
         self._round: list[Record] = []
         self._first_failures: dict[int, str] = {}
@@ -81,6 +82,7 @@ class Run:
                 if best := lane.history.best:
                     self._measurer.remember([best[0]], [best[1]])
                 self._show()
+            self._foreign = earlier.foreign_bests()
             points = {index: earlier.starting_point(lane.task) for index, lane in enumerate(self._lanes)}
         if resumed := sum(len(lane.history) for lane in self._lanes):
             self._display.say(f"Resuming from {text.counted(resumed, 'earlier trial')}.")
@@ -126,7 +128,7 @@ class Run:
         self._plan.notify("pre_tune", index)
         try:
             with self._timed("search"):
-                schedules = lane.policy.propose(candidates) if isinstance(candidates, int) else candidates
+                schedules = self._propose(lane, candidates) if isinstance(candidates, int) else candidates
             lane.exhausted = not schedules
             task = lane.task
             inputs = [MeasureInput(task.task, task.target.hardware, each, task.weight_bytes) for each in schedules]
@@ -138,6 +140,12 @@ class Run:
                     lane.policy.observe([inp for inp, _ in self._round], [res for _, res in self._round])
             lane.elapsed_s += time.monotonic() - started
         self._plan.notify("post_tune", index)
+
+    def _propose(self, lane: Lane, count: int) -> list[Schedule]:
+        if lane.history and hasattr(lane.policy, "adopt"):
+            others = [each.history.best for each in self._lanes if each is not lane and len(each.history) > 1]
+            lane.policy.adopt(lane.donors.news([*(best[0] for best in others if best), *self._foreign]))
+        return lane.policy.propose(count)
 
     def callback(self, policy: object, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
         assert self._current is not None

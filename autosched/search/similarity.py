@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Hashable
+from functools import lru_cache
 
 from autosched.task import Task
 from autosched.te import ir
+from autosched.te.dag import Stage
 
 
 def similarity_class(task: Task) -> Hashable | None:
@@ -14,16 +16,31 @@ def similarity_class(task: Task) -> Hashable | None:
     do. A depthwise convolution is not, as both operands read its channel axis. None for a task without a reduction,
     whose speed says nothing about another's.
     """
-    definition = task.definition
-    stages = [stage for stage in definition.stages if stage.name not in definition.constant_names]
-    heaviest = max(stages, key=lambda stage: stage.operations)
+    definition, heaviest = task.definition, _heaviest(task)
     if not isinstance(body := heaviest.body, ir.Reduce):
         return None
-    loads = ir.loads(body)
-    reuse = frozenset(
-        (axis in body.axes, tuple(axis in load.free for load in loads))
-        for axis in (*heaviest.axes, *body.axes)
-        if axis.extent > 1
-    )
     intensity = max(1, definition.flop_ct) / sum(arg.nbytes for arg in definition.args)
+    reuse = frozenset(_uses(heaviest).values())
     return reuse, body.kind, body.dtype, task.variant_names, round(math.log(intensity, 4))
+
+
+@lru_cache(maxsize=1 << 12)
+def form_of(task: Task) -> tuple[Hashable, tuple[int, ...]]:
+    """What tasks must share for one's tiles to mean something to the other, and the extents in which they may differ."""
+    uses = _uses(_heaviest(task))
+    return tuple(uses.values()), tuple(axis.extent for axis in uses)
+
+
+def _heaviest(task: Task) -> Stage:
+    stages = [stage for stage in task.definition.stages if stage.name not in task.definition.constant_names]
+    return max(stages, key=lambda stage: stage.operations)
+
+
+def _uses(stage: Stage) -> dict[ir.Axis, Hashable]:
+    """For each axis, whether it is reduced, and which loads depend on it."""
+    reduced = stage.body.axes if isinstance(stage.body, ir.Reduce) else ()
+    return {
+        axis: (axis in reduced, tuple(axis in load.free for load in ir.loads(stage.body)))
+        for axis in (*stage.axes, *reduced)
+        if axis.extent > 1
+    }
