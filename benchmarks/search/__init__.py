@@ -1,0 +1,1 @@
+"""How fast the search is, and what each of its parts is worth."""

@@ -1,0 +1,86 @@
+"""What is tuned: a case of the operator benchmark, or a built-in network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import autosched
+from autosched.schedule.schedule import Schedule
+from autosched.te.evaluate import evaluate
+from benchmarks.engines import relative_error
+from benchmarks.limits import target_text
+from benchmarks.operators.contestants import TOLERANCE, inputs_of, task_of
+from benchmarks.operators.suite import CASES
+
+NETWORKS = ("mobilenet", "mobilenet_v2", "resnet18", "resnet50")
+
+Call = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    threads: int
+
+    def tasks(self) -> tuple[list[autosched.SearchTask], list[int]]:
+        return [self.task], [1]
+
+    @cached_property
+    def task(self) -> autosched.SearchTask:
+        return task_of(CASES[self.name], self.threads)
+
+    @cached_property
+    def arrays(self) -> list[np.ndarray]:
+        """The inputs, and then room for the output. All winners share them, lest their addresses decide."""
+        inputs, shape = inputs_of(CASES[self.name]), self.task.compute_dag.args[-1].shape
+        room = np.zeros(int(np.prod(shape)) + 16, np.float32)
+        return [*inputs, room[-room.ctypes.data % 64 // 4 :][: len(room) - 16].reshape(shape)]
+
+    @cached_property
+    def reference(self) -> np.ndarray:
+        return evaluate(self.task.compute_dag, self.arrays[:-1])[0]
+
+    def winner(self, records: Path) -> Call:
+        return self.call(self.task.apply_best(records)[0])
+
+    def call(self, schedule: Schedule) -> Call:
+        """The user's call of a checked kernel."""
+        args = self.task.compute_dag.args
+        constants = {arg.label: x for arg, x in zip(args, self.arrays) if arg.role == "constant"}
+        variables = [x for arg, x in zip(args, self.arrays) if arg.role != "constant"]
+        bound = autosched.build(schedule, args, self.task.target).bind(**constants)
+        variables[-1].fill(np.nan)
+        bound(*variables)
+        assert relative_error(variables[-1:], [self.reference]) <= TOLERANCE, f"{self.name} is wrong with\n{schedule}"
+        return lambda: bound(*variables)
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    threads: int
+
+    @cached_property
+    def _model(self) -> Any:
+        return getattr(autosched.networks, self.name)()
+
+    def tasks(self) -> tuple[list[autosched.SearchTask], list[int]]:
+        return autosched.extract_tasks(self._model, target=target_text(self.threads))
+
+    def winner(self, records: Path) -> Call:
+        net = autosched.compile(self._model, target=target_text(self.threads), records=records)
+        inputs = {"input": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
+        return lambda: net.run(inputs)
+
+
+Subject = Operator | Network
+
+
+def subject(name: str, threads: int) -> Subject:
+    return Network(name, threads) if name in NETWORKS else Operator(name, threads)

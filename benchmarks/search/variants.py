@@ -1,0 +1,92 @@
+"""The search with one part taken out. The product has no switches for that, so a run's own process is patched."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from autosched import RandomModel, SketchPolicy, XGBModel
+from autosched.search import prior
+from autosched.search.evolution import Evolution
+from autosched.search.population import Population
+from autosched.search.sketch import Sketch
+from benchmarks.search.neighbour import neighbour
+
+Change = Callable[[int], AbstractContextManager[Any]]
+"""Takes the run's seed."""
+
+
+@contextmanager
+def _without_prior(seed: int) -> Iterator[None]:
+    prior.prior.cache_clear()
+    try:
+        with patch.object(prior, "FILE", Path(os.devnull)):
+            yield
+    finally:
+        prior.prior.cache_clear()
+
+
+def _without_learning(seed: int) -> AbstractContextManager[Any]:
+    return patch.object(XGBModel, "update", lambda *_: None)
+
+
+def _random_first_ranks(seed: int) -> AbstractContextManager[Any]:
+    """Under "sketch.random" alone, the prior would still choose the default schedule and the first populations."""
+    return patch.object(prior, "predict", RandomModel(seed=seed).predict)
+
+
+@contextmanager
+def _without_evolution(seed: int) -> Iterator[None]:
+    def sample(self: Evolution, sketch: Sketch, population: Population, size: int, generations: int) -> Population:
+        """As many candidates are rated as evolution would breed."""
+        return population.merged(self.sample(sketch, size * generations)).select(slice(2 * size))
+
+    with patch.object(Evolution, "evolve", sample), patch.object(SketchPolicy, "_neighbours", lambda *_: []):
+        yield
+
+
+def _without_crossover(seed: int) -> AbstractContextManager[Any]:
+    evolve = Evolution.evolve
+    return patch.object(
+        Evolution, "evolve", lambda self, *args, **more: evolve(replace(self, crossed=0), *args, **more)
+    )
+
+
+def _without_transfer(seed: int) -> AbstractContextManager[Any]:
+    return patch.object(SketchPolicy, "adopt", lambda *_: None)
+
+
+@dataclass(frozen=True)
+class Variant:
+    changes: tuple[Change, ...] = ()
+    policy: str = "sketch.xgb"
+    strategy: str = "gradient"
+    needs_several_tasks: bool = False
+
+    @contextmanager
+    def applied(self, seed: int) -> Iterator[None]:
+        with ExitStack() as stack:
+            for change in self.changes:
+                stack.enter_context(change(seed))
+            yield
+
+
+FULL, NOISY = "full", "noisy"
+VARIANTS = {
+    FULL: Variant(),
+    "no-prior": Variant((_without_prior,)),
+    "no-learning": Variant((_without_learning,)),
+    "random-model": Variant((_random_first_ranks,), "sketch.random"),
+    "no-evolution": Variant((_without_evolution,)),
+    "random-sampling": Variant((_random_first_ranks, _without_evolution, _without_transfer), "sketch.random"),
+    "no-crossover": Variant((_without_crossover,)),
+    "no-transfer": Variant((_without_transfer,), needs_several_tasks=True),
+    "round-robin": Variant(strategy="round-robin", needs_several_tasks=True),
+    NOISY: Variant((neighbour,)),
+}
+ABLATIONS = [name for name in VARIANTS if name not in (FULL, NOISY)]
