@@ -8,7 +8,9 @@ Needs torch, onnxscript and transformers. A model that is already in the folder 
 from __future__ import annotations
 
 import argparse
+import re
 import shutil
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,8 +32,8 @@ class Model:
     shapes: Mapping[str, int] = field(default_factory=dict)
 
 
-def image(size: int = 224) -> Inputs:
-    return {"input": np.random.default_rng(0).standard_normal((1, 3, size, size), dtype=np.float32)}
+def image(height: int = 224, width: int = 224, batch: int = 1) -> Inputs:
+    return {"input": np.random.default_rng(0).standard_normal((batch, 3, height, width), dtype=np.float32)}
 
 
 def tokens(length: int = 128, *, types: bool = False) -> Inputs:
@@ -123,13 +125,37 @@ def _unet() -> Any:
     return _settled(UNet(), 64)
 
 
+def _trained_resnet18() -> Any:
+    """timm's weights in the same network from transformers, which spares installing timm and torchvision."""
+    import transformers
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000, **_RESNET18_SHAPE))
+    renamings = {
+        r"^(conv|bn)1": r"resnet.embedder.embedder.\1",
+        r"^layer(\d)\.": lambda match: f"resnet.encoder.stages.{int(match[1]) - 1}.layers.",
+        r"(conv|bn)(\d)": lambda match: f"layer.{int(match[2]) - 1}.{match[1]}",
+        r"downsample\.(\d)": lambda match: f"shortcut.{('conv', 'bn')[int(match[1])]}",
+        r"\.conv\.": ".convolution.",
+        r"\.bn\.": ".normalization.",
+        r"^fc": "classifier.1",
+    }
+    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    for pattern, replacement in renamings.items():
+        weights = {re.sub(pattern, replacement, name): tensor for name, tensor in weights.items()}
+    model.load_state_dict(weights)
+    return _first_output(model)
+
+
 def _published_minilm() -> Path:
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
-_RESNET18 = _random_classifier("ResNet", layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512])
+_RESNET18_SHAPE = {"layer_type": "basic", "depths": [2, 2, 2, 2], "hidden_sizes": [64, 128, 256, 512]}
+_RESNET18 = _random_classifier("ResNet", **_RESNET18_SHAPE)
 _EFFICIENTNET_B0 = _random_classifier(
     "EfficientNet", image_size=224, width_coefficient=1.0, depth_coefficient=1.0, hidden_dim=1280, dropout_rate=0.2
 )
@@ -138,10 +164,13 @@ _MPNET = _from_hub("AutoModel", "sentence-transformers/all-mpnet-base-v2")
 
 MODELS = {
     "resnet18": Model(_RESNET18, image, trained=False),
+    "resnet18_trained": Model(_trained_resnet18, image, trained=True),
+    "resnet18_batch8": Model(_RESNET18, lambda: image(batch=8), trained=False),
+    "resnet18_200x300": Model(_RESNET18, lambda: image(200, 300), trained=False),
     "resnet50": Model(_from_hub("AutoModelForImageClassification", "microsoft/resnet-50"), image, trained=True),
     "mobilenet_v2": Model(_random_classifier("MobileNetV2", tf_padding=False), image, trained=False),
     "efficientnet": Model(_EFFICIENTNET_B0, image, trained=False),
-    "unet": Model(_unet, lambda: image(128), trained=False),
+    "unet": Model(_unet, lambda: image(128, 128), trained=False),
     "minilm": Model(
         _published_minilm, lambda: tokens(types=True), trained=True, shapes={"batch_size": 1, "sequence_length": 128}
     ),
@@ -168,12 +197,18 @@ def export(name: str, folder: Path) -> Path:
     torch.manual_seed(0)
     model = MODELS[name]
     made = model.make()
-    if isinstance(made, Path):
-        shutil.copyfile(made, path)
-    else:
-        inputs = model.inputs()
-        arguments = tuple(torch.from_numpy(array) for array in inputs.values())
-        torch.onnx.export(made.eval(), arguments, path, input_names=list(inputs), dynamo=model.dynamo, verbose=False)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:  # so that an interrupted export leaves no half of a model
+        draft = Path(scratch) / path.name
+        if isinstance(made, Path):
+            shutil.copyfile(made, draft)
+        else:
+            inputs = model.inputs()
+            arguments = tuple(torch.from_numpy(array) for array in inputs.values())
+            torch.onnx.export(
+                made.eval(), arguments, draft, input_names=list(inputs), dynamo=model.dynamo, verbose=False
+            )
+        for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
+            file.replace(folder / file.name)
     return path
 
 

@@ -1,5 +1,7 @@
 """Values that importers and compilers are known to get wrong, in generated code."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -25,6 +27,7 @@ def average(net, x):
         (lambda net, x: net.MaxPool(x, kernel_shape=[2]), [[[1, NAN, 2, 3]]], [[[NAN, NAN, 3]]]),
         (lambda net, x: net.Softmax(x), [1000, 1000, -INF], [0.5, 0.5, 0]),
         (lambda net, x: net.LogSoftmax(x), [[0, -200, -INF], [0, NAN, 0]], [[0, -200, -INF], [NAN] * 3]),
+        (lambda net, x: net.Gelu(x), [INF, 2.0**100, -1e30, 0, NAN], [INF, 2.0**100, 0, 0, NAN]),
         (lambda net, x: net.Tanh(x), [100, -100], [1, -1]),
         (lambda net, x: net.Sigmoid(x), [100, -100], [1, 0]),
     ],
@@ -33,6 +36,14 @@ def test_the_value_is_exact(operator, given, expected):
     net = Net()
     model = net.model(operator(net, net.input(np.float32(given))))
     np.testing.assert_allclose(quickly_compiled(model).run(net.feed)[0], expected, rtol=0, atol=1e-38)
+
+
+def test_gelu_keeps_its_digits_in_the_negative_tail():
+    net, x = Net(), np.linspace(-12, 12, 4001, dtype=np.float32)
+    [got] = quickly_compiled(net.model(net.Gelu(net.input(x)))).run(net.feed)
+    exact = np.array([value * math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()])
+    np.testing.assert_allclose(got, exact, rtol=5e-5, atol=1e-10)
+    np.testing.assert_allclose(got, exact, rtol=2e-7, atol=4e-7)
 
 
 def test_an_index_given_at_run_time_may_count_from_the_end_and_is_checked():

@@ -71,7 +71,7 @@ for _name, _pair in {"Max": ops.maximum, "Min": ops.minimum, "Sum": add}.items()
     converts(_name)(functools.partial(lambda pair, site: functools.reduce(pair, site.all), _pair))
 expands("SwiGLU", "GeGLU")
 
-_gelu = Map("gelu", lambda x: x * 0.5 * (1 + te.erf(x * math.sqrt(0.5))))
+_gelu = Map("gelu", maths.gelu)
 _gelu_tanh = Map("gelu", lambda x: x * te.sigmoid(x * (math.sqrt(8 / math.pi) * (1 + 0.044715 * (x * x)))))
 _clip = Map("clip", lambda x, low, high: te.min(te.max(x, low), high))
 _modulo, _remainder = Map("mod", operator.mod), Map("remainder", maths.remainder)

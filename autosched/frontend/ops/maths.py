@@ -1,11 +1,18 @@
 """Functions of scalars that `te` lacks, built from those that it has, and accurate near zero."""
 
+import functools
 import math
 
 from autosched import te
 from autosched.graph.stages import Expr
 
 where = te.if_then_else
+
+# A minimax fit on [0, 6.5] to the normal distribution's tail to the power of -1/16, the highest degree first.
+_TAIL = (
+    1.70818595e-07, -1.28905901e-06, 8.58011936e-06, 5.04363015e-05, 3.35714394e-05, 0.00343050575, 0.0220737699,
+    0.0520755313, 1.04427373,
+)  # fmt: skip
 
 
 def with_sign_of(x: Expr, magnitude: Expr) -> Expr:
@@ -25,6 +32,17 @@ def expm1(x: Expr) -> Expr:
 
 def softplus(x: Expr) -> Expr:
     return te.max(x, 0) + log1p(te.exp(-te.abs(x)))
+
+
+def gelu(x: Expr) -> Expr:
+    """max(x, 0) - |x| * tail(|x|), because in float32 `1 + erf` cancels to three digits at x = -4."""
+    if x.dtype != "float32":
+        return x * 0.5 * (1 + te.erf(x * math.sqrt(0.5)))
+    size = where(te.abs(x) > 20, 20, te.abs(x))  # the tail is 0 from here on, and must not meet an infinity
+    power = functools.reduce(lambda total, coefficient: total * size + coefficient, _TAIL)
+    for _ in range(4):
+        power = power * power
+    return te.max(x, 0) - size / power
 
 
 def cosh(x: Expr) -> Expr:

@@ -1,0 +1,45 @@
+"""Every one of ONNX's node tests gives the expected values in generated code, or is refused for a documented reason."""
+
+import re
+
+import numpy as np
+import pytest
+
+from autosched.frontend.onnx.operators import OPERATORS
+from autosched.te.ir import DTYPES
+from support.models import assert_close, by_onnxruntime
+from support.node_cases import arguments, node_cases, refusal
+from support.plans import quickly_compiled
+
+# This one counts the last window's overhang as padding. PyTorch, whose pooling the specification refers to, does not,
+# nor does ONNX Runtime. So it is held to ONNX Runtime's values.
+DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+
+def is_documented(line):
+    name, reason = re.fullmatch(r"  (\S+) \(.*?\): (.*)\.", line).groups()
+    if dtype := re.fullmatch(r"the type (\w+) is not supported", reason):
+        return dtype[1] not in DTYPES
+    if name == "input":
+        return reason == "only tensors are supported"
+    return name not in OPERATORS or (OPERATORS[name].limits != "" and "run time" not in reason)
+
+
+@pytest.mark.parametrize("name", node_cases())
+def test_a_case_is_right_or_refused_by_name(name):
+    case = node_cases()[name]
+    params, feed, expected = arguments(case)
+    if message := refusal(case.model, params):
+        _, *lines, _ = message.splitlines()
+        assert lines and all(map(is_documented, lines)), message
+        return
+    outputs = quickly_compiled(case.model, params).run(feed)
+    if name == DISPUTED:
+        assert_close(outputs, by_onnxruntime(case.model, feed), 1e-6)
+        return
+    for got, wanted in zip(outputs, map(np.asarray, expected), strict=True):
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        if wanted.dtype.kind == "f":
+            np.testing.assert_allclose(got, wanted, rtol=case.rtol, atol=case.atol)
+        else:
+            np.testing.assert_array_equal(got, wanted)
