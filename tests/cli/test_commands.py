@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -72,6 +74,13 @@ def test_bad_input_exits_with_2_and_its_cause(command, line, message):
     status, out, err = command(line)
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_as_a_module_it_imports_nothing_from_the_working_folder(tmp_path):
+    (tmp_path / "numpy.py").write_text("raise SystemExit('the wrong numpy')")
+    line = [sys.executable, "-m", "autosched", "records", "show", "missing.json"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, "missing.json" in done.stderr) == (2, True), done.stderr
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,7 @@ def saved(tmp_path):
         (lambda path: path.write_text("hello"), "not an ONNX model"),
         (lambda path: path.write_bytes(b""), "not an ONNX model"),
         (lambda path: path.write_bytes(path.read_bytes()[:-20]), "cut short"),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b"x0", b"x\xff")), "not UTF-8"),
         (lambda path: path.write_text("version https://git-lfs.github.com/spec/v1"), "git lfs pull"),
         (lambda path: path.with_name("weights.bin").unlink(), "weights.bin, which is missing"),
         (lambda path: path.with_name("weights.bin").write_bytes(b"0" * 100), "weights.bin.* is cut short"),

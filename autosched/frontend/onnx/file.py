@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from autosched.frontend.errors import ModelError, printable
+
+_NEVER_READ = ("doc_string", "metadata_props", "producer_name", "value_info")
 
 
 @dataclass
@@ -21,6 +23,10 @@ class Model:
     """For messages."""
     path: Path | None = None
     _weights: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not _has_valid_names(self.proto):
+            raise ModelError(f"{self.name} is damaged: a name in it is not UTF-8. Download or export it again.")
 
     def initializer(self, tensor: onnx.TensorProto) -> np.ndarray:
         """One of the main graph's weights, read once for all buckets."""
@@ -59,6 +65,20 @@ class Model:
             return np.fromfile(file, dtype, count, offset=offset).reshape(tensor.dims)
         except OSError as error:
             raise ModelError(f"Cannot read {location}, the weights of {self.name}: {error.strerror}.") from error
+
+
+def _has_valid_names(message: Message) -> bool:
+    """Protobuf gives a text that it cannot decode as bytes."""
+    for each in message.DESCRIPTOR.fields:
+        if each.type not in (each.TYPE_STRING, each.TYPE_MESSAGE) or each.name in _NEVER_READ:
+            continue
+        value = getattr(message, each.name)
+        if isinstance(value, Message) and not message.HasField(each.name):
+            continue
+        for item in [value] if isinstance(value, str | bytes | Message) else value:
+            if isinstance(item, bytes) or (isinstance(item, Message) and not _has_valid_names(item)):
+                return False
+    return True
 
 
 def read(path: str | os.PathLike[str]) -> Model:
