@@ -182,7 +182,7 @@ class LocalRunner:
     def _cold_bytes(self, inp: MeasureInput) -> int:
         beyond_cache = 2 * max(inp.hardware.l3_bytes, inp.hardware.l2_bytes * inp.hardware.num_cores)
         if self.enable_cpu_cache_flush is None:
-            return min(inp.weight_bytes, beyond_cache)
+            return min(2 * inp.weight_bytes, beyond_cache)  # activations and other programs share the cache too
         return beyond_cache if self.enable_cpu_cache_flush else 0
 
     def _call(self, function: Callable[..., T], *args: object, timeout: float, deadline: float) -> T:

@@ -20,6 +20,9 @@ FINALIST_SAMPLES = 11
 _LEAST_FINALIST_SAMPLES = 3
 _SAMPLES_FOR_RATIO = ((1.5, 2), (1.15, 3), (1.04, 5))
 """A candidate that looks so many times slower than the best is given so many samples."""
+_SHARE_TO_WIN = 0.7
+"""Of its samples, a winner is faster than its neighbour in so many."""
+_CLEAR = 1.02
 _HOPELESS = 3.0
 """Times slower than the best: more than a bad moment or a cold start explains."""
 _WORTH_SAVING = 3e-3
@@ -76,7 +79,7 @@ def time_against(candidate: Sampler, best: Sampler, recorded: float, plan: Plan,
         theirs.append(best())
         ratios.append(ours[-1] / theirs[-1])
     ratio, own = statistics.median_low(ratios), statistics.median(ours)
-    if sum(each < 1 for each in ratios) >= 0.7 * len(ratios):
+    if sum(each < 1 for each in ratios) >= _SHARE_TO_WIN * len(ratios):
         # Its own time where that will do, lest the errors of a long line of winners add up.
         seconds = own if own < recorded else ratio * recorded
     else:
@@ -88,6 +91,9 @@ def _samples_deserved(ratios: list[float], seconds: float) -> int:
     ratio = statistics.median_low(ratios)  # A disturbance only ever slows a run down.
     if ratio > 2 and seconds > _WORTH_SAVING:
         return 1
+    losses = sum(each >= 1 for each in ratios)
+    if losses > (1 - _SHARE_TO_WIN) * FINALIST_SAMPLES or (losses == len(ratios) > 2 and ratio > _CLEAR):
+        return len(ratios)  # It can no longer win.
     return next((count for slower, count in _SAMPLES_FOR_RATIO if ratio > slower), FINALIST_SAMPLES)
 
 

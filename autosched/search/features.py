@@ -184,7 +184,7 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
         moved[2][...] = 0
     weights = np.array([access.buffer.nbytes * access.packed for access in accesses(nest)])[:, None]
     for level, capacity in ((1, hardware.l2_bytes * cores), (2, hardware.l3_bytes / 2)):
-        if setting.weight_bytes > capacity:
+        if 2 * setting.weight_bytes > capacity:
             moved[level] = np.maximum(moved[level], weights)
     waits = [each.sum(axis=0) / rate for each, rate in zip(moved, rates, strict=True)]
     fetching = sum(moved[n][constant].sum(axis=0) / rates[n] * share for n, share in ((1, 0.3), (2, 1)))
