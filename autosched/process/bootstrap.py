@@ -40,4 +40,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        os._exit(70)  # Python's own status, 1, is what Windows gives a process that is killed

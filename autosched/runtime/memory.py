@@ -5,12 +5,23 @@ import mmap
 
 import numpy as np
 
+from autosched.errors import AutoschedError
+
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
 
 
 def allocate(nbytes: int) -> np.ndarray:
     """Zeroed bytes that start on a cache line. A large block is on huge pages, where the system offers them."""
+    try:
+        return _allocate(nbytes)
+    except (MemoryError, OSError, OverflowError, ValueError):
+        raise AutoschedError(
+            f"The system refused {nbytes / 2**30:,.1f} GiB of memory. Use smaller shapes, or a larger machine."
+        ) from None
+
+
+def _allocate(nbytes: int) -> np.ndarray:
     if nbytes >= _HUGE_PAGE // 2 and hasattr(mmap, "MADV_HUGEPAGE"):
         # A page that is mostly unused stays small, so that memory is not rounded up by much.
         huge = (nbytes + _HUGE_PAGE // 2) // _HUGE_PAGE * _HUGE_PAGE

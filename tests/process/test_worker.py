@@ -92,7 +92,7 @@ def test_a_death_between_two_calls_is_not_blamed_on_the_second(worker):
 
 def test_lost_children_are_counted_by_cause(worker):
     with counting_losses(losses := Counter()):
-        for function, *args in [(children.die_saying, ""), (time.sleep, 30), (divmod, 1, 0)]:
+        for function, *args in [(os._exit, 3), (time.sleep, 30), (divmod, 1, 0)]:
             with pytest.raises(failures.WorkerError):
                 worker.call(function, *args, timeout=1)
     assert losses == {"test worker crashed": 1, "test worker timed out": 1}

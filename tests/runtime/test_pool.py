@@ -6,6 +6,7 @@ import pytest
 from autosched.codegen.build import dispatcher
 from autosched.codegen.llvm import Function, Source, const
 from autosched.codegen.machine import object_code
+from autosched.errors import AutoschedError
 from autosched.runtime.memory import ALIGNMENT, allocate
 from autosched.runtime.module import Code, Phase
 from autosched.runtime.program import Call, Program
@@ -95,3 +96,8 @@ def test_memory_is_aligned_zeroed_and_writable(size):
     assert len(block) == size and not block.any()
     assert size == 0 or block.ctypes.data % ALIGNMENT == 0
     block[...] = 1
+
+
+def test_more_memory_than_there_is_gets_a_message():
+    with pytest.raises(AutoschedError, match="GiB of memory"):
+        allocate(1 << 60)

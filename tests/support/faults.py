@@ -57,17 +57,21 @@ def tiled(task, rows):
 
 
 def building(faults):
-    """A `build_func`. `faults` maps the rows of `tiled` to LLVM instructions, or to a function to call in the builder."""
+    """A `build_func`. `faults` maps the rows of `tiled` to LLVM instructions, or to a function for the builder."""
 
     def build(schedule, hardware):
         fault = faults.get(schedule.steps[0].sizes[0], "")
         if callable(fault):
             fault = fault() or ""
-        module = compile_schedule(schedule, hardware)
-        source = emit(lower_state(schedule.state()), hardware)
-        source += f"\ndefine void @fault(ptr %buffers, ptr %scratch, i64 %begin, i64 %end) {{\n{fault}\nret void\n}}"
-        phases = (*module.executable.phases, Phase("fault", 1))
-        code = dataclasses.replace(module.executable, code=object_code(source, hardware), phases=phases)
-        return dataclasses.replace(module, executable=code)
+        return with_fault(schedule, hardware, fault)
 
     return build
+
+
+def with_fault(schedule, hardware, fault):
+    module = compile_schedule(schedule, hardware)
+    source = emit(lower_state(schedule.state()), hardware)
+    source += f"\ndefine void @fault(ptr %buffers, ptr %scratch, i64 %begin, i64 %end) {{\n{fault}\nret void\n}}"
+    phases = (*module.executable.phases, Phase("fault", 1))
+    code = dataclasses.replace(module.executable, code=object_code(source, hardware), phases=phases)
+    return dataclasses.replace(module, executable=code)

@@ -1,0 +1,1 @@
+"""Long runs that try to break a tuner, or to make it grow."""

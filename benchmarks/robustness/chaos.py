@@ -1,0 +1,39 @@
+"""Tune while the tuner's children are killed and stopped at random, and compare with a quiet run."""
+
+import contextlib
+import random
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import autosched
+from benchmarks.robustness.tuner import Tuner, model_of, trials_in
+
+
+def tune(model: str, records: Path, interval: float | None, seed: int, **limits: float) -> dict[str, Any]:
+    """One child is hit about every `interval` seconds, or none."""
+    rng, blows = random.Random(seed), 0
+    records.unlink(missing_ok=True)
+    with Tuner(model, records, seed=seed, **limits) as tuner:
+        while tuner.runs_for(rng.uniform(0.5, 1.5) * (interval or 2)):
+            if (children := tuner.children()) and interval:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    victim = rng.choice(children)
+                    rng.choice([victim.kill, victim.terminate, victim.suspend])()
+                    blows += 1
+        summary = tuner.finished()
+    return {key: summary[key] for key in ("trials", "failures", "lost_workers")} | {
+        "blows": blows,
+        "lost_records": len(set(tuner.recorded) - set(trials_in(records))),
+        "leftovers": tuner.leftovers(),
+    }
+
+
+def latencies(model: str, records: Sequence[Path]) -> list[float]:
+    """Of the network under each file's records. They take turns."""
+    networks = [autosched.compile(model_of(model), records=each, strict=True) for each in records]
+    rounds = [[network.benchmark().median for network in networks] for _ in range(7)]
+    return list(map(statistics.median, zip(*rounds)))

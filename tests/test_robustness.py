@@ -1,0 +1,123 @@
+"""The long runs of `benchmarks.robustness`, cut short; and what else a night of tuning meets."""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import autosched
+from benchmarks.robustness import chaos, fuzz, kills, scale
+from benchmarks.robustness.tuner import Tuner, trials_in
+from support.children import eventually, run_script
+from support.models import assert_close, by_reference
+from support.small_network import small_network
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    small_network(path := tmp_path_factory.mktemp("robustness") / "net.onnx")
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def shared_records(model, tmp_path_factory):
+    """A file that two tuners wrote at once, and the trials that they reported."""
+    path = tmp_path_factory.mktemp("robustness") / "records.json"
+    with Tuner(model, path, num_measure_trials=20) as one, Tuner(model, path, num_measure_trials=20) as other:
+        assert one.finished()["trials"] == other.finished()["trials"] == 20
+    return path, one.recorded + other.recorded
+
+
+def test_two_tuners_share_a_file(shared_records, recwarn):
+    path, reported = shared_records
+    assert sorted(trials_in(path)) == sorted(reported)
+    assert len(autosched.load_records(path)) == 40 and not recwarn.list
+
+
+@posix
+def test_a_run_whose_children_are_killed_and_stopped_loses_nothing(model, tmp_path):
+    run = chaos.tune(model, tmp_path / "records.json", 1, 0, num_measure_trials=100)
+    assert run["blows"] and run["lost_workers"]
+    assert (run["trials"], run["failures"], run["lost_records"], run["leftovers"]) == (100, {}, 0, [])
+
+
+def test_a_tuner_that_is_killed_again_and_again_loses_nothing(model, tmp_path):
+    runs = [kills.kill_once(model, tmp_path / "records.json", random.Random(seed)) for seed in range(3)]
+    assert sum(run.pop("reported") for run in runs) > 0
+    assert runs == [{"lost_records": 0, "measured_again": 0, "leftovers": []}] * 3
+
+
+@posix
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
+def test_a_signal_ends_the_command_with_a_line_on_resuming(model, tmp_path, name, status, recwarn):
+    command = [sys.executable, "-m", "autosched", "tune", model, "--records", tmp_path / "records.json"]
+
+    def as_in_a_terminal():  # a background job inherits ignored signals
+        signal.signal(getattr(signal, name), signal.SIG_DFL)
+
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal) as process:
+        try:
+            assert eventually(lambda: trials_in(tmp_path / "records.json"), 120)
+            process.send_signal(getattr(signal, name))
+            said = process.stderr.read()
+            assert process.wait() == status
+        finally:
+            process.kill()
+    assert "Run the same again to resume" in said and "Traceback" not in said
+    assert autosched.load_records(tmp_path / "records.json") and not recwarn.list
+
+
+@pytest.mark.parametrize("parser", fuzz.PARSERS)
+def test_damaged_input_gives_nothing_but_an_autosched_error(parser, shared_records, tmp_path):
+    assert fuzz.run(parser, tmp_path, shared_records[0], range(300))["findings"] == {}
+
+
+@pytest.mark.filterwarnings("ignore:.*default schedule")
+def test_a_graph_far_deeper_than_pythons_stack_compiles_and_runs():
+    model, feed = scale.residual_model(5000), {"x0": np.ones((16, 16), "float32")}
+    assert_close(autosched.compile(model).run(feed), by_reference(model, feed))
+
+
+def test_eight_threads_run_one_network(model, shared_records):
+    network, (proto, feed) = autosched.compile(model, records=shared_records[0]), small_network()
+
+    def work(number):
+        own = {name: array + number for name, array in feed.items()}
+        return own, [network.run(own) for _ in range(100)]
+
+    with ThreadPoolExecutor(8) as pool:
+        for own, results in pool.map(work, range(8)):
+            assert_close(results[0], by_reference(proto, own))
+            assert all(np.array_equal(result, results[0]) for result in results)
+
+
+@posix
+def test_a_forked_child_runs_its_parents_network_while_the_parent_does(model, shared_records):
+    script = f"""
+import os, signal, threading
+import numpy as np
+import autosched
+network = autosched.compile({model!r}, target="llvm -num-cores=2", records={os.fspath(shared_records[0])!r})
+feed = {{"x0": np.ones((1, 8, 14, 14), "float32")}}
+wanted, statuses = network.run(feed), []
+
+def keep_running():
+    while len(statuses) < 20:
+        network.run(feed)
+
+threading.Thread(target=keep_running).start()
+while len(statuses) < 20:
+    if os.fork() == 0:
+        signal.alarm(20)
+        os._exit(0 if all(np.array_equal(network.run(feed), wanted) for _ in range(20)) else 1)
+    statuses.append(os.wait()[1])
+print(set(statuses))
+"""
+    assert run_script(script) == "{0}\n"
