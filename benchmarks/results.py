@@ -99,7 +99,7 @@ class _Journal:
             "trials": before["trials"] + summary.trials,
             "parts": Counter(before["parts"]) + Counter(summary.seconds),
             "failures": Counter(before["failures"]) + Counter(summary.failures),
-            "exhausted": all(task.status == "exhausted" for task in summary.tasks),
+            "exhausted": all(task.status in ("exhausted", "at peak") for task in summary.tasks),
             "estimate_s": summary.latency_s if math.isfinite(summary.latency_s) else None,
         }
         self._results.save()

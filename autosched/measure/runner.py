@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import statistics
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from autosched.errors import ArgumentError, AutoschedError
-from autosched.measure import bench
+from autosched.measure import bench, roofline
 from autosched.measure.fixture import StrayWrite, WrongAnswer
 from autosched.measure.loaded import Job
 from autosched.measure.timing import Plan, Timing
 from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, check_count, check_duration, failed
-from autosched.process.failures import Killed, OutOfMemory, Raised, StartFailed, TimedOut
+from autosched.process.failures import Killed, OutOfMemory, Raised, StartFailed, TimedOut, WorkerError
 from autosched.process.worker import Worker, wait
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.target import Hardware, TargetError, why_not_runnable
@@ -32,6 +34,7 @@ _SAMPLING_SHARE = 0.6
 _BAD_PACE = 1.25
 """Times slower than the machine has lately been at its better moments."""
 _CONTENDER = 1.15
+_PEAK_INTERVAL_S = 4.0
 _CAUSES = {WrongAnswer: ErrorNo.WRONG_ANSWER, TimedOut: ErrorNo.RUN_TIMEOUT, Killed: ErrorNo.UNKNOWN}
 
 
@@ -70,6 +73,7 @@ class LocalRunner:
         self.cooldown_interval = cooldown_interval
         self.enable_cpu_cache_flush = enable_cpu_cache_flush
         self._worker = Worker("runner", preload=[bench.__name__, "llvmlite.binding"])
+        self._peaks: dict[Hardware, tuple[float, float, float]] = {}
         self._accepted: set[Hardware] = set()
         self._unfit: Candidate | None = None
         self._paces: deque[float] = deque(maxlen=256)
@@ -92,6 +96,16 @@ class LocalRunner:
                 stacklevel=2,
             )
         self._accepted.add(hardware)
+
+    def peak_flops(self, hardware: Hardware) -> float | None:
+        """The highest seen. It is measured again at growing intervals, in case the first moments were bad ones."""
+        peak, due, interval = self._peaks.get(hardware, (0.0, 0.0, _PEAK_INTERVAL_S))
+        if time.monotonic() >= due:
+            with contextlib.suppress(WorkerError):
+                core = self._worker.call(roofline.peak_flops, replace(hardware, num_cores=1), timeout=self.timeout)
+                peak = max(peak, core * hardware.num_cores)
+            self._peaks[hardware] = peak, time.monotonic() + interval, 3 * interval
+        return peak or None
 
     def run(
         self, candidates: Sequence[Candidate], best: Incumbent | None, deadline: float = math.inf

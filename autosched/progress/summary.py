@@ -13,7 +13,8 @@ class TaskSummary:
     """`trials`, `elapsed_s` and `failures` are those of this call; the latencies include resumed records.
 
     `initial_latency_s` is that of the first schedule that was measured, the default one. A latency is infinite until a
-    trial succeeds. `status` is "" or why the task gets no more trials: "exhausted", "converged" or "failing".
+    trial succeeds. `status` is "" or why the task gets no more trials: "exhausted", "at peak", "converged" or
+    "failing".
     """
 
     desc: str

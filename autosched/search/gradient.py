@@ -13,13 +13,15 @@ Objective = Callable[[Sequence[float]], float]
 _STEP = 1e-3
 
 
-@dataclass(frozen=True)
+@dataclass
 class Contender:
     """A task, as far as the choice between tasks needs to know it."""
 
     history: History
     flop_ct: int
     similarity_class: Hashable | None
+    floor_s: float = 0.0
+    """A latency that cannot be beaten."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Gradient:
 
         gain     = ∂f/∂g · (alpha · backward + (1 − alpha) · forward)
         backward = (g(t − window) − g(t)) / window
-        forward  = g − min(g − g/t,  beta · flops / best rate among similar tasks)
+        forward  = g − min(g − (g − floor)/t,  beta · flops / best rate among similar tasks)
 
     Rounds vary in size, so `t` is trials divided by the present size. All of it follows from the histories, which is
     why a resumed run chooses as the interrupted one would have.
@@ -59,11 +61,12 @@ class Gradient:
     def _fall(self, task: Contender, leader: Contender | None, round_size: int) -> float:
         g, window = task.history.latency, self.window * round_size
         backward = (task.history.latency_before(window) - g) / self.window
-        forward = g / max(1.0, len(task.history) / round_size)
+        room = max(0.0, g - task.floor_s)
+        forward = room / max(1.0, len(task.history) / round_size)
         # A task that stays behind with a window more of trials than the leader is not so similar after all.
         if leader is not None and _rate(leader) and len(task.history) < len(leader.history) + window:
             forward = max(forward, g - self.beta * task.flop_ct / _rate(leader))
-        return self.alpha * backward + (1 - self.alpha) * forward
+        return min(room, self.alpha * backward + (1 - self.alpha) * forward)
 
 
 def _rate(task: Contender) -> float:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from autosched.progress.summary import TaskSummary
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.search.donors import Donors
+from autosched.search.floor import least_flops
 from autosched.search.gradient import Contender
 from autosched.search.resume import history_of
 from autosched.search.similarity import similarity_class
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from autosched.search.policy import SketchPolicy
 
 FAILURES_IN_A_ROW = 16
+_TRIALS_OF_A_VARIANT = 8
+_NEAR_PEAK = 0.985
 
 
 class Lane:
@@ -34,6 +37,7 @@ class Lane:
         self.failures: Counter[str] = Counter()
         self.exhausted = False
         self._patience = patience
+        self._least_flops: dict[str, float] = {}
         self._failures_in_a_row = 0
 
     def add(self, inp: MeasureInput, res: MeasureResult) -> None:
@@ -43,6 +47,15 @@ class Lane:
         if res.error_no:
             self.failures[ErrorNo(res.error_no).cause] += 1
 
+    def set_peak(self, peak_flops: float) -> None:
+        """Variants that are far behind say nothing of what can be reached, once they have had their trials."""
+        best, names = self.history.best, self.task.task.variant_names
+        if best and len(self.history) > _TRIALS_OF_A_VARIANT * len(names):
+            names = (best[0].state.variant,)
+        for name in set(names) - self._least_flops.keys():
+            self._least_flops[name] = least_flops(self.task.task.variant(name), self.task.target.hardware)
+        self.contender.floor_s = min(self._least_flops[name] for name in names) / peak_flops
+
     @property
     def status(self) -> str:
         """Why the task gets no more rounds, if it does not."""
@@ -50,6 +63,8 @@ class Lane:
             return "exhausted"
         if self._failures_in_a_row >= FAILURES_IN_A_ROW:
             return "failing"
+        if len(self.history) > _TRIALS_OF_A_VARIANT and self.history.latency * _NEAR_PEAK <= self.contender.floor_s:
+            return "at peak"
         if self._patience is not None and self.history.best and self.history.trials_since_best >= self._patience:
             return "converged"
         return ""

@@ -107,12 +107,19 @@ class Run:
 
     def _rounds(self) -> str:
         while not (reason := self._reason_to_stop()):
+            self._note_peaks()
             choice = self._plan.choose(self._lanes, self._budget)
             if choice is None:
                 return "the end of every task's search"
             self._play_round(*choice)
             self._lanes[choice[0]].rounds += 1
         return reason
+
+    def _note_peaks(self) -> None:
+        with self._timed("search"):
+            for lane in self._lanes if (peak := getattr(self._options.runner, "peak_flops", None)) else ():
+                if flops := peak(lane.task.target.hardware):
+                    lane.set_peak(flops)
 
     def _reason_to_stop(self) -> str:
         if (objective := self._objective([lane.history.latency for lane in self._lanes])) < self._best_objective:

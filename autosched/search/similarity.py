@@ -26,7 +26,7 @@ def similarity_class(task: Task) -> Hashable | None:
 
 @lru_cache(maxsize=1 << 12)
 def form_of(task: Task) -> tuple[Hashable, tuple[int, ...]]:
-    """What tasks must share for one's tiles to mean something to the other, and the extents in which they may differ."""
+    """What tasks must share for one's tiles to suit the other, and the extents in which they may differ."""
     uses = _uses(_heaviest(task))
     return tuple(uses.values()), tuple(axis.extent for axis in uses)
 

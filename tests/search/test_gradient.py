@@ -1,10 +1,12 @@
 import pytest
 
+from autosched.search.floor import least_flops
 from autosched.search.gradient import Contender, Gradient
 from autosched.search.history import History
 from autosched.search.similarity import similarity_class
+from autosched.target import Target
 from autosched.task import Task
-from support.definitions import conv, matmul
+from support.definitions import conv, matmul, softmax, winograd
 from support.records import product, record
 
 GRADIENT = Gradient(lambda latencies: 3 * latencies[0] + latencies[1], alpha=0.2, beta=2, window=3)
@@ -40,3 +42,18 @@ def test_similarity_goes_by_reuse_and_intensity():
     assert group(matmul(196, 128, 128)) == group(conv(14, 128, 128, kernel=1)) == group(matmul(128, 128, 128))
     assert group(matmul(128, 128, 128)) != group(matmul(1, 128, 128))
     assert group(matmul(128, 128, 128)) != group(matmul(2048, 2048, 2048))
+
+
+def test_a_task_can_gain_no_more_than_its_distance_from_the_peak():
+    near, far = contender([20, 10]), contender([10, 10])
+    near.floor_s, far.floor_s = 9.9, 6
+    assert GRADIENT.gains([near, far], round_size=1) == pytest.approx([3 * 0.1, 0.8 * 4 / 2])
+
+
+def test_the_floor_counts_only_products_that_must_be_made():
+    hardware = Target("llvm -mcpu=x86-64-v3").hardware
+    assert least_flops(matmul(8, 16, 32), hardware) == 2 * 8 * 16 * 32
+    assert least_flops(matmul(8, 16, 32, dtype="float64"), hardware) == 4 * 8 * 16 * 32
+    assert least_flops(conv(7, 32, 32), hardware) == pytest.approx(2 * 19 * 19 * 32 * 32, rel=0.02)
+    assert least_flops(winograd(8, 32, 32), hardware) == 2 * 36 * 4 * 32 * 32
+    assert least_flops(softmax(8, 8), hardware) == 0
