@@ -13,7 +13,7 @@ _SHOWN_RANGE = 3.0
 def draw(results: Mapping[str, Sequence[Outcome]], path: Path, title: str) -> None:
     """A line is the median of the seeds, and a band their range. A curve is scaled to end at its winner's new time."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import FuncFormatter
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     figure = Figure(figsize=(10, 4.4), layout="constrained")
     finals = [1e3 * each["latency_s"] for outcomes in results.values() for each in outcomes]
@@ -29,7 +29,8 @@ def draw(results: Mapping[str, Sequence[Outcome]], path: Path, title: str) -> No
             axes.fill_between(x, curves.min(axis=0), curves.max(axis=0), color=f"C{number}", alpha=0.12, lw=0)
             highest = max(highest, min(np.median(curves, axis=0)[0], _SHOWN_RANGE * min(finals)))
         axes.set(xlabel=unit, xscale="log")
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.spines[["top", "right"]].set_visible(False)
     both[0].set(ylabel="best latency so far, ms", ylim=(0.95 * min(finals), 1.05 * highest))
     figure.suptitle(title)

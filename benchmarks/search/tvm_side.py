@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import tvm
+import tvm.s_tir.tensor_intrin  # Tuning would import it, which takes many seconds that are not to count.
 from tvm import te, tirx
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms

@@ -1,0 +1,25 @@
+"""Under a trial budget, the same seed and the same measurements give the same candidates."""
+
+import pytest
+
+from support.children import run_script
+
+SOURCE = """
+from support.scripted import search_task
+from support.simulated import candidates
+tasks = [search_task(96, 80, 72, cores=2), search_task(40, 200, 64, cores=2)]
+for seed in {seeds}:
+    print(candidates(tasks, 56, seed, {policy!r}))
+"""
+
+
+@pytest.mark.parametrize("policy", ["sketch.xgb", "sketch.random"])
+def test_a_seed_gives_the_same_candidates_in_any_process_and_after_any_other_run(policy, monkeypatch):
+    def runs(hash_seed, *seeds):
+        monkeypatch.setenv("PYTHONHASHSEED", hash_seed)  # The order of sets must not matter.
+        return run_script(SOURCE.format(seeds=seeds, policy=policy)).splitlines()
+
+    (other, first), [again] = runs("1", 8, 7), runs("2", 7)
+    assert first.count('"variant"') == 56
+    assert first == again
+    assert first != other
