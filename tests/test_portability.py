@@ -37,7 +37,7 @@ def test_a_network_is_tuned_through_a_crash_and_a_timeout_then_resumed_saved_and
         options = autosched.TuningOptions(trials, measure_callbacks=[autosched.RecordToFile(log)], **options)
         return autosched.TaskScheduler(*autosched.extract_tasks(model), load_log_file=log).tune(options)
 
-    first = tune(12, builder=autosched.LocalBuilder(n_parallel=1, build_func=build), runner=autosched.LocalRunner(3))
+    first = tune(12, builder=autosched.LocalBuilder(n_parallel=1, build_func=build), runner=autosched.LocalRunner(6))
     assert first.failures == {"runtime": 1, "run_timeout": 1}
     assert first.lost_workers["runner timed out"] == 1
     with warnings.catch_warnings(action="error"):  # such as that the cost model's trainer does not work

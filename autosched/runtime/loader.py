@@ -95,7 +95,8 @@ def _llvm() -> Any:
 
 @cache
 def _c_function(name: str) -> int:
-    for library in ("ucrtbase", "vcruntime140") if sys.platform == "win32" else (None, "libm.so.6"):
+    """On Windows that includes `__chkstk`, which probes the stack for a frame larger than a page."""
+    for library in ("ucrtbase", "vcruntime140", "ntdll") if sys.platform == "win32" else (None, "libm.so.6"):
         try:
             return int(ctypes.cast(getattr(ctypes.CDLL(library), name), ctypes.c_void_p).value or 0)
         except (AttributeError, OSError):

@@ -33,13 +33,6 @@ def run(request):
     return run
 
 
-zeros_fold_only_when_unrolled = pytest.mark.parametrize(
-    "run",
-    [evaluate, pytest.param(run_compiled, marks=pytest.mark.xfail(reason="a zero that is not unrolled is multiplied"))],
-    indirect=True,
-)
-
-
 def same(got, wanted):
     wanted = np.asarray(wanted)
     if wanted.dtype.kind == "f":
@@ -221,7 +214,6 @@ def test_a_tensor_of_rank_zero_is_a_value_also_in_comparisons(run):
     assert [each.item() for each in run(outputs, np.array(2.0), np.array(2.0))] == [4, True, False, True, False, True]
 
 
-@zeros_fold_only_when_unrolled
 def test_a_tables_zero_removes_its_term_and_any_other_zero_does_not(run):
     x, weights = np.array([np.inf, 2, np.nan], "float32"), [[0, 3, 0], [1, 1, 0]]
 
@@ -233,8 +225,8 @@ def test_a_tables_zero_removes_its_term_and_any_other_zero_does_not(run):
     assert np.isnan(run(product, x, np.array(weights, "float32"))).all()
 
 
-@zeros_fold_only_when_unrolled
-def test_a_padding_branchs_zero_removes_its_term(run):
+@pytest.mark.parametrize("run", [evaluate], indirect=True)
+def test_a_padding_branchs_zero_removes_its_term_in_the_evaluator(run):
     def convolved(x, w):
         r = te.reduce_axis((0, 2))
         return te.compute(3, lambda i: te.sum(te.if_then_else(i + r >= 1, x[i + r - 1], 0) * w[r], r))
