@@ -38,7 +38,7 @@ def _overview(records: list[Record]) -> dict[str, Any]:
         "desc": inp.task.desc,
         "workload_key": inp.task.key,
         "machine": str(inp.hardware),
-        "trials": len(records),
+        "trials": sum(not res.settled for _, res in records),
         "failures": Counter(res.error_no.cause for _, res in records if res.error_no),
         "latency_s": best[1].seconds if best else None,
     }

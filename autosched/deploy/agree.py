@@ -39,7 +39,7 @@ def agreed_schedules(
     default: Callable[[Task], Schedule],
     fingerprint: Fingerprints,
 ) -> dict[Task, Schedule]:
-    """For the tasks that share weights with another bucket's. `records` are each task's usable ones, fastest first."""
+    """For the tasks that share weights with another bucket's. `records` are each task's usable ones, the best first."""
     schedules: dict[Task, Schedule] = {}
     for family in _families(plans, fingerprint):
         schedules |= _agree(family, records, cache(default))
@@ -71,9 +71,10 @@ def _agree(
         return frozenset(each.key for each in packings if family[schedule.task] & set(each.sources))
 
     def measured(task: Task) -> Iterator[_Option]:
+        trials = [res.seconds for _, res in records[task][:2] if not res.settled]
         for inp, res in records[task][:_MOST_RECORDS]:
             try:
-                yield _Option(res.seconds / records[task][0][1].seconds, inp.for_task(task).state)
+                yield _Option(1 if res.settled else res.seconds / trials[0], inp.for_task(task).state)
             except AutoschedError:
                 continue
 

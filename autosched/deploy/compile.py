@@ -10,11 +10,11 @@ from autosched.deploy.link import link
 from autosched.deploy.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
 from autosched.graph.lower import lower
-from autosched.records.best import _applied, best_schedules
+from autosched.records.best import best_schedules, ranked, records_of
 from autosched.records.errors import RecordError, notify
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import some_tasks
-from autosched.records.reader import FileNames, load_all, paths_of
+from autosched.records.reader import FileNames, paths_of
 from autosched.records.record import Record
 from autosched.runtime.network import Network
 from autosched.schedule.schedule import Schedule
@@ -41,6 +41,7 @@ def compile(
     plans = [lower(graph) for graph in graphs(model, params, shapes, example_inputs)]
     tasks = list(dict.fromkeys(call.task for plan in plans for call in plan.calls))
     weight_bytes = max(plan.weight_bytes for plan in plans)
+    records = None if records is None else paths_of(records)
     best = best_schedules(records, tasks, hardware)
     if untuned := [task for task in tasks if task.key not in best]:
         lack = f"There is no record of {some_tasks(untuned)}, of {len(tasks)}, for {hardware}."
@@ -59,15 +60,8 @@ def compile(
 
 
 def _rivals(paths: FileNames | None, tasks: Sequence[Task], best: Mapping[str, Record]) -> dict[Task, list[Record]]:
-    """Each task's best record, and then the other successes on that machine, the fastest first."""
+    """Each task's successes on the machine of its best record, the best first."""
     with warnings.catch_warnings(action="ignore"):  # They were given when the best were chosen.
-        found = (
-            [each for block in _applied.get() for each in block.records] if paths is None else load_all(paths_of(paths))
-        )
-    groups = by_task_and_machine(each for each in found if not each[1].error_no)
-
-    def ranked(first: Record) -> list[Record]:
-        others = groups[first[0].task.key][Machine.of(first[0].hardware)]
-        return [first, *sorted(others, key=lambda record: record[1].seconds)]
-
-    return {task: ranked(best[task.key]) if task.key in best else [] for task in tasks}
+        groups = by_task_and_machine(records_of(paths)[1])
+    machines = {key: Machine.of(inp.hardware) for key, (inp, _) in best.items()}
+    return {task: ranked(groups[task.key][machines[task.key]]) if task.key in best else [] for task in tasks}

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from autosched.deploy.outline import Outline
 from autosched.frontend.load import Shapes, graphs
 from autosched.graph.lower import lower
 from autosched.search.task import SearchTask
@@ -28,8 +29,10 @@ def extract_tasks(
     """
     resolved = Target.of(target, hardware_params, target_host)
     counts: Counter[Task] = Counter()
-    weight_bytes = 0
+    weight_bytes, network = 0, []
     for plan in map(lower, graphs(model, params, shapes, example_inputs)):
         counts.update(call.task for call in plan.calls)
+        network.append(Outline(plan))
         weight_bytes = max(weight_bytes, plan.weight_bytes)
-    return [SearchTask.of(task, resolved, weight_bytes=weight_bytes) for task in counts], list(counts.values())
+    tasks = [SearchTask.of(task, resolved, weight_bytes=weight_bytes, network=network) for task in counts]
+    return tasks, list(counts.values())

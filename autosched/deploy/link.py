@@ -6,7 +6,7 @@ import numpy as np
 
 from autosched.deploy.arena import Lifetime, plan_arena
 from autosched.deploy.services import services
-from autosched.deploy.weights import Fingerprints, Weights
+from autosched.deploy.weights import Fingerprints, Offsets, Weights
 from autosched.graph.plan import Call, Plan, Region, Storage
 from autosched.runtime.module import Module
 from autosched.runtime.network import Network
@@ -24,11 +24,11 @@ def link(
 ) -> Network:
     """One bucket for each plan. The network keeps nothing of the plans, and so none of the unpacked weights."""
     weights = Weights(fingerprints or Fingerprints())
-    buckets = tuple(_bucket(plan, modules, weights) for plan in plans)
+    buckets = tuple(bucket_of(plan, modules, weights) for plan in plans)
     return Network(Image(hardware, buckets, weights.block(), services(hardware), tuple(task.desc for task in untuned)))
 
 
-def _bucket(plan: Plan, modules: Mapping[Task, Module], weights: Weights) -> Bucket:
+def bucket_of(plan: Plan, modules: Mapping[Task, Module], weights: Offsets) -> Bucket:
     tensors = {storage: FIRST_TENSOR + n for n, storage in enumerate((*plan.inputs, *plan.outputs))}
     offsets, arena_bytes = plan_arena(_lifetimes(plan, modules))
 

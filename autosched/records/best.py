@@ -1,5 +1,6 @@
 """Choosing the record that a task is compiled with."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 
@@ -30,17 +31,21 @@ class ApplyHistoryBest:
         _applied.set(_applied.get()[:-1])
 
 
+def records_of(paths: FileNames | None) -> tuple[list[str], list[Record]]:
+    """The files' names and their records. `None` stands for the enclosing `ApplyHistoryBest`s."""
+    if paths is None:
+        blocks = _applied.get()
+        return [path for each in blocks for path in each.paths], [record for each in blocks for record in each.records]
+    names = paths_of(paths)
+    return names, load_all(names)
+
+
 def best_schedules(paths: FileNames | None, tasks: Sequence[Task], hardware: Hardware) -> dict[str, Record]:
     """The best record of each task that has one, by key. `None` stands for the enclosing `ApplyHistoryBest`s.
 
     Warns wherever records were made for another machine, shape or type, whether or not they are used.
     """
-    if paths is None:
-        names = [path for block in _applied.get() for path in block.paths]
-        records = [record for block in _applied.get() for record in block.records]
-    else:
-        names = paths_of(paths)
-        records = load_all(names)
+    names, records = records_of(paths)
     source, target, groups = ", ".join(names), Machine.of(hardware), by_task_and_machine(records)
     best: dict[str, Record] = {}
     borrowed: dict[Machine, list[Task]] = {}
@@ -66,10 +71,29 @@ def nearest_best(machines: Mapping[Machine, Sequence[Record]], target: Machine, 
     return None
 
 
+def ranked(records: Sequence[Record]) -> list[Record]:
+    """The successes of one task on one machine, the best first.
+
+    That is the latest settled record, unless a later trial beats both it and all other trials.
+    """
+    successes = [record for record in records if not record[1].error_no]
+    trials = sorted((record for record in successes if not record[1].settled), key=lambda record: record[1].seconds)
+    settled = max((record for record in successes if record[1].settled), key=lambda r: r[1].timestamp, default=None)
+    if settled is None:
+        return trials
+    beaten = (
+        bool(trials) and trials[0][1].timestamp > settled[1].timestamp and trials[0][1].seconds < settled[1].seconds
+    )
+    return [*trials[:beaten], settled, *trials[beaten:]]
+
+
 def fastest(records: Iterable[Record], task: Task | None = None) -> Record | None:
-    """The fastest of one machine's records whose schedule still applies, to `task` if one is given."""
-    successes = sorted((record for record in records if not record[1].error_no), key=lambda record: record[1].seconds)
-    for rank, (inp, res) in enumerate(successes):
+    """The best of one machine's records whose schedule still applies, to `task` if one is given."""
+    by_task: dict[str, list[Record]] = {}
+    for record in records:
+        by_task.setdefault(record[0].task.key, []).append(record)
+    rankings = sorted(filter(None, map(ranked, by_task.values())), key=lambda each: each[0][1].seconds)
+    for rank, (inp, res) in enumerate(itertools.chain(*rankings)):
         inp = inp.for_task(task) if task else inp
         try:
             inp.check()

@@ -57,6 +57,7 @@ def trial_line(inp: MeasureInput, res: MeasureResult) -> str:
         "all_cost": round(float(res.all_cost), 4),
         "timestamp": round(float(res.timestamp), 3),
         "weight_bytes": int(inp.weight_bytes),
+        **({"settled": True} if res.settled else {}),
     }
     return f"{compact(fields)[:-1]}{_SCHEDULE}{inp.state_json}}}"
 
@@ -86,6 +87,7 @@ def parse_result(fields: dict[str, Any]) -> MeasureResult:
             str(fields["error_msg"]),
             float(fields["all_cost"]),
             float(fields["timestamp"]),
+            fields.get("settled") is True,
         )
     except (KeyError, TypeError, ValueError, OverflowError):
         raise DamagedLine("a field of the result is missing or of the wrong type") from None

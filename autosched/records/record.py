@@ -87,6 +87,8 @@ class MeasureResult:
     error_msg: str = ""
     all_cost: float = 0.0
     timestamp: float = field(default_factory=time.time)
+    settled: bool = False
+    """No trial, but the choice among a task's finalists, with its time inside the whole network."""
 
     @property
     def seconds(self) -> float:

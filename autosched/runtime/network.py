@@ -78,8 +78,12 @@ class Network:
             raise ArgumentError(f"runs must be a whole number, 1 or more, not {runs!r}.")
         number, arrays = self._accept(made_up_inputs(self) if inputs is None else inputs)
         bucket = self._image.buckets[number]
+        tensors = arrays + _new_outputs(bucket)
         with self._workspace() as workspace:
-            seconds = np.median(workspace.profile(number, arrays + _new_outputs(bucket), runs), axis=0)
+            profile = workspace.profile(number)
+            for _ in range(runs + 1):
+                profile.run(tensors)
+        seconds = np.median(profile.seconds(), axis=0)
         return [LayerTime(layer.desc, layer.workload_key, float(each)) for layer, each in zip(bucket.layers, seconds)]
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -19,11 +19,15 @@ class Budget:
     def __init__(self, options: TuningOptions, tasks: int) -> None:
         self._started = time.monotonic()
         self.deadline = math.inf if options.time_limit_s is None else self._started + options.time_limit_s
-        self.spent = 0
+        """Of the trials. What `reserve` keeps back lies between it and `end`."""
+        self.end, self.spent = self.deadline, 0
         self._round = options.num_measures_per_round
         self._trials = math.inf if options.num_measure_trials is None else options.num_measure_trials
         if self._trials == self.deadline == math.inf and options.early_stopping is None:
             self._trials = DEFAULT_TRIALS_PER_TASK * tasks
+
+    def reserve(self, seconds: float) -> None:
+        self.deadline = self.end - seconds
 
     @property
     def elapsed_s(self) -> float:
@@ -37,7 +41,7 @@ class Budget:
 
     @property
     def left_s(self) -> float:
-        return max(0.0, min(self.deadline - time.monotonic(), (self._trials - self.spent) * self._trial_s))
+        return max(0.0, min(self.end - time.monotonic(), (self._trials - self.spent) * self._trial_s))
 
     @property
     def bound_by_time(self) -> bool:

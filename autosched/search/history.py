@@ -2,6 +2,7 @@
 
 import math
 
+from autosched.records.best import ranked
 from autosched.records.record import MeasureInput, MeasureResult, Record
 
 
@@ -9,6 +10,8 @@ class History:
     def __init__(self) -> None:
         self.records: list[Record] = []
         self.best: Record | None = None
+        self.settled: Record | None = None
+        """The latest. Its time is of another kind than the trials', so the search never sees it."""
         self.first_latency = math.inf
         self.trials_since_best = 0
         self._latencies: list[float] = []
@@ -36,6 +39,11 @@ class History:
     @property
     def latency(self) -> float:
         return self.best[1].seconds if self.best else math.inf
+
+    @property
+    def choice(self) -> Record | None:
+        """What compiling would take."""
+        return next(iter(ranked([each for each in (self.best, self.settled) if each])), None)
 
     def latency_before(self, trials: int) -> float:
         """The best latency as it was `trials` trials ago, or the first that there was."""

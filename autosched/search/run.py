@@ -7,14 +7,17 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from autosched.errors import AutoschedError
+from autosched.errors import ArgumentError, AutoschedError
 from autosched.measure.measurer import Measurer
+from autosched.measure.runner import LocalRunner
+from autosched.process.failures import WorkerError
 from autosched.process.worker import counting_losses
 from autosched.progress import text
 from autosched.progress.display import open_display
-from autosched.progress.summary import Summary
+from autosched.progress.summary import Summary, TaskSummary
+from autosched.records.best import fastest
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult, Record
 from autosched.records.writer import RecordToFile
 from autosched.schedule.schedule import Schedule
@@ -24,6 +27,9 @@ from autosched.search.interrupt import Terminated, sigterm_as_exception
 from autosched.search.lane import FAILURES_IN_A_ROW, Lane
 from autosched.search.options import TuningOptions
 from autosched.search.resume import EarlierRuns, teach
+from autosched.search.settle import Settlement
+
+_SETTLING_SHARE = 0.1
 
 
 class TuningFailed(AutoschedError):
@@ -56,6 +62,8 @@ class Run:
         self._any_success = False
         self._best_objective, self._improved_at = math.inf, 0
         self._final: Summary | None = None
+        self._files = [each for each in options.measure_callbacks or () if isinstance(each, RecordToFile)]
+        self._settlement, self._finalists = self._settlement_if_wanted(), 0
 
     def execute(self, log_files: Sequence[str]) -> Summary:
         stopped_by = "an error"
@@ -63,7 +71,9 @@ class Run:
             with sigterm_as_exception(), counting_losses(self._lost_workers), self._measurer:
                 self._show()
                 starting_points = self._resume(log_files)
-                stopped_by = self._first_trials(starting_points) or self._rounds()
+                reason = self._first_trials(starting_points) or self._rounds()
+                self._settle()
+                stopped_by = reason
         except (KeyboardInterrupt, Terminated):
             stopped_by = "an interruption"
             raise
@@ -78,12 +88,18 @@ class Run:
         with self._timed("resume"):
             earlier = EarlierRuns(log_files, [lane.task for lane in self._lanes])
             for lane in self._lanes:
-                teach(lane.policy, earlier.records(lane.task))
+                records = earlier.records(lane.task)
+                teach(lane.policy, [record for record in records if not record[1].settled])
+                settled = fastest((record for record in records if record[1].settled), lane.task.task)
+                lane.history.settled = settled or lane.history.settled
                 if best := lane.history.best:
                     self._measurer.remember([best[0]], [best[1]])
                 self._show()
             self._foreign = earlier.foreign_bests()
-            points = {index: earlier.starting_point(lane.task) for index, lane in enumerate(self._lanes)}
+            points = {
+                index: settled[0].state if (settled := lane.history.settled) else earlier.starting_point(lane.task)
+                for index, lane in enumerate(self._lanes)
+            }
         if resumed := sum(len(lane.history) for lane in self._lanes):
             self._display.say(f"Resuming from {text.counted(resumed, 'earlier trial')}.")
         return {index: schedule for index, schedule in points.items() if schedule is not None}
@@ -108,12 +124,49 @@ class Run:
     def _rounds(self) -> str:
         while not (reason := self._reason_to_stop()):
             self._note_peaks()
+            self._reserve_for_settling()
             choice = self._plan.choose(self._lanes, self._budget)
             if choice is None:
                 return "the end of every task's search"
             self._play_round(*choice)
             self._lanes[choice[0]].rounds += 1
         return reason
+
+    def _settlement_if_wanted(self) -> Settlement | None:
+        """For all the tasks of one network, timed here and recorded. A bare number of trials is so many records."""
+        options, histories = self._options, {lane.task.task: lane.history for lane in self._lanes}
+        if options.num_measure_trials is not None and options.time_limit_s is None:
+            return None
+        if not (self._lanes and self._files and isinstance(options.runner, LocalRunner)):
+            return None
+        first = self._lanes[0].task
+        whole = {task for outline in first.network for task in outline.calls} == histories.keys()
+        if not whole or any(lane.task.network is not first.network for lane in self._lanes):
+            return None
+        return Settlement(first.network, histories, first.target.hardware, options.builder)
+
+    def _reserve_for_settling(self) -> None:
+        if self._settlement:
+            limit = math.inf if self._options.time_limit_s is None else self._options.time_limit_s
+            left = self._budget.end - time.monotonic()
+            self._finalists, seconds = self._settlement.within(min(_SETTLING_SHARE * limit, left))
+            self._budget.reserve(seconds)
+
+    def _settle(self) -> None:
+        if not (self._settlement and self._finalists):
+            return
+        self._options.runner.close()  # Its tasks' buffers may be as large as the network.
+        with self._timed("settle"):
+            try:
+                records = self._settlement.run(self._finalists, self._budget.end)
+            except (WorkerError, ArgumentError) as error:  # the latter: no made-up input is a valid index
+                self._display.say(f"The best trials stand, as the network could not be timed as a whole: {error}")
+                return
+        for file in self._files:
+            file.append([inp for inp, _ in records], [res for _, res in records])
+        by_task = {inp.task: (inp, res) for inp, res in records}
+        for lane in self._lanes:
+            lane.history.settled = by_task[lane.task.task]
 
     def _note_peaks(self) -> None:
         with self._timed("search"):
@@ -181,7 +234,7 @@ class Run:
     def summary(self, stopped_by: str = "") -> Summary:
         if self._final:
             return self._final
-        tasks, elapsed = tuple(lane.summary() for lane in self._lanes), self._budget.elapsed_s
+        tasks, elapsed = tuple(map(_summary_of, self._lanes)), self._budget.elapsed_s
         seconds = {**self._measurer.seconds, **self._seconds}
         return Summary(
             latency_s=self._objective([task.latency_s for task in tasks]),
@@ -197,7 +250,7 @@ class Run:
         )
 
     def _how_to_resume(self, log_files: Sequence[str]) -> str:
-        files = [each.filename for each in self._options.measure_callbacks or () if isinstance(each, RecordToFile)]
+        files = [each.filename for each in self._files]
         if not files:
             return "Nothing was saved. To be able to resume, pass measure_callbacks=[RecordToFile(...)]."
         if files[0] in log_files:
@@ -211,3 +264,8 @@ class Run:
             yield
         finally:
             self._seconds[part] += time.monotonic() - started
+
+
+def _summary_of(lane: Lane) -> TaskSummary:
+    choice = lane.history.choice
+    return replace(lane.summary(), latency_s=choice[1].seconds) if choice else lane.summary()

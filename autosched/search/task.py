@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from autosched.runtime.kernel import Kernel
     from autosched.search.options import TuningOptions
     from autosched.search.policy import SketchPolicy
+    from autosched.search.settle import Outline
 
 
 class SearchTask:
@@ -53,14 +54,16 @@ class SearchTask:
         self._adopt(task, Target.of(target, hardware_params), 0)
 
     @classmethod
-    def of(cls, task: Task, target: Target, *, weight_bytes: int = 0) -> SearchTask:
+    def of(cls, task: Task, target: Target, *, weight_bytes: int = 0, network: Sequence[Outline] = ()) -> SearchTask:
         """A network's task. It is timed as if `weight_bytes` of constants passed through the caches between runs."""
         self = cls.__new__(cls)
         self._adopt(task, target, weight_bytes)
+        self.network = network
         return self
 
     def _adopt(self, task: Task, target: Target, weight_bytes: int) -> None:
         self.task, self.target, self.weight_bytes = task, target, weight_bytes
+        self.network: Sequence[Outline] = ()
         self._best: Record | None = None
 
     @property
