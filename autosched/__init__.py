@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from autosched.search.policy import SketchPolicy
     from autosched.search.resume import PreloadMeasuredStates
     from autosched.search.scheduler import TaskScheduler
-    from autosched.search.task import SearchTask, register_workload
+    from autosched.search.task import SearchTask
+    from autosched.search.workloads import register_workload
     from autosched.target import HardwareParams, Target
 
 __version__ = "0.1.0"
@@ -84,7 +85,7 @@ _HOMES = {
     "load_best_record": "records.best",
     "load_records": "records.reader",
     "lower": "codegen.build",
-    "register_workload": "search.task",
+    "register_workload": "search.workloads",
     "save_records": "records.writer",
 }
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
+import sys
 import threading
+from functools import cache
 
 from autosched.runtime.loader import load
 from autosched.runtime.memory import allocate
@@ -40,6 +43,8 @@ class Pool:
         self._words[:] = 0
         self._waking = threading.Lock()
         self._bells: list[threading.Lock] = []
+        self._helpers: list[int] = []
+        self._elsewhere: set[int] = set()
 
     def run(self, calls: int, count: int, repeat: int, scratch: int, stride: int) -> None:
         if self._threads > 1 and self._words[AWAKE] < self._threads - 1:
@@ -51,9 +56,21 @@ class Pool:
             return
         with self._waking:
             self._start_helpers()
+            self._keep_helpers_off_this_cpu()
             for bell in self._bells:
                 if bell.locked():
                     bell.release()
+
+    def _keep_helpers_off_this_cpu(self) -> None:
+        """Linux often wakes a thread on the waker's own processor, and takes tens of milliseconds to move it."""
+        if sys.platform != "linux":
+            return
+        with contextlib.suppress(OSError):
+            elsewhere = os.sched_getaffinity(0) - {_libc().sched_getcpu()}
+            if elsewhere and elsewhere != self._elsewhere:
+                self._elsewhere = elsewhere
+                for helper in self._helpers:
+                    os.sched_setaffinity(helper, elsewhere)
 
     def _start_helpers(self) -> None:
         while len(self._bells) < self._threads - 1:
@@ -62,12 +79,18 @@ class Pool:
             helper = threading.Thread(target=self._serve, args=(bell, len(self._bells)), name="autosched", daemon=True)
             try:
                 helper.start()
+                self._helpers.append(helper.native_id or 0)
             except RuntimeError:  # no more threads are to be had; the others take this one's share
                 return
 
     def _serve(self, bell: threading.Lock, thread: int) -> None:
         while bell.acquire():
             self._help(self._address, thread, self._threads, _PATIENCE)
+
+
+@cache
+def _libc() -> ctypes.PyDLL:
+    return ctypes.PyDLL(None)
 
 
 _pools: dict[tuple[bytes, int], Pool] = {}

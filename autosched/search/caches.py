@@ -10,6 +10,8 @@ from autosched.target import Hardware
 
 _USABLE = 0.8
 _PAGE = 4096
+_STREAMS = 16
+_LONGEST_SWEEP = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -20,23 +22,10 @@ class Footprints:
     """[row]: how often the nest runs in one call."""
     touched: np.ndarray
     """[access, row, depth]: bytes that one such pass touches. The store comes last."""
+    sweeps: np.ndarray
+    """[access, row]: the adjacent bytes that its loops run through, in few enough places for prefetchers to follow."""
     resident: np.ndarray
     """[row, depth]: the cache that it takes to hold them, with those of the stages attached inside."""
-
-
-def bytes_per_cycle(hardware: Hardware) -> tuple[float, float, float]:
-    """What one core gets into its first cache, into its second, and into the last."""
-    return (40, 24, 7) if hardware.cpu.startswith("znver") else (48, 10, 4.5)
-
-
-def run_bytes(access: Access, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A box of `sizes` touches runs of adjacent elements: their length in bytes, and their number."""
-    widths = np.minimum((sizes - 1) @ access.slope.T + access.spread, access.shape)
-    run, whole = np.ones(len(sizes)), np.ones(len(sizes), bool)
-    for dim in np.argsort(access.buffer.strides):
-        run *= np.where(whole, widths[:, dim], 1)
-        whole &= widths[:, dim] >= access.shape[dim]
-    return np.minimum(run * access.buffer.itemsize, 4 * _PAGE), widths.prod(axis=1) / run
 
 
 def accesses(nest: Nest) -> tuple[Access, ...]:
@@ -48,7 +37,7 @@ def footprints(nests: dict[str, Nest], hardware: Hardware) -> dict[str, Footprin
     for name, nest in nests.items():
         counts = _tile_counts(nest)
         span = nest.extent[:, None] / counts - 1
-        touched, occupied = np.stack([_bytes(access, span, hardware) for access in accesses(nest)], axis=1)
+        touched, occupied, sweeps = np.stack([_bytes(access, span, hardware) for access in accesses(nest)], axis=1)
         every = np.arange(nest.rows)
         for n, access in enumerate(nest.unit.reads):  # an attached buffer is used over and over
             if (guest := nests.get(access.buffer.name)) and guest.host is not None:
@@ -58,7 +47,7 @@ def footprints(nests: dict[str, Nest], hardware: Hardware) -> dict[str, Footprin
         if nest.host is not None:
             host = found[nest.host.unit.name]
             runs = host.runs * host.passes[every, nest.depth]
-        found[name] = Footprints(counts.prod(axis=2), runs, touched, occupied.sum(axis=0))
+        found[name] = Footprints(counts.prod(axis=2), runs, touched, sweeps.max(axis=2), occupied.sum(axis=0))
     for name, nest in reversed(nests.items()):
         if nest.host is not None:
             own, host = found[name], found[nest.host.unit.name]
@@ -76,23 +65,26 @@ def _tile_counts(nest: Nest) -> np.ndarray:
 
 
 def _bytes(access: Access, span: np.ndarray, hardware: Hardware) -> np.ndarray:
-    """Bytes in whole lines; and the cache that they occupy, which is more where rows fall into the same sets."""
+    """Bytes in whole lines; the cache that they occupy, which is more where rows share sets; and the sweep."""
     buffer = access.buffer
     widths = np.minimum(span @ access.slope.T + access.spread, access.shape)
-    touched = widths.prod(axis=2) * buffer.itemsize
+    exact = widths.prod(axis=2) * buffer.itemsize
     if access.packed or not buffer.shape:
-        return np.stack([touched, touched])
+        return np.stack([exact, exact, np.full_like(exact, _LONGEST_SWEEP)])
     order = np.argsort(buffer.strides)
-    row = widths[:, :, order[0]] * buffer.itemsize
-    short = widths[:, :, order[0]] < access.shape[order[0]]
-    lines = np.where(short, np.maximum(row, hardware.cache_line_bytes), row)
-    touched *= lines / row
+    run, whole = np.full_like(exact, buffer.itemsize), np.ones(exact.shape, bool)
+    for dim in order:
+        run *= np.where(whole, widths[:, :, dim], 1)
+        whole &= widths[:, :, dim] >= access.shape[dim]
+    lines = np.where(whole, run, np.maximum(run, hardware.cache_line_bytes))
+    touched = exact * lines / run
+    sweep = np.where(exact <= _STREAMS * run, np.minimum(run, _LONGEST_SWEEP), run[:, -1:])
     if len(order) == 1 or buffer.role == "temp":
-        return np.stack([touched, touched])
+        return np.stack([touched, touched, sweep])
     spans = np.gcd(np.array(buffer.strides)[order[1:]] * buffer.itemsize, _PAGE)
     apart = np.where(widths[:, :, order[1:]] > 1.5, spans, _PAGE).min(axis=2)
     crowding = np.where(touched > 4 * lines, np.maximum(apart / lines, 1), 1)
-    return np.stack([touched, touched * np.sqrt(crowding)])
+    return np.stack([touched, touched * np.sqrt(crowding), sweep])
 
 
 def traffic(

@@ -10,29 +10,17 @@ import numpy as np
 
 from autosched.schedule.nest import REGISTER, Nest, ceil_div
 from autosched.schedule.schedule import Schedule
-from autosched.search.caches import Footprints, accesses, bytes_per_cycle, footprints, run_bytes, traffic
+from autosched.search.caches import Footprints, accesses, footprints
+from autosched.search.estimate import CYCLES_PER_SECOND, Setting, bytes_per_cycle, estimate
 from autosched.search.registers import tile_cost
 from autosched.search.sketch import by_sketch
-from autosched.target import Hardware
 from cost_model import Batch
+
+__all__ = ["NAMES", "SCHEMA_VERSION", "Setting", "batch_of", "column", "of_nests", "of_schedules"]
 
 SCHEMA_VERSION = 1
 
-_CYCLES_PER_SECOND = 3e9
-_BARRIER_CYCLES = 1500
-_CHUNK_CYCLES = 20
-_DECODED_INSTRUCTIONS = 1500  # what a core's micro-operation cache holds
-
 Feature = np.ndarray | float
-
-
-@dataclass(frozen=True)
-class Setting:
-    """Where a task runs."""
-
-    hardware: Hardware
-    weight_bytes: int = 0
-    """The constants of its whole network, which pass through the caches between two of its runs."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +67,7 @@ class Features:
     conflicts: Feature
     scattered: Feature
     border: Feature
+    kept: Feature
     borders_split: Feature
     instructions: Feature
     # The loops around it
@@ -90,11 +79,9 @@ class Features:
     store_run: Feature
     """Adjacent bytes that a tile stores."""
     store_sweep: Feature
-    """Those that the innermost loop around it stores."""
+    """Those that the loops around it run through in order."""
     read_sweep: Feature
-    """Those that this loop reads of the largest operand that is no constant."""
-    read_rows: Feature
-    """The runs that a tile reads of that operand."""
+    """Likewise, of the largest operand that is no constant."""
     constant_passes: Feature
     """Consecutive tiles that share a block of the largest constant."""
     prefetch_near: Feature
@@ -123,6 +110,9 @@ class Features:
     """Whether threads work on different parts of the largest constant."""
     divides_rows: Feature
     """Whether they share out the outermost axis, as neighbouring tasks mostly do."""
+    # In all
+    waiting: Feature
+    """Cycles of all traffic, for each of arithmetic."""
     cycles: Feature
 
 
@@ -146,7 +136,7 @@ def column(matrix: np.ndarray, name: str) -> np.ndarray:
 
 def batch_of(matrix: np.ndarray) -> Batch:
     rows, statements, width = matrix.shape
-    seconds = column(matrix, "cycles").ravel().astype(float) / _CYCLES_PER_SECOND
+    seconds = column(matrix, "cycles").ravel().astype(float) / CYCLES_PER_SECOND
     return Batch(matrix.reshape(-1, width), np.repeat(np.arange(rows), statements), seconds, rows)
 
 
@@ -157,47 +147,13 @@ def of_schedules(schedules: Sequence[Schedule], setting: Setting) -> Batch:
     return Batch(batch.features, numbers[batch.program], batch.baseline, batch.programs)
 
 
-def _imbalance(root: Nest, cores: int) -> tuple[np.ndarray, np.ndarray]:
-    """The number of chunks, and the busiest core's share of the work over a fair one."""
-    spatial = root.unit.spatial
-    fused = np.arange(spatial) < root.parallel[:, None]
-    chunks = np.where(fused, root.trips[:, :spatial], 1).prod(axis=1, dtype=float)
-    shares = np.take_along_axis(np.minimum(root.tiles[:, 0] / root.extent, 1), root.order[:, :spatial], axis=1)
-    largest = np.where(fused, shares, 1).prod(axis=1)
-    busiest = (np.ceil(chunks / cores) - 1) / chunks + largest
-    # Cores never run at quite the same speed, and only small chunks can make up for that.
-    return chunks, np.minimum(busiest * cores + 0.1 * largest * (cores - 1), cores)
-
-
 def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], setting: Setting) -> Features:
     hardware, rates = setting.hardware, bytes_per_cycle(setting.hardware)
     unit, own, every, cores = nest.unit, found[nest.unit.name], np.arange(nest.rows), hardware.num_cores
     spatial, outer = unit.spatial, nest.outer_loops
     tile = tile_cost(nest, hardware)
-    arithmetic = (
-        (tile.cycles + 10) * own.runs * (1 + 0.1 * np.maximum(tile.instructions / _DECODED_INSTRUCTIONS - 1, 0))
-    )
-    caches = ((hardware.l1_bytes, 1), (hardware.l2_bytes, cores), (hardware.l3_bytes / 2, 1))
-    moved = [traffic(nest, nests, found, capacity, sharers) for capacity, sharers in caches]
-    constant = np.array([access.packed for access in accesses(nest)])
-    if sum(access.buffer.nbytes for access in accesses(nest)) <= hardware.l3_bytes / 2:
-        moved[2][...] = 0
-    weights = np.array([access.buffer.nbytes * access.packed for access in accesses(nest)])[:, None]
-    for level, capacity in ((1, hardware.l2_bytes * cores), (2, hardware.l3_bytes / 2)):
-        if 2 * setting.weight_bytes > capacity:
-            moved[level] = np.maximum(moved[level], weights)
-    waits = [each.sum(axis=0) / rate for each, rate in zip(moved, rates, strict=True)]
-    fetching = sum(moved[n][constant].sum(axis=0) / rates[n] * share for n, share in ((1, 0.3), (2, 1)))
-    unhidden = fetching * np.array([0.6, 0.4, 0.02, 0.02])[nest.prefetch]
-
-    root = nest
-    while root.host is not None:
-        root = root.host
-    chunks, imbalance = _imbalance(root, cores)
-    cycles = (np.linalg.norm([arithmetic, *waits], 4, axis=0) + unhidden + 0.1 * sum(waits)) * imbalance / cores
-    if nest is root:
-        cycles += chunks * _CHUNK_CYCLES / cores + _BARRIER_CYCLES * (chunks > 1) * (cores > 1)
-
+    time = estimate(nest, nests, found, tile, setting)
+    arithmetic, moved, constant = time.arithmetic, time.moved, np.array([access.packed for access in accesses(nest)])
     largest = max((a for a in unit.reads if a.packed), key=lambda access: access.buffer.nbytes, default=None)
     uses = np.append(largest.uses if largest else np.zeros(len(unit.axes), bool), False)
     # A last loop, of one pass along no axis, stands in where there is no other.
@@ -212,9 +168,7 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
     rows = register[:, :spatial][:, ~along[:spatial]]
     length = nest.extent[:, along].prod(axis=1)
     host = own.resident[:, 0] if nest.host is None else found[nest.host.unit.name].resident[every, nest.depth]
-    variable = max((a for a in unit.reads if not a.packed), key=lambda a: a.buffer.nbytes, default=unit.write)
-    tiled = np.where(np.arange(len(unit.axes)) < spatial, register, np.minimum(nest.tiles[:, 1], nest.extent))
-    swept = np.where(axes[every, inner, None] == np.arange(len(unit.axes)), tiled * trips[every, inner, None], tiled)
+    variable = np.argmax([0 if access.packed else access.buffer.nbytes for access in unit.reads] or [0])
     return Features(
         vector_bytes=hardware.vector_bytes,
         l2_rate=rates[1],
@@ -246,16 +200,16 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
         conflicts=tile.conflicts,
         scattered=tile.scattered,
         border=tile.border,
-        borders_split=nest.borders,
+        kept=tile.kept,
+        borders_split=nest.borders * (tile.border > 0),
         instructions=tile.instructions,
         inner_trips=trips[every, inner],
         inner_is_vector_axis=axes[every, inner] == nest.vector,
         inner_keeps_constant=~uses[axes[every, inner]] * (largest is not None),
         inner_store_stride=store_strides[axes[every, inner]],
         store_run=register[:, store_strides[:-1] == unit.buffer.itemsize].prod(axis=1) * unit.buffer.itemsize,
-        store_sweep=run_bytes(unit.write, swept)[0],
-        read_sweep=run_bytes(variable, swept)[0],
-        read_rows=run_bytes(variable, tiled)[1],
+        store_sweep=own.sweeps[-1],
+        read_sweep=own.sweeps[variable],
         constant_passes=np.where(numbered > changes[:, None], trips, 1).prod(axis=1, dtype=float),
         prefetch_near=nest.prefetch & 1,
         prefetch_block=nest.prefetch >> 1,
@@ -273,9 +227,10 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
         l3_constant_traffic=moved[2][constant].sum(axis=0) / arithmetic,
         l2_store_traffic=moved[1][-1] / arithmetic,
         cores=cores,
-        chunks=chunks / cores,
-        imbalance=imbalance,
+        chunks=time.chunks / cores,
+        imbalance=time.imbalance,
         divides_constant=uses[axes[every, outermost]],
         divides_rows=axes[every, outermost] == 0,
-        cycles=cycles,
+        waiting=time.waits.sum(axis=0) / arithmetic,
+        cycles=time.cycles,
     )

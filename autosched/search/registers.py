@@ -6,6 +6,7 @@ import numpy as np
 
 from autosched.schedule.nest import REGISTER, Nest, ceil_div
 from autosched.schedule.unit import Access, Unit
+from autosched.search import padding
 from autosched.search.work import work
 from autosched.target import Hardware
 
@@ -38,6 +39,8 @@ class TileCost:
     """Whether tiles start at places that packing cannot foresee, so that a constant is not read in order."""
     border: np.ndarray
     """The share of tiles that run with conditions."""
+    kept: np.ndarray
+    """The share of the terms that padding does not remove."""
     instructions: np.ndarray
     """In all copies of the code."""
     cycles: np.ndarray
@@ -57,14 +60,18 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     blocks = ceil_div(nest.extent, nest.tiles[:, 1])[:, spatial:].prod(axis=1)
     passes = counts[:, spatial:].prod(axis=1) / blocks * (unit.reduction is not None)
     innermost = nest.trips[:, -1] if unit.reduction else np.ones(nest.rows)
-    border = _border_share(nest, counts)
+    border, kept = padding.effects(nest)
+    tests = np.zeros(nest.rows)
 
     loads = {True: np.zeros(nest.rows), False: np.zeros(nest.rows)}
     slots = {in_loop: work(unit, in_loop).in_tile(size) for in_loop in loads}
     for access in unit.reads:
         count = _distinct(access, size, lanes)
         each, shuffles = _load_cost(access, nest)
-        loads[access.in_loop] += count * (each + access.guarded * border * (0.3 if unit.has_reuse else 1))
+        # A switched pointer is made anew in each pass of an outer loop, and mostly lives on the stack.
+        switching = count * access.guarded * (0.2 + 2 / np.where(access.in_loop, innermost, 1))
+        loads[access.in_loop] += count * each + switching * border
+        tests += 2 * switching * (border > 0)
         slots[access.in_loop] = slots[access.in_loop] + count * shuffles
     loads[True] += (nest.prefetch & 1) * size[:, lanes > 1].prod(axis=1) / 2 + (nest.prefetch >> 1)
     conflicts = np.max([_conflicts(access, full, lanes) for access in (*unit.reads, unit.write)], axis=0)
@@ -76,13 +83,16 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     excess = np.maximum(registers - hardware.vector_registers, 0)
     traffic = (
         loads[True]
-        + excess * np.where(streams, 1.5 * np.sqrt(chain), 3 * chain)
+        + excess * np.where(streams, 1.5 * np.sqrt(chain), 1.5 * chain)
         + np.maximum(conflicts - 8, 0) * chain / 4
     )
     issue = (slots[True] + traffic + 2) / 4.5
     waits = np.where(streams, slots[True] * _LATENCY / (accumulators + _WINDOW / chain), chain * _LATENCY)
     step = _soft_max(slots[True] / 2, traffic / 1.8, issue, waits)
-    step *= np.where(streams, 1 + 0.03 * excess, 1 + 0.6 * (excess > 0))  # LLVM spills accumulators, and badly
+    # With no registers left for operands, LLVM spills accumulators, and badly. It also reorders long straight code.
+    step *= (
+        1 + 0.5 * (accumulators + 3 > hardware.vector_registers) * (excess > 0) + streams * np.log1p(points / 12) / 4
+    )
     rest = ceil_div(nest.extent - (counts - 1) * register, lanes) / size  # a last, short tile may only be waiting
     step += (np.maximum(waits[:, None] - step[:, None] * rest, 0) / counts)[:, :spatial].sum(axis=1) * ~streams
 
@@ -101,14 +111,14 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     scattered = np.zeros(nest.rows, bool)
     for n in np.any([np.zeros_like(own), *(a.uses for a in unit.reads if a.packed and a.in_loop)], axis=0).nonzero()[0]:
         scattered |= nest.windows[n].align % register[:, n] != 0
-    cycles = counts[:, :spatial].prod(axis=1) * blocks * (passes * step + edge) * (1 + 3 * unfolded + scattered)
+    cycles = counts[:, :spatial].prod(axis=1) * blocks * (passes * step * kept + edge) * (1 + 3 * unfolded + scattered)
 
     tails = ((nest.extent % register > 0) & (counts > 1) & own).sum(axis=1)
     body = slots[True] + loads[True] + slots[False] + loads[False] + stores * (1 + 2 * (blocks > 1)) + merging
-    instructions = body * 2.0**tails * (1 + nest.borders)
+    instructions = (body * (1 + nest.borders * (border > 0)) + tests) * 2.0**tails
     return TileCost(
         accumulators, streams, registers, slots[True], loads[True], chain, passes, innermost, step, edge, conflicts,
-        scattered, border, instructions, cycles,
+        scattered, border, kept, instructions, cycles,
     )  # fmt: skip
 
 
@@ -182,13 +192,3 @@ def _conflicts(access: Access, full: np.ndarray, lanes: np.ndarray) -> np.ndarra
             if stride and lanes[n] == 1:
                 rows *= np.ceil(full[:, n] * np.gcd(stride * access.buffer.itemsize, _PAGE) / _PAGE)
     return rows
-
-
-def _border_share(nest: Nest, counts: np.ndarray) -> np.ndarray:
-    guarded = [access for access in nest.unit.reads if access.guarded]
-    if not guarded:
-        return np.zeros(nest.rows)
-    spatial = nest.unit.spatial
-    windowed = [a.slope[(a.spread > 1) | ((a.slope > 0).sum(axis=1) > 1)].any(axis=0)[:spatial] for a in guarded]
-    tiles = (counts * nest.unit.extents / nest.extent)[:, :spatial][:, np.any(windowed, axis=0)]
-    return np.where(nest.borders, 1 - np.maximum(1 - 2 / tiles, 0).prod(axis=1), 1)
