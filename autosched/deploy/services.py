@@ -1,5 +1,6 @@
-"""The code that a network needs beside its layers'. It is made afresh on loading, so that it may change."""
+"""The code that a network needs beside its layers'."""
 
+import hashlib
 from functools import cache
 
 from autosched.codegen.dispatcher import dispatcher_source
@@ -10,11 +11,18 @@ from autosched.target import Hardware
 
 
 @cache
-def services(hardware: Hardware) -> Code:
-    """The dispatcher, and a call that writes the processor's count of ticks to its one buffer."""
+def services(hardware: Hardware, saved: Code | None = None) -> Code:
+    """The dispatcher, and a call that writes the processor's count of ticks to its one buffer.
+
+    The dispatcher belongs with this version's thread pool, so a `saved` one is used only if it is the same, which the
+    call's name tells. That spares running LLVM's back end, whose pages would add 20 MiB to a server.
+    """
+    dispatcher = dispatcher_source(hardware)
+    name = f"autosched_clock_{hashlib.sha256(dispatcher.encode()).hexdigest()[:16]}"
+    if saved is not None and saved.phases[0].symbol == name:
+        return saved
     source = Source(hardware.isa)
-    fn = Function(source, "autosched_clock", {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"})
+    fn = Function(source, name, {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"})
     ticks = fn.emit(fn.declare("llvm.readcyclecounter", "i64", []), "int64")
     fn.store(fn.load(fn.parameters[0], "ptr"), ticks)
-    clock, dispatcher = (object_code(text, hardware) for text in (source.text(), dispatcher_source(hardware)))
-    return Code(clock, dispatcher, (Phase(fn.name, 1),), 0, False)
+    return Code(object_code(source.text(), hardware), object_code(dispatcher, hardware), (Phase(name, 1),), 0, False)

@@ -32,8 +32,8 @@ _ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
 _SIZES = struct.Struct("<3Q")
 _CHECK = struct.Struct("<I")
 
-Services = Callable[[Hardware], Code]
-"""Gives the clock, and with it the dispatcher. Neither is stored."""
+Services = Callable[[Hardware, Code], Code]
+"""Gives the clock and its dispatcher: the saved ones, or new ones if those are out of date."""
 _Parts = tuple[dict[str, Any], bytes, np.ndarray]
 
 
@@ -45,13 +45,14 @@ def read(path: str | os.PathLike[str], services: Services) -> Image:
     name = _name(path)
     try:
         with open(name, "rb") as file:
-            index, objects, weights = _read(file, name)
+            index, joined, weights = _read(file, name)
     except OSError as error:
         raise NetworkFileError(f"Cannot read the network {name}: {error.strerror}.") from error
     hardware = Hardware.from_json(index["hardware"])
     if obstacle := why_not_runnable(hardware):
         raise NetworkFileError(f"{name} cannot run here: {obstacle}. Compile the model for this machine.")
-    clock = services(hardware)
+    objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
+    clock = services(hardware, _code(index["codes"][index["clock"]], objects, objects[index["dispatcher"]]))
     return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, clock, tuple(index["untuned"]))
 
 
@@ -106,7 +107,8 @@ def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
         }
         for bucket in image.buckets
     ]
-    index = {"hardware": image.hardware.to_json(), "untuned": image.untuned}
+    index = {"hardware": image.hardware.to_json(), "untuned": image.untuned, "clock": number(image.clock)}
+    index["dispatcher"] = objects.setdefault(image.clock.dispatcher, len(objects))
     listed = [
         {
             "code": objects.setdefault(code.code, len(objects)),
@@ -144,18 +146,13 @@ def _read_1(file: BinaryIO, name: str, entry: bytes) -> _Parts:
     return json.loads(index), objects, weights
 
 
-def _buckets(index: dict[str, Any], joined: bytes, dispatcher: bytes) -> tuple[Bucket, ...]:
-    objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
-    codes = [
-        Code(
-            objects[each["code"]],
-            dispatcher,
-            tuple(Phase(*phase) for phase in each["phases"]),
-            each["scratch_bytes"],
-            each["checks_indices"],
-        )
-        for each in index["codes"]
-    ]
+def _code(entry: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> Code:
+    phases = tuple(Phase(*phase) for phase in entry["phases"])
+    return Code(objects[entry["code"]], dispatcher, phases, entry["scratch_bytes"], entry["checks_indices"])
+
+
+def _buckets(index: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> tuple[Bucket, ...]:
+    codes = [_code(entry, objects, dispatcher) for entry in index["codes"]]
 
     def tensors(listed: list[Any]) -> tuple[TensorInfo, ...]:
         return tuple(TensorInfo(name, tuple(shape), dtype) for name, shape, dtype in listed)

@@ -267,5 +267,9 @@ class Run:
 
 
 def _summary_of(lane: Lane) -> TaskSummary:
-    choice = lane.history.choice
-    return replace(lane.summary(), latency_s=choice[1].seconds) if choice else lane.summary()
+    """The first schedule was timed against the best trial, so its time is scaled along with that one's."""
+    summary, history = lane.summary(), lane.history
+    if (choice := history.choice) is None or not choice[1].settled:
+        return summary
+    slower = history.first_latency / history.latency if history.best else 1.0
+    return replace(summary, latency_s=choice[1].seconds, initial_latency_s=choice[1].seconds * slower)

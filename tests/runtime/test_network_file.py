@@ -9,6 +9,8 @@ import pytest
 
 import autosched
 from autosched import AutoschedError
+from autosched.codegen.machine import object_code
+from autosched.deploy import services
 from autosched.target import Target
 from support.models import Net, assert_close, by_reference
 from support.plans import quickly_compiled
@@ -61,6 +63,18 @@ def test_the_first_format_keeps_loading():
         assert_close(net.run(feed), by_reference(sample_model(), feed))
     with pytest.raises(AutoschedError, match="out of range"):
         net.run({"x0": np.int64([0, 5])})
+
+
+def test_a_saved_dispatcher_is_used_only_while_it_is_this_versions(saved, monkeypatch):
+    path, net, feed = saved
+    compiled, source = [], services.dispatcher_source
+    monkeypatch.setattr(services, "object_code", lambda *given: compiled.append(given) or object_code(*given))
+    for suffix, count in (("", 0), ("; a later version\n", 2)):
+        services.services.cache_clear()
+        monkeypatch.setattr(services, "dispatcher_source", lambda hardware, end=suffix: source(hardware) + end)
+        assert_close(autosched.load(path).run(feed), net.run(feed), 0)
+        assert len(compiled) == count
+    services.services.cache_clear()
 
 
 def test_loading_imports_nothing_that_only_tuning_or_importing_needs(saved):
