@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from cost_model.batch import Floats
 
 
-def pairwise_accuracy(predicted: ArrayLike, measured: ArrayLike) -> float:
-    """Among pairs with different times, the share that is put in the right order. A tie counts half."""
+def pairwise_accuracy(predicted: ArrayLike, measured: ArrayLike, margin: float = 0.0) -> float:
+    """Among pairs whose times differ by over `margin`, the share that is put in the right order. A tie counts half."""
     guesses, times = _pair(predicted, measured)
     right, pairs = 0.0, 0
     for guess, time in zip(guesses, times, strict=True):
-        of_slower = guesses[times > time]
+        of_slower = guesses[times > time * (1 + margin)]
         right += np.count_nonzero(of_slower > guess) + np.count_nonzero(of_slower == guess) / 2
         pairs += len(of_slower)
     return float(right / pairs) if pairs else math.nan

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from cost_model.batch import Batch, Floats
 
@@ -32,6 +32,9 @@ class Samples:
     def __add__(self, other: Samples) -> Samples:
         return Samples(Batch.concatenate([self.batch, other.batch]), np.concatenate([self.seconds, other.seconds]))
 
+    def select(self, keep: NDArray[np.bool_]) -> Samples:
+        return Samples(self.batch.select(keep), self.seconds[keep])
+
     def thinned(self, count: int) -> Samples:
         """At most `count` programs: the fastest, and as many again spread evenly over the slower ones."""
         if len(self) <= count:
@@ -40,4 +43,4 @@ class Samples:
         keep = np.zeros(len(self), bool)
         keep[order[:fastest]] = True
         keep[order[np.linspace(fastest, len(self) - 1, count - fastest).round().astype(int)]] = True
-        return Samples(self.batch.select(keep), self.seconds[keep])
+        return self.select(keep)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from autosched.errors import AutoschedError
 from autosched.process.failures import Killed, StartFailed, WorkerError
 from autosched.process.worker import Worker
-from autosched.records.format import machine_id
 from autosched.records.reader import FileName, load_records
 from autosched.search import features
 from autosched.search.prior import prior
@@ -27,7 +26,10 @@ from cost_model.samples import Samples
 LEAST_SAMPLES = 16
 MOST_STATEMENTS = 16_000
 """Older, slower programs are thinned out beyond this, so that memory and training time stay flat."""
-_SHARED, _OWN = Recipe(), Recipe()
+SHARED = Recipe(trees=60, leaves=8, rate=0.15, least_gain=0.002, shrinkage=25, least_weight=2, feature_share=0.3)
+"""Cautious: what holds for a few tasks seldom holds for the next."""
+OWN = Recipe(trees=40, leaves=8, rate=0.2, least_gain=0.0005, feature_share=0.3, bins=24, focus=2)
+"""Small steps on few features each spread what a few samples say over all that could explain it."""
 _SHARED_GROWTH, _OWN_GROWTH = 0.25, 0.1
 """The share of new samples at which trees are trained again."""
 _TIMEOUT = 120.0
@@ -47,19 +49,22 @@ class ModelWarning(UserWarning):
 class _Known:
     """What the model has of one task."""
 
-    samples: Samples
-    """With the prior's predictions as their baseline."""
+    groups: dict[Hashable, Samples] = field(default_factory=dict)
+    """Those of this run, and those of each setting in record files. Their baseline is the prior's prediction."""
     unshared: int = 0
-    """How many of them the shared trees have not seen."""
+    """How many samples the shared trees have not seen."""
     own: Forest | None = None
     """What the task's own trees add to the shared ones."""
     unlearnt: int = 0
     """How many samples those have not seen."""
 
     @property
+    def count(self) -> int:
+        return sum(map(len, self.groups.values()))
+
+    @property
     def wants_training(self) -> bool:
-        count = len(self.samples)
-        return count >= LEAST_SAMPLES and (self.own is None or self.unlearnt >= _OWN_GROWTH * count)
+        return self.count >= LEAST_SAMPLES and (self.own is None or self.unlearnt >= _OWN_GROWTH * self.count)
 
 
 class XGBModel:
@@ -84,34 +89,23 @@ class XGBModel:
 
     def update(self, batch: Batch, seconds: ArrayLike, task_key: str) -> None:
         """Add measured programs of one task; `seconds` is infinite for a failure."""
-        new = Samples.of(self._prior.corrected(batch), seconds)
-        if known := self._tasks.get(task_key):
-            known.samples += new
-        else:
-            known = self._tasks[task_key] = _Known(new)
-        known.unshared += len(new)
-        known.unlearnt += len(new)
-        while sum(map(_statements, self._tasks.values())) > MOST_STATEMENTS:
-            known = max(self._tasks.values(), key=_statements)
-            known.samples = known.samples.thinned(len(known.samples) * 3 // 4)
+        self._add(Samples.of(batch, seconds), task_key, None)
 
     def predict(self, batch: Batch, task_key: str | None = None) -> Floats:
         """Each program's seconds. With `task_key`, what was measured of that task counts most."""
         news = sum(known.unshared for key, known in self._tasks.items() if key != task_key)
-        if news >= max(LEAST_SAMPLES, _SHARED_GROWTH * sum(len(known.samples) for known in self._tasks.values())):
+        if news >= max(LEAST_SAMPLES, _SHARED_GROWTH * sum(known.count for known in self._tasks.values())):
             self._train_shared()
         known = None if task_key is None else self._tasks.get(task_key)
         if known and known.wants_training:
-            samples = replace(known.samples, batch=self._shared.corrected(known.samples.batch))
-            known.own, known.unlearnt = self._fit([samples], _OWN) or Forest(), 0
+            groups = [replace(each, batch=self._shared.corrected(each.batch)) for each in known.groups.values()]
+            known.own, known.unlearnt = self._fit(groups, OWN) or Forest(), 0
         return self._forest(known.own if known else None).predict(batch)
 
     def update_from_file(self, file_name: FileName) -> None:
         """Learn from all the trials in a record file."""
         for trials in comparable(load_records(file_name), os.fspath(file_name)):
-            inp = trials.records[0][0]
-            name = f"{inp.task.key} {machine_id(inp.hardware)} {inp.weight_bytes}"
-            self.update(trials.samples.batch, trials.samples.seconds, name)
+            self._add(trials.samples, trials.task.key, trials.setting)
 
     def save(self, file_name: FileName) -> None:
         if any(known.unshared for known in self._tasks.values()):
@@ -126,12 +120,27 @@ class XGBModel:
         """End the child. The model stays usable."""
         self._trainer.close()
 
+    def _add(self, samples: Samples, task_key: str, group: Hashable) -> None:
+        new = replace(samples, batch=self._prior.corrected(samples.batch))
+        known = self._tasks.setdefault(task_key, _Known())
+        known.groups[group] = known.groups[group] + new if group in known.groups else new
+        known.unshared += len(new)
+        known.unlearnt += len(new)
+        while sum(map(_statements, self._all_samples())) > MOST_STATEMENTS:
+            places = ((known.groups, group) for known in self._tasks.values() for group in known.groups)
+            groups, group = max(places, key=lambda place: _statements(place[0][place[1]]))
+            groups[group] = groups[group].thinned(len(groups[group]) * 3 // 4)
+
+    def _all_samples(self) -> list[Samples]:
+        return [samples for known in self._tasks.values() for samples in known.groups.values()]
+
     def _start_from(self, forest: Forest) -> None:
         """Replace the prior; with `Forest()`, only the analytic estimate is left to correct."""
         for key, known in self._tasks.items():
-            batch = known.samples.batch
-            analytic = replace(batch, baseline=batch.baseline / self._prior.factors(batch))
-            self._tasks[key] = _Known(replace(known.samples, batch=forest.corrected(analytic)), len(known.samples))
+            for group, samples in known.groups.items():
+                analytic = replace(samples.batch, baseline=samples.batch.baseline / self._prior.factors(samples.batch))
+                known.groups[group] = replace(samples, batch=forest.corrected(analytic))
+            self._tasks[key] = _Known(known.groups, known.count)
         self._prior, self._shared, self._latest = forest, Forest(), None
 
     def _forest(self, own: Forest | None) -> Forest:
@@ -141,9 +150,9 @@ class XGBModel:
         return self._latest[1]
 
     def _train_shared(self) -> None:
-        if shared := self._fit([known.samples for known in self._tasks.values()], _SHARED):
+        if shared := self._fit(self._all_samples(), SHARED):
             self._shared, self._latest = shared, None
-            self._tasks = {key: _Known(known.samples) for key, known in self._tasks.items()}
+            self._tasks = {key: _Known(known.groups) for key, known in self._tasks.items()}
 
     def _fit(self, tasks: Sequence[Samples], recipe: Recipe) -> Forest | None:
         """The child's answer, if need be from a new child; or `None` once it has been given up."""
@@ -200,8 +209,8 @@ class RandomModel:
         pass
 
 
-def _statements(known: _Known) -> int:
-    return len(known.samples.batch.baseline)
+def _statements(samples: Samples) -> int:
+    return len(samples.batch.baseline)
 
 
 def _save(forest: Forest, file_name: FileName) -> None:

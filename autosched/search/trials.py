@@ -7,6 +7,7 @@ from autosched.errors import AutoschedError
 from autosched.records.errors import notify
 from autosched.records.record import Record
 from autosched.search import features
+from autosched.target import Hardware
 from autosched.task import Task
 from cost_model.samples import Samples
 
@@ -16,11 +17,16 @@ class Trials:
     """Of one task in one setting, so that their times can be compared. There is a sample for each record."""
 
     records: list[Record]
+    setting: features.Setting
     samples: Samples
 
     @property
     def task(self) -> Task:
         return self.records[0][0].task
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.setting.hardware
 
 
 def comparable(records: Iterable[Record], source: str) -> list[Trials]:
@@ -42,7 +48,7 @@ def comparable(records: Iterable[Record], source: str) -> list[Trials]:
 
 def _trials(records: list[Record], setting: features.Setting) -> Trials:
     batch = features.of_schedules([inp.state for inp, _ in records], setting)
-    return Trials(records, Samples.of(batch, [res.seconds for _, res in records]))
+    return Trials(records, setting, Samples.of(batch, [res.seconds for _, res in records]))
 
 
 def _applies(record: Record) -> bool:

@@ -17,8 +17,12 @@ from autosched.search import prior
 from benchmarks.models import MODELS
 from benchmarks.prior import evaluate, store, train
 from benchmarks.prior.collect import collect
+from benchmarks.prior.repeat import repeat
+from benchmarks.prior.replay import replay
 from benchmarks.prior.tasks import family_of
 from cost_model.forest import Forest
+
+_FOLDS = 4
 
 
 def main() -> None:
@@ -33,16 +37,24 @@ def main() -> None:
     command.add_argument("--output", type=Path, default=prior.FILE)
     command.add_argument("--models", type=Path, help="a folder of the network benchmark's models, to check against too")
     command = commands.add_parser("evaluate", parents=[shared], help="rank the trials of tasks that were held out")
-    command.add_argument("--folds", type=count, default=4, help="how many parts are held out in turn (default: 4)")
+    command.add_argument("--folds", type=count, default=_FOLDS, help="how many parts are held out in turn")
     command.add_argument("--worst", type=count, metavar="N", help="show the largest errors of both kinds")
     command.add_argument("--analytic", action="store_true", help="train nothing: judge the analytic estimate alone")
     command.add_argument("--families", nargs="+", help="report on these only")
+    commands.add_parser("replay", parents=[shared], help="judge what learning during a run adds to the prior")
+    command = commands.add_parser("repeat", parents=[shared], help="time stored trials again, to see their noise")
+    command.add_argument("--tasks", type=count, default=20, help="how many (default: 20)")
     options = parser.parse_args()
     if options.command == "collect":
         collect(options.data, options.time)
     elif options.command == "train":
         files = [path for path in options.models.glob("*.onnx") if path.stem in MODELS] if options.models else []
         train.train(options.data, files, options.output)
+    elif options.command == "repeat":
+        repeat(train.load(options.data), options.tasks)
+    elif options.command == "replay":
+        tasks = train.load(options.data)
+        replay(tasks, evaluate.held_out(tasks, _FOLDS))
     else:
         tasks = train.load(options.data)
         forests = [Forest()] * len(tasks) if options.analytic else evaluate.held_out(tasks, max(options.folds, 2))

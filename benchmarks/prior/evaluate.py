@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from cost_model import metrics
 from cost_model.forest import Forest
 
 _TOP = 30
-_FAST = 1.25
-_LEGEND = f"""Means over tasks, as analytic estimate → prior.
-pairs       pairwise accuracy; fast pairs are of trials within {_FAST - 1:.0%} of the best
+_FAST, _CLEAR = 1.25, 0.1
+_LEGEND = f"""\
+pairs       pairwise accuracy. Clear pairs differ by over {_CLEAR:.0%}; fast ones are within {_FAST - 1:.0%} of the best
 recall      among the top {_TOP}, in tasks of {2 * _TOP} trials or more
 regret      how much slower than the best trial the first pick is, or the best of the first five"""
+
+Row = list[dict[str, float]]
+"""A task's scores under two ways to predict."""
 
 
 def held_out(tasks: Sequence[Trials], folds: int) -> list[Forest]:
@@ -35,6 +38,7 @@ def scores(predicted: np.ndarray, measured: np.ndarray) -> dict[str, float]:
     fast, capped = measured <= _FAST * measured.min(), np.minimum(measured, 10 * measured.min())
     return {
         "pairs": metrics.pairwise_accuracy(predicted, measured),
+        "clear pairs": metrics.pairwise_accuracy(predicted, measured, _CLEAR),
         "fast pairs": metrics.pairwise_accuracy(predicted[fast], measured[fast]),
         "recall": metrics.recall_at(_TOP, predicted, measured) if len(measured) >= 2 * _TOP else np.nan,
         "regret": np.log1p(metrics.regret(predicted, capped)),
@@ -43,17 +47,20 @@ def scores(predicted: np.ndarray, measured: np.ndarray) -> dict[str, float]:
 
 
 def report(tasks: Sequence[Trials], forests: Sequence[Forest]) -> None:
-    groups: dict[tuple[int, str], list[list[dict[str, float]]]] = defaultdict(list)
+    groups: dict[tuple[int, str], list[Row]] = defaultdict(list)
     for each, forest in zip(tasks, forests):
         both = [scores(model.predict(each.samples.batch), each.samples.seconds) for model in (Forest(), forest)]
-        hardware = each.records[0][0].hardware
-        for group in enumerate([family_of(each.task), f"{hardware.cpu} ×{hardware.num_cores}", "all"]):
+        for group in enumerate([family_of(each.task), f"{each.hardware.cpu} ×{each.hardware.num_cores}", "all"]):
             groups[group].append(both)
-    names = list(both[0])
-    print(f"{'':<24}{'tasks':>6}", *(f"{name:>16}" for name in names))
-    for (_, group), members in sorted(groups.items()):
-        cells = (" → ".join(_mean(name, [both[n][name] for both in members]) for n in (0, 1)) for name in names)
-        print(f"{group:<24}{len(members):>6}", *(f"{cell:>16}" for cell in cells))
+    print_table({name: rows for (_, name), rows in sorted(groups.items())}, "analytic estimate → prior")
+
+
+def print_table(groups: Mapping[str, Sequence[Row]], sides: str) -> None:
+    names = list(next(iter(groups.values()))[0][0])
+    print(f"Means over tasks, as {sides}:\n{'':<24}{'tasks':>6}", *(f"{name:>15}" for name in names))
+    for group, rows in groups.items():
+        cells = (" → ".join(_mean(name, [row[side][name] for row in rows]) for side in (0, 1)) for name in names)
+        print(f"{group:<24}{len(rows):>6}", *(f"{cell:>15}" for cell in cells))
     print(f"\n{_LEGEND}")
 
 

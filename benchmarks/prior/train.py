@@ -16,7 +16,15 @@ from cost_model.forest import Forest
 from cost_model.recipe import Recipe
 
 RECIPE = Recipe(
-    trees=250, leaves=32, rate=0.08, least_gain=0.001, shrinkage=5, least_weight=3, feature_share=0.5, bins=64
+    trees=250,
+    leaves=24,
+    rate=0.08,
+    least_gain=0.001,
+    shrinkage=5,
+    least_weight=3,
+    feature_share=0.3,
+    bins=128,
+    focus=0.5,
 )
 _LEAST_TRIALS = 8
 _MOST_BYTES = 2_000_000

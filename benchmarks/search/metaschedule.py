@@ -27,6 +27,7 @@ from benchmarks.search.subjects import Operator
 _SCRIPT = Path(__file__).with_name("tvm_side.py")
 _PEER = "MetaSchedule"
 _PEER_TOLERANCE = 2e-3
+_DOUBTFUL = 0.25
 _TRIALS_SHARE, _TIME_SHARE = 1 / 4, 1 / 20
 
 
@@ -72,6 +73,8 @@ def table(comparisons: Sequence[dict[str, Any]]) -> str:
             f"{latency(ours['latency_s']):>11}{latency(goal):>11}{goal / ours['latency_s']:>7.2f}"
             f"{when}{goal / early[0]:>10.2f}{goal / early[1]:>12.2f}"
         )
+        if abs(goal / theirs["curve"][-1][2] - 1) > _DOUBTFUL:
+            lines.append(f"    By its own timing it took {latency(theirs['curve'][-1][2])}: was the machine busy?")
     return "\n".join(lines)
 
 

@@ -7,6 +7,7 @@ def test_pairwise_accuracy_counts_ordered_pairs_and_half_of_the_ties():
     assert pairwise_accuracy([1, 2, 3], [5, 6, math.inf]) == 1
     assert pairwise_accuracy([2, 1, 3], [5, 6, 7]) == 2 / 3
     assert pairwise_accuracy([1, 1, 1], [5, 6, 7]) == 0.5
+    assert pairwise_accuracy([2, 1, 3], [5, 5.2, 7], margin=0.1) == 1
     assert math.isnan(pairwise_accuracy([1, 2], [5, 5]))
 
 

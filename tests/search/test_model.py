@@ -65,7 +65,7 @@ def test_it_trains_only_when_asked_to_predict_and_the_data_have_grown(xgb):
 
 
 def test_tasks_that_look_alike_and_behave_differently_are_each_learnt(xgb):
-    (batch, seconds), (unseen, truth) = programs(150, statements=1), programs(200, seed=1, statements=1)
+    (batch, seconds), (unseen, truth) = programs(300, statements=1), programs(200, seed=1, statements=1)
     xgb.update(batch, seconds, "a")
     xgb.update(batch, 1e-5 / seconds, "opposite")
     assert pairwise_accuracy(xgb.predict(unseen, "a"), truth) > 0.85
@@ -123,7 +123,7 @@ print(model.predict(batch).sum() > 2 * batch.baseline.sum(), "xgboost" in sys.mo
 
 
 def test_a_loaded_model_predicts_the_same_and_goes_on_learning(xgb, tmp_path):
-    xgb.update(*programs(300), "task")
+    xgb.update(*programs(1000), "task")
     xgb.save(tmp_path / "model")
     loaded = XGBModel()
     loaded.load(tmp_path / "model")
@@ -153,14 +153,15 @@ def test_it_learns_from_a_record_file(xgb, tmp_path):
     results = [MeasureResult([each]) if each < math.inf else MeasureResult([], 4) for each in seconds]
     save_records(tmp_path / "log.json", [MeasureInput(task, hardware, each) for each in schedules], results)
     xgb.update_from_file(tmp_path / "log.json")
-    assert pairwise_accuracy(xgb.predict(features.of_schedules(schedules, features.Setting(hardware))), seconds) > 0.8
+    batch = features.of_schedules(schedules, features.Setting(hardware))
+    assert pairwise_accuracy(xgb.predict(batch, task.key), seconds) > 0.8
 
 
 def test_the_samples_that_it_keeps_are_bounded(xgb, monkeypatch):
     monkeypatch.setattr(model, "MOST_STATEMENTS", 600)
     for seed in range(40):
         xgb.update(*programs(32, seed=seed), f"task {seed % 3}")
-    assert 400 < sum(len(known.samples.batch.baseline) for known in xgb._tasks.values()) <= 600
+    assert 400 < sum(len(samples.batch.baseline) for samples in xgb._all_samples()) <= 600
 
 
 def test_the_random_model_ranks_by_its_seed_alone():
