@@ -6,6 +6,8 @@ not depend on. That is all the middle end that our code needs.
 
 from __future__ import annotations
 
+import math
+import re
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_NAME = re.compile(r"%\w+")
 
 _TYPES = {
     "float32": "float", "float64": "double", "bool": "i1", "ptr": "ptr",
@@ -237,6 +240,28 @@ class Function:
 
     def store(self, pointer: Value, value: Value) -> None:
         self.effect(f"store {value}, {pointer}, align 1")
+
+    @contextmanager
+    def interleaving(self) -> Iterator[None]:
+        """Long chains that are written one after another come out side by side, with their stores last.
+
+        A core looks only a few dozen instructions ahead, and LLVM leaves it to the core to overlap the chains.
+        """
+        block = self._scopes[-1].block
+        start = len(block.lines)
+        yield
+        if block is not self._scopes[-1].block:
+            return
+        depths: dict[str, int] = {}
+
+        def depth(line: str) -> float:
+            if line[0] != "%":
+                return math.inf
+            name, *operands = _NAME.findall(line)
+            depths[name] = 1 + max([depths.get(each, 0) for each in operands], default=0)
+            return depths[name]
+
+        block.lines[start:] = sorted(block.lines[start:], key=depth)
 
     # Control flow
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from autosched.codegen.indexing import Index
 from autosched.codegen.llvm import Value, const
@@ -17,7 +18,10 @@ from autosched.te.affine import Linear, linear
 
 MOST_INSTRUCTIONS = 40_000
 _LINE = 64
+_LONG_CHAINS = ("exp", "log", "tanh", "erf", "sigmoid")
+_SIDE_BY_SIDE = 4
 
+T = TypeVar("T")
 Sizes = dict[ir.Axis, int]
 
 
@@ -169,8 +173,19 @@ class _Tile:
         return list(itertools.product(*steps))
 
     def _finish(self, totals: Sequence[Value | None]) -> None:
-        for point, total in zip(self.points, totals, strict=True):
+        for point, total in self.side_by_side(self.tile.value, list(zip(self.points, totals, strict=True))):
             self.finish(point, total)
+
+    def side_by_side(self, expr: ir.Expr, items: list[T]) -> Iterator[T]:
+        """The items, in groups whose instructions are interleaved if `expr` takes long to give its result."""
+        slow = any(isinstance(node, ir.Op) and node.kind in _LONG_CHAINS for node in ir.walk(expr))
+        if not slow or self.tile.checks or (self.tile.accumulate and self.tile.accumulate.checks):
+            yield from items
+            return
+        groups = -(-len(items) // _SIDE_BY_SIDE)
+        for n in range(groups):
+            with self.fn.interleaving():
+                yield from items[n * len(items) // groups : (n + 1) * len(items) // groups]
 
     def finish(self, point: Point, total: Value | None) -> None:
         self.values.unrolled = {}
@@ -236,7 +251,7 @@ class _Reduction:
         numbers = {point: n for n, point in enumerate(tile.points)}
         across = list(sizes).index(self.across.element) if self.across else None
         terms = dict.fromkeys(tile.points, math.prod(own.values()))
-        for point in self._in_order(sizes, finishing):
+        for point in tile.side_by_side(reduce, self._in_order(sizes, finishing)):
             tile.move_to(sizes, point)
             tile.check(self.part.checks)
             slot = 0 if across is None else point[across] // self.lanes

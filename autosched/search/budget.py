@@ -8,7 +8,7 @@ from autosched.search.options import TuningOptions
 DEFAULT_TRIALS_PER_TASK = 200
 # Below the first, searching takes longer than measuring; above the second, the model learns too seldom.
 SMALLEST_ROUND, LARGEST_ROUND = 8, 32
-_ROUNDS_PER_TASK, _FEWEST_ROUNDS = 4, 12
+_ROUNDS_PER_TASK, _FEWEST_ROUNDS = 3, 6
 # The pace assumed before there is one to see, and how many trials that guess counts for.
 _GUESSED_TRIAL_S, _GUESS_WEIGHT = 0.08, 50
 

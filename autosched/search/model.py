@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import warnings
 from collections.abc import Hashable, Sequence
@@ -115,6 +116,11 @@ class XGBModel:
     def load(self, file_name: FileName) -> None:
         """Predict with a saved model. Training continues from it."""
         self._start_from(_load(file_name))
+
+    def start(self) -> None:
+        """Let the child import XGBoost while the first schedules are being found."""
+        with contextlib.suppress(WorkerError):  # `_fit` meets the same failure, and reports it
+            self._trainer.start()
 
     def close(self) -> None:
         """End the child. The model stays usable."""

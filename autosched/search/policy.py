@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _KEPT = 48
 """Candidates of a sketch that live on from one round to the next."""
 _PARENTS = 8
-_POPULATION, _GENERATIONS = 192, 3
+_POPULATION, _GENERATIONS = 160, 4
 _LEAST_TRIALS_OF_A_VARIANT = 4
 _HOPE = 0.15
 """How much faster than predicted a sketch that was never tried is taken to be."""
@@ -110,8 +110,10 @@ class SketchPolicy:
     def _search(self, count: int) -> list[Pick]:
         self._reconsider()
         picks = self._take(self._transferred()[: count // 4])
-        for sketch in self._to_evolve(count):
-            self._populations[sketch] = self._evolution.evolve(sketch, self._start(sketch), _POPULATION, _GENERATIONS)
+        for n, sketch in enumerate(self._to_evolve(count)):
+            # Populations live on, so a small round, or one with many stages to rate, needs only take them a step on.
+            generations = min(max(count // (2 * len(sketch.units) * (n + 1)), 1), _GENERATIONS)
+            self._populations[sketch] = self._evolution.evolve(sketch, self._start(sketch), _POPULATION, generations)
         if self._fastest and count > 1:
             picks += self._take(self._neighbours(round(count * _LOCAL_SHARE)))
         fresh = {sketch: self._unseen(sketch, each) for sketch, each in self._populations.items()}

@@ -125,6 +125,8 @@ class TaskScheduler:
         model_seed, *seeds = np.random.SeedSequence(options.seed).generate_state(len(self.tasks) + 1).tolist()
         model = RandomModel(seed=model_seed) if given == "sketch.random" else XGBModel()
         with closing(model):
+            if isinstance(model, XGBModel):
+                model.start()
             if self._model_file is not None:
                 model.load(self._model_file)
             yield [SketchPolicy(task, model, seed=s, verbose=options.verbose) for task, s in zip(self.tasks, seeds)]
