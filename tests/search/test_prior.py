@@ -1,0 +1,22 @@
+from autosched.search import features, prior
+from cost_model.forest import Forest
+from support.children import run_script
+
+
+def test_the_shipped_prior_fits_the_features_and_is_small():
+    """If it does not, run `python -m benchmarks.prior train`."""
+    forest = Forest.load(prior.FILE, features.NAMES, schema=features.SCHEMA_VERSION)
+    assert len(forest.trees) and forest == prior.prior()
+    assert prior.FILE.stat().st_size < 2_000_000
+
+
+def test_it_predicts_with_no_child_and_no_xgboost():
+    source = """
+import psutil
+from autosched.search import features, prior
+from support.cost_samples import programs
+batch, _ = programs(5, width=len(features.NAMES))
+corrected = prior.predict(batch) != batch.total(batch.baseline)
+print(corrected.all(), psutil.Process().children(), "xgboost" in sys.modules)
+"""
+    assert run_script(source) == "True [] False\n"
