@@ -41,7 +41,7 @@ def builtin(code: bytes, program: Program, args: Sequence[tuple[Buffer, int]]) -
         return None
     pool, layouts = program.pool, ROWS + ROW * len(args)
     table = np.zeros(layouts + sum(2 * len(arg.shape) for arg, _ in args), np.uint64)
-    python = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in PYTHON]
+    python = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0 for name in PYTHON]
     table[:ROWS] = *python, id(np.ndarray), *pool.for_native_callers, *program.where, len(args)
     for row, (arg, slot) in zip(table[ROWS:layouts].reshape(-1, ROW), args, strict=True):
         layout = [n for extent, stride in zip(arg.shape, arg.strides) for n in (extent, stride * arg.itemsize)]

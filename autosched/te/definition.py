@@ -182,7 +182,9 @@ def _canonical_stage(tensor: Tensor, body: ir.Expr, names: Mapping[str, str], fi
             case ir.Load():
                 return ir.Load(names[node.buffer], node.indices, node.type)
             case ir.Reduce():
-                return ir.Reduce(node.sources, tuple(map(renamed.get, bound)), node.combine, node.identity, node.pick)
+                return ir.Reduce(
+                    node.sources, tuple(renamed[axis] for axis in bound), node.combine, node.identity, node.pick
+                )
         return node
 
     return Stage(names[tensor.uid], tuple(axes.values()), ir.rewrite(body, rename))

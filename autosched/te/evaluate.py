@@ -84,7 +84,8 @@ def _factors(body: ir.Expr, arrays: Mapping[str, np.ndarray]) -> list[ir.Expr]:
     """The factors of a floating-point sum of products, where no zero can meet an infinity."""
     if not (isinstance(body, ir.Reduce) and body.kind == "add" and body.dtype in ir.FLOATS):
         return []
-    factors, pending = [], [body.sources[0]]
+    factors: list[ir.Expr] = []
+    pending = [body.sources[0]]
     while pending and len(factors) < 8:
         node = pending.pop()
         if isinstance(node, ir.Op) and node.kind == "mul":

@@ -119,5 +119,6 @@ class Grid:
             for axis, c in terms:
                 strides[axis] += c * stride
         shape = [len(self.ranges[axis]) if stride else 1 for axis, stride in strides.items()]
-        corner = array[(*(slice(start, None) for start in first), ...)]
+        onwards: tuple[Any, ...] = (*(slice(start, None) for start in first), ...)
+        corner = array[onwards]
         return as_strided(corner, shape, list(strides.values()), writeable=False)

@@ -78,7 +78,7 @@ class Expr(metaclass=_Interned):
 
     @property
     def dtype(self) -> str:
-        return self.type  # type: ignore[attr-defined,no-any-return]
+        return self.type  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, eq=False)

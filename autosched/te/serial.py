@@ -24,6 +24,7 @@ def encode(buffers: Sequence[Buffer], stages: Sequence[Stage]) -> dict[str, Any]
         return [positions[expr] if expr in positions else add(expr) for expr in exprs]
 
     def add(root: ir.Expr) -> int:
+        entry: list[Any]
         for node in ir.walk(root):
             match node:
                 case _ if node in positions:
