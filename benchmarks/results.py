@@ -60,7 +60,9 @@ class Results:
         """Spend what is left of the case's budget. Any tuning makes its timings stale."""
         options, before = self._options, dict(entry["tuning"])
         trials = None if options.trials is None else options.trials - before["trials"]
-        seconds = None if options.trials is not None else options.time - before["seconds"]
+        seconds = (
+            None if options.trials is not None else options.time - max(before["seconds"], before.get("limit_s", 0))
+        )
         if before.get("exhausted") or (trials or seconds or 0) <= 0:
             return
         entry.pop("engines", None)
@@ -71,7 +73,7 @@ class Results:
             verbose=not options.quiet,
             measure_callbacks=[autosched.RecordToFile(self.records(entry))],
         )
-        journal = _Journal(self, entry)
+        journal = _Journal(self, entry, options.time)
         tuner = autosched.TaskScheduler(tasks, weights, load_log_file=self.records(entry), callbacks=[journal])
         journal.note(tuner.tune(limits))
 
@@ -86,8 +88,8 @@ class Results:
 class _Journal:
     """Saves what tuning has spent after every round, so that a killed benchmark resumes with only the rest."""
 
-    def __init__(self, results: Results, entry: Entry) -> None:
-        self._results, self._entry, self._before = results, entry, entry["tuning"]
+    def __init__(self, results: Results, entry: Entry, limit_s: float) -> None:
+        self._results, self._entry, self._before, self._limit_s = results, entry, entry["tuning"], limit_s
 
     def post_tune(self, scheduler: autosched.TaskScheduler, task_id: int) -> None:
         self.note(scheduler.summary)
@@ -96,6 +98,7 @@ class _Journal:
         before = self._before
         self._entry["tuning"] = {
             "seconds": before["seconds"] + summary.elapsed_s,
+            "limit_s": self._limit_s if summary.stopped_by == "the time limit" else 0,
             "trials": before["trials"] + summary.trials,
             "parts": Counter(before["parts"]) + Counter(summary.seconds),
             "failures": Counter(before["failures"]) + Counter(summary.failures),

@@ -97,6 +97,8 @@ class RegisterTile:
     """Each is true where an index that came from data is out of range."""
     interior: tuple[ir.Expr, RegisterTile] | None = None
     """A test, and the same tile without the conditions that then hold."""
+    ahead: tuple[ir.Load, ...] = ()
+    """Prefetched with each element. They may lie outside their buffers."""
 
 
 Statement = For | Let | RegisterTile
@@ -183,4 +185,5 @@ class LoopProgram:
                 target = self._show(tile.target)
                 yield f"{indent}if not ({self._show(part.first)}): acc = {part.reduce.kind or 'combine'}(acc, {target})"
                 yield f"{indent}if not ({self._show(part.last)}): {target} = acc; continue"
+        yield from (f"{indent}prefetch {self._show(load)}" for load in tile.ahead)
         yield f"{indent}{self._show(tile.target)} = {self._show(value)}{unrolled(tile.spans)}"

@@ -82,6 +82,7 @@ class _Body:
             nest.lanes,
             accumulate,
             self._checks(unit.epilogue),
+            ahead=self._next_box(),
         )
 
     def throughout(self, form: Linear) -> ir.Expr:
@@ -151,6 +152,15 @@ class _Body:
         address = Linear(tuple(term for term in flat.terms if term[0] not in inside), flat.offset)
         inner = list(self.loops.values())
         return fetches(int(self.nest.prefetch[0]), buffer.name, address, buffer.itemsize, self.place.loops, inner)
+
+    def _next_box(self) -> tuple[ir.Load, ...]:
+        axes, sizes = self.unit.stage.axes, self.nest.extent[0]
+        partial = [n for n, axis in enumerate(axes) if sizes[n] < axis.extent]
+        if not (self.nest.prefetch[0] & 2 and partial):
+            return ()
+        shifts = [Linear((), int(sizes[n]) * (n == partial[-1])) for n in range(len(axes))]
+        indices = tuple((self.positions[axis] + shift).expr() for axis, shift in zip(axes, shifts, strict=True))
+        return tuple(ir.Load(arg.name, indices, arg.dtype) for arg in self.unit.alike)
 
     def _checks(self, expr: ir.Expr) -> tuple[ir.Expr, ...]:
         return tuple(map(self._placed, guards.index_checks(expr, self.unit.definition.by_name, self.unit.axes)))

@@ -191,6 +191,11 @@ class _Tile:
         self.values.unrolled = {}
         self.move_to(self.sizes, point)
         self.check(self.tile.checks)
+        for load in self.tile.ahead:
+            index = self.values.address(load)
+            assert isinstance(index, Index)
+            if index.offset * self.values.memory.storage[load.buffer].buffer.itemsize % _LINE == 0:
+                self.values.memory.prefetch(load.buffer, index, near=False)
         self._store(self.values.materialize(self.values.applied(self.tile.value, [] if total is None else [total])))
 
     def _store(self, value: Value) -> None:

@@ -164,6 +164,9 @@ class Prefetch(LoopStep):
     """Fetch the largest packed constant early. The mode adds 1 for a little way ahead, and 2 for the next block.
 
     for r: acc += x[r] * w[j, r]   →   for r: prefetch(w[j + 1, r]); acc += x[r] * w[j, r]
+
+    An attached stage without a reduction fetches the next box of the arguments of its shape instead, with 2. Its
+    arithmetic then hides the time in which its neighbours would wait for them.
     """
 
     searched = "mode"
@@ -174,4 +177,4 @@ class Prefetch(LoopStep):
         return state.with_plan(self.stage, prefetch=self._expect(1)[0])
 
     def settled(self, nest: Nest) -> tuple[Column, ...]:
-        return (nest.prefetch,)
+        return (nest.prefetch if nest.unit.reduction else nest.prefetch & 2,)

@@ -113,6 +113,12 @@ class Unit:
         """Whether the reduction reads some element for several outputs."""
         return any(access.in_loop and self.reuse(access) > 1 for access in self.reads)
 
+    @cached_property
+    def alike(self) -> tuple[Buffer, ...]:
+        """The inputs and outputs that have an element for each of this stage's, if it has no loops of a reduction."""
+        args = () if self.reduction else self.definition.args
+        return tuple(arg for arg in args if arg.role != "constant" and arg.shape == self.buffer.shape)
+
     def reuse(self, access: Access) -> int:
         """How many outputs read each element, going by the spatial axes that the access ignores."""
         return math.prod(axis.extent for axis, used in zip(self.stage.axes, access.uses, strict=False) if not used)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from autosched.schedule.nest import Nest
+from autosched.schedule.unit import Unit
 from autosched.search.caches import Footprints, accesses, traffic
 from autosched.search.registers import TileCost
+from autosched.search.work import cost_per_point
 from autosched.target import Hardware
 
 CYCLES_PER_SECOND = 3e9
@@ -48,6 +50,12 @@ def bytes_per_cycle(hardware: Hardware) -> tuple[float, float, float]:
     return (34, 18, 6.5) if "AMD" in hardware.model or hardware.cpu.startswith("znver") else (44, 9, 4.5)
 
 
+def streamed_bytes(unit: Unit, hardware: Hardware) -> int:
+    """Of the arguments that a stage could fetch for its neighbours, if it has the arithmetic to hide that."""
+    total = sum(arg.nbytes for arg in unit.alike)
+    return total if total > hardware.l2_bytes and cost_per_point(unit) > 8 else 0
+
+
 def estimate(
     nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], tile: TileCost, setting: Setting
 ) -> Estimate:
@@ -62,6 +70,9 @@ def estimate(
     )
     fetching[:, -1] *= _STORE_PRICE
     waits = (fetching * (1 + _RESTART_BYTES[:, None, None] / (own.sweeps + 64))).sum(axis=1)
+    if streamed := streamed_bytes(nest.unit, setting.hardware):
+        rate = bytes_per_cycle(setting.hardware)[1 + (streamed > setting.hardware.l3_bytes / 2)]
+        exposed -= np.minimum(streamed / rate / 3, arithmetic / 2) * (nest.prefetch >> 1)
     chunks, busiest, largest = _shares(nest, cores)
     # Cores never run at quite the same speed, and only small chunks can make up for that.
     imbalance = np.minimum(busiest * cores + 0.04 * largest * (cores - 1), cores)

@@ -35,7 +35,7 @@ def teach(policy: SketchPolicy, records: Sequence[Record]) -> None:
     history, task = history_of(policy), policy.task.task
     inputs, results, errors = [], [], []
     for inp, res in records:
-        if (inp, res) in history:
+        if res.settled or (inp, res) in history:
             continue
         own = inp.for_task(task)
         try:

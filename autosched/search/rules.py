@@ -8,6 +8,7 @@ from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor, 
 from autosched.schedule.state import State, Step
 from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile, Vectorize
 from autosched.schedule.unit import Unit, units
+from autosched.search.estimate import streamed_bytes
 from autosched.search.vector_axis import lanes_for, packable, vector_axes
 from autosched.search.work import cost_per_point
 from autosched.target import Hardware
@@ -140,6 +141,7 @@ def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
         steps.append(Parallel(name, (0,)))
     if any(access.guarded for access in unit.reads):
         steps.append(SplitBorders(name, (0,)))
-    if any(access.packed and access.in_loop and access.buffer.nbytes > hardware.l1_bytes for access in unit.reads):
+    weights = any(each.packed and each.in_loop and each.buffer.nbytes > hardware.l1_bytes for each in unit.reads)
+    if weights or (state.plan(name).host and streamed_bytes(unit, hardware)):
         steps.append(Prefetch(name, (0,)))
     return [steps]

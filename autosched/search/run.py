@@ -89,7 +89,7 @@ class Run:
             earlier = EarlierRuns(log_files, [lane.task for lane in self._lanes])
             for lane in self._lanes:
                 records = earlier.records(lane.task)
-                teach(lane.policy, [record for record in records if not record[1].settled])
+                teach(lane.policy, records)
                 settled = fastest((record for record in records if record[1].settled), lane.task.task)
                 lane.history.settled = settled or lane.history.settled
                 if best := lane.history.best:

@@ -32,7 +32,7 @@ class Trials:
 def comparable(records: Iterable[Record], source: str) -> list[Trials]:
     """Records whose schedules no longer apply are left out, with a notice that names their `source`."""
     groups: dict[tuple[str, features.Setting], list[Record]] = {}
-    for inp, res in records:
+    for inp, res in filter(lambda record: not record[1].settled, records):
         groups.setdefault((inp.task.key, features.Setting(inp.hardware, inp.weight_bytes)), []).append((inp, res))
     found = []
     for (_, setting), group in groups.items():

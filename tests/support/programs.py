@@ -8,6 +8,7 @@ import faulthandler
 import itertools
 import mmap
 import sys
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +27,8 @@ from autosched.te.evaluate import evaluate
 from support.definitions import random_inputs
 from support.random_definitions import random_definition
 
-TARGETS = ("llvm", "llvm -mcpu=x86-64-v3", "llvm -mcpu=x86-64")
+TARGETS = ("host", "avx2", "sse", "wide")
+_CPUS = {"avx2": " -mcpu=x86-64-v3", "sse": " -mcpu=x86-64"}
 PER_DEFINITION = 4
 _PHASE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
@@ -96,7 +98,7 @@ def random_schedules(task, hardware, rng, count):
 
 def check(definition, seed, target, count=PER_DEFINITION):
     rng = np.random.default_rng(seed)
-    hardware = Target(f"{target} -num-cores={1 + seed % 2}").hardware
+    hardware = hardware_of(target, 1 + seed % 2)
     inputs = random_inputs(definition, seed)
     expected = evaluate(definition, inputs)
     for number, schedule in enumerate(random_schedules(Task(definition), hardware, rng, count)):
@@ -110,18 +112,24 @@ def check(definition, seed, target, count=PER_DEFINITION):
             raise
 
 
-def runnable_targets():
-    return [each for each in TARGETS if why_not_runnable(Target(each).hardware) is None]
+def hardware_of(target, cores=1):
+    """With "wide", the IR is that for AVX-512, and LLVM translates it for whatever this processor is."""
+    hardware = Target(f"llvm -num-cores={cores}{_CPUS.get(target, '')}").hardware
+    return replace(hardware, isa="avx512", vector_bytes=64, vector_registers=32) if target == "wide" else hardware
+
+
+def obstacle(target):
+    return why_not_runnable(hardware_of("sse" if target == "wide" else target))
 
 
 if __name__ == "__main__":
     faulthandler.enable()
-    targets, failures = runnable_targets(), 0
+    targets, failures = [each for each in TARGETS if not obstacle(each)], 0
     seeds = range(*map(int, sys.argv[1:]))
     for seed in seeds:
         print(f"seed {seed}", end="\r", flush=True)
         try:
-            check(random_definition(seed), seed, targets[seed % len(targets)])
+            check(random_definition(seed), seed, targets[seed // 2 % len(targets)])
         except Exception as error:
             failures += 1
             print(
