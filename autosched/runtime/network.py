@@ -159,7 +159,10 @@ def _checked(wanted: TensorInfo, array: object) -> np.ndarray:
 
 
 def _new_outputs(bucket: Bucket) -> list[np.ndarray]:
-    return [np.empty(shape, dtype) for _, shape, dtype in bucket.outputs]
+    try:
+        return [np.empty(shape, dtype) for _, shape, dtype in bucket.outputs]
+    except MemoryError:
+        raise AutoschedError(f"There is not enough memory for the outputs {_listing(bucket.outputs)}.") from None
 
 
 def _listing(tensors: list[TensorInfo] | tuple[TensorInfo, ...]) -> str:
