@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-_PAUSE_S = 0.05
+_PAUSE_S = 0.005
 _timed: list[Callable[[], object]] = []
 
 
@@ -71,10 +71,20 @@ def _time_held(duration_s: float) -> float:
     return median_seconds(_timed[0], duration_s)
 
 
-def race(engines: Mapping[str, Engine], rounds: int, duration_s: float) -> dict[str, dict[str, Any]]:
-    """For each engine, the median of its rounds' medians, and their spread as a share of it."""
-    medians: dict[str, list[float]] = {name: [] for name in engines}
+def race(
+    engines: Mapping[str, Engine],
+    rounds: int,
+    duration_s: float,
+    probes: Mapping[str, Callable[[], float]] | None = None,
+) -> dict[str, dict[str, Any]]:
+    """For each engine, the median of its rounds' medians, and their spread as a share of it.
+
+    `probes` take their turns too, so that a limit is measured in the same moments as what is held against it.
+    """
+    medians: dict[str, list[float]] = {name: [] for name in (*(probes or {}), *engines)}
     for _ in range(rounds):
+        for name, probe in (probes or {}).items():
+            medians[name].append(probe())
         for name, engine in engines.items():
             time.sleep(_PAUSE_S)
             medians[name].append(engine.call(_time_held, duration_s))

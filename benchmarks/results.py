@@ -22,12 +22,12 @@ _PACKAGES = ("autosched", "llvmlite", "numpy", "torch", "onnxruntime", "openvino
 Entry = dict[str, Any]
 
 
-def add_arguments(parser: argparse.ArgumentParser, *, time: str) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *, time: str, rounds: int) -> None:
     parser.add_argument("--threads", type=count, nargs="+", default=[1, 2], metavar="N", help="default: 1 2")
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--time", type=duration, default=time, help=f"tuning of each case, in all (default: {time})")
     budget.add_argument("--trials", type=count, help="trials of each case in all, instead of --time")
-    parser.add_argument("--rounds", type=count, default=5, help="how often the engines take turns (default: 5)")
+    parser.add_argument("--rounds", type=count, default=rounds, help=f"turns of each engine (default: {rounds})")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--folder", type=Path, default=Path("benchmarks/results"), help="for results and records")
     parser.add_argument("--again", action="store_true", help="time finished cases again, keeping their tuning")

@@ -6,6 +6,8 @@ The probes are plain loops that owe nothing to the search. They load LLVM, so ca
 from __future__ import annotations
 
 import ctypes
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -19,10 +21,21 @@ from autosched.te.definition import Definition
 # Enough independent chains to hide a multiply-add's latency on two ports, and few enough for 16 registers.
 _CHAINS = 12
 _VECTORS_PER_STEP = 16
-_SAMPLES, _SAMPLE_S = 7, 0.01
+_SAMPLES, _SAMPLE_S = 25, 0.002
+
+Sampler = Callable[[int], list[float]]
+"""Takes so many samples, of a few milliseconds each."""
 
 
 def peak_flops(hardware: Hardware) -> float:
+    return max(peak_sampler(hardware)(_SAMPLES))
+
+
+def streaming_seconds(hardware: Hardware, read_bytes: int, written_bytes: int) -> float:
+    return min(streaming_sampler(hardware, read_bytes, written_bytes)(_SAMPLES // 3))
+
+
+def peak_sampler(hardware: Hardware) -> Sampler:
     """Float32 operations a second on all of the target's cores, from multiply-adds that touch no memory."""
     probe = _Probe(hardware)
     builder, ir = probe.builder, probe.ir
@@ -34,7 +47,8 @@ def peak_flops(hardware: Hardware) -> float:
         [probe.load(n + 1) for n in range(_CHAINS)], lambda _, xs: [builder.call(fma, [x, factor, x]) for x in xs]
     )
     steps = 4096
-    return 2 * probe.lanes * _CHAINS * steps * hardware.num_cores / probe.seconds(steps, _CHAINS + 1, 0)
+    sample, flops = probe.sampler(steps, _CHAINS + 1, 0), 2 * probe.lanes * _CHAINS * steps * hardware.num_cores
+    return lambda count: [flops / seconds for seconds in sample(count)]
 
 
 def traffic(definition: Definition) -> tuple[int, int]:
@@ -43,7 +57,7 @@ def traffic(definition: Definition) -> tuple[int, int]:
     return sum(min(arg.nbytes, arg.size * arg.itemsize) for arg in definition.args) - written, written
 
 
-def streaming_seconds(hardware: Hardware, read_bytes: int, written_bytes: int) -> float:
+def streaming_sampler(hardware: Hardware, read_bytes: int, written_bytes: int) -> Sampler:
     """How long the target's cores take to read and write that much, in order, from whichever cache it fits."""
     total = read_bytes + written_bytes
     reads = min(_VECTORS_PER_STEP, round(_VECTORS_PER_STEP * read_bytes / total))
@@ -62,7 +76,8 @@ def streaming_seconds(hardware: Hardware, read_bytes: int, written_bytes: int) -
     probe.loop([probe.load(n) for n in range(8)], step)
     step_bytes = _VECTORS_PER_STEP * hardware.vector_bytes * hardware.num_cores
     steps = max(1, total // step_bytes)
-    return probe.seconds(steps, steps * reads, steps * writes) * total / (steps * step_bytes)
+    sample = probe.sampler(steps, steps * reads, steps * writes)
+    return lambda count: [seconds * total / (steps * step_bytes) for seconds in sample(count)]
 
 
 class _Probe:
@@ -112,36 +127,40 @@ class _Probe:
         builder.position_at_end(after)
         return results
 
-    def seconds(self, steps: int, source_vectors: int, target_vectors: int) -> float:
-        """The best time of one repeat, with every core running the probe on buffers of its own."""
+    def sampler(self, steps: int, source_vectors: int, target_vectors: int) -> Sampler:
+        """Of the time of one repeat, with every core running the probe on buffers of its own."""
         from llvmlite import binding
 
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
-        hardware = self._hardware
+        hardware, cores = self._hardware, self._hardware.num_cores
         machine = binding.Target.from_default_triple().create_target_machine(hardware.cpu, hardware.features)
-        with binding.create_mcjit_compiler(binding.parse_assembly(str(self.module)), machine) as engine:
-            engine.finalize_object()
-            signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-            function = signature(engine.get_function_address("probe"))
-            barrier = threading.Barrier(hardware.num_cores)
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(str(self.module)), machine)
+        self._engine.finalize_object()
+        signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+        sizes = [max(count, _VECTORS_PER_STEP) * hardware.vector_bytes for count in (source_vectors, target_vectors)]
+        buffers, barrier = [list(map(allocate, sizes)) for _ in range(cores)], threading.Barrier(cores)
+        for source, target in buffers:
+            source[:] = target[:] = 0  # Untouched pages would all be one page of zeros.
 
-            def run(_: int) -> list[float]:
-                source, target = (
-                    allocate(max(count, _VECTORS_PER_STEP) * hardware.vector_bytes)
-                    for count in (source_vectors, target_vectors)
-                )
-                source[:] = target[:] = 0  # Untouched pages would all be one page of zeros.
+        def run(count: int, core: int) -> list[float]:
+            function = signature(self._engine.get_function_address("probe"))
+            addresses = [each.ctypes.data for each in buffers[core]]
+            if cores > 1 and sys.platform == "linux":  # or new threads may share a processor for the whole time
+                os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[core::cores] or os.sched_getaffinity(0))
 
-                def timed(repeats: int) -> float:
-                    started = time.perf_counter()
-                    function(source.ctypes.data, target.ctypes.data, steps, repeats)
-                    return (time.perf_counter() - started) / repeats
+            def timed(repeats: int) -> float:
+                started = time.perf_counter()
+                function(*addresses, steps, repeats)
+                return (time.perf_counter() - started) / repeats
 
-                repeats = 1
-                while timed(repeats) * repeats < _SAMPLE_S:
-                    repeats *= 2
-                return [timed(repeats) for _ in range(_SAMPLES) if barrier.wait() >= 0]
+            repeats = 1
+            while timed(repeats) * repeats < _SAMPLE_S:
+                repeats *= 2
+            return [timed(repeats) for _ in range(count) if barrier.wait() >= 0]
 
-            with ThreadPoolExecutor(hardware.num_cores) as pool:
-                return min(map(max, zip(*pool.map(run, range(hardware.num_cores)))))
+        def sample(count: int) -> list[float]:
+            with ThreadPoolExecutor(cores) as pool:
+                return list(map(max, zip(*pool.map(run, [count] * cores, range(cores)))))
+
+        return sample

@@ -28,7 +28,7 @@ from benchmarks.networks.contestants import PEERS, Unsupported, convert_for_ncnn
 from benchmarks.results import Entry, Results
 
 TOLERANCE = 1e-4
-_ROUND_S = 1.0
+_ROUND_S = 0.3
 
 
 def run_case(name: str, threads: int, store: Results, options: argparse.Namespace) -> Entry:
@@ -129,7 +129,7 @@ def main() -> int:
     parser.add_argument(
         "--model-folder", type=Path, help="where the ONNX files are or will be (default: FOLDER/models)"
     )
-    results.add_arguments(parser, time="5m")
+    results.add_arguments(parser, time="5m", rounds=11)
     options = parser.parse_args()
     store, done = Results("networks", options), []
     for name in options.models:

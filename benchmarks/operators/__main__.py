@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 import autosched
-from autosched.measure.roofline import streaming_seconds, traffic
+from autosched.measure.roofline import peak_sampler, streaming_sampler, traffic
 from autosched.progress.text import latency
 from autosched.te.evaluate import evaluate
 from benchmarks import chart, limits, results
@@ -27,7 +27,7 @@ from benchmarks.operators.suite import CASES
 from benchmarks.results import Entry, Results
 
 PEERS = ("numpy", "torch", "onnxruntime", "numba")
-_ROUND_S = 0.1
+_ROUND_S = 0.025
 
 
 def measure(case: Case, entry: Entry, store: Results, engines: dict[str, Engine], rounds: int) -> None:
@@ -40,11 +40,13 @@ def measure(case: Case, entry: Entry, store: Results, engines: dict[str, Engine]
         if name == "autosched" or name in case.peers
         if (entrant := engine.call(enter, name, case.name, threads, store.records(entry), reference))
     }
-    timings = race({name: engines[name] for name in entrants}, rounds, _ROUND_S)
-    entry |= limits.peaks(threads)
     read, written = traffic(definition)
-    memory_s = streaming_seconds(limits.hardware(threads), read, written)
-    compute_s = 2 * (case.lane_operations or case.flops / 2) / entry["peak_gflops"] / 1e9
+    peak, stream = peak_sampler(limits.hardware(threads)), streaming_sampler(limits.hardware(threads), read, written)
+    probes = {"flop": lambda: 1 / statistics.median(peak(3)), "stream": lambda: statistics.median(stream(3))}
+    timings = race({name: engines[name] for name in entrants}, rounds, _ROUND_S, probes)
+    flop_s, memory_s = (timings.pop(name)["seconds"] for name in probes)
+    entry |= limits.peaks(threads) | {"peak_gflops": 1e-9 / flop_s}
+    compute_s = 2 * (case.lane_operations or case.flops / 2) * flop_s
     ours = timings["autosched"]["seconds"]
     peer = min(timings.keys() - {"autosched"}, key=lambda name: timings[name]["seconds"], default=None)
     entry |= {
@@ -92,7 +94,7 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", default=["*"], help="beginnings of names, or patterns: GMM 'C?D-7x*'")
     parser.add_argument("--list", action="store_true", help="print the chosen cases' names")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
-    results.add_arguments(parser, time="30s")
+    results.add_arguments(parser, time="30s", rounds=15)
     options = parser.parse_args()
     matches = {pattern: fnmatch.filter(CASES, f"{pattern}*") for pattern in options.cases}
     if unknown := [pattern for pattern, names in matches.items() if not names]:
