@@ -6,6 +6,7 @@ The probes are plain loops that owe nothing to the search. They load LLVM, so ca
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import sys
 import threading
@@ -35,6 +36,7 @@ def streaming_seconds(hardware: Hardware, read_bytes: int, written_bytes: int) -
     return min(streaming_sampler(hardware, read_bytes, written_bytes)(_SAMPLES // 3))
 
 
+@functools.lru_cache(maxsize=4)
 def peak_sampler(hardware: Hardware) -> Sampler:
     """Float32 operations a second on all of the target's cores, from multiply-adds that touch no memory."""
     probe = _Probe(hardware)

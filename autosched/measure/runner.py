@@ -34,7 +34,7 @@ _SAMPLING_SHARE = 0.6
 _BAD_PACE = 1.25
 """Times slower than the machine has lately been at its better moments."""
 _CONTENDER = 1.15
-_PEAK_INTERVAL_S = 4.0
+_PEAK_INTERVAL_S = 0.4
 _CAUSES = {WrongAnswer: ErrorNo.WRONG_ANSWER, TimedOut: ErrorNo.RUN_TIMEOUT, Killed: ErrorNo.UNKNOWN}
 
 
@@ -104,7 +104,7 @@ class LocalRunner:
             with contextlib.suppress(WorkerError):
                 core = self._worker.call(roofline.peak_flops, replace(hardware, num_cores=1), timeout=self.timeout)
                 peak = max(peak, core * hardware.num_cores)
-            self._peaks[hardware] = peak, time.monotonic() + interval, 3 * interval
+            self._peaks[hardware] = peak, time.monotonic() + interval, 1.5 * interval
         return peak or None
 
     def run(

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 FAILURES_IN_A_ROW = 16
 _TRIALS_OF_A_VARIANT = 8
 _NEAR_PEAK = 0.985
+_TRIALS_BEFORE_PEAK = 48
+"""By then the peak has been measured often enough to have met a good moment."""
 
 
 class Lane:
@@ -63,7 +65,7 @@ class Lane:
             return "exhausted"
         if self._failures_in_a_row >= FAILURES_IN_A_ROW:
             return "failing"
-        if len(self.history) > _TRIALS_OF_A_VARIANT and self.history.latency * _NEAR_PEAK <= self.contender.floor_s:
+        if len(self.history) > _TRIALS_BEFORE_PEAK and self.history.latency * _NEAR_PEAK <= self.contender.floor_s:
             return "at peak"
         if self._patience is not None and self.history.best and self.history.trials_since_best >= self._patience:
             return "converged"
