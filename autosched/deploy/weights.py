@@ -21,7 +21,7 @@ class Fingerprints:
     def __call__(self, array: np.ndarray) -> bytes:
         if id(array) not in self._known:
             stored = array.transpose(np.argsort(np.negative(array.strides), kind="stable"))  # spares a transposition
-            digest = hashlib.sha256(np.ascontiguousarray(stored).reshape(-1).view(np.uint8))
+            digest = hashlib.sha256(np.ascontiguousarray(stored).reshape(-1).view(np.uint8).data)
             digest.update(f"{array.dtype} {array.shape} {array.strides}".encode())
             self._known[id(array)] = array, digest.digest()
         return self._known[id(array)][1]

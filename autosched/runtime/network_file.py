@@ -59,7 +59,7 @@ def read(path: str | os.PathLike[str], services: Services) -> Image:
 def write(image: Image, path: str | os.PathLike[str]) -> None:
     name = _name(path)
     index, objects = _flatten(image)
-    parts = [json.dumps(index, separators=(",", ":")).encode(), objects, image.weights.data]
+    parts: list[Any] = [json.dumps(index, separators=(",", ":")).encode(), objects, image.weights.data]
     parts.insert(0, _ENTRY.pack(_MAGIC, VERSION) + _SIZES.pack(*map(len, parts)))
     final = Path(os.path.realpath(name))
     if final.exists() and not final.is_file():

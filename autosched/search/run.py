@@ -169,8 +169,10 @@ class Run:
             lane.history.settled = by_task[lane.task.task]
 
     def _note_peaks(self) -> None:
+        if (peak := getattr(self._options.runner, "peak_flops", None)) is None:
+            return
         with self._timed("search"):
-            for lane in self._lanes if (peak := getattr(self._options.runner, "peak_flops", None)) else ():
+            for lane in self._lanes:
                 if flops := peak(lane.task.target.hardware):
                     lane.set_peak(flops)
 

@@ -74,7 +74,8 @@ class Settlement:
             if any(winners[task] is not lineup[task] for task in winners):
                 # Layers affect their neighbours, so the winners must also win together.
                 times = self._race(worker, [lineup, winners], deadline, 1)
-                if np.median(np.divide(*sum(times[task] * n for task, n in self._counts.items()))) > 1:
+                before, after = np.sum([times[task] * n for task, n in self._counts.items()], axis=0)
+                if np.median(after / before) < 1:
                     lineup, place = winners, 1
         spent = (time.monotonic() - began) / len(lineup)
         costs = {task: (max(float(np.median(times[task][place])), 1e-9),) for task in lineup}

@@ -45,6 +45,23 @@ def test_each_task_of_a_network_is_settled_and_compiling_and_resuming_go_by_that
     assert (resumed.resumed_trials, resumed.latency_s) == (30, summary.latency_s)
 
 
+@pytest.mark.parametrize(("together", "place"), [(0.9, 1), (1.1, 0)])
+def test_rivals_that_win_alone_are_taken_only_if_they_also_win_together(model, tmp_path, monkeypatch, together, place):
+    races = []
+
+    def race(self, worker, lineups, deadline, share):
+        races.append(lineups)
+        rival = 0.5 if len(races) == 1 else together
+        return {task: np.outer([1, *[rival] * (len(lineups) - 1)], np.ones(5)) for task in lineups[0]}
+
+    monkeypatch.setattr(settle.Settlement, "_race", race)
+    monkeypatch.setattr(settle, "finalists", lambda history, count: [inp for inp, _ in history.records[:2]])
+    _, settled = tune(model, tmp_path / "records.json", 30)
+    assert races[1][0] != races[1][1]
+    assert {inp.state for inp, _ in settled} == {each.input.state for each in races[1][place].values()}
+    assert {res.seconds for _, res in settled} == {together if place else 1}
+
+
 def test_part_of_a_network_or_a_bare_number_of_trials_is_not_settled(model, tmp_path):
     assert tune(model, tmp_path / "part.json", 4, part=slice(2))[1] == []
     assert tune(model, tmp_path / "counted.json", 5, time_limit_s=None)[1] == []

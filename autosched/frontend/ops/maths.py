@@ -1,6 +1,5 @@
 """Functions of scalars that `te` lacks, built from those that it has, and accurate near zero."""
 
-import functools
 import math
 
 from autosched import te
@@ -39,7 +38,9 @@ def gelu(x: Expr) -> Expr:
     if x.dtype != "float32":
         return x * 0.5 * (1 + te.erf(x * math.sqrt(0.5)))
     size = where(te.abs(x) > 20, 20, te.abs(x))  # the tail is 0 from here on, and must not meet an infinity
-    power = functools.reduce(lambda total, coefficient: total * size + coefficient, _TAIL)
+    power: Expr = _TAIL[0]
+    for coefficient in _TAIL[1:]:
+        power = power * size + coefficient
     for _ in range(4):
         power = power * power
     return te.max(x, 0) - size / power
