@@ -49,7 +49,9 @@ class Ranges:
         return Index(0, ((value, 1),))
 
     def bounds(self, index: Index) -> tuple[float, float]:
-        low, high = (index.offset + pick(0, index.lane * (self.active - 1)) for pick in (min, max))
+        reach = index.lane * (self.active - 1)
+        low: float = index.offset + min(0, reach)
+        high: float = index.offset + max(0, reach)
         for value, coefficient in index.terms:
             least, most = self.fn.recall(("range", value)) or (-math.inf, math.inf)
             low += coefficient * (least if coefficient > 0 else most)

@@ -154,7 +154,8 @@ class Memory:
 
         pairs = (0, 4, 1, 5) if row < 2 else (2, 6, 3, 7)
         halves = (2, 3, 6, 7) if row % 2 else (0, 1, 4, 5)
-        return in_each_block(in_each_block(*blocks[:2], pairs), in_each_block(*blocks[2:], pairs), halves)
+        a, b, c, d = blocks
+        return in_each_block(in_each_block(a, b, pairs), in_each_block(c, d, pairs), halves)
 
 
 def _pieces(count: int) -> list[tuple[int, int]]:

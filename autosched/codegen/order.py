@@ -27,7 +27,7 @@ def fewest_registers(
     numbers = [np.unique(each, return_inverse=True)[1] for each in values]
     steps = [grid[:, n] for n in range(spatial, grid.shape[1]) if grid[-1, n]]
     orders = [np.lexsort(keys[::-1]) for each in indices for keys in _sort_keys(each, steps)]
-    return [points[n] for n in min(orders, key=lambda order: sum(_alive(each[order]) for each in numbers).max())]
+    return [points[n] for n in min(orders, key=lambda order: np.max(sum(_alive(each[order]) for each in numbers)))]
 
 
 def _sort_keys(indices: np.ndarray, steps: list[np.ndarray]) -> Iterator[list[np.ndarray]]:

@@ -29,7 +29,7 @@ class Place:
 
 def register_tile(place: Place, boxes: Mapping[str, tuple[ir.Expr, ...]], layout: Layout) -> RegisterTile:
     body = _Body(place, boxes, layout)
-    tile = body.tile(body.bounding)
+    tile = body.tile([*body.bounding])
     tests = [
         test for test in guards.padding_tests(body.guarded(place.nest.unit.stage.body)) if test not in body.bounding
     ]

@@ -46,7 +46,7 @@ def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.rand
 def _resized(sizes: np.ndarray, extent: int, granule: int, rng: np.random.Generator) -> np.ndarray:
     """Move a factor into one level of a tiling from the level outside it, or back."""
     count, levels = sizes.shape
-    every, level = np.arange(count), rng.integers(0, levels, count)
+    every, level = np.arange(count), np.asarray(rng.integers(0, levels, count))
     old = sizes[every, level]
     step = np.where(level == levels - 1, granule, sizes[:, -1])
     pieces = np.maximum(-(-extent // old) + rng.choice([-1, 1], count), 1)

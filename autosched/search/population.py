@@ -7,11 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autosched.search import features
+from autosched.search.estimate import CYCLES_PER_SECOND, Setting
 from autosched.search.sketch import Sketch
 
 _MOST_INSTRUCTIONS = 2500  # for each statement. LLVM's time grows faster than the code
 _PRICE_OF_AN_INSTRUCTION = 2e-5
 """As a share of the running time. Of programs that are as good, the smaller is built sooner."""
+_MOST_GAIN = 0.7
+"""The logarithm of how much faster than the analytic estimate a model is believed. Evolution would otherwise seek out
+the corners where its trees have seen nothing and promise most."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Population:
     seconds: np.ndarray
 
     @staticmethod
-    def of(sketch: Sketch, rows: np.ndarray, setting: features.Setting) -> Population:
+    def of(sketch: Sketch, rows: np.ndarray, setting: Setting) -> Population:
         """Not rated yet."""
         nests = sketch.nests(rows)
         matrix = features.of_nests(nests, setting)
@@ -45,7 +49,9 @@ class Population:
         return float(self.seconds.min(initial=np.inf))
 
     def predicted(self, parts: np.ndarray) -> Population:
-        parts = parts.reshape(self.parts.shape)
+        analytic = features.column(self.features, "cycles") / CYCLES_PER_SECOND
+        gain = np.log(analytic / parts.reshape(self.parts.shape))
+        parts = analytic / np.exp(np.minimum(gain, _MOST_GAIN * np.tanh(np.maximum(gain, 0) / _MOST_GAIN)))
         size = features.column(self.features, "instructions").mean(axis=1, keepdims=True)
         price = (1 + _PRICE_OF_AN_INSTRUCTION * size) * np.maximum(size / _MOST_INSTRUCTIONS, 1) ** 2
         return replace(self, parts=parts * price, seconds=(parts * price).sum(axis=1))

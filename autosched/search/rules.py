@@ -88,10 +88,16 @@ def rfactor(state: State, name: str, hardware: Hardware) -> Alternatives:
 
 
 def cache_write(state: State, name: str, hardware: Hardware) -> Alternatives:
-    """With reuse and no consumer to fuse with, partial sums may wait in a small buffer rather than in the output."""
+    """With reuse and no consumer to fuse with, partial sums may wait in a small buffer rather than in the output.
+
+    That pays only where the output's rows share cache sets, or its vectors are scattered.
+    """
     unit = _unit(state, name)
-    bare = unit.stage.body is unit.reduction and unit.buffer.role == "output"
-    return [_SKIP, [CacheWrite(name)]] if bare and unit.has_reuse else [_SKIP]
+    if not (unit.reduction is unit.stage.body and unit.buffer.role == "output" and unit.has_reuse):
+        return [_SKIP]
+    crowded = any(stride and stride * unit.buffer.itemsize % 4096 == 0 for stride in unit.write.strides)
+    scattered = any(unit.write.strides[n] not in (0, 1) for n in vector_axes(unit, hardware, may_pack=True)[:1])
+    return [_SKIP, [CacheWrite(name)]] if crowded or scattered else [_SKIP]
 
 
 def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:

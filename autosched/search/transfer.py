@@ -56,5 +56,5 @@ def _places(sketch: Sketch) -> list[Hashable]:
                 detail = roles[step.host]
             case _:
                 detail = None
-        places.append((roles[step.stage], type(step), detail))
+        places.append((roles[step.stage], type(step).__name__, detail))
     return places

@@ -46,7 +46,7 @@ def test_a_time_limit_ends_the_run_in_mid_round():
     assert summary.trials == len(runner.trials) <= 15
 
 
-@pytest.mark.parametrize(("trials", "size"), [(50, 8), (200, 16), (2000, 32)])
+@pytest.mark.parametrize(("trials", "size"), [(40, 8), (96, 16), (2000, 32)])
 def test_rounds_grow_with_the_budget(trials, size):
     assert tune([LARGE], trials)[1].rounds[1][1] == size
 

@@ -31,7 +31,7 @@ def upsampled():
     ("definition", "wanted"),
     [
         (conv(14, 32, 32), {Inline, Attach, Tile, Vectorize}),
-        (matmul(64, 64, 64, constant=False), {CacheRead, CacheWrite}),
+        (matmul(64, 1024, 64, constant=False), {CacheRead, CacheWrite}),
         (norm(512, 512), {RFactor}),
         (upsampled(), {SplitAxis}),
     ],
