@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from autosched.codegen.indexing import Index, Ranges
 from autosched.codegen.llvm import Value, const, suffix, type_text
 from autosched.codegen.loops import Phase, Storage
@@ -12,7 +14,8 @@ TRANSPOSED_ROWS = 4
 
 
 class Memory:
-    def __init__(self, ranges: Ranges, storage: Mapping[str, Storage], phase: Phase) -> None:
+    def __init__(self, ranges: Ranges, storage: Mapping[str, Storage], phase: Phase, register_bytes: int) -> None:
+        self._register_bytes = register_bytes
         self.ranges, self.fn, self.storage, self.phase = ranges, ranges.fn, storage, phase
         fn = self.fn
         table, self.scratch = fn.parameters[:2]
@@ -57,11 +60,13 @@ class Memory:
             fn.store(pointer, value)
         elif fn.source.isa != "avx512":  # others have no masked store, or one that takes dozens of cycles
             for start, count in _pieces(ranges.active):
-                part = fn.extract(value, start) if count == 1 else fn.shuffle(value, value, range(start, start + count))
-                fn.store(self.address(name, index.plus(Index(start))), part)
+                fn.store(self.address(name, index.plus(Index(start))), self._part(value, start, count))
         else:
-            name = f"llvm.masked.store.{suffix(value.dtype, value.lanes)}.p0"
-            fn.effect(fn.declare(name, "void", [value, pointer, const(1, "int32"), mask]))
+            for start, count in self._registers(value.dtype):
+                if start < ranges.active:
+                    part, pointer = self._part(value, start, count), self.address(name, index.plus(Index(start)))
+                    arguments = [part, pointer, const(1, "int32"), self._part(mask, start, count)]
+                    fn.effect(fn.declare(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", "void", arguments))
 
     def prefetch(self, name: str, index: Index, near: bool) -> None:
         flags = [const(flag, "int32") for flag in (0, 3 if near else 2, 1)]
@@ -79,13 +84,39 @@ class Memory:
             mask = tail if mask is None else fn.binary("and", mask, tail)
         mask = fn.splat(mask or const(True, "bool"), ranges.lanes)
         if isinstance(index, Index) and index.lane == 1:
-            kind, pointer = "load", self.address(name, index)
-        else:
-            offsets = index if isinstance(index, Value) else ranges.value(index)
-            kind, pointer = "gather", fn.advance(self._bases[name], fn.splat(offsets, ranges.lanes), dtype)
-        intrinsic = f"llvm.masked.{kind}.{suffix(dtype, ranges.lanes)}.{suffix('ptr', pointer.lanes)}"
-        arguments = [pointer, const(1, "int32"), mask, const(0, dtype, ranges.lanes)]
-        return fn.emit(fn.declare(intrinsic, type_text(dtype, ranges.lanes), arguments), dtype, ranges.lanes)
+            parts = [
+                self._masked(
+                    "load", self.address(name, index.plus(Index(start))), self._part(mask, start, count), dtype
+                )
+                if start < ranges.active
+                else const(0, dtype, count)
+                for start, count in self._registers(dtype)
+            ]
+            return self._joined(parts)
+        offsets = index if isinstance(index, Value) else ranges.value(index)
+        return self._masked(
+            "gather", fn.advance(self._bases[name], fn.splat(offsets, ranges.lanes), dtype), mask, dtype
+        )
+
+    def _registers(self, dtype: str) -> list[tuple[int, int]]:
+        """A vector in parts of one register. LLVM, left to split a masked access, may abort or drop the mask."""
+        count = min(self.ranges.lanes, self._register_bytes // np.dtype(dtype).itemsize)
+        return [(start, count) for start in range(0, self.ranges.lanes, count)]
+
+    def _part(self, value: Value, start: int, count: int) -> Value:
+        if count == 1:
+            return self.fn.extract(value, start)
+        return value if count == value.lanes else self.fn.shuffle(value, value, range(start, start + count))
+
+    def _joined(self, parts: list[Value]) -> Value:
+        while len(parts) > 1:
+            parts = [self.fn.shuffle(a, b, range(2 * a.lanes)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
+
+    def _masked(self, kind: str, pointer: Value, mask: Value, dtype: str) -> Value:
+        intrinsic = f"llvm.masked.{kind}.{suffix(dtype, mask.lanes)}.{suffix('ptr', pointer.lanes)}"
+        arguments = [pointer, const(1, "int32"), mask, const(0, dtype, mask.lanes)]
+        return self.fn.emit(self.fn.declare(intrinsic, type_text(dtype, mask.lanes), arguments), dtype, mask.lanes)
 
     def _run(self, name: str, index: Index, count: int, mask: Value | None, dtype: str) -> Value:
         """Adjacent elements."""
@@ -143,9 +174,7 @@ class Memory:
         blocks = []
         for first in range(4):
             runs = [self._run(name, index.plus(Index(place)), 4, None, dtype) for place in places[first::4]]
-            while len(runs) > 1:
-                runs = [fn.shuffle(a, b, range(2 * a.lanes)) for a, b in zip(runs[::2], runs[1::2], strict=True)]
-            blocks += runs
+            blocks.append(self._joined(runs))
 
         def in_each_block(a: Value, b: Value, picks: tuple[int, ...]) -> Value:
             return fn.shuffle(

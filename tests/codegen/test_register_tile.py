@@ -5,6 +5,7 @@ import pytest
 
 import autosched
 from autosched import te
+from autosched.codegen.build import compile_schedule
 from autosched.schedule.rewrites import Inline
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.state import WHOLE
@@ -13,7 +14,7 @@ from autosched.target import Target
 from autosched.task import Task
 from autosched.te.definition import define
 from support.definitions import conv, matmul
-from support.programs import random_schedules
+from support.programs import hardware_of, obstacle, random_schedules, run
 
 X86 = "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v"
 
@@ -63,3 +64,18 @@ def test_a_nan_anywhere_reaches_a_maximum_under_any_schedule(reducer, expected, 
                 values[place, (7 * place) % 37] = np.nan
             kernel(values, out)
             np.testing.assert_array_equal(out, expected(values, axis))
+
+
+@pytest.mark.parametrize("target", ["avx2", "wide"])
+def test_a_masked_load_that_is_wider_than_a_register_keeps_its_mask(target):
+    if reason := obstacle(target):
+        pytest.skip(reason)
+    x, r = te.placeholder((2, 18), "int64"), te.reduce_axis((0, 40))
+    y = te.compute((18,), lambda i: te.sum(te.if_then_else(te.all(r >= 1, r < 3, i >= 1), x[r - 1, i - 1], 0), axis=r))
+    definition = define([x, y])
+    steps = Vectorize("t1", "i0", 16), Tile("t1", "i0", (WHOLE, WHOLE, 32)), Tile("t1", "r0", (WHOLE, 2))
+    module = compile_schedule(Schedule(Task(definition), "direct", steps), hardware_of(target))
+    values = np.arange(36).reshape(2, 18)
+    for seed in range(4):
+        [out] = run(module, [values], np.random.default_rng(seed))
+        assert out.tolist() == [0, *values.sum(axis=0)[:-1]]
