@@ -88,7 +88,7 @@ def _integer(fn: Function, kind: str, *args: Value) -> Value:
             return a if sign == "u" else fn.intrinsic("smax", a, _integer(fn, "neg", a))
         case "floordiv" | "mod":
             return _divide(fn, kind, a, args[1], sign)
-    return fn.binary(kind, *args)
+    return fn.all_of(args) if (kind, a.dtype) == ("and", "bool") else fn.binary(kind, *args)
 
 
 def _divide(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Value:

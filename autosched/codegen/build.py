@@ -58,5 +58,8 @@ def _check(sch: Schedule, args: Sequence[Any]) -> None:
     if not isinstance(sch, Schedule):
         raise AutoschedError(f"Expected a schedule from SearchTask.apply_best, not {type(sch).__name__}.")
     wanted = [(arg.shape, arg.dtype) for arg in sch.task.definition.args]
-    if [(getattr(arg, "shape", None), getattr(arg, "dtype", None)) for arg in args] != wanted:
+    if (
+        not isinstance(args, Sequence)
+        or [(getattr(arg, "shape", None), getattr(arg, "dtype", None)) for arg in args] != wanted
+    ):
         raise ArgumentError("These are not the schedule's arguments. Pass those that apply_best gave, in their order.")

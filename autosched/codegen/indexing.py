@@ -77,11 +77,7 @@ class Ranges:
         return rest if total is None else fn.binary("add", total, rest)
 
     def truth(self, condition: Condition) -> Value:
-        tests = sorted(map(self._test, condition.forms), key=lambda test: (test.lanes, test.level))
-        result = tests[0]
-        for test in tests[1:]:
-            result = self.fn.binary("and", result, test)
-        return result
+        return self.fn.all_of(sorted(map(self._test, condition.forms), key=lambda test: (test.lanes, test.level)))
 
     def _test(self, form: Index) -> Value:
         varying = self.value(Index(0, form.terms))

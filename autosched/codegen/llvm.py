@@ -45,6 +45,10 @@ class Value:
     """How many loops and branches enclose its definition."""
     known: float | None = None
     """The value in every lane, if it is a constant."""
+    elements: Sequence[float] = ()
+    """The value in each lane, if it is a constant whose lanes differ."""
+    conjuncts: tuple[Value, ...] = ()
+    """The conditions that all hold where this one does, if it was made from several."""
     type: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -72,7 +76,7 @@ def _elements(values: Sequence[float], dtype: str) -> str:
 
 
 def vector(values: Sequence[float], dtype: str) -> Value:
-    return Value(f"<{_elements(values, dtype)}>", dtype, len(values))
+    return Value(f"<{_elements(values, dtype)}>", dtype, len(values), elements=values)
 
 
 @dataclass(slots=True)
@@ -181,6 +185,14 @@ class Function:
     def binary(self, opcode: str, a: Value, b: Value) -> Value:
         a, b = self.widen(a, b)
         return self.pure(f"{opcode} {a}, {b.text}", "bool" if opcode[1:4] == "cmp" else a.dtype, a.lanes, a, b)
+
+    def all_of(self, tests: Sequence[Value]) -> Value:
+        result = tests[0]
+        for test in tests[1:]:
+            conjuncts = (*(result.conjuncts or [result]), *(test.conjuncts or [test]))
+            result = self.binary("and", result, test)
+            result.conjuncts = conjuncts
+        return result
 
     def select(self, test: Value, a: Value, b: Value) -> Value:
         _, a, b = self.widen(test, a, b) if test.lanes > 1 else (test, *self.widen(a, b))

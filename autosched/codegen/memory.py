@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from autosched.codegen.indexing import Index, Ranges
-from autosched.codegen.llvm import Value, const, suffix, type_text
+from autosched.codegen.llvm import Value, const, suffix, type_text, vector
 from autosched.codegen.loops import Phase, Storage
 from autosched.runtime.module import SCRATCH_ZEROS, ZERO_BYTES
 
@@ -80,23 +80,31 @@ class Memory:
                 return self._run(name, index, ranges.lanes if index.lane else 1, mask, dtype)
             if index.lane != 1 and mask is None:
                 return self._strided(name, index, row, dtype)
-        if (tail := ranges.lane_mask()) is not None:
-            mask = tail if mask is None else fn.binary("and", mask, tail)
-        mask = fn.splat(mask or const(True, "bool"), ranges.lanes)
+        tests = [*(mask.conjuncts or [mask] if mask else ()), ranges.lane_mask() or const(True, "bool")]
         if isinstance(index, Index) and index.lane == 1:
-            parts = [
-                self._masked(
-                    "load", self.address(name, index.plus(Index(start))), self._part(mask, start, count), dtype
-                )
-                if start < ranges.active
-                else const(0, dtype, count)
-                for start, count in self._registers(dtype)
-            ]
-            return self._joined(parts)
+            parts = self._registers(dtype)
+            return self._joined([self._masked_run(name, index, tests, start, count, dtype) for start, count in parts])
         offsets = index if isinstance(index, Value) else ranges.value(index)
-        return self._masked(
-            "gather", fn.advance(self._bases[name], fn.splat(offsets, ranges.lanes), dtype), mask, dtype
-        )
+        pointers = fn.advance(self._bases[name], fn.splat(offsets, ranges.lanes), dtype)
+        return self._masked("gather", pointers, fn.splat(fn.all_of(tests), ranges.lanes), dtype)
+
+    def _masked_run(self, name: str, index: Index, tests: list[Value], start: int, count: int, dtype: str) -> Value:
+        """One register's lanes. Constant conditions are combined here: LLVM loses lanes that they make false."""
+        fn, index = self.fn, index.plus(Index(start))
+        wanted = [all(test.elements[start + n] for test in tests if test.elements) for n in range(count)]
+        if not any(wanted):
+            return const(0, dtype, count)
+        tests = [test for test in tests if not test.elements and test.known != 1]
+        masks = [self._part(test, start, count) for test in tests if test.lanes > 1]
+        masks += [] if all(wanted) else [vector(wanted, "bool")]
+        uniform = [test for test in tests if test.lanes == 1]
+        if uniform and not masks and fn.source.isa == "avx512":  # a mask register costs less than a switched pointer
+            masks, uniform = uniform, []
+        switch = fn.all_of(uniform) if uniform else None
+        if not masks:
+            return self._run(name, index, count, switch, dtype)
+        pointer = self._switched(name, index, count, switch, dtype) if switch else self.address(name, index)
+        return self._masked("load", pointer, fn.splat(fn.all_of(masks), count), dtype)
 
     def _registers(self, dtype: str) -> list[tuple[int, int]]:
         """A vector in parts of one register. LLVM, left to split a masked access, may abort or drop the mask."""
@@ -104,6 +112,8 @@ class Memory:
         return [(start, count) for start in range(0, self.ranges.lanes, count)]
 
     def _part(self, value: Value, start: int, count: int) -> Value:
+        if value.elements and count > 1:
+            return vector(value.elements[start : start + count], value.dtype)
         if count == 1:
             return self.fn.extract(value, start)
         return value if count == value.lanes else self.fn.shuffle(value, value, range(start, start + count))

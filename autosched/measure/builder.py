@@ -114,7 +114,7 @@ def _pickled(build_func: str | BuildFunction) -> bytes | None:
     if build_func == "default":
         return None
     if build_func == "ndk":
-        raise ArgumentError('build_func="ndk" needs an Android device, and this release measures only on this machine')
+        raise ArgumentError('build_func="ndk" needs an Android device, and autosched measures only on this machine')
     if not callable(build_func):
         raise ArgumentError(f'build_func must be "default" or a function, not {build_func!r}')
     try:

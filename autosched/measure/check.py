@@ -13,6 +13,7 @@ from autosched.te.definition import Definition
 _BASE = {"float32": 5e-5, "float64": 1e-9}
 _VARIANT_FACTOR = 10
 """A variant such as Winograd F(6,3) trades accuracy for speed."""
+_NOISE_FACTOR = 4
 _JUMPS = ("floor", "ceil", "round", "trunc", "floordiv", "mod", *ir.COMPARISONS)
 _BLOCK = 1 << 15  # Elements compared at a time: the differences stay in the cache.
 
@@ -36,9 +37,19 @@ class Tolerance:
         base = _BASE[dtype] * (_VARIANT_FACTOR if variant else 1)
         return Tolerance(base + summing, any(_jumps(node, exact) for node in nodes))
 
-    def fault(self, actual: np.ndarray, expected: np.ndarray, scale: float) -> str | None:
-        """What is wrong with `actual`, if anything. `scale` is `largest(expected)`."""
-        allowed = self.relative * scale
+    def fault(
+        self, actual: np.ndarray, expected: np.ndarray, scale: float, noise: np.ndarray | None = None
+    ) -> str | None:
+        """What is wrong with `actual`, if anything. `scale` is `largest(expected)`.
+
+        `noise` is how far rounding was seen to move each element. Where elements jump, only its count carries over.
+        """
+        allowed = self.relative * scale + (float(np.finfo(expected.dtype).tiny) if expected.dtype.kind == "f" else 0)
+        jumped = 0
+        if noise is not None and self.has_jumps:
+            jumped = int(np.count_nonzero(noise > allowed * (expected.dtype.kind == "f")))
+        elif noise is not None:
+            allowed += _NOISE_FACTOR * float(noise.max())
         with np.errstate(all="ignore"):
             if expected.dtype.kind != "f":
                 wrong, unwritten = actual != expected, False
@@ -50,7 +61,7 @@ class Tolerance:
                 unwritten = bool((wrong & np.isnan(actual)).any())
         count = np.count_nonzero(wrong)
         excused = math.ceil(expected.size / 10_000) if self.has_jumps and expected.size > 250 and not unwritten else 0
-        if count <= excused:
+        if count <= excused + jumped * (not unwritten):
             return None
         first = np.unravel_index(np.argmax(wrong), expected.shape)
         return (

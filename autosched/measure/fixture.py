@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from autosched.errors import AutoschedError
 from autosched.measure.check import Tolerance, largest
 from autosched.measure.guarded import Guarded, GuardedArray
-from autosched.measure.reference import reference_for
+from autosched.measure.reference import reference_for, rounding_noise
 from autosched.runtime.module import Module
 from autosched.runtime.packing import Packing
 from autosched.task import DIRECT, Task
@@ -27,7 +28,7 @@ class StrayWrite(WrongAnswer):
 
 class Fixture:
     def __init__(self, task: Task) -> None:
-        reference = reference_for(task)
+        self._definition, self._reference = task.definition, (reference := reference_for(task))
         self.args = task.definition.args
         self.indices = set(task.definition.index_limits())
         self._tolerances = {variant: Tolerance.of(task.definition, variant=variant) for variant in (False, True)}
@@ -43,7 +44,7 @@ class Fixture:
 
     @property
     def nbytes(self) -> int:
-        arguments = sum(arg.nbytes * (2 if arg.role == "output" else 1) for arg in self.args)
+        arguments = sum(arg.nbytes * (1 if arg.role == "constant" else 2) for arg in self.args)
         return arguments + _bytes_in(self._packed) + sum(map(_bytes_in, self._stages.values()))
 
     def forget_packings(self) -> bool:
@@ -79,8 +80,16 @@ class Fixture:
             if position in self._checksums and buffer.checksum() != self._checksums[position]:
                 raise StrayWrite(f"the candidate changed its input {self.args[position].label}")
         for position, (expected, scale) in self._expected.items():
-            if fault := self._tolerances[variant != DIRECT].fault(self._buffers[position].array, expected, scale):
+            check = functools.partial(
+                self._tolerances[variant != DIRECT].fault, self._buffers[position].array, expected, scale
+            )
+            if check() and (fault := check(self._noise[position])):
                 raise WrongAnswer(f"wrong answer in {self.args[position].label}: {fault}")
+
+    @functools.cached_property
+    def _noise(self) -> dict[int, np.ndarray]:
+        """Only a definition that amplifies rounding errors ever needs it, or a wrong program."""
+        return rounding_noise(self._definition, self._reference)
 
 
 def _bytes_in(cache: dict[Any, np.ndarray]) -> int:

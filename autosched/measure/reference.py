@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
+import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from autosched.te.evaluate import evaluate
 
 _FEW_OUTPUTS = 8
 _SENSITIVE = ("div", "log", "power")
+_DRAWS = ((True, 1, False), (False, 1, False), (True, 1 / 32, False), (False, 1 / 1024, False), (False, 1, True))
+"""Whether the data are signed, their size, and whether indices are all zero."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,26 +34,27 @@ def reference_for(task: Task) -> Reference:
     """The first random data under which the definition is well behaved. They are the same in every process.
 
     Signed data come first: their sums stay small, so that a missing term shows. Roots, logarithms and quotients may
-    need positive data, and computed indices may need zeros.
+    need positive data, exponentials small data, and computed indices zeros.
     """
     definition, generator = task.definition, np.random.default_rng(0)
     usable, refusal = None, None
-    for signed, zero_indices in ((True, False), (False, False), (False, True)):
+    for signed, scale, zero_indices in _DRAWS:
+        if zero_indices and usable:
+            break
         try:
             # One sum can come out near zero by chance, and would then be no measure of its own rounding error.
             few = min(arg.size for arg in definition.args if arg.role == "output") < _FEW_OUTPUTS
-            draws = (_evaluated(definition, _draw(task, generator, signed, zero_indices)) for _ in itertools.count())
-            reference = max(
-                itertools.islice(draws, 4 if few else 1), key=lambda r: min(map(largest, r.outputs.values()))
+            draws = (
+                _evaluated(definition, _draw(task, generator, signed, scale, zero_indices))
+                for _ in range(4 if few else 1)
             )
+            reference = max(draws, key=lambda r: min(map(largest, r.outputs.values())))
         except ArgumentError as error:
             refusal = error
             continue
-        if _is_well_behaved(task, reference, generator):
+        if _tells(reference) and _is_well_conditioned(task, reference, generator):
             return reference
-        usable = reference
-        if not signed:
-            break
+        usable = usable if usable and _tells(usable) >= _tells(reference) else reference
     if usable is None:
         raise ArgumentError(f"{refusal} Give the task valid data with task_inputs=.")
     return usable
@@ -62,10 +65,47 @@ def _evaluated(definition: Definition, inputs: dict[int, np.ndarray]) -> Referen
     return Reference(inputs, dict(zip(positions, evaluate(definition, list(inputs.values())), strict=True)))
 
 
-def _is_well_behaved(task: Task, reference: Reference, generator: np.random.Generator) -> bool:
-    """Whether the outputs are finite, and hardly move when the inputs move by a rounding error."""
-    if not all(np.isfinite(output).all() for output in reference.outputs.values()):
-        return False
+def rounding_noise(definition: Definition, reference: Reference) -> dict[int, np.ndarray]:
+    """How far each output element moves when inputs and constants move by as much as rounding could move a sum."""
+    terms = max(
+        (node.size for stage in definition.stages for node in ir.walk(stage.body) if isinstance(node, ir.Reduce)),
+        default=1,
+    )
+    generator, indices = np.random.default_rng(0), definition.index_limits()
+    noise = {n: np.zeros(output.shape) for n, output in reference.outputs.items()}
+    for sign in (1, -1):
+
+        def nudged(node: ir.Expr, sign: int = sign) -> ir.Expr:
+            fraction = isinstance(node, ir.Const) and node.dtype in ir.FLOATS and node.value * 1024 % 1 > 0
+            return (
+                ir.const(node.value * (1 + sign * float(np.finfo(node.dtype).eps)), node.dtype)
+                if fraction and isinstance(node, ir.Const)
+                else node
+            )
+
+        stages = tuple(replace(stage, body=ir.rewrite(stage.body, nudged)) for stage in definition.stages)
+        inputs = dict(reference.inputs)
+        for n, array in inputs.items():
+            if array.dtype.kind == "f" and n not in indices:
+                steps = sign * np.sqrt(terms) / 2 + generator.integers(-2, 3, array.shape)
+                inputs[n] = np.asarray(array * (1 + np.finfo(array.dtype).eps * steps), array.dtype)
+        with contextlib.suppress(ArgumentError), np.errstate(all="ignore"):  # an index may have moved out of range
+            for n, moved in _evaluated(Definition(definition.buffers, stages), inputs).outputs.items():
+                distance = np.abs(moved.astype(np.float64) - reference.outputs[n])
+                noise[n] = np.maximum(noise[n], np.nan_to_num(distance, posinf=0))
+    return noise
+
+
+def _tells(reference: Reference) -> bool:
+    """Outputs that have overflowed, or that are all the same, would pass nearly any program."""
+    return all(
+        np.isfinite(each).all() and (each.size < _FEW_OUTPUTS or each.min() < each.max())
+        for each in reference.outputs.values()
+    )
+
+
+def _is_well_conditioned(task: Task, reference: Reference, generator: np.random.Generator) -> bool:
+    """Whether the outputs hardly move when the inputs move by a rounding error."""
     nodes = (node for stage in task.definition.stages for node in ir.walk(stage.body))
     if not any(isinstance(node, ir.Op) and node.kind in _SENSITIVE and ir.loads(node.args[-1]) for node in nodes):
         return True
@@ -80,7 +120,9 @@ def _is_well_behaved(task: Task, reference: Reference, generator: np.random.Gene
     )
 
 
-def _draw(task: Task, generator: np.random.Generator, signed: bool, zero_indices: bool) -> dict[int, np.ndarray]:
+def _draw(
+    task: Task, generator: np.random.Generator, signed: bool, scale: float, zero_indices: bool
+) -> dict[int, np.ndarray]:
     limits, fan_in = task.definition.index_limits(), dict(_fan_ins(task.definition))
     inputs = {}
     for position, arg in enumerate(task.definition.args):
@@ -93,6 +135,8 @@ def _draw(task: Task, generator: np.random.Generator, signed: bool, zero_indices
             values = generator.integers(1 if zero_indices else min(limits[position], largest_value + 1), size=arg.shape)
         else:
             values = _random(arg, generator, signed)
+            if arg.dtype in ir.FLOATS:
+                values *= scale
             if arg.name in fan_in:
                 values *= fan_in[arg.name] ** (-0.5 if signed else -1)
         inputs[position] = _as_stored(np.asarray(values, arg.dtype).reshape(arg.shape), arg)

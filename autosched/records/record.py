@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from autosched.errors import ScheduleError
+from autosched.schedule.nest import resolve
 from autosched.schedule.schedule import Schedule
 from autosched.target import Hardware
 from autosched.task import Task
@@ -68,7 +69,7 @@ class MeasureInput:
 
     def check(self) -> None:
         """Raise an `AutoschedError` unless the steps apply to the task. A file's may not, if it was edited."""
-        self.state.state()
+        resolve(self.state.state())
 
     def for_task(self, task: Task) -> MeasureInput:
         """The same steps on a caller's own task of the same key, which has the caller's names and input data."""

@@ -203,14 +203,19 @@ def _rates(form: Linear, extent: int) -> dict[ir.Axis, float]:
 
 def is_unrolled(reduce: ir.Reduce, buffers: Mapping[str, Buffer]) -> bool:
     """A small reduction along a table has no loops, so that the table's constants fold."""
+    axes = {axis for axis in reduce.axes if axis.extent > 1}
     return reduce.size <= _LARGEST_UNROLLED_REDUCTION and any(
-        buffers[load.buffer].role == "table" and load.free & set(reduce.axes) for load in ir.loads(reduce)
+        buffers[load.buffer].role == "table" and load.free & axes for load in ir.loads(reduce)
     )
 
 
-@lru_cache(maxsize=256)
 def units(definition: Definition) -> dict[str, Unit]:
     """The stages that run in every call, producers first."""
+    return _units(definition, tuple(buffer.label for buffer in definition.buffers))
+
+
+@lru_cache(maxsize=256)
+def _units(definition: Definition, labels: tuple[str, ...]) -> dict[str, Unit]:
     found = {}
     for stage in definition.stages:
         if stage.name not in definition.constant_names:

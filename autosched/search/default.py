@@ -28,9 +28,9 @@ def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> S
     return sketch.schedule(populations[sketch].rows[0])
 
 
-def first_populations(task: Task, setting: Setting, predict: Predict | None = None) -> dict[Sketch, Population]:
+def first_populations(task: Task, setting: Setting) -> dict[Sketch, Population]:
     """The best candidates of the sketches that took part. The same task always gets the same ones."""
-    found = _tournament(task, task.variant_names, setting, predict or prior.predict)
+    found = _tournament(task, task.variant_names, setting, prior.predict)
     return {Sketch(task, sketch.variant, sketch.steps): population for sketch, population in found.items()}
 
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 FAILURES_IN_A_ROW = 16
 _TRIALS_OF_A_VARIANT = 8
 _NEAR_PEAK = 0.985
+_DISPROVED = 0.95
+"""A floor that a trial has beaten by more than this is none."""
 _TRIALS_BEFORE_PEAK = 48
 """By then the peak has been measured often enough to have met a good moment."""
 
@@ -56,7 +58,8 @@ class Lane:
             names = (best[0].state.variant,)
         for name in set(names) - self._least_flops.keys():
             self._least_flops[name] = least_flops(self.task.task.variant(name), self.task.target.hardware)
-        self.contender.floor_s = min(self._least_flops[name] for name in names) / peak_flops
+        floor = min(self._least_flops[name] for name in names) / peak_flops
+        self.contender.floor_s = floor if self.history.latency > _DISPROVED * floor else 0
 
     @property
     def status(self) -> str:

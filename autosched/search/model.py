@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 from autosched.errors import AutoschedError
 from autosched.process.failures import Killed, StartFailed, WorkerError
 from autosched.process.worker import Worker
-from autosched.records.reader import FileName, load_records
+from autosched.records.reader import FileName, load_records, path_of
 from autosched.search import features
+from autosched.search.options import whole_number
 from autosched.search.prior import prior
 from autosched.search.trials import comparable
 from cost_model import Batch, chance
@@ -79,7 +80,7 @@ class XGBModel:
     """
 
     def __init__(self, *, seed: int | None = None) -> None:
-        self._seed = (seed or 0) % 2**31
+        self._seed = (checked_seed(seed) or 0) % 2**31
         self._trainer = Worker("cost model's trainer", preload=["cost_model.boosted"])
         self._prior, self._shared = prior(), Forest()
         self._tasks: dict[str, _Known] = {}
@@ -191,7 +192,7 @@ class RandomModel:
     """Ranks programs at random and learns nothing: what a learned model must beat."""
 
     def __init__(self, *, seed: int | None = None) -> None:
-        self._generator = np.random.default_rng(seed)
+        self._generator = np.random.default_rng(checked_seed(seed))
 
     def update(self, batch: Batch, seconds: ArrayLike, task_key: str) -> None:
         pass
@@ -215,11 +216,16 @@ class RandomModel:
         pass
 
 
+def checked_seed(seed: int | None) -> int | None:
+    return whole_number("seed", seed, 0)
+
+
 def _statements(samples: Samples) -> int:
     return len(samples.batch.baseline)
 
 
 def _save(forest: Forest, file_name: FileName) -> None:
+    file_name = path_of(file_name)
     try:
         forest.save(file_name, features.NAMES, schema=features.SCHEMA_VERSION)
     except OSError as error:
@@ -230,6 +236,7 @@ def _save(forest: Forest, file_name: FileName) -> None:
 
 
 def _load(file_name: FileName) -> Forest:
+    file_name = path_of(file_name)
     try:
         return Forest.load(file_name, features.NAMES, schema=features.SCHEMA_VERSION)
     except (OSError, ModelFileError) as error:

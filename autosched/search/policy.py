@@ -17,8 +17,9 @@ from autosched.search import features
 from autosched.search.default import first_populations, seeded
 from autosched.search.derivation import derive
 from autosched.search.evolution import Evolution
-from autosched.search.model import RandomModel, XGBModel
+from autosched.search.model import RandomModel, XGBModel, checked_seed
 from autosched.search.mutation import mutate
+from autosched.search.options import objects_with
 from autosched.search.population import Population
 from autosched.search.selection import Pick, select
 from autosched.search.sketch import Sketch, by_sketch
@@ -41,7 +42,8 @@ _LEAST_OVERLAP = 0.6
 class SketchPolicy:
     """Derives the task's sketches, and evolves candidates for them under `program_cost_model`.
 
-    Each of the `init_search_callbacks` has its `callback(policy)` called once.
+    Each of the `init_search_callbacks` has its `callback(policy)` called once. Progress is shown by the run, so
+    `verbose` has no effect.
     """
 
     def __init__(
@@ -55,19 +57,23 @@ class SketchPolicy:
     ) -> None:
         if not hasattr(task, "compute_dag"):
             raise ArgumentError(f"A SketchPolicy needs a SearchTask, not {type(task).__name__}.")
-        if not (program_cost_model is None or hasattr(program_cost_model, "predict")):
-            raise ArgumentError("program_cost_model must be an XGBModel or a RandomModel.")
-        self.task, self.verbose = task, verbose
+        if isinstance(program_cost_model, type) or not hasattr(program_cost_model or XGBModel, "predict"):
+            raise ArgumentError("program_cost_model must be a model, such as XGBModel() or RandomModel().")
+        seed = checked_seed(seed)
+        self.task = task
         self.model = XGBModel(seed=seed) if program_cost_model is None else program_cost_model
         self._setting = features.Setting(task.target.hardware, task.weight_bytes)
-        self._rng = np.random.default_rng(None if seed is None else [seed % 2**63, *task.workload_key.encode()])
+        self._rng = np.random.default_rng(None if seed is None else [seed, *task.workload_key.encode()])
         self._evolution = Evolution(self._setting, lambda batch: self.model.predict(batch, task.task.key), self._rng)
         self._populations: dict[Sketch, Population] = {}
         self._fastest: dict[Sketch, Population] = {}
         """With their measured times."""
+        self._measured: dict[Sketch, np.ndarray] = {}
         self._seen: dict[Sketch, np.ndarray] = {}
+        """The prints of those, and of this round's picks."""
+        self._proposed: dict[Schedule, np.ndarray] = {}
         self._gifts: list[Schedule] = []
-        for each in init_search_callbacks or ():
+        for each in objects_with("init_search_callbacks", init_search_callbacks, "callback"):
             each.callback(self)
 
     def generate_sketches(self) -> list[Sketch]:
@@ -80,14 +86,16 @@ class SketchPolicy:
     def propose(self, count: int) -> list[Schedule]:
         """Up to `count` schedules that were never measured; none once there are no more. The default comes first."""
         picks: list[Pick] = []
-        if not self._populations:
+        self._seen = dict(self._measured)  # What the last round had no time for may be proposed again.
+        if not self._populations or not self._measured:
             self._populations = self._first_populations()
-            if not self._seen:
-                sketch = min(self._populations, key=lambda sketch: self._populations[sketch].best)
-                picks = self._take([(sketch, self._populations[sketch].select(slice(1)))])
+        if not self._measured:
+            sketch = min(self._populations, key=lambda sketch: self._populations[sketch].best)
+            picks = self._take([(sketch, self._populations[sketch].select(slice(1)))])
         if len(picks) < count:
             picks += self._search(count - len(picks))
-        return [sketch.schedule(one.rows[0]) for sketch, one in picks]
+        self._proposed = {sketch.schedule(one.rows[0]): one.prints for sketch, one in picks}
+        return list(self._proposed)
 
     def observe(self, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
         """Learn from trials of this task, whether or not this policy proposed them."""
@@ -95,7 +103,10 @@ class SketchPolicy:
         for sketch, (numbers, rows) in by_sketch([inp.state for inp in inputs]).items():
             measured = replace(Population.of(sketch, rows, self._setting), seconds=seconds[numbers])
             self.model.update(features.batch_of(measured.features), measured.seconds, self.task.task.key)
-            self._take([(sketch, measured)])
+            prints = [self._proposed.get(inputs[n].state, measured.prints[:0]) for n in numbers]
+            self._measured[sketch] = np.unique(
+                np.concatenate([self._measured.get(sketch, prints[0]), measured.prints, *prints])
+            )
             measured = measured.select(np.isfinite(measured.seconds))
             if len(measured):
                 self._fastest[sketch] = self._fastest.get(sketch, measured).merged(measured).select(slice(_PARENTS))

@@ -131,7 +131,7 @@ def locate(state: State, name: str, hardware: Hardware) -> Alternatives:
     hosts = [host for host in dict.fromkeys(candidates) if host is not None and can_attach(state, name, host)]
     attached: Alternatives = [[Attach(name, host, (0, 0))] for host in hosts if _unit(state, host).axes]
     # A bare copy of a stage that is not inside it would be pointless.
-    copied = any(isinstance(state.stage(each).body, ir.Load) and each == name[:-1] for each in consumers)
+    copied = any(name == CacheWrite(each).added for each in consumers)
     return attached if copied and attached else [*attached, _SKIP]
 
 

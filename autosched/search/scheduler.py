@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
+import numbers
 import operator
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class TaskScheduler:
         self.task_weights = _weights(task_weights, len(self.tasks))
         if objective_func is not None and not callable(objective_func):
             raise ArgumentError("objective_func must be a function from the tasks' latencies to one number.")
-        self._objective = objective_func or self._weighted_sum
+        self._objective = _checked_objective(objective_func) if objective_func else self._weighted_sum
         window = whole_number("backward_window_size", backward_window_size, 1) or 3
         gradient = Gradient(self._objective, real_number("alpha", alpha, 1), real_number("beta", beta), window)
         choices = {"gradient": functools.partial(strategies.steepest, gradient), "round-robin": strategies.round_robin}
@@ -118,7 +119,13 @@ class TaskScheduler:
     @contextmanager
     def _policies(self, given: str | Sequence[SketchPolicy], options: TuningOptions) -> Iterator[list[SketchPolicy]]:
         if not isinstance(given, str):
-            yield self._checked(given)
+            policies = self._checked(given)
+            with ExitStack() as stack:
+                for own in {id(each.model): each.model for each in policies if hasattr(each, "model")}.values():
+                    stack.callback(own.close)
+                    if self._model_file is not None:
+                        own.load(self._model_file)
+                yield policies
             return
         if given not in _POLICIES:
             raise ArgumentError(f'search_policy must be "sketch.xgb", "sketch.random" or a list, not {given!r}.')
@@ -141,9 +148,18 @@ class TaskScheduler:
         return policies
 
 
+def _checked_objective(function: Objective) -> Objective:
+    def objective(latencies: Sequence[float]) -> float:
+        if not isinstance(value := function(latencies), numbers.Real):
+            raise ArgumentError(f"objective_func must give one number, not {value!r:.80}.")
+        return float(value)
+
+    return objective
+
+
 def _weights(given: Any, tasks: int) -> list[float]:
     if given is None:
         return [1.0] * tasks
-    if np.ndim(given) != 1 or len(given) != tasks:
+    if isinstance(given, str) or not isinstance(given, Collection) or len(given) != tasks:
         raise ArgumentError(f"task_weights needs one number for each of the {tasks} tasks, not {given!r:.80}.")
     return [real_number("a task's weight", weight, 1e18) for weight in given]

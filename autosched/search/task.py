@@ -50,7 +50,7 @@ class SearchTask:
         _check_call(function, name, args)
         definition = define(function(*args))
         desc = str(desc) or f"{name}({', '.join(map(str, args)):.60})"
-        task = Task(definition, desc=desc, inputs=_by_position(definition, task_inputs or {}))
+        task = Task(definition, desc=desc, inputs=_by_position(definition, {} if task_inputs is None else task_inputs))
         self._adopt(task, Target.of(target, hardware_params), 0)
 
     @classmethod
@@ -81,11 +81,12 @@ class SearchTask:
     def __repr__(self) -> str:
         return f"SearchTask({self.desc or self.workload_key}, target={str(self.target)!r})"
 
-    def tune(self, tuning_options: TuningOptions, search_policy: SketchPolicy | None = None) -> Summary:
+    def tune(self, tuning_options: TuningOptions, search_policy: SketchPolicy | str | None = None) -> Summary:
         """Search for a fast schedule. To resume, pass a `SketchPolicy` with `PreloadMeasuredStates`."""
         from autosched.search.scheduler import TaskScheduler
 
-        return TaskScheduler([self]).tune(tuning_options, "default" if search_policy is None else [search_policy])
+        policy = "default" if search_policy is None else search_policy
+        return TaskScheduler([self]).tune(tuning_options, policy if isinstance(policy, str) else [policy])
 
     def remember(self, record: Record | None) -> None:
         """Keep the best result of tuning, so that `compile` needs no file."""
