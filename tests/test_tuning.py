@@ -94,12 +94,12 @@ def is_alive(process):
 
 
 def test_a_tuned_operator_is_recorded_replayed_and_right(tmp_path, capfd):
-    task, log = dense_task(), tmp_path / "dense.json"
+    task, log, others = dense_task(), tmp_path / "dense.json", psutil.Process().children()
     summary = task.tune(autosched.TuningOptions(26, verbose=0, measure_callbacks=[autosched.RecordToFile(log)]))
     assert capfd.readouterr() == ("", "")
     assert (summary.trials, summary.failures, len(set(states(log)))) == (26, {}, 26)
     assert summary.latency_s == autosched.load_best_record(log)[1].seconds <= summary.initial_latency_s
-    assert not [child for child in psutil.Process().children() if is_alive(child)]
+    assert not [child for child in psutil.Process().children() if is_alive(child) and child not in others]
 
     rng = np.random.default_rng(0)
     x, w = rng.random((48, 40), np.float32), rng.random((40, 72), np.float32)

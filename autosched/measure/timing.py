@@ -65,7 +65,7 @@ def time_alone(candidate: Sampler, plan: Plan, clock: Callable[[], float]) -> Ti
     began = clock()
     while not samples or _goes_on(plan, len(samples), FINALIST_SAMPLES, clock() - began):
         samples.append(candidate())
-    return Timing(tuple(samples) if plan.repeat else (statistics.median(samples),))
+    return Timing(_costs(samples, statistics.median(samples), plan.repeat or 1))
 
 
 def time_against(candidate: Sampler, best: Sampler, recorded: float, plan: Plan, clock: Callable[[], float]) -> Timing:

@@ -61,6 +61,11 @@ def test_repeat_is_the_number_of_costs_for_fast_and_slow_alike():
         assert statistics.fmean(costs) == pytest.approx(seconds)
 
 
+def test_repeat_is_the_number_of_costs_of_a_first_candidate_too():
+    machine = Machine()
+    assert len(time_alone(machine.program(1e-3), Plan(repeat=3), lambda: machine.now).costs) == 3
+
+
 def test_long_runs_get_few_samples_and_keep_within_the_budget():
     patient, hurried = Machine(), Machine()
     patient.duel(0.9, 1)

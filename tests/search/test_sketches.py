@@ -71,9 +71,11 @@ def test_mutation_reaches_every_hole_and_crossover_mixes_whole_stages():
 
 def test_evolution_beats_sampling_as_many():
     evolution = Evolution(features.Setting(AVX2), estimate, np.random.default_rng(0))
-    sketch = derive(Task(winograd(28, 64, 64)), AVX2)[0]
-    evolved = evolution.evolve(sketch, evolution.sample(sketch, 128), 128, 5)
-    assert evolved.best < 0.9 * evolution.sample(sketch, 6 * 128).best
+    ratios = [
+        evolution.evolve(sketch, evolution.sample(sketch, 128), 128, 5).best / evolution.sample(sketch, 6 * 128).best
+        for sketch in derive(Task(winograd(56, 64, 64)), AVX2) * 2
+    ]
+    assert np.mean(ratios) < 0.9
 
 
 @pytest.mark.parametrize("hardware", [AVX2, AVX512], ids=["avx2", "avx512"])
