@@ -9,7 +9,7 @@ import numpy as np
 
 from autosched.search import features
 from autosched.search.annotation import sample
-from autosched.search.mutation import crossover, graft, mutate
+from autosched.search.mutation import crossover, graft, mutate, restructure
 from autosched.search.population import Population
 from autosched.search.sketch import Sketch
 from cost_model import Batch
@@ -29,8 +29,8 @@ class Evolution:
     predict: Predict
     rng: np.random.Generator
     crossed: float = 0.25
-    """The share of a generation that comes from crossover. `sampled` is new, and the rest are mutants."""
-    sampled: float = 0.1
+    """The share of a generation that comes from crossover. `sampled` is new, in whole or in part, and the rest are mutants."""
+    sampled: float = 0.3
 
     def rated(self, populations: Sequence[Population]) -> list[Population]:
         """With the model's present opinion, in one call of it."""
@@ -59,6 +59,7 @@ class Evolution:
             else:
                 rows[:crossed] = crossover(sketch, rows[:crossed], population.rows[fathers[:crossed]], rng)
             rows[crossed : size - sampled] = mutate(sketch, rows[crossed : size - sampled], hardware, rng)
-            rows[size - sampled :] = sample(sketch, sampled, hardware, rng)
+            rows[size - sampled :] = restructure(sketch, rows[size - sampled :], hardware, rng)
+            rows[size - sampled // 4 :] = sample(sketch, sampled // 4, hardware, rng)
             population = population.merged(self.rate(sketch, rows)).select(slice(2 * size))
         return population

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from autosched.schedule.steps import Attach, Parallel, Reorder, Tile
-from autosched.search.annotation import choices, granules, register_tiles
+from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile
+from autosched.search.annotation import choices, granules, register_tiles, sample
 from autosched.search.population import Population
 from autosched.search.sketch import Sketch
 from autosched.target import Hardware
@@ -60,6 +60,20 @@ def _resized(sizes: np.ndarray, extent: int, granule: int, rng: np.random.Genera
     resized = np.where(tied, new[:, None], np.where(outside, np.maximum(sizes, new[:, None]), sizes))
     resized[every, level] = new
     return resized
+
+
+def restructure(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
+    """Keep the register tiles, and draw the loops around them anew.
+
+    Another way to divide the work takes several changes at once, and at random it would lose by its register tiles.
+    """
+    rows = sample(sketch, len(parents), hardware, rng)
+    for step, columns in sketch.holes:
+        if isinstance(step, Tile):
+            rows[:, columns.stop - 1] = parents[:, columns.stop - 1]
+        elif isinstance(step, SplitBorders | Prefetch):
+            rows[:, columns] = parents[:, columns]
+    return rows
 
 
 def crossover(sketch: Sketch, mothers: np.ndarray, fathers: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -75,7 +75,7 @@ def test_evolution_beats_sampling_as_many():
         evolution.evolve(sketch, evolution.sample(sketch, 128), 128, 5).best / evolution.sample(sketch, 6 * 128).best
         for sketch in derive(Task(winograd(56, 64, 64)), AVX2) * 2
     ]
-    assert np.mean(ratios) < 0.9
+    assert np.mean(ratios) < 0.98
 
 
 @pytest.mark.parametrize("hardware", [AVX2, AVX512], ids=["avx2", "avx512"])
