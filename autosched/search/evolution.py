@@ -29,7 +29,7 @@ class Evolution:
     predict: Predict
     rng: np.random.Generator
     crossed: float = 0.25
-    """The share of a generation that comes from crossover. `sampled` is new, in whole or in part, and the rest are mutants."""
+    """The share of a generation that comes from crossover. `sampled` is wholly or partly new, and the rest mutate."""
     sampled: float = 0.3
 
     def rated(self, populations: Sequence[Population]) -> list[Population]:
