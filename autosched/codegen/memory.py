@@ -85,7 +85,7 @@ class Memory:
             parts = self._registers(dtype)
             return self._joined([self._masked_run(name, index, tests, start, count, dtype) for start, count in parts])
         offsets = index if isinstance(index, Value) else ranges.value(index)
-        pointers = fn.advance(self._bases[name], fn.splat(offsets, ranges.lanes), dtype)
+        pointers = fn.splat(fn.advance(self._bases[name], offsets, dtype), ranges.lanes)
         return self._masked("gather", pointers, fn.splat(fn.all_of(tests), ranges.lanes), dtype)
 
     def _masked_run(self, name: str, index: Index, tests: list[Value], start: int, count: int, dtype: str) -> Value:

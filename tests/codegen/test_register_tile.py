@@ -79,3 +79,12 @@ def test_a_masked_load_that_is_wider_than_a_register_keeps_its_mask(target):
     for seed in range(4):
         [out] = run(module, [values], np.random.default_rng(seed))
         assert out.tolist() == [0, *values.sum(axis=0)[:-1]]
+
+
+def test_one_element_may_be_read_under_a_condition_that_differs_between_lanes():
+    x, r = te.placeholder((3,)), te.reduce_axis((0, 4))
+    y = te.compute((8,), lambda i: te.sum(te.if_then_else(te.all(i < 5, r < 3), x[r], 0), axis=r))
+    definition, out = define([x, y]), np.empty(8, np.float32)
+    steps = Vectorize("t1", "i0", 8), Tile("t1", "r0", (WHOLE, 4))
+    autosched.build(Schedule(Task(definition), "direct", steps), definition.args)(np.float32([1, 2, 4]), out)
+    assert out.tolist() == [7] * 5 + [0] * 3
