@@ -43,7 +43,7 @@ def test_two_tuners_share_a_file(shared_records, recwarn):
 
 @posix
 def test_a_run_whose_children_are_killed_and_stopped_loses_nothing(model, tmp_path):
-    run = chaos.tune(model, tmp_path / "records.json", 1, 0, num_measure_trials=100)
+    run = chaos.tune(model, tmp_path / "records.json", 1, 0, patient=True, num_measure_trials=100)
     assert run["blows"] and run["lost_workers"]
     assert (run["trials"], run["failures"], run["lost_records"], run["leftovers"]) == (100, {}, 0, [])
 

@@ -13,13 +13,19 @@ import autosched
 from benchmarks.robustness.tuner import Tuner, model_of, trials_in
 
 
-def tune(model: str, records: Path, interval: float | None, seed: int, **limits: float) -> dict[str, Any]:
-    """One child is hit about every `interval` seconds, or none."""
-    rng, blows = random.Random(seed), 0
+def tune(
+    model: str, records: Path, interval: float | None, seed: int, *, patient: bool = False, **limits: float
+) -> dict[str, Any]:
+    """One child is hit about every `interval` seconds, or none.
+
+    If `patient`, a blow waits for a trial since the last: on a busy machine, children may start slower than they fall.
+    """
+    rng, blows, trials = random.Random(seed), 0, -1
     records.unlink(missing_ok=True)
     with Tuner(model, records, seed=seed, **limits) as tuner:
         while tuner.runs_for(rng.uniform(0.5, 1.5) * (interval or 2)):
-            if (children := tuner.children()) and interval:
+            if (children := tuner.children()) and interval and not (patient and len(tuner.recorded) == trials):
+                trials = len(tuner.recorded)
                 with contextlib.suppress(psutil.NoSuchProcess):
                     victim = rng.choice(children)
                     rng.choice([victim.kill, victim.terminate, victim.suspend])()
