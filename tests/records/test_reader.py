@@ -124,7 +124,9 @@ def test_a_log_of_tvm_is_explained(tmp_path):
         assert load_records(path) == []
 
 
-@pytest.mark.parametrize("content", [gzip.compress(b'{"autosched":1}' * 99), b"\x08\x09\x12\x07pytorch", b'{"a": 1}'])
+@pytest.mark.parametrize(
+    "content", [gzip.compress(b'{"autosched":1}' * 99, mtime=0), b"\x08\x09\x12\x07pytorch", b'{"a": 1}']
+)
 def test_another_kind_of_file_is_refused(tmp_path, content):
     (tmp_path / "other").write_bytes(content)
     with pytest.raises(AutoschedError, match="is not a record file"):
