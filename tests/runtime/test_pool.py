@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -11,7 +13,8 @@ from autosched.runtime.memory import ALIGNMENT, allocate
 from autosched.runtime.module import Code, Phase
 from autosched.runtime.program import Call, Program
 from autosched.target import Target
-from support.children import run_script
+from support.children import run_script, script
+from support.faults import NEVER_RETURNS, SEGFAULT
 
 HERE = Target().hardware
 
@@ -88,6 +91,35 @@ kernel(x, out := np.empty_like(x))
 print(out[0, 0])
 """
     assert run_script(script) == "128.0\n"
+
+
+@pytest.mark.parametrize("as_on_windows", [False, True])
+def test_a_fault_in_a_helper_ends_the_process_and_does_not_hang_its_caller(as_on_windows):
+    text = f"""define void @phase(ptr %buffers, ptr %scratch, i64 %begin, i64 %end) {{
+        %callers = icmp eq i64 %begin, 0
+        br i1 %callers, label %wait, label %fault
+        fault: {SEGFAULT}
+        ret void
+        wait: {NEVER_RETURNS}
+        ret void
+    }}"""
+    code = Code(object_code(text, HERE), dispatcher(HERE), (Phase("phase", 2),), 0, False)
+    source = f"""
+from autosched.runtime.module import Code, Phase
+from autosched.runtime.program import Call, Program
+
+def violation(*arguments):
+    raise OSError("exception: access violation")
+
+program = Program([Call({code!r}, [0])], 2)
+if {as_on_windows}:
+    program.pool._help = violation
+print("running", flush=True)
+program.run()
+"""
+    done = subprocess.run([sys.executable], input=script(source), capture_output=True, text=True, timeout=60)
+    assert done.returncode and done.stdout.startswith("running") and "Traceback" not in done.stderr
+    assert "access violation" in done.stderr or not as_on_windows
 
 
 @pytest.mark.parametrize("size", [0, 1, 100, 1 << 20, (3 << 20) + 1])
