@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from autosched.codegen.loops import Storage
+from autosched.runtime.memory import ALIGNMENT, aligned
 from autosched.runtime.module import SCRATCH_HEADER
 from autosched.runtime.packing import Packing
 from autosched.schedule.nest import Nest
 from autosched.te.dag import Buffer, dense_strides
 from autosched.te.definition import Definition
 
-_LINE = 64
 _CONFLICT = 512  # rows that are a multiple of this apart share few cache sets
 
 
@@ -17,9 +17,9 @@ def padded_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     """Rows start on a cache line, and are never a large power of two apart."""
     strides, size = [], itemsize
     for extent in reversed(shape):
-        if size > 2 * _LINE and extent > 1:
-            size = -(-size // _LINE) * _LINE
-            size += _LINE * (size % _CONFLICT == 0)
+        if size > 2 * ALIGNMENT and extent > 1:
+            size = aligned(size)
+            size += ALIGNMENT * (size % _CONFLICT == 0)
         strides.append(size // itemsize)
         size *= extent
     return tuple(reversed(strides))
@@ -45,7 +45,7 @@ class Layout:
             return
         shape = tuple(int(size) for size in nest.extent[0, : nest.unit.spatial])
         buffer = replace(buffer, shape=shape, strides=padded_strides(shape, buffer.itemsize))
-        size = -(-buffer.nbytes // _LINE) * _LINE
+        size = aligned(buffer.nbytes)
         if nest.host is None:
             self._shared.append(buffer.name)
             self._storage[buffer.name] = Storage(buffer, None, self.workspace_bytes)

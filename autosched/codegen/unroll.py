@@ -13,11 +13,11 @@ from autosched.codegen.loops import Accumulate, Loop, RegisterTile, Span
 from autosched.codegen.order import Point, fewest_registers
 from autosched.codegen.values import Evaluator, Known, Result
 from autosched.errors import ScheduleError
+from autosched.runtime.memory import ALIGNMENT
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
 
 MOST_INSTRUCTIONS = 40_000
-_LINE = 64
 _LONG_CHAINS = ("exp", "log", "tanh", "erf", "sigmoid")
 _SIDE_BY_SIDE = 4
 
@@ -194,7 +194,7 @@ class _Tile:
         for load in self.tile.ahead:
             index = self.values.address(load)
             assert isinstance(index, Index)
-            if index.offset * self.values.memory.storage[load.buffer].buffer.itemsize % _LINE == 0:
+            if index.offset * self.values.memory.storage[load.buffer].buffer.itemsize % ALIGNMENT == 0:
                 self.values.memory.prefetch(load.buffer, index, near=False)
         self._store(self.values.materialize(self.values.applied(self.tile.value, [] if total is None else [total])))
 
@@ -250,7 +250,7 @@ class _Reduction:
         for fetch in self.part.fetches:
             first = values.offset(linear(fetch.offset))
             assert isinstance(first, Index)
-            for offset in range(0, fetch.elements, _LINE // values.memory.storage[fetch.buffer].buffer.itemsize):
+            for offset in range(0, fetch.elements, ALIGNMENT // values.memory.storage[fetch.buffer].buffer.itemsize):
                 values.memory.prefetch(fetch.buffer, first.plus(Index(offset)), fetch.near)
         sizes, updated = tile.sizes | own, list(carried)
         numbers = {point: n for n, point in enumerate(tile.points)}

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeVar
 
-ALIGNMENT = 64
+from autosched.runtime.memory import aligned
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -13,10 +13,6 @@ class Lifetime(NamedTuple):
     first: int
     last: int
     """The first and the last call that touch it."""
-
-
-def aligned(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
 def plan_arena(lifetimes: Mapping[Key, Lifetime]) -> tuple[dict[Key, int], int]:

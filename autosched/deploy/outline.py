@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from autosched.deploy.arena import aligned
 from autosched.deploy.link import bucket_of
 from autosched.deploy.services import services
 from autosched.graph.plan import Plan
 from autosched.measure.race import Course
+from autosched.runtime.memory import aligned
 from autosched.runtime.module import Module
 from autosched.runtime.packing import Packing
 from autosched.target import Hardware

@@ -6,8 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from autosched.deploy.arena import aligned
-from autosched.runtime.memory import allocate
+from autosched.runtime.memory import aligned, allocate
 from autosched.runtime.module import Module
 from autosched.runtime.packing import Packing
 

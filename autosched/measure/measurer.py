@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Protocol, Self
 
 from autosched.measure.builder import LocalBuilder
+from autosched.measure.stopwatch import Stopwatch
 from autosched.measure.trial import Candidate, Incumbent, Runner
 from autosched.records.machine import Machine
 from autosched.records.record import MeasureInput, MeasureResult
@@ -26,8 +25,7 @@ class Measurer:
     def __init__(self, builder: LocalBuilder, runner: Runner, callbacks: Sequence[MeasureCallback] | None = ()) -> None:
         self._builder, self._runner, self._callbacks = builder, runner, list(callbacks or ())
         self._best: dict[_Key, tuple[MeasureInput | Candidate, float]] = {}
-        self.seconds = {"build": 0.0, "run": 0.0, "record": 0.0}
-        """Where the time of `measure` went."""
+        self.stopwatch = Stopwatch("build", "run", "record")
 
     def __enter__(self) -> Self:
         try:
@@ -59,19 +57,19 @@ class Measurer:
         key = _key(inputs[0])
         assert all(_key(inp) == key for inp in inputs), "a round is of one task on one machine"
         self._runner.accept(inputs[0].hardware)
-        with self._timed("build"):
+        with self.stopwatch.timing("build"):
             best, built = self._build(key, inputs, deadline)
         results: dict[int, MeasureResult] = {}
         outcomes = self._run(built, best, deadline)
         while True:
-            with self._timed("run"):
+            with self.stopwatch.timing("run"):
                 outcome = next(outcomes, None)
             if outcome is None:
                 return [results[index] for index in sorted(results)]
             index, results[index] = outcome
             if isinstance(candidate := built[index], Candidate):
                 self._note(key, candidate, results[index])
-            with self._timed("record"):
+            with self.stopwatch.timing("record"):
                 for each in self._callbacks:
                     each.callback(policy, [inputs[index]], [results[index]])
 
@@ -109,14 +107,6 @@ class Measurer:
     def _note(self, key: _Key, candidate: MeasureInput | Candidate, result: MeasureResult) -> None:
         if result.seconds < self._best.get(key, (None, math.inf))[1]:
             self._best[key] = candidate, result.seconds
-
-    @contextmanager
-    def _timed(self, part: str) -> Iterator[None]:
-        began = time.monotonic()
-        try:
-            yield
-        finally:
-            self.seconds[part] += time.monotonic() - began
 
 
 def _key(inp: MeasureInput) -> _Key:

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from autosched.runtime.memory import allocate
-
-_ALIGNMENT = 64
+from autosched.runtime.memory import aligned, allocate
 
 
 class Ring:
@@ -22,5 +20,5 @@ class Ring:
         """The address of the next piece."""
         assert nbytes <= self.nbytes
         offset = self._next if self._next + nbytes <= self.nbytes else 0
-        self._next = offset + -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+        self._next = offset + aligned(nbytes)
         return self._start + offset

@@ -157,8 +157,7 @@ class LocalRunner:
             except StartFailed:
                 raise
             except AutoschedError as error:
-                # On Windows a fault in native code is an exception, and leaves the child alive but unfit.
-                if isinstance(error, StrayWrite | Raised | OutOfMemory):
+                if isinstance(error, StrayWrite | Raised | OutOfMemory):  # the child lives, but may be unfit
                     self._worker.close()
                 if not isinstance(error, Killed) or attempt == ATTEMPTS:
                     cause = next((no for kind, no in _CAUSES.items() if isinstance(error, kind)), ErrorNo.RUNTIME)

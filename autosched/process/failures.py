@@ -44,7 +44,7 @@ class Raised(WorkerError):
 
 
 _FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"}
-_WINDOWS_FAULTS = {
+WINDOWS_FAULTS = {
     0xC0000005: "an access violation",
     0xC000001D: "an illegal instruction",
     0xC0000094: "a division by zero",
@@ -55,8 +55,8 @@ _WINDOWS_FAULTS = {
 def cause_of_death(status: int) -> tuple[type[WorkerError], str]:
     """The kind of failure that an exit status stands for, and words to follow the child's name."""
     if sys.platform == "win32":
-        if status in _WINDOWS_FAULTS:
-            return Crashed, f"died of {_WINDOWS_FAULTS[status]}"
+        if status in WINDOWS_FAULTS:
+            return Crashed, f"died of {WINDOWS_FAULTS[status]}"
         if status in (1, 15, 0xFFFFFFFF):  # What taskkill, psutil and Stop-Process leave.
             return Killed, "was killed"
     if status >= 0:

@@ -8,7 +8,12 @@ import numpy as np
 from autosched.errors import AutoschedError
 
 ALIGNMENT = 64
+"""A cache line, and the widest vector."""
 _HUGE_PAGE = 2 << 20
+
+
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
 def allocate(nbytes: int) -> np.ndarray:

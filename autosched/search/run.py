@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from autosched.errors import ArgumentError, AutoschedError
@@ -53,7 +52,7 @@ class Run:
         self._display = open_display(options.verbose)
         # Ours comes last: a trial is counted only once it is in the user's file.
         self._measurer = Measurer(options.builder, options.runner, [*(options.measure_callbacks or ()), self])
-        self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._timed = self._measurer.stopwatch.timing
         self._lost_workers: Counter[str] = Counter()
         self._foreign: list[MeasureInput] = []
         self._current: int | None = None
@@ -237,7 +236,7 @@ class Run:
         if self._final:
             return self._final
         tasks, elapsed = tuple(map(_summary_of, self._lanes)), self._budget.elapsed_s
-        seconds = {**self._measurer.seconds, **self._seconds}
+        seconds = dict(self._measurer.stopwatch.seconds)
         return Summary(
             latency_s=self._objective([task.latency_s for task in tasks]),
             initial_latency_s=self._objective([task.initial_latency_s for task in tasks]),
@@ -258,14 +257,6 @@ class Run:
         if files[0] in log_files:
             return f"The trials so far are in {files[0]}. Run the same again to resume."
         return f"The trials so far are in {files[0]}. Resume with load_log_file= or PreloadMeasuredStates."
-
-    @contextmanager
-    def _timed(self, part: str) -> Iterator[None]:
-        started = time.monotonic()
-        try:
-            yield
-        finally:
-            self._seconds[part] += time.monotonic() - started
 
 
 def _summary_of(lane: Lane) -> TaskSummary:

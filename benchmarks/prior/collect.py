@@ -55,7 +55,7 @@ def collect(folder: Path, seconds: float) -> None:
                     print(f"{_describe(task, results)} in {time.monotonic() - began:.1f} s", flush=True)
     finally:
         store.pack(folder)
-    parts = ", ".join(f"{name} {spent:.0f} s" for name, spent in measurer.seconds.items())
+    parts = ", ".join(f"{name} {spent:.0f} s" for name, spent in measurer.stopwatch.seconds.items())
     print(f"{trials} trials in {time.monotonic() - started:.0f} s ({parts}).")
 
 

@@ -195,7 +195,7 @@ def test_tasks_variants_and_cold_weights_can_alternate():
     with measurer() as measuring:
         for tried in (variants, inputs(1, 2), variants, inputs(3, weight_bytes=1 << 20), inputs(4, weight_bytes=8)):
             assert [result.error_msg for result in measuring.measure(None, tried)] == [""] * len(tried)
-        assert measuring.seconds["build"] > 0 < measuring.seconds["run"]
+        assert measuring.stopwatch.seconds["build"] > 0 < measuring.stopwatch.seconds["run"]
 
 
 def test_a_task_without_valid_data_fails_with_the_way_out():

@@ -9,12 +9,14 @@ from autosched.codegen.build import dispatcher
 from autosched.codegen.llvm import Function, Source, const
 from autosched.codegen.machine import object_code
 from autosched.errors import AutoschedError
+from autosched.process.failures import Crashed
+from autosched.process.worker import Worker
 from autosched.runtime.memory import ALIGNMENT, allocate
 from autosched.runtime.module import Code, Phase
 from autosched.runtime.program import Call, Program
 from autosched.target import Target
 from support.children import run_script, script
-from support.faults import NEVER_RETURNS, SEGFAULT
+from support.faults import NEVER_RETURNS, SEGFAULT, run_call
 
 HERE = Target().hardware
 
@@ -93,8 +95,7 @@ print(out[0, 0])
     assert run_script(script) == "128.0\n"
 
 
-@pytest.mark.parametrize("as_on_windows", [False, True])
-def test_a_fault_in_a_helper_ends_the_process_and_does_not_hang_its_caller(as_on_windows):
+def with_a_fault_in_the_helper():
     text = f"""define void @phase(ptr %buffers, ptr %scratch, i64 %begin, i64 %end) {{
         %callers = icmp eq i64 %begin, 0
         br i1 %callers, label %wait, label %fault
@@ -103,7 +104,15 @@ def test_a_fault_in_a_helper_ends_the_process_and_does_not_hang_its_caller(as_on
         wait: {NEVER_RETURNS}
         ret void
     }}"""
-    code = Code(object_code(text, HERE), dispatcher(HERE), (Phase("phase", 2),), 0, False)
+    return Call(Code(object_code(text, HERE), dispatcher(HERE), (Phase("phase", 2),), 0, False), [0])
+
+
+def test_a_fault_in_a_helper_ends_a_worker_at_once():
+    with Worker("runner") as worker, pytest.raises(Crashed, match=r"SIGSEGV|SIGBUS|access violation"):
+        worker.call(run_call, with_a_fault_in_the_helper(), 2, timeout=30)
+
+
+def test_a_fault_that_reaches_a_helper_as_an_exception_does_not_hang_its_caller():
     source = f"""
 from autosched.runtime.module import Code, Phase
 from autosched.runtime.program import Call, Program
@@ -111,15 +120,12 @@ from autosched.runtime.program import Call, Program
 def violation(*arguments):
     raise OSError("exception: access violation")
 
-program = Program([Call({code!r}, [0])], 2)
-if {as_on_windows}:
-    program.pool._help = violation
-print("running", flush=True)
+program = Program([{with_a_fault_in_the_helper()!r}], 2)
+program.pool._help = violation
 program.run()
 """
     done = subprocess.run([sys.executable], input=script(source), capture_output=True, text=True, timeout=60)
-    assert done.returncode and done.stdout.startswith("running") and "Traceback" not in done.stderr
-    assert "access violation" in done.stderr or not as_on_windows
+    assert done.returncode == 139 and "access violation" in done.stderr
 
 
 @pytest.mark.parametrize("size", [0, 1, 100, 1 << 20, (3 << 20) + 1])

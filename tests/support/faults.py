@@ -7,6 +7,7 @@ from autosched.codegen.emit import emit
 from autosched.codegen.lower import lower_state
 from autosched.codegen.machine import object_code
 from autosched.runtime.module import Phase
+from autosched.runtime.program import Program
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.steps import Tile
 
@@ -75,3 +76,7 @@ def with_fault(schedule, hardware, fault):
     phases = (*module.executable.phases, Phase("fault", 1))
     code = dataclasses.replace(module.executable, code=object_code(source, hardware), phases=phases)
     return dataclasses.replace(module, executable=code)
+
+
+def run_call(call, threads):
+    Program([call], threads).run()
