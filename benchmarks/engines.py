@@ -6,8 +6,9 @@ import multiprocessing
 import os
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,11 @@ class Engine:
         # Some machines pin OpenBLAS to old, slow kernels through these.
         for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
             os.environ.pop(name, None)
-        before = dict(os.environ)
+        self.threads, before = threads, dict(os.environ)
         os.environ.update({f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")})
         try:
             self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            self._process = psutil.Process(self._pool.submit(os.getpid).result())
+            self.process = psutil.Process(self._pool.submit(os.getpid).result())
         finally:
             os.environ.clear()
             os.environ.update(before)
@@ -37,17 +38,17 @@ class Engine:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._process.is_running():
-            self._process.kill()
+        if self.process.is_running():
+            self.process.kill()
         self._pool.shutdown()
 
     def call(self, function: Callable[..., Any], *args: object) -> Any:
-        self._process.resume()
+        self.process.resume()
         try:
             return self._pool.submit(function, *args).result()
         finally:
-            if self._process.is_running():
-                self._process.suspend()
+            if self.process.is_running():
+                self.process.suspend()
 
 
 def hold(run: Callable[[], object]) -> None:
@@ -82,12 +83,13 @@ def race(
     `probes` take their turns too, so that a limit is measured in the same moments as what is held against it.
     """
     medians: dict[str, list[float]] = {name: [] for name in (*(probes or {}), *engines)}
-    for _ in range(rounds):
-        for name, probe in (probes or {}).items():
-            medians[name].append(probe())
-        for name, engine in engines.items():
-            time.sleep(_PAUSE_S)
-            medians[name].append(engine.call(_time_held, duration_s))
+    with _on_one_processor(engines.values()):
+        for _ in range(rounds):
+            for name, probe in (probes or {}).items():
+                medians[name].append(probe())
+            for name, engine in engines.items():
+                time.sleep(_PAUSE_S)
+                medians[name].append(engine.call(_time_held, duration_s))
     return {
         name: {
             "seconds": (middle := statistics.median(each)),
@@ -96,6 +98,23 @@ def race(
         }
         for name, each in medians.items()
     }
+
+
+@contextmanager
+def _on_one_processor(engines: Collection[Engine]) -> Iterator[None]:
+    """Engines of one thread all get the same: on a shared host, each processor has neighbours of its own."""
+    own = psutil.Process()
+    if not hasattr(own, "cpu_affinity") or any(engine.threads > 1 for engine in engines):
+        yield
+        return
+    allowed, processes = own.cpu_affinity(), [own, *(engine.process for engine in engines)]
+    try:
+        for process in processes:
+            process.cpu_affinity([allowed[0]])
+        yield
+    finally:
+        for process in processes:
+            process.cpu_affinity(allowed)
 
 
 def relative_error(outputs: Sequence[np.ndarray], reference: Sequence[np.ndarray]) -> float:

@@ -14,7 +14,7 @@ _ZERO, _ONE, _HALF_WORD = const(0), const(1), const(32)
 
 
 def dispatcher_source(hardware: Hardware) -> str:
-    source = Source(hardware.isa)
+    source = Source(hardware)
     _run(source)
     _help(source)
     return source.text()

@@ -11,7 +11,6 @@ from autosched.codegen.memory import Memory
 from autosched.codegen.unroll import emit_tile, run_loop
 from autosched.codegen.values import Evaluator
 from autosched.target import Hardware
-from autosched.target.features import enabled_features
 
 
 def phase_symbol(number: int) -> str:
@@ -19,17 +18,15 @@ def phase_symbol(number: int) -> str:
 
 
 def emit(program: LoopProgram, hardware: Hardware) -> str:
-    source = Source(hardware.isa)
-    features = enabled_features(hardware.features)
-    register_bytes = 64 if "avx512f" in features else 32 if "avx" in features else 16
+    source = Source(hardware)
     for number, phase in enumerate(program.phases):
         parameters = {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"}
-        _phase(Function(source, phase_symbol(number), parameters), program, phase, register_bytes)
+        _phase(Function(source, phase_symbol(number), parameters), program, phase)
     return source.text()
 
 
-def _phase(fn: Function, program: LoopProgram, phase: Phase, register_bytes: int) -> None:
-    values = Evaluator(Memory(Ranges(fn), program.storage, phase, register_bytes))
+def _phase(fn: Function, program: LoopProgram, phase: Phase) -> None:
+    values = Evaluator(Memory(Ranges(fn), program.storage, phase))
 
     def run(careful: Value | None) -> None:
         def chunk(number: Value, _: list[Value]) -> None:

@@ -13,7 +13,7 @@ _NULL = Value("null", "ptr")
 
 
 def entry_source(hardware: Hardware) -> str:
-    source = Source(hardware.isa)
+    source = Source(hardware)
     _Entry(source)
     return source.text()
 

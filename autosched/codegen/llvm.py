@@ -15,6 +15,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeVar
 
+from autosched.target import Hardware
+from autosched.target.features import enabled_features
+
 T = TypeVar("T")
 _NAME = re.compile(r"%\w+")
 
@@ -105,8 +108,11 @@ class _Counting:
 class Source:
     """One LLVM module."""
 
-    def __init__(self, isa: str) -> None:
-        self.isa = isa
+    def __init__(self, hardware: Hardware) -> None:
+        features = enabled_features(hardware.features)
+        self.isa = hardware.isa
+        self.register_bytes = 64 if "avx512f" in features else 32 if "avx" in features else 16
+        """What the processor has, which may differ from the vectors that the user has asked for."""
         self.functions: list[Function] = []
         self.globals: dict[str, str] = {}
 
@@ -247,8 +253,12 @@ class Function:
         return value if factor == 1 else self.binary("mul", value, const(factor))
 
     def load(self, pointer: Value, dtype: str, lanes: int = 1, *, invariant: bool = False) -> Value:
-        text = f"load {type_text(dtype, lanes)}, {pointer}, align 1" + ", !invariant.load !0" * invariant
-        return self.emit(text, dtype, lanes)
+        """For x86, LLVM bunches loads of neighbouring vectors. One register too many then spills every accumulator, so
+        in a `hot` loop they are volatile, which keeps them where they are."""
+        text = f"{type_text(dtype, lanes)}, {pointer}, align 1"
+        if lanes > 1 and self.source.isa != "neon" and any(pointer.level >= each.level for each in self._counting):
+            return self.emit(f"load volatile {text}", dtype, lanes)
+        return self.emit(f"load {text}" + ", !invariant.load !0" * invariant, dtype, lanes)
 
     def store(self, pointer: Value, value: Value) -> None:
         self.effect(f"store {value}, {pointer}, align 1")

@@ -81,6 +81,7 @@ class Accumulate:
     """With a split reduction, the tests for its first and its last block."""
     checks: tuple[ir.Expr, ...]
     fetches: tuple[Fetch, ...]
+    """Made in every pass of the loops."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +99,9 @@ class RegisterTile:
     interior: tuple[ir.Expr, RegisterTile] | None = None
     """A test, and the same tile without the conditions that then hold."""
     ahead: tuple[ir.Load, ...] = ()
-    """Prefetched with each element. They may lie outside their buffers."""
+    """Prefetched for each element, before any reduction. They may lie outside their buffers."""
+    near: bool = False
+    """Whether into the first cache."""
 
 
 Statement = For | Let | RegisterTile
@@ -169,6 +172,7 @@ class LoopProgram:
             ]
             return f"  # unrolled {', '.join(parts)}" if parts else ""
 
+        yield from (f"{indent}prefetch {self._show(load)}" for load in tile.ahead)
         value = tile.value
         if part := tile.accumulate:
             value = ir.substitute(value, {ir.Operand(0, part.reduce.dtype): ir.Axis("acc", 0)})
@@ -185,5 +189,4 @@ class LoopProgram:
                 target = self._show(tile.target)
                 yield f"{indent}if not ({self._show(part.first)}): acc = {part.reduce.kind or 'combine'}(acc, {target})"
                 yield f"{indent}if not ({self._show(part.last)}): {target} = acc; continue"
-        yield from (f"{indent}prefetch {self._show(load)}" for load in tile.ahead)
         yield f"{indent}{self._show(tile.target)} = {self._show(value)}{unrolled(tile.spans)}"

@@ -7,6 +7,7 @@ import numpy as np
 from autosched.codegen.indexing import Index, Ranges
 from autosched.codegen.llvm import Value, const, suffix, type_text, vector
 from autosched.codegen.loops import Phase, Storage
+from autosched.codegen.shuffles import joined, part, picked, transposed_row
 from autosched.runtime.module import SCRATCH_ZEROS, ZERO_BYTES
 
 LARGEST_SHUFFLED_STRIDE = 4
@@ -14,8 +15,7 @@ TRANSPOSED_ROWS = 4
 
 
 class Memory:
-    def __init__(self, ranges: Ranges, storage: Mapping[str, Storage], phase: Phase, register_bytes: int) -> None:
-        self._register_bytes = register_bytes
+    def __init__(self, ranges: Ranges, storage: Mapping[str, Storage], phase: Phase) -> None:
         self.ranges, self.fn, self.storage, self.phase = ranges, ranges.fn, storage, phase
         fn = self.fn
         table, self.scratch = fn.parameters[:2]
@@ -47,25 +47,28 @@ class Memory:
         value = self._load(name, index, mask, row, _stored(dtype))
         return self.fn.binary("icmp ne", value, const(0, "int8")) if dtype == "bool" else value
 
+    def as_stored(self, value: Value) -> Value:
+        return self.fn.convert("zext", value, "int8") if value.dtype == "bool" else value
+
     def store(self, name: str, index: Index, value: Value) -> None:
-        fn, ranges = self.fn, self.ranges
-        if value.dtype == "bool":
-            value = fn.convert("zext", value, "int8")
-        if index.lane != 1:
-            for lane in range(ranges.active if index.lane else 1):
-                fn.store(self.address(name, index.plus(Index(lane * index.lane))), fn.extract(value, lane))
-            return
-        value, pointer = fn.splat(value, ranges.lanes), self.address(name, index)
-        if (mask := ranges.lane_mask()) is None:
-            fn.store(pointer, value)
+        """Of one element, or of adjacent ones. `Scatter` makes the others."""
+        fn, ranges, value = self.fn, self.ranges, self.as_stored(value)
+        value = fn.splat(value, ranges.lanes) if index.lane else fn.extract(value, 0)
+        if not index.lane or (mask := ranges.lane_mask()) is None:
+            fn.store(self.address(name, index), value)
         elif fn.source.isa != "avx512":  # others have no masked store, or one that takes dozens of cycles
             for start, count in _pieces(ranges.active):
-                fn.store(self.address(name, index.plus(Index(start))), self._part(value, start, count))
+                fn.store(self.address(name, index.plus(Index(start))), part(fn, value, start, count))
         else:
             for start, count in self._registers(value.dtype):
                 if start < ranges.active:
-                    part, pointer = self._part(value, start, count), self.address(name, index.plus(Index(start)))
-                    arguments = [part, pointer, const(1, "int32"), self._part(mask, start, count)]
+                    pointer = self.address(name, index.plus(Index(start)))
+                    arguments = [
+                        part(fn, value, start, count),
+                        pointer,
+                        const(1, "int32"),
+                        part(fn, mask, start, count),
+                    ]
                     fn.effect(fn.declare(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", "void", arguments))
 
     def prefetch(self, name: str, index: Index, near: bool) -> None:
@@ -74,19 +77,47 @@ class Memory:
 
     def _load(self, name: str, index: Index | Value, mask: Value | None, row: int | None, dtype: str) -> Value:
         fn, ranges = self.fn, self.ranges
-        if isinstance(index, Index) and (mask is None or mask.lanes == 1):
-            whole = ranges.active == ranges.lanes or self.storage[name].slack
-            if index.lane == 0 or (index.lane == 1 and whole and not (mask and fn.source.isa == "avx512")):
-                return self._run(name, index, ranges.lanes if index.lane else 1, mask, dtype)
-            if index.lane != 1 and mask is None:
-                return self._strided(name, index, row, dtype)
-        tests = [*(mask.conjuncts or [mask] if mask else ()), ranges.lane_mask() or const(True, "bool")]
+        tests = [*(mask.conjuncts or [mask] if mask else ())]
+        if isinstance(index, Index) and not index.lane and (mask is None or mask.lanes == 1):
+            return self._run(name, index, 1, mask, dtype)
+        if isinstance(index, Index) and index.lane != 1 and mask is None:
+            return self._strided(name, index, row, dtype)
+        if isinstance(index, Index) and index.lane == 1 and self.storage[name].slack and mask is None:
+            return self._run(name, index, ranges.lanes, None, dtype)
+        tests += [last] if (last := ranges.lane_mask()) else []
         if isinstance(index, Index) and index.lane == 1:
-            parts = self._registers(dtype)
-            return self._joined([self._masked_run(name, index, tests, start, count, dtype) for start, count in parts])
+            return self._adjacent(name, index, tests, dtype)
+        if isinstance(index, Index) and 1 < index.lane <= LARGEST_SHUFFLED_STRIDE:
+            return self._masked_strided(name, index, tests, dtype)
         offsets = index if isinstance(index, Value) else ranges.value(index)
         pointers = fn.splat(fn.advance(self._bases[name], offsets, dtype), ranges.lanes)
-        return self._masked("gather", pointers, fn.splat(fn.all_of(tests), ranges.lanes), dtype)
+        return self._masked(
+            "gather", pointers, fn.splat(fn.all_of(tests or [const(True, "bool")]), ranges.lanes), dtype
+        )
+
+    def _adjacent(self, name: str, index: Index, tests: list[Value], dtype: str) -> Value:
+        if not tests:
+            return self._run(name, index, self.ranges.lanes, None, dtype)
+        runs = [self._masked_run(name, index, tests, start, count, dtype) for start, count in self._registers(dtype)]
+        return joined(self.fn, runs)
+
+    def _masked_strided(self, name: str, index: Index, tests: list[Value], dtype: str) -> Value:
+        """Runs of adjacent elements, of which only the wanted ones are read, and shuffles."""
+        fn, lanes, stride = self.fn, self.ranges.lanes, index.lane
+        result = None
+        for start in range(0, (lanes - 1) * stride + 1, lanes):
+            owners = [(start + n) // stride for n in range(lanes)]
+            spread = [test if test.lanes == 1 else picked(fn, test, owners) for test in tests]
+            wanted = vector([(start + n) % stride == 0 for n in range(lanes)], "bool")
+            run = self._adjacent(name, index.plus(Index(start)), [*spread, wanted], dtype)
+            result = self._gleaned(result, run, [lane * stride - start for lane in range(lanes)])
+        assert result is not None
+        return result
+
+    def _gleaned(self, result: Value | None, run: Value, places: list[int]) -> Value:
+        """`result`, with the lanes whose places are in `run` taken from there."""
+        picks = [run.lanes + place if 0 <= place < run.lanes else lane for lane, place in enumerate(places)]
+        return self.fn.shuffle(result or run, run, picks)
 
     def _masked_run(self, name: str, index: Index, tests: list[Value], start: int, count: int, dtype: str) -> Value:
         """One register's lanes. Constant conditions are combined here: LLVM loses lanes that they make false."""
@@ -95,7 +126,7 @@ class Memory:
         if not any(wanted):
             return const(0, dtype, count)
         tests = [test for test in tests if not test.elements and test.known != 1]
-        masks = [self._part(test, start, count) for test in tests if test.lanes > 1]
+        masks = [part(fn, test, start, count) for test in tests if test.lanes > 1]
         masks += [] if all(wanted) else [vector(wanted, "bool")]
         uniform = [test for test in tests if test.lanes == 1]
         if uniform and not masks and fn.source.isa == "avx512":  # a mask register costs less than a switched pointer
@@ -108,20 +139,8 @@ class Memory:
 
     def _registers(self, dtype: str) -> list[tuple[int, int]]:
         """A vector in parts of one register. LLVM, left to split a masked access, may abort or drop the mask."""
-        count = min(self.ranges.lanes, self._register_bytes // np.dtype(dtype).itemsize)
+        count = min(self.ranges.lanes, self.fn.source.register_bytes // np.dtype(dtype).itemsize)
         return [(start, count) for start in range(0, self.ranges.lanes, count)]
-
-    def _part(self, value: Value, start: int, count: int) -> Value:
-        if value.elements and count > 1:
-            return vector(value.elements[start : start + count], value.dtype)
-        if count == 1:
-            return self.fn.extract(value, start)
-        return value if count == value.lanes else self.fn.shuffle(value, value, range(start, start + count))
-
-    def _joined(self, parts: list[Value]) -> Value:
-        while len(parts) > 1:
-            parts = [self.fn.shuffle(a, b, range(2 * a.lanes)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        return parts[0]
 
     def _masked(self, kind: str, pointer: Value, mask: Value, dtype: str) -> Value:
         intrinsic = f"llvm.masked.{kind}.{suffix(dtype, mask.lanes)}.{suffix('ptr', pointer.lanes)}"
@@ -166,9 +185,7 @@ class Memory:
             for wanted in range(low, high + 1, lanes):
                 start = min(wanted, high + 1 - lanes)  # the last run ends at the last element, never past it
                 run = self._run(name, index.plus(Index(start)), lanes, None, dtype)
-                own = [place - start if 0 <= place - start < lanes else None for place in places]
-                picks = [lane if place is None else lanes + place for lane, place in enumerate(own)]
-                result = fn.shuffle(result or run, run, picks)
+                result = self._gleaned(result, run, [place - start for place in places])
             assert result is not None
             return result
         if row is not None and lanes >= TRANSPOSED_ROWS:
@@ -180,21 +197,9 @@ class Memory:
 
     def _transposed(self, name: str, index: Index, places: list[int], row: int, dtype: str) -> Value:
         """Load four elements for each lane, and transpose blocks of 4 x 4. Neighbouring rows share nearly all of it."""
-        fn, lanes = self.fn, len(places)
-        blocks = []
-        for first in range(4):
-            runs = [self._run(name, index.plus(Index(place)), 4, None, dtype) for place in places[first::4]]
-            blocks.append(self._joined(runs))
-
-        def in_each_block(a: Value, b: Value, picks: tuple[int, ...]) -> Value:
-            return fn.shuffle(
-                a, b, [base + pick % 4 + pick // 4 * lanes for base in range(0, lanes, 4) for pick in picks]
-            )
-
-        pairs = (0, 4, 1, 5) if row < 2 else (2, 6, 3, 7)
-        halves = (2, 3, 6, 7) if row % 2 else (0, 1, 4, 5)
-        a, b, c, d = blocks
-        return in_each_block(in_each_block(a, b, pairs), in_each_block(c, d, pairs), halves)
+        runs = [self._run(name, index.plus(Index(place)), TRANSPOSED_ROWS, None, dtype) for place in places]
+        blocks = [joined(self.fn, runs[first::TRANSPOSED_ROWS]) for first in range(TRANSPOSED_ROWS)]
+        return transposed_row(self.fn, blocks, row)
 
 
 def _pieces(count: int) -> list[tuple[int, int]]:

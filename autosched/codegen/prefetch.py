@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from autosched.codegen.loops import Fetch, Loop
+from autosched.schedule.nest import FAR, NEAR
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
 
@@ -23,10 +24,10 @@ def fetches(
     if width <= 0:
         return []
     found = []
-    if mode & 1:
+    if mode & NEAR:
         ahead = max(_NEAR_BYTES // itemsize, _LEAST_ITERATIONS_AHEAD * width)
         found.append(Fetch(buffer, (address + Linear((), ahead)).expr(), width, near=True))
-    if mode & 2:
+    if mode & FAR:
         found.append(_next_block(buffer, address, width, outer, inner))
     return found
 

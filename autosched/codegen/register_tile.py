@@ -10,7 +10,7 @@ from autosched.codegen.constants import packed_load, plain_load
 from autosched.codegen.layout import Layout
 from autosched.codegen.loops import Accumulate, Fetch, Loop, RegisterTile, Span
 from autosched.codegen.prefetch import fetches
-from autosched.schedule.nest import REGISTER, Nest
+from autosched.schedule.nest import EPILOGUE, NEAR, REGISTER, Nest
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
 
@@ -82,7 +82,8 @@ class _Body:
             nest.lanes,
             accumulate,
             self._checks(unit.epilogue),
-            ahead=self._next_box(),
+            ahead=self._epilogue_accesses() if accumulate else self._next_box(),
+            near=bool(nest.prefetch[0] & NEAR) and not accumulate,
         )
 
     def throughout(self, form: Linear) -> ir.Expr:
@@ -153,10 +154,17 @@ class _Body:
         inner = list(self.loops.values())
         return fetches(int(self.nest.prefetch[0]), buffer.name, address, buffer.itemsize, self.place.loops, inner)
 
+    def _epilogue_accesses(self) -> tuple[ir.Load, ...]:
+        """Those that are new to the tile: not a bias, say, which its neighbours have fetched."""
+        if not self.nest.prefetch[0] & EPILOGUE:
+            return ()
+        placed = (self._placed(access.loads[0]) for access in self.unit.streamed_by_epilogue)
+        return tuple(each for each in placed if isinstance(each, ir.Load))
+
     def _next_box(self) -> tuple[ir.Load, ...]:
         axes, sizes = self.unit.stage.axes, self.nest.extent[0]
         partial = [n for n, axis in enumerate(axes) if sizes[n] < axis.extent]
-        if not (self.nest.prefetch[0] & 2 and partial):
+        if not (self.nest.prefetch[0] and partial):
             return ()
         shifts = [Linear((), int(sizes[n]) * (n == partial[-1])) for n in range(len(axes))]
         indices = tuple((self.positions[axis] + shift).expr() for axis, shift in zip(axes, shifts, strict=True))

@@ -11,6 +11,7 @@ from autosched.codegen.indexing import Index
 from autosched.codegen.llvm import Value, const
 from autosched.codegen.loops import Accumulate, Loop, RegisterTile, Span
 from autosched.codegen.order import Point, fewest_registers
+from autosched.codegen.scatter import Scatter
 from autosched.codegen.values import Evaluator, Known, Result
 from autosched.errors import ScheduleError
 from autosched.runtime.memory import ALIGNMENT
@@ -105,6 +106,8 @@ class _Tile:
         self.points = self.points_of(sizes)
         self.ranges.lanes = self.ranges.active = tile.lanes
         values.memory.tile += 1
+        self.stores = Scatter(values.memory, tile.target.buffer)
+        self._fetched: set[tuple[ir.Load, Index]] = set()
         roots = [
             tile.value,
             *tile.checks,
@@ -124,6 +127,9 @@ class _Tile:
         reduction = _Reduction(self, part)
         if not part.loops and part.first is None and reduction.across is None:
             return reduction.stream()
+        for point in self.points if self.tile.ahead else ():
+            self.move_to(self.sizes, point)
+            self._prefetch()
         totals = reduction.totals()
         if part.first is None or part.last is None:
             return self._finish(totals)
@@ -140,6 +146,7 @@ class _Tile:
             for point, total in zip(self.points, so_far, strict=True):
                 self.move_to(self.sizes, point)
                 self._store(total)
+            self.stores.flush()
 
         so_far = when(self.values, part.first, lambda: totals, with_earlier_blocks)
         if isinstance(self.tile.value, ir.Operand):
@@ -175,6 +182,7 @@ class _Tile:
     def _finish(self, totals: Sequence[Value | None]) -> None:
         for point, total in self.side_by_side(self.tile.value, list(zip(self.points, totals, strict=True))):
             self.finish(point, total)
+        self.stores.flush()
 
     def side_by_side(self, expr: ir.Expr, items: list[T]) -> Iterator[T]:
         """The items, in groups whose instructions are interleaved if `expr` takes long to give its result."""
@@ -191,17 +199,24 @@ class _Tile:
         self.values.unrolled = {}
         self.move_to(self.sizes, point)
         self.check(self.tile.checks)
+        if total is None:
+            self._prefetch()
+        self._store(self.values.materialize(self.values.applied(self.tile.value, [] if total is None else [total])))
+
+    def _prefetch(self) -> None:
+        memory = self.values.memory
         for load in self.tile.ahead:
             index = self.values.address(load)
             assert isinstance(index, Index)
-            if index.offset * self.values.memory.storage[load.buffer].buffer.itemsize % ALIGNMENT == 0:
-                self.values.memory.prefetch(load.buffer, index, near=False)
-        self._store(self.values.materialize(self.values.applied(self.tile.value, [] if total is None else [total])))
+            line = index._replace(offset=index.offset * memory.storage[load.buffer].buffer.itemsize // ALIGNMENT)
+            if (load, line) not in self._fetched:
+                self._fetched.add((load, line))
+                memory.prefetch(load.buffer, index, self.tile.near)
 
     def _store(self, value: Value) -> None:
         index = self.values.address(self.tile.target)
         assert isinstance(index, Index)
-        self.values.memory.store(self.tile.target.buffer, index, value)
+        self.stores.store(index, value)
 
 
 class _Reduction:
@@ -220,6 +235,7 @@ class _Reduction:
     def stream(self) -> None:
         """Without loops, each result is stored as soon as it is whole, and frees its register."""
         self._update(self.sizes, self.start, finishing=True)
+        self.tile.stores.flush()
 
     def totals(self) -> list[Value]:
         reduce = self.part.reduce

@@ -21,7 +21,7 @@ def services(hardware: Hardware, saved: Code | None = None) -> Code:
     name = f"autosched_clock_{hashlib.sha256(dispatcher.encode()).hexdigest()[:16]}"
     if saved is not None and saved.phases[0].symbol == name:
         return saved
-    source = Source(hardware.isa)
+    source = Source(hardware)
     fn = Function(source, name, {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"})
     ticks = fn.emit(fn.declare("llvm.readcyclecounter", "i64", []), "int64")
     fn.store(fn.load(fn.parameters[0], "ptr"), ticks)

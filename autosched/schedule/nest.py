@@ -22,6 +22,8 @@ LEVELS = ((True, 0), (True, 1), (False, 1), (True, 2), (False, 2))
 """Outermost first: whether the level's loops are spatial, and which of an axis's three tile sizes is their step."""
 REGISTER = 2
 MOST_UNROLLED = 64
+NEAR, FAR, EPILOGUE = 1, 2, 4
+"""The parts of a prefetch mode, which `steps.Prefetch` explains."""
 
 
 def level_axes(unit: Unit, level: int) -> range:
@@ -179,9 +181,15 @@ def _nest(unit: Unit, plan: Plan, windows: list[Window], host: Nest | None, dept
     parallel, borders, prefetch = _matrix([plan.parallel, plan.borders, plan.prefetch], rows).T
     parallel = np.clip(parallel, (trips[0] == 1).sum(axis=1), unit.spatial) * (host is None)
     loops = np.concatenate(orders, axis=1), np.concatenate(trips, axis=1)
-    return Nest(
-        unit, vector, plan.lanes, windows, extent, tiles, *loops, host, depth, parallel, borders & 1, prefetch & 3
-    )
+    prefetch = _effective_prefetch(unit, prefetch, trips[-1].prod(axis=1) > 1)
+    return Nest(unit, vector, plan.lanes, windows, extent, tiles, *loops, host, depth, parallel, borders & 1, prefetch)
+
+
+def _effective_prefetch(unit: Unit, mode: np.ndarray, looped: np.ndarray) -> np.ndarray:
+    if unit.reduction is None:
+        return np.where(mode & FAR, FAR, mode & NEAR)
+    constant = any(access.packed and access.in_loop for access in unit.reads)
+    return np.asarray(mode & (EPILOGUE + (NEAR + FAR) * constant) * looped)
 
 
 def _fit_tiles(unit: Unit, plan: Plan, vector: int | None, extent: np.ndarray) -> np.ndarray:

@@ -161,12 +161,13 @@ class SplitBorders(LoopStep):
 
 @dataclass(frozen=True, slots=True)
 class Prefetch(LoopStep):
-    """Fetch the largest packed constant early. The mode adds 1 for a little way ahead, and 2 for the next block.
+    """Fetch early. The mode adds 1 for the largest packed constant a little way ahead, 2 for its next block, and 4 for
+    what the epilogue will read and write, before the reduction's loops.
 
     for r: acc += x[r] * w[j, r]   →   for r: prefetch(w[j + 1, r]); acc += x[r] * w[j, r]
 
-    An attached stage without a reduction fetches the next box of the arguments of its shape instead, with 2. Its
-    arithmetic then hides the time in which its neighbours would wait for them.
+    An attached stage without a reduction fetches the next box of the arguments of its shape instead: with 1 into the
+    first cache, with 2 into the second. Its arithmetic then hides the time in which its neighbours would wait for them.
     """
 
     searched = "mode"
@@ -177,4 +178,4 @@ class Prefetch(LoopStep):
         return state.with_plan(self.stage, prefetch=self._expect(1)[0])
 
     def settled(self, nest: Nest) -> tuple[Column, ...]:
-        return (nest.prefetch if nest.unit.reduction else nest.prefetch & 2,)
+        return (nest.prefetch,)

@@ -119,6 +119,15 @@ class Unit:
         args = () if self.reduction else self.definition.args
         return tuple(arg for arg in args if arg.role != "constant" and arg.shape == self.buffer.shape)
 
+    @cached_property
+    def streamed_by_epilogue(self) -> tuple[Access, ...]:
+        """The store, and the loads outside the reduction that move along with it, such as a residual's."""
+        reads = [each for each in self.reads if not (each.in_loop or each.packed or each.guarded)]
+        return (
+            *(each for each in reads if each.strides == self.write.strides and None not in each.strides),
+            self.write,
+        )
+
     def reuse(self, access: Access) -> int:
         """How many outputs read each element, going by the spatial axes that the access ignores."""
         return math.prod(axis.extent for axis, used in zip(self.stage.axes, access.uses, strict=False) if not used)

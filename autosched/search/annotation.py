@@ -47,7 +47,7 @@ def choices(sketch: Sketch, step: LoopStep, count: int, hardware: Hardware, rng:
             fewer = rng.random((count, 1)) < 0.15 * (hardware.num_cores > 1)
             return np.where(fewer, rng.integers(0, unit.spatial + 1, (count, 1)), unit.spatial)
         case Prefetch():
-            return rng.integers(0, 4, (count, 1))
+            return rng.integers(0, 8 if unit.reduction else 3, (count, 1))
     return rng.integers(0, 2, (count, len(step.numbers)))
 
 

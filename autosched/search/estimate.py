@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autosched.schedule.nest import Nest
+from autosched.schedule.nest import EPILOGUE, FAR, NEAR, Nest
 from autosched.schedule.unit import Unit
 from autosched.search.caches import Footprints, accesses, traffic
 from autosched.search.registers import TileCost
@@ -17,6 +17,7 @@ _DECODED_INSTRUCTIONS = 1500  # what a core's micro-operation cache holds
 _STORE_PRICE = 2.0
 _RESTART_BYTES = np.array([0, 40, 150])  # [cache]: what the start of each sweep costs, until the prefetchers catch on
 _EXPOSED = np.array([0, 0.3, 1.5])  # [cache]: how much of the wait for a constant no arithmetic hides
+_BURST_EXPOSED = np.array([0, 0.2, 0.2])  # the same for an epilogue, whose accesses all come at once
 _PREFETCHED = np.array([0.5, 0.4, 0.2, 0.2])  # [mode]: the share of that which is left
 _CHUNK_CYCLES, _BARRIER_CYCLES = 10, 2500
 
@@ -53,7 +54,7 @@ def bytes_per_cycle(hardware: Hardware) -> tuple[float, float, float]:
 def streamed_bytes(unit: Unit, hardware: Hardware) -> int:
     """Of the arguments that a stage could fetch for its neighbours, if it has the arithmetic to hide that."""
     total = sum(arg.nbytes for arg in unit.alike)
-    return total if total > hardware.l2_bytes and cost_per_point(unit) > 8 else 0
+    return total if total > 2 * hardware.l1_bytes and cost_per_point(unit) > 8 else 0
 
 
 def estimate(
@@ -65,14 +66,18 @@ def estimate(
     )
     moved = _moved(nest, nests, found, setting)
     fetching = moved / np.array(bytes_per_cycle(setting.hardware))[:, None, None]
-    exposed = (
-        _EXPOSED @ fetching[:, [access.packed for access in accesses(nest)]].sum(axis=1) * _PREFETCHED[nest.prefetch]
-    )
+    exposed = _EXPOSED @ fetching[:, [access.packed for access in accesses(nest)]].sum(axis=1)
+    exposed *= _PREFETCHED[nest.prefetch & NEAR + FAR]
+    if nest.unit.reduction:
+        in_bursts = fetching[:, [access in nest.unit.streamed_by_epilogue for access in accesses(nest)]].sum(axis=1)
+        exposed += _BURST_EXPOSED @ in_bursts * (tile.passes > 1) * np.where(nest.prefetch & EPILOGUE, 0.3, 1)
     fetching[:, -1] *= _STORE_PRICE
     waits = (fetching * (1 + _RESTART_BYTES[:, None, None] / (own.sweeps + 64))).sum(axis=1)
     if streamed := streamed_bytes(nest.unit, setting.hardware):
-        rate = bytes_per_cycle(setting.hardware)[1 + (streamed > setting.hardware.l3_bytes / 2)]
-        exposed -= np.minimum(streamed / rate / 3, arithmetic / 2) * (nest.prefetch >> 1)
+        rate = bytes_per_cycle(setting.hardware)[
+            (streamed > setting.hardware.l2_bytes) + (streamed > setting.hardware.l3_bytes / 2)
+        ]
+        exposed -= np.minimum(streamed / rate / 3, arithmetic / 2) * (nest.prefetch > 0)
     chunks, busiest, largest = _shares(nest, cores)
     # Cores never run at quite the same speed, and only small chunks can make up for that.
     imbalance = np.minimum(busiest * cores + 0.04 * largest * (cores - 1), cores)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from autosched.schedule.nest import REGISTER, Nest, ceil_div
+from autosched.schedule.nest import EPILOGUE, FAR, NEAR, REGISTER, Nest, ceil_div
 from autosched.schedule.schedule import Schedule
 from autosched.search.caches import Footprints, accesses, footprints
 from autosched.search.estimate import CYCLES_PER_SECOND, Setting, bytes_per_cycle, estimate
@@ -86,6 +86,7 @@ class Features:
     """Consecutive tiles that share a block of the largest constant."""
     prefetch_near: Feature
     prefetch_block: Feature
+    prefetch_epilogue: Feature
     # Caches
     tile_in_l1: Feature
     block_in_l1: Feature
@@ -211,8 +212,9 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
         store_sweep=own.sweeps[-1],
         read_sweep=own.sweeps[variable],
         constant_passes=np.where(numbered > changes[:, None], trips, 1).prod(axis=1, dtype=float),
-        prefetch_near=nest.prefetch & 1,
-        prefetch_block=nest.prefetch >> 1,
+        prefetch_near=nest.prefetch & NEAR > 0,
+        prefetch_block=nest.prefetch & FAR > 0,
+        prefetch_epilogue=nest.prefetch & EPILOGUE > 0,
         tile_in_l1=own.resident[:, outer] / hardware.l1_bytes,
         block_in_l1=own.resident[every, np.maximum(inner, 0)] / hardware.l1_bytes,
         block_in_l2=own.resident[:, outer - spatial] / hardware.l2_bytes,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autosched.schedule.nest import REGISTER, Nest, ceil_div
+from autosched.schedule.nest import EPILOGUE, FAR, NEAR, REGISTER, Nest, ceil_div
 from autosched.schedule.unit import Access, Unit
 from autosched.search import padding
 from autosched.search.work import work
@@ -73,7 +73,9 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
         loads[access.in_loop] += count * each + switching * border
         tests += 2 * switching * (border > 0)
         slots[access.in_loop] = slots[access.in_loop] + count * shuffles
-    loads[True] += (nest.prefetch & 1) * size[:, lanes > 1].prod(axis=1) / 2 + (nest.prefetch >> 1)
+    if unit.reduction:
+        loads[True] += (nest.prefetch & NEAR > 0) * size[:, lanes > 1].prod(axis=1) / 2 + (nest.prefetch & FAR > 0)
+        loads[False] += (nest.prefetch & EPILOGUE > 0) * points * len(unit.streamed_by_epilogue)
     conflicts = np.max([_conflicts(access, full, lanes) for access in (*unit.reads, unit.write)], axis=0)
 
     streams = (passes == 1) & (blocks == 1) & (not across)
@@ -96,8 +98,7 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     rest = ceil_div(nest.extent - (counts - 1) * register, lanes) / size  # a last, short tile may only be waiting
     step += (np.maximum(waits[:, None] - step[:, None] * rest, 0) / counts)[:, :spatial].sum(axis=1) * ~streams
 
-    stride = unit.write.strides[nest.vector] if nest.vector is not None else 0
-    stores = points * (1 if stride in (0, 1) else 2 * nest.lanes)
+    stores = points * _store_cost(unit.write, nest)
     merging = across * points * (np.log2(nest.lanes) + accumulators / np.maximum(points, 1))
     finish = _soft_max(
         (slots[False] + merging) / 2, loads[False] / 2, stores, (slots[False] + loads[False] + stores) / 4
@@ -177,12 +178,27 @@ def _load_cost(access: Access, nest: Nest) -> tuple[np.ndarray | float, np.ndarr
         others = [each for n, each in enumerate(access.strides) if n != nest.vector]
         straddles = access.buffer.role != "temp" and any(each is None or each % nest.lanes for each in others)
         return 1 + straddles * nest.lanes * access.buffer.itemsize / 64, 0
-    if stride is None or access.guarded:
+    if stride is None or (access.guarded and not 0 < stride <= 4):
         return 1.5 * nest.lanes, nest.lanes
     if abs(stride) <= 4:
         return abs(stride), 2 * abs(stride)
-    transposed = (nest.tiles[:, REGISTER, [each == 1 for each in access.strides]] % 4 == 0).any(axis=1)
+    transposed = _neighbours(access, nest) % 4 == 0
     return np.where(transposed, nest.lanes / 4, nest.lanes), np.where(transposed, nest.lanes / 4 + 4, 2 * nest.lanes)
+
+
+def _store_cost(access: Access, nest: Nest) -> np.ndarray | float:
+    """Cycles for one vector. Neighbours are stored in fours, and the rest as a pair and alone."""
+    stride = 0 if nest.vector is None else access.strides[nest.vector]
+    if stride in (0, 1):
+        return 1
+    count = _neighbours(access, nest)
+    pieces = count // 4 + count % 4 // 2 + count % 2
+    return np.where((count == stride) & (pieces == 1), 2, 2 * nest.lanes * pieces / count)
+
+
+def _neighbours(access: Access, nest: Nest) -> np.ndarray:
+    """The register tile's size along the axis that runs through adjacent elements."""
+    return np.asarray(nest.tiles[:, REGISTER, [each == 1 for each in access.strides]].max(axis=1, initial=1))
 
 
 def _conflicts(access: Access, full: np.ndarray, lanes: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from autosched.te.affine import linear, within
 Alternatives = list[list[Step]]
 _SKIP: list[Step] = []
 _LEAST_SHARED_WORK = 1 << 15  # below this, a second thread costs more than it takes over
+_LEAST_HIDING_TERMS = 16  # a shorter reduction is over before a prefetch has arrived
 
 
 def _unit(state: State, name: str) -> Unit:
@@ -148,6 +149,7 @@ def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     if any(access.guarded for access in unit.reads):
         steps.append(SplitBorders(name, (0,)))
     weights = any(each.packed and each.in_loop and each.buffer.nbytes > hardware.l1_bytes for each in unit.reads)
-    if weights or (state.plan(name).host and streamed_bytes(unit, hardware)):
+    results = unit.reduction and unit.reduction.size >= _LEAST_HIDING_TERMS and unit.buffer.nbytes > hardware.l1_bytes
+    if weights or results or (state.plan(name).host and streamed_bytes(unit, hardware)):
         steps.append(Prefetch(name, (0,)))
     return [steps]

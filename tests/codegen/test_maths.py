@@ -38,7 +38,7 @@ def assert_within_bound(kind, got, *args):
 @every_function
 def test_errors_stay_within_the_stated_bounds_and_special_values_are_right(kind, dtype):
     args = arguments(kind, dtype, 3000)
-    for hardware, lanes in [(HERE, 1), (HERE, 3), (HERE, 16), (BASELINE, 1), (BASELINE, 4)]:
+    for hardware, lanes in [(HERE, 1), (HERE, 3), (HERE, 8), (HERE, 16), (BASELINE, 1), (BASELINE, 4)]:
         assert why_not_runnable(hardware) is None
         assert_within_bound(kind, compiled(kind, dtype, lanes, hardware)(*args), *args)
 
@@ -66,7 +66,8 @@ def test_saturating_functions_reach_their_limits_exactly_and_never_pass_them(dty
 @pytest.mark.parametrize("dtype", BOUNDS)
 def test_powers_of_two_are_exact(dtype):
     exponents = np.arange(-140, 128, dtype=dtype)
-    assert np.array_equal(compiled("power", dtype, 4, HERE)(np.full_like(exponents, 2), exponents), np.exp2(exponents))
+    powers = np.ldexp(np.ones_like(exponents), exponents.astype(int))  # NumPy's exp2 is not exact on every processor
+    assert np.array_equal(compiled("power", dtype, 4, HERE)(np.full_like(exponents, 2), exponents), powers)
 
 
 @pytest.mark.parametrize("kind", ["exp", "sigmoid", "tanh", "erf"])

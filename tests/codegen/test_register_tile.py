@@ -42,6 +42,18 @@ def test_a_product_keeps_its_whole_tile_in_registers(target, lanes, vectors, pro
     assert not re.search(stack, loop)
 
 
+@pytest.mark.parametrize(("rows", "vectors", "unrolled"), [(9, 3, 2), (9, 3, 4), (6, 4, 4), (14, 2, 2)])
+def test_an_unrolled_tile_that_just_fits_is_not_spilled(rows, vectors, unrolled):
+    steps = [
+        Vectorize("t2", "i1", 16),
+        Tile("t2", "i0", (WHOLE, WHOLE, rows)),
+        Tile("t2", "i1", (WHOLE, WHOLE, 16 * vectors)),
+        Tile("t2", "r0", (WHOLE, unrolled)),
+    ]
+    loops = innermost_loops(matmul(4 * rows, 192, 64), steps, f"{X86}4")
+    assert loops and not any("%rsp" in loop for loop in loops)
+
+
 def test_padding_stays_in_vectors_and_its_conditions_leave_the_innermost_loop():
     steps = [Inline("t5"), Inline("t4"), Vectorize("t3", "i3", 8), Tile("t3", "i2", (WHOLE, WHOLE, 4))]
     [loop] = innermost_loops(conv(8, 32, 16), [*steps, Tile("t3", "i3", (WHOLE, WHOLE, 16))], f"{X86}3")

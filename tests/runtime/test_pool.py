@@ -23,7 +23,7 @@ HERE = Target().hardware
 
 def counting(chunks, threads):
     """Two phases. The first counts each chunk's runs; the second adds up the counts of the chunk opposite."""
-    source = Source(HERE.isa)
+    source = Source(HERE)
     for name in ("count", "copy"):
         fn = Function(source, name, {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"})
         table, _, begin, end = fn.parameters

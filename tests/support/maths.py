@@ -26,7 +26,7 @@ BINARY = ("power", "fmod")
 
 def source(kind, dtype, lanes, hardware):
     """`apply(x, y, out, count)`"""
-    module = Source(hardware.isa)
+    module = Source(hardware)
     fn = Function(module, "apply", {"x": "ptr", "y": "ptr", "out": "ptr", "count": "int64"})
     *inputs, out, count = fn.parameters
 

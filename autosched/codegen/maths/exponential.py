@@ -48,11 +48,11 @@ def _nearest_multiple(x: Number, step: float, offset: int) -> tuple[Number, Numb
     return shifted - (x.rounder + offset), shifted.reinterpreted()
 
 
-def _reduce(x: Number, offset: int) -> tuple[Number, Number]:
-    """r in x = n ln 2 + r, and an integer whose low bits are n + offset."""
+def _reduce(x: Number, offset: int) -> tuple[Number, Number, Number]:
+    """n and r in x = n ln 2 + r, and an integer whose low bits are n + offset."""
     n, bits = _nearest_multiple(x, math.log(2), offset)
     head, rest = LN2[x.width]
-    return n.fma(-rest, n.fma(-head, x)), bits
+    return n, n.fma(-rest, n.fma(-head, x)), bits
 
 
 def _power_of_two(biased_exponent: Number) -> Number:
@@ -60,21 +60,25 @@ def _power_of_two(biased_exponent: Number) -> Number:
 
 
 def exp(x: Number, correction: Number | None = None) -> Number:
-    """Of `x + correction`. 2**n comes as two factors, which lets the product overflow and underflow by itself.
+    """Of `x + correction`. Short of an instruction for it, 2**n comes as two factors, which lets the product overflow
+    and underflow by itself.
 
-    The lower limit makes both factors 0, so that a masked softmax never pays for arithmetic on denormals.
+    The lower limit makes both factors 0, so that a masked softmax never pays for an underflow.
     """
-    r, bits = _reduce(x.clamped(-2 * x.bias * math.log(2), (x.bias + 2) * math.log(2)), 2 * x.bias)
+    n, r, bits = _reduce(x.clamped(-2 * x.bias * math.log(2), (x.bias + 2) * math.log(2)), 2 * x.bias)
     if correction is not None:
         r = r + correction
+    fraction = r.polynomial((1, *_EXP[x.width]))
+    if x.fills_avx512_register:
+        return fraction.scaled(n, vanishes=n < -x.bias - x.fraction_bits - 1)
     half = bits >> 1
-    return r.polynomial((1, *_EXP[x.width])) * _power_of_two(half) * _power_of_two(bits - half)
+    return fraction * _power_of_two(half) * _power_of_two(bits - half)
 
 
 def sigmoid(x: Number) -> Number:
     """2**n / (2**n + exp(-r)). Both sides are scaled up, so that only the quotient can be denormal."""
     lift = x.width
-    r, bits = _reduce(x.clamped(-(x.bias + lift) * math.log(2), 40), x.bias + lift)
+    _, r, bits = _reduce(x.clamped(-(x.bias + lift) * math.log(2), 40), x.bias + lift)
     scale = _power_of_two(bits)
     mirrored = [c * (-1) ** k * 2.0**lift for k, c in enumerate((1, *_EXP[x.width]))]
     return scale / (scale + r.polynomial(mirrored))

@@ -83,6 +83,18 @@ class Number:
             total = total.fma(self, coefficient)
         return total
 
+    @property
+    def fills_avx512_register(self) -> bool:
+        return self.value.lanes * self.width == 512 == 8 * self.fn.source.register_bytes
+
+    def scaled(self, exponent: Number, vanishes: Number) -> Number:
+        """Times 2**exponent in one instruction, which skips the lanes that vanish. It must fill an AVX-512 register."""
+        fn, value, kept = self.fn, self.value, (~vanishes).value
+        mask = fn.pure(f"bitcast {kept} to i{value.lanes}", f"int{value.lanes}", 1, kept)
+        name, usual_rounding = f"llvm.x86.avx512.mask.scalef.p{'s' if self.width == 32 else 'd'}.512", const(4, "int32")
+        call = fn.declare(name, value.type, [value, exponent.value, self.like(0).value, mask, usual_rounding])
+        return Number(fn, fn.pure(call, value.dtype, value.lanes, value))
+
     def reinterpreted(self) -> Number:
         """A float's bits as an integer, or the other way round."""
         return Number(self.fn, self.fn.convert("bitcast", self.value, _SAME_WIDTH[self.dtype]))
