@@ -17,7 +17,7 @@ _HUGE = 1e30
 
 def train(tasks: Sequence[Samples], recipe: Recipe, seed: int = 0) -> Forest:
     """The same arguments give the same model."""
-    loss = Loss.of(tasks, recipe.centring, recipe.focus)
+    loss = Loss.of(tasks, recipe.centring, recipe.focus, recipe.outlier)
     if not loss.batch.programs:
         return Forest()
     offset = loss.best_offset()

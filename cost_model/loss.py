@@ -5,10 +5,12 @@
 
 Times add, so the sum is taken in seconds. Errors are relative, so the loss is taken in logarithms. An error that is
 common to a whole task changes none of its rankings, so most of it is forgiven, and the trees are spent on the rest.
+Beyond `outlier`, the rest of an error pulls no harder (Huber's loss): a disturbed timing can be off by any factor.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,9 +34,10 @@ class Loss:
     weights: Floats
     task: NDArray[np.intp]
     centring: float
+    outlier: float
 
     @staticmethod
-    def of(tasks: Sequence[Samples], centring: float = 0.0, focus: float = 1.0) -> Loss:
+    def of(tasks: Sequence[Samples], centring: float = 0.0, focus: float = 1.0, outlier: float = math.inf) -> Loss:
         """A program's weight is its throughput relative to its task's best, to the power of `focus`."""
         batches, labels, weights = [], [np.empty(0)], [np.empty(0)]
         for task in tasks:
@@ -44,7 +47,8 @@ class Loss:
                 labels.append(np.log(np.minimum(task.seconds, FAILURE_SLOWDOWN * succeeded.max())))
                 weights.append(np.maximum((succeeded.min() / task.seconds) ** focus, LEAST_WEIGHT))
         numbers = np.repeat(np.arange(len(batches)), np.array([batch.programs for batch in batches], int))
-        return Loss(Batch.concatenate(batches), np.concatenate(labels), np.concatenate(weights), numbers, centring)
+        batch = Batch.concatenate(batches)
+        return Loss(batch, np.concatenate(labels), np.concatenate(weights), numbers, centring, outlier)
 
     def best_offset(self) -> float:
         """The one score for all statements that fits best."""
@@ -59,6 +63,10 @@ class Loss:
         seconds = self.batch.baseline * np.exp(scores)
         totals = self.batch.total(seconds)
         errors = np.log(totals) - self.labels
-        common = np.bincount(self.task, self.weights * errors) / np.bincount(self.task, self.weights)
-        curvature = seconds * (self.weights / totals)[self.batch.program]
-        return curvature * (errors - self.centring * common[self.task])[self.batch.program], curvature
+        weights = self.weights / np.maximum(np.abs(errors - self._common(errors, self.weights)) / self.outlier, 1)
+        curvature = seconds * (weights / totals)[self.batch.program]
+        return curvature * (errors - self.centring * self._common(errors, weights))[self.batch.program], curvature
+
+    def _common(self, errors: Floats, weights: Floats) -> Floats:
+        """For each program, its task's mean error."""
+        return (np.bincount(self.task, weights * errors) / np.bincount(self.task, weights))[self.task]

@@ -1,5 +1,6 @@
 """How trees are grown."""
 
+import math
 from dataclasses import dataclass
 
 from cost_model.trees import MOST_LEAVES
@@ -24,6 +25,8 @@ class Recipe:
     """The share of a task's common error that is forgiven."""
     focus: float = 1.0
     """How much more its fast programs count than its slow ones."""
+    outlier: float = math.inf
+    """The error, in logarithms, beyond which a program pulls no harder."""
 
     def __post_init__(self) -> None:
         if not 2 <= self.leaves <= MOST_LEAVES:

@@ -18,7 +18,7 @@ def make_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     tune = _on_model(commands, "tune", "tune a model, resuming from its records", "model.onnx --time 10m --threads 4")
-    tune.add_argument("--time", type=values.duration, help="such as 30s, 5m or 1h (default: 5m, without --trials)")
+    tune.add_argument("--time", type=values.duration, help="such as 30s, 5m or 1h (default: until the gains dry up)")
     tune.add_argument("--trials", type=values.natural, metavar="N", help="stop after N new trials")
     tune.add_argument("--seed", type=values.natural, metavar="N", help="seed of the search")
     tune.add_argument("--quiet", action="store_true", help="show no progress")

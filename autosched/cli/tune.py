@@ -13,7 +13,6 @@ from autosched.records.writer import RecordToFile
 from autosched.search.options import TuningOptions
 from autosched.search.scheduler import TaskScheduler
 
-_DEFAULT_TIME_S = 300
 _ROUNDS = 3
 
 
@@ -23,7 +22,7 @@ def run(options: Namespace) -> dict[str, Any]:
     tasks, weights = subject.tasks()
     limits = TuningOptions(
         num_measure_trials=options.trials,
-        time_limit_s=_DEFAULT_TIME_S if options.time is None and options.trials is None else options.time,
+        time_limit_s=options.time,
         seed=options.seed,
         verbose=verbose,
         measure_callbacks=[RecordToFile(subject.records)],

@@ -153,7 +153,7 @@ class LocalRunner:
         while True:
             try:
                 timing = self._attempt(candidate, best, deadline)
-                return MeasureResult(timing.costs, all_cost=time.monotonic() - began), timing.pace
+                return MeasureResult(timing.costs, all_cost=time.monotonic() - began, drift=timing.drift), timing.pace
             except StartFailed:
                 raise
             except AutoschedError as error:

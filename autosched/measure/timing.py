@@ -57,6 +57,8 @@ class Timing:
     costs: tuple[float, ...]
     pace: float | None = None
     """How many times its recorded time the best schedule took meanwhile."""
+    drift: float = 1.0
+    """See `MeasureResult.drift`."""
 
 
 def time_alone(candidate: Sampler, plan: Plan, clock: Callable[[], float]) -> Timing:
@@ -81,10 +83,10 @@ def time_against(candidate: Sampler, best: Sampler, recorded: float, plan: Plan,
     ratio, own = statistics.median_low(ratios), statistics.median(ours)
     if sum(each < 1 for each in ratios) >= _SHARE_TO_WIN * len(ratios):
         # Its own time where that will do, lest the errors of a long line of winners add up.
-        seconds = own if own < recorded else ratio * recorded
+        seconds, drift = (own, own / (ratio * recorded)) if own < recorded else (ratio * recorded, 1.0)
     else:
-        seconds = max(ratio, 1.001) * recorded
-    return Timing(_costs(ours, seconds, plan.repeat or 1), statistics.median(theirs) / recorded)
+        seconds, drift = max(ratio, 1.001) * recorded, 1.0
+    return Timing(_costs(ours, seconds, plan.repeat or 1), statistics.median(theirs) / recorded, drift)
 
 
 def _samples_deserved(ratios: list[float], seconds: float) -> int:

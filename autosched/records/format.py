@@ -58,6 +58,7 @@ def trial_line(inp: MeasureInput, res: MeasureResult) -> str:
         "timestamp": round(float(res.timestamp), 3),
         "weight_bytes": int(inp.weight_bytes),
         **({"settled": True} if res.settled else {}),
+        **({"drift": round(float(res.drift), 4)} if res.drift != 1 else {}),
     }
     return f"{compact(fields)[:-1]}{_SCHEDULE}{inp.state_json}}}"
 
@@ -88,10 +89,11 @@ def parse_result(fields: dict[str, Any]) -> MeasureResult:
             float(fields["all_cost"]),
             float(fields["timestamp"]),
             fields.get("settled") is True,
+            float(fields.get("drift", 1)),
         )
     except (KeyError, TypeError, ValueError, OverflowError):
         raise DamagedLine("a field of the result is missing or of the wrong type") from None
-    if type(fields["costs"]) is not list or not 0 <= result.all_cost < math.inf:
+    if type(fields["costs"]) is not list or not (0 <= result.all_cost < math.inf and 0 < result.drift < math.inf):
         raise DamagedLine("a field of the result is missing or of the wrong type")
     if not result.error_no and not (costs and min(costs) > 0 and sum(costs) < math.inf):
         raise DamagedLine("a successful trial without positive costs")

@@ -90,6 +90,8 @@ class MeasureResult:
     timestamp: float = field(default_factory=time.time)
     settled: bool = False
     """No trial, but the choice among a task's finalists, with its time inside the whole network."""
+    drift: float = 1.0
+    """Times the costs of the task's earlier trials, it gives those that they would have had beside this one."""
 
     @property
     def seconds(self) -> float:

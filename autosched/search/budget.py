@@ -1,16 +1,18 @@
 """How much of a run is left, and how large its rounds should be."""
 
+import bisect
 import math
 import time
 
 from autosched.search.options import TuningOptions
 
-DEFAULT_TRIALS_PER_TASK = 200
 # Below the first, searching takes longer than measuring; above the second, the model learns too seldom.
 SMALLEST_ROUND, LARGEST_ROUND = 8, 32
 _ROUNDS_PER_TASK, _FEWEST_ROUNDS = 3, 6
 # The pace assumed before there is one to see, and how many trials that guess counts for.
 _GUESSED_TRIAL_S, _GUESS_WEIGHT = 0.08, 50
+# With no limit, a run ends once its latest trials, a third of all but no fewer than these, have gained this little.
+_DRY_TRIALS, _DRY_TRIALS_PER_TASK, _DRY_GAIN = 100, 20, 0.01
 
 
 class Budget:
@@ -23,8 +25,15 @@ class Budget:
         self.end, self.spent = self.deadline, 0
         self._round = options.num_measures_per_round
         self._trials = math.inf if options.num_measure_trials is None else options.num_measure_trials
-        if self._trials == self.deadline == math.inf and options.early_stopping is None:
-            self._trials = DEFAULT_TRIALS_PER_TASK * tasks
+        self._patience = options.early_stopping
+        open_ended = self._trials == self.deadline == math.inf and self._patience is None
+        self._dry_trials = max(_DRY_TRIALS, _DRY_TRIALS_PER_TASK * tasks) if open_ended else math.inf
+        self._improvements: list[tuple[int, float]] = []
+        """The trials spent, and the objective that they had reached."""
+
+    def note(self, objective: float) -> None:
+        if objective < (self._improvements[-1][1] if self._improvements else math.inf):
+            self._improvements.append((self.spent, objective))
 
     def reserve(self, seconds: float) -> None:
         self.deadline = self.end - seconds
@@ -35,9 +44,21 @@ class Budget:
 
     @property
     def limit_reached(self) -> str:
+        if self._improvements and self.spent - self._improvements[-1][0] >= (self._patience or math.inf):
+            return "early stopping"
+        if self._has_dried_up:
+            return "the end of its gains"
         if self.spent >= self._trials:
             return "the trial limit"
         return "the time limit" if time.monotonic() >= self.deadline else ""
+
+    @property
+    def _has_dried_up(self) -> bool:
+        since = self.spent - max(self._dry_trials, self.spent / 3)
+        if not (earlier := bisect.bisect(self._improvements, (since, math.inf))):
+            return False
+        before, now = self._improvements[earlier - 1][1], self._improvements[-1][1]
+        return before - now <= _DRY_GAIN * abs(now)
 
     @property
     def left_s(self) -> float:

@@ -17,21 +17,27 @@ from autosched.target import Hardware
 from autosched.task import Task
 
 _POPULATION = 128
-_KEPT = 48
+KEPT = 48
+"""Candidates of a sketch that live on from one round to the next."""
 _CLOSE = 1.3
 """A variant that is further behind after its likeliest sketch is not worth the others."""
 
 
 def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> Schedule:
-    populations = first_populations(task, Setting(hardware, weight_bytes))
+    sketch, winner = favourite(first_populations(task, Setting(hardware, weight_bytes)))
+    return sketch.schedule(winner.rows[0])
+
+
+def favourite(populations: dict[Sketch, Population]) -> tuple[Sketch, Population]:
+    """The one most promising candidate."""
     sketch = min(populations, key=lambda sketch: populations[sketch].best)
-    return sketch.schedule(populations[sketch].rows[0])
+    return sketch, populations[sketch].select(slice(1))
 
 
 def first_populations(task: Task, setting: Setting) -> dict[Sketch, Population]:
     """The best candidates of the sketches that took part. The same task always gets the same ones."""
     found = _tournament(task, task.variant_names, setting, prior.predict)
-    return {Sketch(task, sketch.variant, sketch.steps): population for sketch, population in found.items()}
+    return {sketch.for_task(task): population for sketch, population in found.items()}
 
 
 def seeded(evolution: Evolution, sketch: Sketch, donor: Sketch, rows: np.ndarray) -> Population:
@@ -61,4 +67,4 @@ def _tournament(task: Task, variants: tuple[str, ...], setting: Setting, predict
         for sketch in alive:
             populations[sketch] = evolution.evolve(sketch, populations[sketch], _POPULATION, max(1, 4 // len(alive)))
         if len(alive) == 1:
-            return {sketch: population.select(slice(_KEPT)) for sketch, population in populations.items()}
+            return {sketch: population.select(slice(KEPT)) for sketch, population in populations.items()}

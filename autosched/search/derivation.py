@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from autosched.schedule.merge import MergeAxes
 from autosched.schedule.schedule import apply_steps
@@ -31,8 +32,13 @@ class _Draft:
 
 
 def derive(task: Task, hardware: Hardware) -> list[Sketch]:
+    return [sketch.for_task(task) for sketch in _derived(task, task.variant_names, hardware)]
+
+
+@lru_cache(maxsize=64)
+def _derived(task: Task, variants: tuple[str, ...], hardware: Hardware) -> list[Sketch]:
     sketches = []
-    for variant in task.variant_names:
+    for variant in variants:
         drafts = _visit([_Draft(State(task.variant(variant)))], rules.inline, hardware)
         drafts = [draft.then([MergeAxes()]) for draft in _visit(drafts, rules.split_residues, hardware)]
         for rule in (rules.rfactor, rules.cache_write, rules.cache_read, rules.vectorize, rules.locate, rules.tile):

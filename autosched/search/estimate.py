@@ -70,7 +70,7 @@ def estimate(
     exposed *= _PREFETCHED[nest.prefetch & NEAR + FAR]
     if nest.unit.reduction:
         in_bursts = fetching[:, [access in nest.unit.streamed_by_epilogue for access in accesses(nest)]].sum(axis=1)
-        exposed += _BURST_EXPOSED @ in_bursts * (tile.passes > 1) * np.where(nest.prefetch & EPILOGUE, 0.3, 1)
+        exposed += _BURST_EXPOSED @ in_bursts * (tile.passes > 1) * np.where(nest.prefetch & EPILOGUE, 0.5, 1)
     fetching[:, -1] *= _STORE_PRICE
     waits = (fetching * (1 + _RESTART_BYTES[:, None, None] / (own.sweeps + 64))).sum(axis=1)
     if streamed := streamed_bytes(nest.unit, setting.hardware):

@@ -30,6 +30,9 @@ class History:
         self._seen.add(_identity(inp, res))
         self._spent_s += res.all_cost
         self.trials_since_best += 1
+        if res.drift != 1:
+            self.first_latency = max(self.first_latency * res.drift, res.seconds)
+            self._latencies = [max(each * res.drift, res.seconds) for each in self._latencies]
         if res.seconds < self.latency:
             if self.best is None:
                 self.first_latency = res.seconds

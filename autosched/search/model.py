@@ -28,7 +28,7 @@ from cost_model.samples import Samples
 LEAST_SAMPLES = 16
 MOST_STATEMENTS = 16_000
 """Older, slower programs are thinned out beyond this, so that memory and training time stay flat."""
-SHARED = Recipe(trees=60, leaves=8, rate=0.15, least_gain=0.002, shrinkage=25, least_weight=2, feature_share=0.3)
+SHARED = Recipe(trees=60, leaves=8, rate=0.15, shrinkage=25, least_weight=2, feature_share=0.3)
 """Cautious: what holds for a few tasks seldom holds for the next."""
 OWN = Recipe(trees=40, leaves=8, rate=0.2, least_gain=0.0005, feature_share=0.3, bins=24, focus=2)
 """Small steps on few features each spread what a few samples say over all that could explain it."""

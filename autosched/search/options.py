@@ -16,7 +16,7 @@ from autosched.measure.trial import Runner
 
 @dataclass
 class TuningOptions:
-    """A run stops at whichever limit comes first. With no limit at all, it makes 200 trials for each task."""
+    """A run stops at whichever limit comes first. With no limit at all, it stops when its gains have dried up."""
 
     num_measure_trials: int | None = None
     """New trials in this call, over all tasks."""

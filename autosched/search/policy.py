@@ -14,7 +14,7 @@ from autosched.errors import ArgumentError
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
 from autosched.search import features
-from autosched.search.default import first_populations, seeded
+from autosched.search.default import KEPT, favourite, first_populations, seeded
 from autosched.search.derivation import derive
 from autosched.search.evolution import Evolution
 from autosched.search.model import RandomModel, XGBModel, checked_seed
@@ -24,12 +24,11 @@ from autosched.search.population import Population
 from autosched.search.selection import Pick, select
 from autosched.search.sketch import Sketch, by_sketch
 from autosched.search.transfer import overlap, transferred
+from autosched.search.trials import without_drift
 
 if TYPE_CHECKING:
     from autosched.search.task import SearchTask
 
-_KEPT = 48
-"""Candidates of a sketch that live on from one round to the next."""
 _PARENTS = 8
 _POPULATION, _GENERATIONS = 160, 4
 _LEAST_TRIALS_OF_A_VARIANT = 4
@@ -73,6 +72,7 @@ class SketchPolicy:
         """The prints of those, and of this round's picks."""
         self._proposed: dict[Schedule, np.ndarray] = {}
         self._gifts: list[Schedule] = []
+        self._drift = 1.0
         for each in objects_with("init_search_callbacks", init_search_callbacks, "callback"):
             each.callback(self)
 
@@ -90,8 +90,7 @@ class SketchPolicy:
         if not self._populations or not self._measured:
             self._populations = self._first_populations()
         if not self._measured:
-            sketch = min(self._populations, key=lambda sketch: self._populations[sketch].best)
-            picks = self._take([(sketch, self._populations[sketch].select(slice(1)))])
+            picks = self._take([favourite(self._populations)])
         if len(picks) < count:
             picks += self._search(count - len(picks))
         self._proposed = {sketch.schedule(one.rows[0]): one.prints for sketch, one in picks}
@@ -99,7 +98,7 @@ class SketchPolicy:
 
     def observe(self, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
         """Learn from trials of this task, whether or not this policy proposed them."""
-        seconds = np.array([res.seconds for res in results])
+        seconds, self._drift = without_drift(results, self._drift)
         for sketch, (numbers, rows) in by_sketch([inp.state for inp in inputs]).items():
             measured = replace(Population.of(sketch, rows, self._setting), seconds=seconds[numbers])
             self.model.update(features.batch_of(measured.features), measured.seconds, self.task.task.key)
@@ -129,7 +128,7 @@ class SketchPolicy:
             picks += self._take(self._neighbours(round(count * _LOCAL_SHARE)))
         fresh = {sketch: self._unseen(sketch, each) for sketch, each in self._populations.items()}
         for sketch, each in fresh.items():
-            self._populations[sketch] = (each if len(each) else self._populations[sketch]).select(slice(_KEPT))
+            self._populations[sketch] = (each if len(each) else self._populations[sketch]).select(slice(KEPT))
         chosen = count - len(picks) - self._rng.binomial(count, _RANDOM_SHARE)
         discounts = {sketch: self._discount(sketch) for sketch in fresh}
         picks += self._take(select(fresh, discounts, self._owed(), chosen, self._rng))

@@ -59,7 +59,6 @@ class Run:
         self._round: list[Record] = []
         self._first_failures: dict[int, str] = {}
         self._any_success = False
-        self._best_objective, self._improved_at = math.inf, 0
         self._final: Summary | None = None
         self._files = [each for each in options.measure_callbacks or () if isinstance(each, RecordToFile)]
         self._settlement, self._finalists = self._settlement_if_wanted(), 0
@@ -176,11 +175,10 @@ class Run:
                     lane.set_peak(flops)
 
     def _reason_to_stop(self) -> str:
-        if (objective := self._objective([lane.history.latency for lane in self._lanes])) < self._best_objective:
-            self._best_objective, self._improved_at = objective, self._budget.spent
-        patience = self._options.early_stopping
-        if patience is not None and objective < math.inf and self._budget.spent - self._improved_at >= patience:
-            return "early stopping"
+        """A task that has only ever failed must not hide the gains of the others."""
+        latencies = [lane.history.latency for lane in self._lanes]
+        if all(lane.history for lane in self._lanes) and (least := min(latencies, default=math.inf)) < math.inf:
+            self._budget.note(self._plan.objective([each if each < math.inf else least for each in latencies]))
         return self._budget.limit_reached
 
     def _play_round(self, index: int, candidates: int | Sequence[Schedule]) -> None:

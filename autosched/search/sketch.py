@@ -32,6 +32,10 @@ class Sketch:
         row = [int(number) for step in schedule.steps for number in step.numbers]
         return Sketch(schedule.task, schedule.variant, blank), row
 
+    def for_task(self, task: Task) -> Sketch:
+        """An equal task may have other labels, which show in print."""
+        return self if task is self.task else Sketch(task, self.variant, self.steps)
+
     @cached_property
     def _hash(self) -> int:
         return hash((self.task, self.variant, self.steps))

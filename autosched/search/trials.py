@@ -1,11 +1,13 @@
 """Records as a cost model's samples."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from autosched.errors import AutoschedError
 from autosched.records.errors import notify
-from autosched.records.record import Record
+from autosched.records.record import MeasureResult, Record
 from autosched.search import features
 from autosched.target import Hardware
 from autosched.task import Task
@@ -29,6 +31,15 @@ class Trials:
         return self.setting.hardware
 
 
+def without_drift(results: Sequence[MeasureResult], drift: float = 1.0) -> tuple[np.ndarray, float]:
+    """Seconds at the pace of the task's first trial; and the drift so far, which starts at `drift`.
+
+    A winner that meets a faster machine lowers every later time. A model would credit that to their schedules.
+    """
+    drifts = np.cumprod([drift, *(res.drift for res in results)])
+    return np.array([res.seconds for res in results]) / drifts[1:], float(drifts[-1])
+
+
 def comparable(records: Iterable[Record], source: str) -> list[Trials]:
     """Records whose schedules no longer apply are left out, with a notice that names their `source`."""
     groups: dict[tuple[str, features.Setting], list[Record]] = {}
@@ -48,7 +59,8 @@ def comparable(records: Iterable[Record], source: str) -> list[Trials]:
 
 def _trials(records: list[Record], setting: features.Setting) -> Trials:
     batch = features.of_schedules([inp.state for inp, _ in records], setting)
-    return Trials(records, setting, Samples.of(batch, [res.seconds for _, res in records]))
+    seconds, drift = without_drift([res for _, res in records])
+    return Trials(records, setting, Samples.of(batch, seconds * drift))
 
 
 def _applies(record: Record) -> bool:

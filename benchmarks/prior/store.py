@@ -53,4 +53,4 @@ def load(folder: Path) -> list[Record]:
 def _brief(res: MeasureResult) -> MeasureResult:
     """Digits that are noise would be most of a compressed file."""
     costs = [] if res.error_no else [float(f"{res.seconds:.4g}")]
-    return MeasureResult(costs, res.error_no, res.error_msg[:300], round(res.all_cost, 2), 0.0)
+    return MeasureResult(costs, res.error_no, res.error_msg[:300], round(res.all_cost, 2), 0.0, drift=res.drift)

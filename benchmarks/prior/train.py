@@ -16,15 +16,17 @@ from cost_model.forest import Forest
 from cost_model.recipe import Recipe
 
 RECIPE = Recipe(
-    trees=250,
-    leaves=24,
-    rate=0.08,
-    least_gain=0.001,
-    shrinkage=5,
-    least_weight=3,
+    trees=320,
+    leaves=32,
+    rate=0.11,
+    least_gain=0.0003,
+    shrinkage=3,
+    least_weight=1,
     feature_share=0.3,
     bins=128,
+    centring=0.99,
     focus=0.5,
+    outlier=0.1,
 )
 _LEAST_TRIALS = 8
 _MOST_BYTES = 2_000_000

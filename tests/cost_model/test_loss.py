@@ -31,3 +31,11 @@ def test_the_gradient_is_that_of_the_weighted_squared_error_of_log_seconds(centr
 
     slopes = [(value(scores + step) - value(scores - step)) / 2e-5 for step in np.eye(15) * 1e-5]
     assert loss.derivatives(scores)[0] == pytest.approx(slopes)
+
+
+def test_a_wild_timing_pulls_no_harder_than_the_bound():
+    usual = task(*[1] * 40)
+    seconds = usual.batch.total(usual.batch.baseline)
+    seconds[0] *= 30
+    loss = Loss.of([Samples.of(usual.batch, seconds)], focus=0, outlier=0.1)
+    assert loss.batch.total(loss.derivatives(np.zeros(120))[0])[0] == pytest.approx(-0.1, rel=0.05)

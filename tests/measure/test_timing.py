@@ -42,6 +42,11 @@ def test_a_fast_moment_makes_no_winner_and_a_slow_one_no_loser(slowdown):
     assert slower.pace == pytest.approx(slowdown)
 
 
+def test_a_winner_tells_its_own_gain_from_the_machines():
+    winner, loser = (Machine(lambda now: 0.5).duel(seconds, 1e-3) for seconds in (0.9e-3, 1.1e-3))
+    assert (winner.costs[0], winner.drift, loser.drift) == pytest.approx((0.45e-3, 0.5, 1))
+
+
 def test_lucky_timings_do_not_win_on_a_machine_that_swings_and_stalls():
     noise = random.Random(0)
     machine = Machine(lambda now: (2 if now % 0.3 < 0.1 else 1) * noise.gauss(1, 0.02) * noise.choice([1] * 9 + [3]))

@@ -5,10 +5,13 @@ import numpy as np
 import psutil
 import pytest
 
+from autosched.records.reader import load_records
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.records.writer import save_records
 from autosched.search import features, model
+from autosched.search.history import History
 from autosched.search.model import ModelError, ModelWarning, RandomModel, XGBModel
+from autosched.search.trials import comparable
 from autosched.target import Target
 from autosched.task import Task
 from cost_model.forest import Forest
@@ -169,3 +172,15 @@ def test_the_random_model_ranks_by_its_seed_alone():
     first, again, other = (RandomModel(seed=seed).predict(UNSEEN) for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
     assert 0.4 < pairwise_accuracy(first, UNSEEN_SECONDS) < 0.6
+
+
+def test_a_machine_that_gets_faster_is_not_taken_for_better_schedules(tmp_path):
+    task, hardware, history = Task(matmul(32, 32, 32)), Target().hardware, History()
+    inputs = [MeasureInput(task, hardware, tiled(task, rows)) for rows in (1, 2, 3, 4)]
+    results = [MeasureResult([8.0]), MeasureResult([10.0]), MeasureResult([3.0], drift=0.5), MeasureResult([5.0])]
+    save_records(tmp_path / "log", inputs, results)
+    [trials] = comparable(records := load_records(tmp_path / "log"), "log")
+    assert trials.samples.seconds.tolist() == [4, 5, 3, 5]
+    for record in records:
+        history.add(*record)
+    assert (history.first_latency, history.latency_before(2), history.latency) == (4, 4, 3)

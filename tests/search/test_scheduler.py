@@ -51,8 +51,16 @@ def test_rounds_grow_with_the_budget(trials, size):
     assert tune([LARGE], trials)[1].rounds[1][1] == size
 
 
-def test_with_no_limit_each_task_gets_two_hundred_trials():
-    assert tune(TASKS[:2])[0].trials == 400
+@pytest.mark.parametrize(("last_gain", "least", "most"), [(0, 101, 133), (50, 151, 215), (600, 850, 950)])
+def test_with_no_limit_a_run_ends_when_its_gains_have_dried_up(last_gain, least, most):
+    summary, _ = tune([LARGE], None, lambda _, n: 0.998 ** min(n, last_gain) - 1e-7 * n)
+    assert least <= summary.trials <= most
+    assert summary.stopped_by == "the end of its gains"
+
+
+def test_a_task_that_always_fails_neither_ends_a_run_with_no_limit_nor_prolongs_it():
+    summary, _ = tune(TASKS[1:], None, lambda task, n: None if task == LARGE.task else 0.998 ** min(n, 300))
+    assert 400 < summary.tasks[0].trials < 550
 
 
 def test_the_gradient_favours_the_tasks_that_take_the_time_and_forgets_none():
