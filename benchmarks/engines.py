@@ -100,6 +100,17 @@ def race(
     }
 
 
+def times_as_long(timing: Mapping[str, Any], other: Mapping[str, Any]) -> float:
+    """The median of the rounds' ratios. Where a machine has two speeds, two medians may each fall on another one."""
+    return statistics.median(a / b for a, b in zip(timing["rounds"], other["rounds"], strict=True))
+
+
+def fastest_peer(timings: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    ratios = {name: times_as_long(each, timings["autosched"]) for name, each in timings.items() if name != "autosched"}
+    peer = min(ratios, key=ratios.__getitem__, default=None)
+    return {"fastest_peer": peer, "ratio": ratios[peer] if peer else None}
+
+
 @contextmanager
 def _on_one_processor(engines: Collection[Engine]) -> Iterator[None]:
     """Engines of one thread all get the same: on a shared host, each processor has neighbours of its own."""

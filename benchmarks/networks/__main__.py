@@ -23,12 +23,12 @@ from autosched.measure.roofline import streaming_seconds, traffic
 from autosched.progress.text import latency
 from autosched.records.best import best_schedules
 from benchmarks import chart, limits, models, results
-from benchmarks.engines import Engine, race, relative_error
+from benchmarks.engines import Engine, fastest_peer, race, relative_error, times_as_long
 from benchmarks.networks.contestants import PEERS, Unsupported, convert_for_ncnn, enter
 from benchmarks.results import Entry, Results
 
 TOLERANCE = 1e-4
-_ROUND_S = 0.3
+_ROUND_S = 0.1
 
 
 def run_case(name: str, threads: int, store: Results, options: argparse.Namespace) -> Entry:
@@ -48,13 +48,10 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
     with tempfile.TemporaryDirectory() as scratch:
         net.save(saved := Path(scratch) / "network")
         engines, left_out = compete(path, saved, inputs, threads, options)
-    peer = min(engines.keys() - {"autosched"}, key=lambda each: engines[each]["seconds"])
-    entry |= limits.peaks(threads)
+    entry |= limits.peaks(threads) | fastest_peer(engines)
     entry |= {
         "engines": engines,
         "left_out": left_out,
-        "fastest_peer": peer,
-        "ratio": engines[peer]["seconds"] / engines["autosched"]["seconds"],
         "untuned": len(net.untuned),
         "layers": with_rooflines(layer_times(net, inputs), tasks, records, entry),
     }
@@ -103,7 +100,7 @@ def describe(entry: Entry) -> str:
     lines = [f"\n{entry['case']} on {entry['threads']}: {entry['ratio']:.2f}x {entry['fastest_peer']}{verdict}"]
     lines += [
         f"  {name:<12} {latency(each['seconds']):>10} (spread {each['spread']:.0%}), "
-        f"ours is {each['seconds'] / ours['seconds']:.2f}x, error {each['error']:.1e}, {each['memory_bytes'] >> 20} MiB"
+        f"ours is {times_as_long(each, ours):.2f}x, error {each['error']:.1e}, {each['memory_bytes'] >> 20} MiB"
         for name, each in entry["engines"].items()
     ]
     lines += [f"  {name:<12} left out: {reason}" for name, reason in entry["left_out"].items()]
@@ -129,7 +126,7 @@ def main() -> int:
     parser.add_argument(
         "--model-folder", type=Path, help="where the ONNX files are or will be (default: FOLDER/models)"
     )
-    results.add_arguments(parser, time="5m", rounds=11)
+    results.add_arguments(parser, time="5m", rounds=21)
     options = parser.parse_args()
     store, done = Results("networks", options), []
     for name in options.models:

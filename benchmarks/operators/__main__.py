@@ -20,14 +20,14 @@ from autosched.measure.roofline import peak_sampler, streaming_sampler, traffic
 from autosched.progress.text import latency
 from autosched.te.evaluate import evaluate
 from benchmarks import chart, limits, results
-from benchmarks.engines import Engine, race
+from benchmarks.engines import Engine, fastest_peer, race, times_as_long
 from benchmarks.operators.case import Case
 from benchmarks.operators.contestants import enter, inputs_of, task_of
 from benchmarks.operators.suite import CASES
 from benchmarks.results import Entry, Results
 
 PEERS = ("numpy", "torch", "onnxruntime", "numba")
-_ROUND_S = 0.025
+_ROUND_S = 0.015
 
 
 def measure(case: Case, entry: Entry, store: Results, engines: dict[str, Engine], rounds: int) -> None:
@@ -42,23 +42,24 @@ def measure(case: Case, entry: Entry, store: Results, engines: dict[str, Engine]
     }
     read, written = traffic(definition)
     peak, stream = peak_sampler(limits.hardware(threads)), streaming_sampler(limits.hardware(threads), read, written)
-    probes = {"flop": lambda: 1 / statistics.median(peak(3)), "stream": lambda: statistics.median(stream(3))}
+    probes = {"stream": lambda: statistics.median(stream(3)), "flop": lambda: 1 / statistics.median(peak(3))}
     timings = race({name: engines[name] for name in entrants}, rounds, _ROUND_S, probes)
-    flop_s, memory_s = (timings.pop(name)["seconds"] for name in probes)
-    entry |= limits.peaks(threads) | {"peak_gflops": 1e-9 / flop_s}
-    compute_s = 2 * (case.lane_operations or case.flops / 2) * flop_s
-    ours = timings["autosched"]["seconds"]
-    peer = min(timings.keys() - {"autosched"}, key=lambda name: timings[name]["seconds"], default=None)
+    memory, flop = (timings.pop(name) for name in probes)
+    ours = timings["autosched"]
+    shares = {
+        "compute": 2 * (case.lane_operations or case.flops / 2) * times_as_long(flop, ours),
+        "memory": times_as_long(memory, ours),
+    }
+    entry |= limits.peaks(threads) | fastest_peer(timings)
     entry |= {
         "family": case.family,
         "engines": {name: timings[name] | entrants[name] for name in entrants},
-        "fastest_peer": peer,
-        "ratio": timings[peer]["seconds"] / ours if peer else None,
-        "gflops": case.flops / ours / 1e9,
-        "share_of_peak": case.flops / ours / 1e9 / entry["peak_gflops"],
-        "bandwidth_gb_s": (read + written) / memory_s / 1e9,
-        "bound": "memory" if memory_s > compute_s else "compute",
-        "share_of_roofline": max(memory_s, compute_s) / ours,
+        "peak_gflops": 1e-9 / flop["seconds"],
+        "gflops": case.flops / ours["seconds"] / 1e9,
+        "share_of_peak": case.flops * times_as_long(flop, ours),
+        "bandwidth_gb_s": (read + written) / memory["seconds"] / 1e9,
+        "bound": max(shares, key=shares.__getitem__),
+        "share_of_roofline": max(shares.values()),
     }
 
 

@@ -151,7 +151,7 @@ def test_trouble_with_a_file_names_it(kind, tmp_path):
 
 
 def test_it_learns_from_a_record_file(xgb, tmp_path):
-    task, hardware = Task(matmul(64, 64, 64)), Target("llvm -mcpu=haswell").hardware
+    task, hardware = Task(matmul(1000, 64, 64)), Target("llvm -mcpu=haswell").hardware
     schedules = [tiled(task, rows) for rows in range(1, 25)]
     seconds = [1.0 if rows % 8 > 3 else 9.0 for rows in range(1, 24)] + [math.inf]
     results = [MeasureResult([each]) if each < math.inf else MeasureResult([], 4) for each in seconds]
