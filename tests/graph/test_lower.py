@@ -165,6 +165,13 @@ def test_an_output_may_be_an_input_a_constant_or_another_output():
     ]
 
 
+def test_repeats_are_shared_only_if_their_constants_have_the_same_shapes():
+    net = Net()
+    x = net.input((3,))
+    shifted = [net.Concat(net.Expand(0.0, [n]), x, net.Expand(0.0, [3 - n]), axis=0) for n in (1, 2, 1)]
+    assert tasks(net, *shifted) == ["concat 6", "concat 6", "copy 6"]
+
+
 def test_retraining_changes_no_key_even_if_zero_biases_were_dropped_and_equal_weights_shared():
     def model(trained):
         net = Net(seed=trained)

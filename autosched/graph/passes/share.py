@@ -14,7 +14,9 @@ def share_repeats(graph: Graph) -> Graph:
     def rule(node: Node, _: Counter[Node]) -> Value | None:
         if any(each.is_constant and each.literal is None for each in node.operands):
             return None
-        operands = tuple((repr(each.literal), each.dtype) if each.is_constant else each for each in node.operands)
+        operands = tuple(
+            (repr(each.literal), each.dtype, each.shape) if each.is_constant else each for each in node.operands
+        )
         first = seen.setdefault((node.op, operands, node.shape), node)
         return None if first is node else first.value
 
