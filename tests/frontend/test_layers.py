@@ -61,6 +61,21 @@ def test_resizing(mode, transform, sizes):
     check(net, net.Resize(net.input((1, 2, 5, 6)), None, None, [1, 2, *sizes], **options))
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_resizing_an_empty_batch(mode):
+    net = Net()
+    check(net, net.Resize(net.input((0, 2, 3, 3)), None, [1.0, 1.0, 2.0, 2.0], mode=mode))
+
+
+@pytest.mark.parametrize(
+    ("axis", "indices"),
+    [(-1, np.full((2, 3, 1), -2)), (1, np.int64([[[2, 0], [0, 1]]])), (0, np.zeros((0, 3, 4), int))],
+)
+def test_scattering_elements(axis, indices):
+    net = Net()
+    check(net, net.ScatterElements(net.Relu(net.input((2, 3, 4))), indices, net.input(indices.shape), axis=axis))
+
+
 @pytest.mark.parametrize(
     ("equation", "shapes"),
     [

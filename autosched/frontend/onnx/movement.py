@@ -48,16 +48,20 @@ def gather_nd(site: Site) -> Value:
 
 @converts("ScatterND", limits="constant indices, no reduction")
 def scatter_nd(site: Site) -> Value:
-    """As a gather from the data and the updates laid end to end."""
+    return movement.scatter(site[0], tuple(np.moveaxis(_scattered_indices(site), -1, 0)), site[2])
+
+
+@converts("ScatterElements", "Scatter", limits="constant indices, no reduction")
+def scatter_elements(site: Site) -> Value:
+    indices, axis = _scattered_indices(site), site.axis()
+    places = np.indices(indices.shape, sparse=True)
+    return movement.scatter(site[0], (*places[:axis], indices, *places[axis + 1 :]), site[2])
+
+
+def _scattered_indices(site: Site) -> np.ndarray:
     if site.attributes.get("reduction", "none") != "none":
         raise Unsupported("it has a reduction")
-    data, updates = site[0], site[2]
-    indices = np.array(site.known("indices"), "int64").reshape(-1, site[1].shape[-1])
-    outer, inner = data.shape[: indices.shape[1]], data.shape[indices.shape[1] :]
-    sources = np.arange(np.prod(outer)).reshape(outer)
-    sources[tuple(indices.T)] = sources.size + np.arange(len(indices))
-    both = movement.concat([data.reshape([sources.size, *inner]), updates.reshape([len(indices), *inner])], 0)
-    return movement.take(both, constant(sources), 0)
+    return np.array(site.known("indices"), "int64").reshape(site[1].shape)
 
 
 @converts("Trilu")

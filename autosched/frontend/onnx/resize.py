@@ -30,6 +30,8 @@ def resize(site: Site) -> Value:
     result = x if nearest or is_float(x) else cast(x, "float32")
     outside = np.zeros([1] * x.rank, bool)
     for axis, (scale, size), start, end in zip(axes, _sizes(site, axes), roi, roi[len(axes) :], strict=False):
+        if size == 0 == x.shape[axis]:
+            continue
         places = _places(transform, x.shape[axis], size, scale, start, end)
         if crops:
             beyond = (places < 0) | (places > x.shape[axis] - 1)
@@ -55,7 +57,7 @@ def _sizes(site: Site, axes: list[int]) -> list[tuple[float, int]]:
     if not (sizes := site.known("sizes")):
         scales = site.known("scales", [])
         return [(scale, int(np.float32(scale) * np.float32(n))) for scale, n in zip(scales, extents, strict=True)]
-    scales = [size / extent for size, extent in zip(sizes, extents, strict=True)]
+    scales = [size / max(extent, 1) for size, extent in zip(sizes, extents, strict=True)]
     policy = site.attributes.get("keep_aspect_ratio_policy", "stretch")
     if policy == "stretch":
         return list(zip(scales, sizes, strict=True))

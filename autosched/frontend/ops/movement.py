@@ -1,5 +1,6 @@
 """Operators that move elements in ways that a view cannot: concatenation, padding and the gathers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -109,6 +110,16 @@ def take(data: Value, indices: Value, axis: int) -> Value:
     shape = (*data.shape[:axis], *indices.shape, *data.shape[axis + 1 :])
     along = [*range(axis), None, *range(len(shape) - after, len(shape))]
     return gather(data, along, [indices.reshape([*indices.shape, *[1] * after])], shape)
+
+
+def scatter(data: Value, places: tuple[np.ndarray, ...], updates: Value) -> Value:
+    """`data` after `data[places] = updates`, as a gather from the two laid end to end."""
+    outer, inner = data.shape[: len(places)], data.shape[len(places) :]
+    sources = np.arange(math.prod(outer)).reshape(outer)
+    written = sources[places]
+    sources[places] = sources.size + np.arange(written.size).reshape(written.shape)
+    both = concat([data.reshape([sources.size, *inner]), updates.reshape([written.size, *inner])], 0)
+    return take(both, constant(sources), 0)
 
 
 def _in_range(index: np.ndarray, extent: int) -> np.ndarray:
