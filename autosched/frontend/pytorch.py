@@ -20,6 +20,7 @@ def is_module(model: object) -> bool:
 def export(module: Any, example_inputs: Any, open_shapes: bool) -> Model:
     """In evaluation mode. With `open_shapes`, every dimension that the module does not fix can be set later."""
     import torch
+    from torch.utils._pytree import tree_leaves, tree_map
 
     name = type(module).__name__
     if example_inputs is None:
@@ -28,15 +29,18 @@ def export(module: Any, example_inputs: Any, open_shapes: bool) -> Model:
         raise ModelError("PyTorch's exporter needs onnxscript. Run `pip install 'autosched[torch]'`.")
 
     def tensor(example: Any) -> Any:
-        return torch.tensor(example) if isinstance(example, np.ndarray) else example
+        """A copy: the exporter takes a tensor that is passed twice for one input, and ignores the other."""
+        if isinstance(example, np.ndarray):
+            return torch.from_numpy(example.copy())
+        return example.detach().clone() if isinstance(example, torch.Tensor) else example
 
     if isinstance(example_inputs, Mapping):
-        args, kwargs = (), {key: tensor(each) for key, each in example_inputs.items()}
+        args, kwargs = (), tree_map(tensor, dict(example_inputs))
     else:
         listed = example_inputs if isinstance(example_inputs, tuple | list) else (example_inputs,)
-        args, kwargs = tuple(map(tensor, listed)), {}
+        args, kwargs = tree_map(tensor, tuple(listed)), {}
     dynamic = torch.export.ShapesCollection()
-    for each in (*args, *kwargs.values()):
+    for each in tree_leaves((args, kwargs)):
         if isinstance(each, torch.Tensor):
             dynamic[each] = dict.fromkeys(range(each.ndim), torch.export.Dim.AUTO)
     modes = {part: part.training for part in module.modules()}
@@ -46,9 +50,16 @@ def export(module: Any, example_inputs: Any, open_shapes: bool) -> Model:
             module.eval(), args, kwargs=kwargs, dynamic_shapes=shapes, dynamo=True, verbose=False
         )
     except (RuntimeError, TypeError, ValueError) as error:
-        cause = error.__cause__ or error
-        raise ModelError(f"PyTorch could not export {name} with these example_inputs: {cause}") from error
+        raise ModelError(f"PyTorch could not export {name} with these example_inputs: {_cause(error)}") from error
     finally:
         for part, training in modes.items():
             part.training = training
     return Model(program.model_proto, name)
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost errors. The exporter wraps them in others, which only say what step failed."""
+    causes = [error.__cause__ or error]
+    while inner := causes[-1].__cause__:
+        causes.append(inner)
+    return ": ".join(map(str, causes[-2:]))

@@ -26,6 +26,20 @@ def test_a_module_is_imported_for_inference_in_buckets_and_left_as_it_was(module
         assert_close(interpret(plan, {"input": x.numpy()}), [module.eval()(x).detach().numpy()])
 
 
+class Assigning(torch.nn.Module):
+    def forward(self, a, rest):
+        result = a - 2 * rest[0]
+        result[..., 0] = 0
+        return result
+
+
+def test_one_example_may_stand_for_several_inputs_and_a_slice_may_be_assigned():
+    example, a, b = torch.randn(3, 2, 4, generator=torch.Generator().manual_seed(0))
+    [graph] = graphs(Assigning(), None, None, (example, [example]))
+    feed = {node.op.name: each.numpy() for node, each in zip(graph.inputs, (a, b), strict=True)}
+    assert_close(interpret(lower(graph), feed), [Assigning()(a, [b]).numpy()])
+
+
 @pytest.mark.parametrize(
     ("example", "message"), [(None, "needs example_inputs"), (np.zeros(5, "float32"), "could not export")]
 )
