@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -125,7 +125,10 @@ class Network:
                 f"The network was not compiled for {given}, only for:{known}\n"
                 "Pad the inputs to one of these, or add their shapes to shapes= and compile again."
             )
-        return number, arrays
+        try:
+            return number, list(map(_contiguous, arrays))
+        except MemoryError:
+            raise _no_memory("to copy the inputs", self._image.buckets[number].inputs) from None
 
 
 def made_up_inputs(net: Network, bucket: int = 0) -> dict[str, np.ndarray]:
@@ -133,12 +136,15 @@ def made_up_inputs(net: Network, bucket: int = 0) -> dict[str, np.ndarray]:
     rng, shapes = np.random.default_rng(0), net.buckets[bucket]
 
     def filled(number: int) -> dict[str, np.ndarray]:
-        return {
-            name: np.asarray(rng.standard_normal(shapes[name]), dtype)
-            if dtype.startswith("float")
-            else np.full(shapes[name], number, dtype)
-            for name, _, dtype in net.inputs
-        }
+        try:
+            return {
+                name: np.asarray(rng.standard_normal(shapes[name]), dtype)
+                if dtype.startswith("float")
+                else np.full(shapes[name], number, dtype)
+                for name, _, dtype in net.inputs
+            }
+        except MemoryError:
+            raise _no_memory("to make up the inputs", net._image.buckets[bucket].inputs) from None
 
     try:
         net.run(inputs := filled(1))
@@ -154,6 +160,10 @@ def _checked(wanted: TensorInfo, array: object) -> np.ndarray:
         raise ArgumentError(
             f"The input {wanted.name!r} must be {wanted.dtype}, not {array.dtype}. Use .astype({wanted.dtype!r})."
         )
+    return np.asarray(array)
+
+
+def _contiguous(array: np.ndarray) -> np.ndarray:
     ready = np.asarray(array, order="C")
     return ready if ready.flags.aligned else ready.copy()
 
@@ -162,8 +172,12 @@ def _new_outputs(bucket: Bucket) -> list[np.ndarray]:
     try:
         return [np.empty(shape, dtype) for _, shape, dtype in bucket.outputs]
     except MemoryError:
-        raise AutoschedError(f"There is not enough memory for the outputs {_listing(bucket.outputs)}.") from None
+        raise _no_memory("for the outputs", bucket.outputs) from None
 
 
-def _listing(tensors: list[TensorInfo] | tuple[TensorInfo, ...]) -> str:
+def _no_memory(purpose: str, tensors: Sequence[TensorInfo]) -> AutoschedError:
+    return AutoschedError(f"There is not enough memory {purpose} {_listing(tensors)}. Use smaller shapes.")
+
+
+def _listing(tensors: Sequence[TensorInfo]) -> str:
     return ", ".join(f"{name!r} {dtype}{list(shape)}" for name, shape, dtype in tensors) or "no inputs"

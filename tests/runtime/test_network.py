@@ -65,6 +65,26 @@ def test_unfit_inputs_are_explained_and_the_next_run_is_right(small, change, mes
     assert_close(net.run(feed), by_reference(model, feed))
 
 
+def test_an_input_too_large_to_copy_is_an_error_about_its_shape(small):
+    net, feed, _ = small
+    with pytest.raises(AutoschedError, match="not compiled for"):
+        net.run(feed | {"x0": np.broadcast_to(np.float32(1), (1 << 58,))})
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda net: net.run({"x0": np.broadcast_to(np.float32(1), net.inputs[0].shape)}), "to copy the inputs"),
+        (lambda net: net.benchmark(), "to make up the inputs"),
+    ],
+)
+def test_inputs_beyond_any_memory_are_explained(use, message):
+    net = Net()
+    model = net.model(net.Slice(net.input((2,), declared=[1 << 58]), [0], [2]))
+    with pytest.raises(AutoschedError, match=f"not enough memory {message} 'x0'"):
+        use(quickly_compiled(model))
+
+
 def test_threads_that_run_it_at_once_each_get_their_own_answers(small):
     net, feed, _ = small
     feeds = [feed | {"x0": feed["x0"] * n} for n in range(4)]
