@@ -22,6 +22,7 @@ def average(net, x):
         (average, [[[1, 2, 3, 4]]], [[[2, 3.5]]]),
         (lambda net, x: net.Gather(x, [-1, 0]), [10, 20, 30], [30, 10]),
         (lambda net, x: net.Relu(x), [NAN, -1], [NAN, 0]),
+        (lambda net, x: net.ThresholdedRelu(x), [NAN, 1, 2], [0, 0, 2]),
         (lambda net, x: net.ReduceMax(x, keepdims=0), [1, NAN, 2], NAN),
         (lambda net, x: net.ReduceMin(x, keepdims=0), [*range(40), NAN, *range(40)], NAN),
         (lambda net, x: net.MaxPool(x, kernel_shape=[2]), [[[1, NAN, 2, 3]]], [[[NAN, NAN, 3]]]),

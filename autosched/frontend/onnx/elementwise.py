@@ -43,7 +43,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Expr], *tuple[str, ...]]] = {
     "Relu": (lambda x: te.max(x, 0),),
     "PRelu": (lambda x, slope: where(x < 0, x * slope, x),),
     "LeakyRelu": (lambda x, alpha: where(x < 0, x * alpha, x), "alpha"),
-    "ThresholdedRelu": (lambda x, alpha: where(x <= alpha, 0, x), "alpha"),
+    "ThresholdedRelu": (lambda x, alpha: where(x > alpha, x, 0), "alpha"),
     "Elu": (lambda x, alpha: where(x < 0, alpha * maths.expm1(x), x), "alpha"),
     "Celu": (lambda x, alpha: where(x < 0, alpha * maths.expm1(x / alpha), x), "alpha"),
     "Selu": (lambda x, alpha, gamma: gamma * where(x < 0, alpha * maths.expm1(x), x), "alpha", "gamma"),
