@@ -49,6 +49,7 @@ def make_call(
             ]
             order = (result.view if n >= last_layer and node.shape == group[-1].shape else layouts[node]).order
             stages[node] = substitutes.get(node, node.op).define(operands, node.shape, order)
+            assert stages[node].dtype == node.dtype, "memory is sized by the node's type"
         return arguments.define(stages[group[-1]], result.view)
 
     direct = definition({})

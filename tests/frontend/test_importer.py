@@ -72,6 +72,18 @@ def test_wrong_shapes_and_params_are_explained(arguments, message):
         plan_of(text_model(), **arguments)
 
 
+def test_a_scalar_input_takes_no_other_shape():
+    net = Net()
+    with pytest.raises(ModelError, match=r"is \[\], so it cannot be \[3\]"):
+        plan_of(net.model(net.Relu(net.input(()))), shapes={"x0": (3,)})
+
+
+def test_a_constant_beyond_any_memory_is_an_error_that_names_its_node():
+    net = Net()
+    with pytest.raises(ModelError, match=r"not enough memory .* OneHot0_0"):
+        plan_of(net.model(net.OneHot(net.input(np.int64([1])), 1 << 57, [0.0, 1.0])))
+
+
 def test_params_become_constants():
     plan = plan_of(text_model(), {"x0": [[1, 2]]}, {"x1": (1, 2)})
     assert [each.name for each in plan.inputs] == ["x1"]
@@ -111,6 +123,42 @@ def test_a_function_that_calls_itself_is_refused():
     """)
     with pytest.raises(UnsupportedModel, match="nested"):
         plan_of(model)
+
+
+def test_functions_that_multiply_into_too_many_nodes_are_refused_before_any_is_imported():
+    doubling = "".join(
+        f'<domain: "own", opset_import: ["own": 1]> F{n} (p) => (q) {{ r = own.F{n + 1}(p) q = own.F{n + 1}(r) }}'
+        for n in range(40)
+    )
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["": 20, "own": 1]>
+        main (float[2] x) => (float[2] y) {{ ill = Softmax<axis = 5>(x) y = own.F0(ill) }}
+        {doubling}
+    """)
+    with pytest.raises(UnsupportedModel, match="more than 1000000 nodes"):
+        plan_of(model)
+
+
+@pytest.mark.parametrize(
+    ("operator", "message"),
+    [
+        (lambda net, x: net.CumSum(net.IsNaN(x), 0), "`x` cannot be bool"),
+        (lambda net, x: net.ReduceSum(net.IsNaN(x)), "`data` cannot be bool"),
+        (lambda net, x: net.MatMul(x, np.ones((3, 3))), "`B` must be float32 too, not float64"),
+        (lambda net, x: net.Pad(x, [0, 1, 0, 1], np.ones(())), "`constant_value` must be float32 too"),
+    ],
+)
+def test_types_that_an_operator_does_not_take_are_an_error(operator, message):
+    net = Net()
+    with pytest.raises(ModelError, match=message):
+        plan_of(net.model(operator(net, net.input((2, 3)))))
+
+
+def test_an_old_batch_norm_in_training_mode_is_refused_even_if_its_statistics_are_unused():
+    net = Net(opset=12)
+    y, *_ = net.BatchNormalization(net.input((2, 3)), *np.ones((4, 3), np.float32), outputs=5)
+    with pytest.raises(UnsupportedModel, match="training mode"):
+        plan_of(net.model(y))
 
 
 @pytest.mark.parametrize("opset", [9, 10, 11, 12, 13, 18])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from autosched.errors import ArgumentError, DefinitionError
 from autosched.frontend.errors import ModelError, Refusals, Unsupported, UnsupportedModel, printable
 from autosched.frontend.onnx import inputs
 from autosched.frontend.onnx.file import Model
-from autosched.frontend.onnx.nodes import attributes_of, schema_function, schema_of, with_references
+from autosched.frontend.onnx.nodes import attributes_of, check_types, schema_function, schema_of, with_references
 from autosched.frontend.onnx.operators import OPERATORS, why_refused
 from autosched.frontend.onnx.registry import Site
 from autosched.frontend.onnx.types import numpy_type, supported
@@ -69,14 +70,31 @@ class _Importer:
         self.model = model
         self.functions = {(each.domain, each.name, each.overload): each for each in model.proto.functions}
         self.refusals = Refusals()
-        self.nodes = 0
+        self._check_size()
+
+    def _check_size(self) -> None:
+        """Before any work: a few functions that each call the next twice stand for more nodes than can be imported."""
+
+        def count(nodes: Sequence[onnx.NodeProto], depth: int) -> int:
+            total = len(nodes)
+            for node in nodes:
+                if total > MAX_NODES or depth > MAX_NESTING:
+                    break
+                total += count_call((node.domain, node.op_type, node.overload), depth + 1)
+                total += sum(count(each.g.node, depth + 1) for each in node.attribute if each.HasField("g"))
+            if total > MAX_NODES or depth > MAX_NESTING:
+                raise UnsupportedModel(
+                    f"{self.model.name} has more than {MAX_NODES} nodes, or functions nested over {MAX_NESTING} deep."
+                )
+            return total
+
+        @functools.cache
+        def count_call(key: tuple[str, str, str], depth: int) -> int:
+            return count(self.functions[key].node, depth) if key in self.functions else 0
+
+        count(self.model.proto.graph.node, 0)
 
     def run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Value | None]:
-        self.nodes += len(nodes)
-        if len(scope.path) > MAX_NESTING or self.nodes > MAX_NODES:
-            raise UnsupportedModel(
-                f"{self.model.name} has more than {MAX_NODES} nodes, or functions nested over {MAX_NESTING} deep."
-            )
         needed = _needed(nodes, outputs)
         for node in nodes:
             if needed.isdisjoint(node.output):
@@ -94,6 +112,11 @@ class _Importer:
                     f"{self.model.name}: the node {printable('/'.join(path))} ({printable(node.op_type)} of {types}) "
                     f"is ill-formed, or does not fit the shapes given: {printable(str(error))}"
                 ) from error
+            except MemoryError:
+                raise ModelError(
+                    f"{self.model.name}: there is not enough memory for the constant that the node "
+                    f"{printable('/'.join(path))} computes. Use smaller shapes, or a larger machine."
+                ) from None
             scope.values.update(dict.fromkeys(node.output) | dict(zip(node.output, results)))
         return self._look_up(outputs, scope)
 
@@ -111,8 +134,8 @@ class _Importer:
         schema = schema_of(node, scope.opset)
         if any(name and operand is None for name, operand in zip(node.input, operands, strict=True)):
             return []
-        for operand in filter(None, operands if node.op_type not in _ANY_TYPE else ()):
-            supported(operand.dtype)
+        if node.op_type not in _ANY_TYPE:
+            check_types(schema, operands)
         convert = OPERATORS[node.op_type].convert
         if convert is None:
             return self._call(schema_function(node, schema, operands, scope.opset), node, operands, wanted, scope)

@@ -48,13 +48,13 @@ def settle(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str,
             listing = ", ".join(f"{printable(name)} {show(dims)}" for name, dims in inputs.items())
             raise ModelError(f"{model} has no input or dimension {key!r} to take {value}. Its inputs are {listing}.")
     for name, shape in shapes.items():
-        dims = inputs[name] or [None] * len(shape)
+        dims = inputs[name]
         if not _fits(dims, shape):
             raise ModelError(
                 f"The input {printable(name)} of {model} is {show(dims)}, so it cannot be {show(shape)}. "
                 "To change a fixed dimension, export the model again."
             )
-        sizes = {dim: n for dim, n in zip(dims, shape) if isinstance(dim, str)} | sizes
+        sizes = {dim: n for dim, n in zip(dims or (), shape) if isinstance(dim, str)} | sizes
     for name, known in inputs.items():
         if name not in shapes and known is not None and all(isinstance(dim, int) or dim in sizes for dim in known):
             shapes[name] = tuple(dim if isinstance(dim, int) else sizes[dim] for dim in known)

@@ -9,7 +9,10 @@ import onnx
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.operators import NEWEST_OPSET, OLDEST_OPSET
+from autosched.frontend.onnx.types import supported
 from autosched.graph.ir import Value
+
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
 def schema_of(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
@@ -30,6 +33,18 @@ def schema_of(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
     if missing := {name for name, each in schema.attributes.items() if each.required} - given:
         raise ValueError(f"it lacks the attribute {', '.join(sorted(missing))}")
     return schema
+
+
+def check_types(schema: onnx.defs.OpSchema, operands: Sequence[Value | None]) -> None:
+    """Converters rely on this: a sum of bools, or a product of two types, would not fit the memory that it is given."""
+    formals = schema.inputs
+    given = [(formals[min(n, len(formals) - 1)], supported(each.dtype)) for n, each in enumerate(operands) if each]
+    bound: dict[str, str] = {}
+    for formal, dtype in given:
+        if f"tensor({_TYPE_NAMES.get(dtype, dtype)})" not in formal.types:
+            raise ValueError(f"its input `{formal.name}` cannot be {dtype}; cast it first")
+        if bound.setdefault(formal.type_str, dtype) != dtype:
+            raise ValueError(f"its input `{formal.name}` must be {bound[formal.type_str]} too, not {dtype}")
 
 
 def _defaults(schema: onnx.defs.OpSchema) -> list[onnx.AttributeProto]:

@@ -89,7 +89,8 @@ def _per_channel(x: Value, *parameters: Value) -> list[Value]:
 
 @converts("BatchNormalization", limits="inference only")
 def batch_norm(site: Site) -> Value:
-    site.inference_only(site.attributes.get("training_mode") or any(site.outputs[1:]))
+    # Before opset 14, training is told by the further outputs alone, whether or not anything reads them.
+    site.inference_only(site.attributes.get("training_mode", len(site.outputs) > 1) or any(site.outputs[1:]))
     gamma, beta, centre, variance = _per_channel(*site.all)
     scale = div(gamma, sqrt(add(variance, site.attributes["epsilon"])))
     return add(mul(site[0], scale), sub(beta, mul(centre, scale)))
