@@ -100,9 +100,9 @@ def race(
     }
 
 
-def times_as_long(timing: Mapping[str, Any], other: Mapping[str, Any]) -> float:
+def times_as_long(timing: Mapping[str, Any], other: Mapping[str, Any], rounds: Sequence[int] = ()) -> float:
     """The median of the rounds' ratios. Where a machine has two speeds, two medians may each fall on another one."""
-    return statistics.median(a / b for a, b in zip(timing["rounds"], other["rounds"], strict=True))
+    return statistics.median(timing["rounds"][n] / other["rounds"][n] for n in rounds or range(len(other["rounds"])))
 
 
 def fastest_peer(timings: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from autosched import Target
@@ -10,6 +11,7 @@ from autosched.target import Hardware
 
 # Below this share of perfect scaling, something else was using the cores.
 _QUIET = 0.85
+_FEWEST_QUIET = 5
 
 
 def target_text(threads: int) -> str:
@@ -29,6 +31,17 @@ def peaks(threads: int) -> dict[str, Any]:
         "peak_gflops_by_cores": {str(count): gflops[count] for count in sorted(gflops)},
         "busy": gflops[cores] < _QUIET * cores * gflops[1],
     }
+
+
+def quiet_rounds(flop_seconds: Sequence[float], threads: int, entries: Iterable[dict[str, Any]]) -> list[int]:
+    """Those before and after which the peak was near the best that any case has seen; none, if they are too few.
+
+    A neighbour on the same physical core slows the probe more than it slows real code, and so flatters a share of it.
+    """
+    best = threads * max(each.get("peak_gflops_by_cores", {}).get("1", 0) for each in entries) * 1e9
+    fast = [seconds * best * _QUIET <= 1 for seconds in flop_seconds]
+    rounds = [n for n in range(len(fast)) if all(fast[n : n + 2])]
+    return rounds if len(rounds) >= _FEWEST_QUIET else []
 
 
 def describe_peaks(entry: dict[str, Any]) -> str:

@@ -53,6 +53,10 @@ class Results:
             self._entries[key].pop("engines", None)
         return self._entries[key]
 
+    @property
+    def entries(self) -> list[Entry]:
+        return list(self._entries.values())
+
     def records(self, entry: Entry) -> Path:
         return self._records / f"{entry['case']}.{entry['threads']}.json"
 

@@ -18,7 +18,8 @@ from autosched.records.reader import FileNames, paths_of
 from autosched.records.record import Record
 from autosched.runtime.network import Network
 from autosched.schedule.schedule import Schedule
-from autosched.search.default import default_schedule
+from autosched.search.default import default_schedule, play_ahead
+from autosched.search.estimate import Setting
 from autosched.target import Target
 from autosched.task import Task
 
@@ -48,6 +49,9 @@ def compile(
         if strict:
             raise RecordError(f"{lack} Tune the model first, or leave out strict=True.")
         notify(f"{lack} They get the default schedule, which is slower; `untuned` lists them.")
+
+    for _ in play_ahead([(task, Setting(hardware, weight_bytes)) for task in untuned]):
+        pass
 
     def default(task: Task) -> Schedule:
         return default_schedule(task, hardware, weight_bytes)

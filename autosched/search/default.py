@@ -1,10 +1,14 @@
 """The schedule of a task that was never tuned: the winner of a short tournament of its sketches, under the prior."""
 
-from functools import lru_cache
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from autosched.process.spread import spread
 from autosched.schedule.schedule import Schedule
+from autosched.schedule.state import Step
 from autosched.search import prior
 from autosched.search.annotation import sample
 from autosched.search.derivation import derive
@@ -14,6 +18,7 @@ from autosched.search.population import Population
 from autosched.search.sketch import Sketch
 from autosched.search.transfer import transferred
 from autosched.target import Hardware
+from autosched.target.cores import usable_cpus
 from autosched.task import Task
 
 _POPULATION = 128
@@ -21,6 +26,11 @@ KEPT = 48
 """Candidates of a sketch that live on from one round to the next."""
 _CLOSE = 1.3
 """A variant that is further behind after its likeliest sketch is not worth the others."""
+FEWEST_TO_SPREAD = 6
+"""Fewer tournaments take no longer than starting children for them."""
+_MOST_CHILDREN, _MOST_PLAYED = 8, 128
+
+_played: dict[Hashable, dict[Sketch, Population]] = {}
 
 
 def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> Schedule:
@@ -36,8 +46,35 @@ def favourite(populations: dict[Sketch, Population]) -> tuple[Sketch, Population
 
 def first_populations(task: Task, setting: Setting) -> dict[Sketch, Population]:
     """The best candidates of the sketches that took part. The same task always gets the same ones."""
-    found = _tournament(task, task.variant_names, setting, prior.predict)
+    found = _played.get(_key(task, setting)) or _keep(task, setting, _tournament(task, setting, prior.predict))
     return {sketch.for_task(task): population for sketch, population in found.items()}
+
+
+def play_ahead(entries: Sequence[tuple[Task, Setting]], deadline: float = math.inf) -> Iterator[Task]:
+    """Play tournaments on all cores, for `first_populations` to find. Gives each task as it is done."""
+    new = [(task, setting) for task, setting in entries if _key(task, setting) not in _played][:_MOST_PLAYED]
+    if len(new) < FEWEST_TO_SPREAD or (cpus := usable_cpus()) == 1:
+        return
+    calls = [(replace(task, inputs={}), setting) for task, setting in new]
+    for number, found in spread("searcher", _in_child, calls, min(cpus, _MOST_CHILDREN), deadline):
+        task, setting = new[number]
+        _keep(task, setting, {Sketch(task, *sketch): population for sketch, population in found.items()})
+        yield task
+
+
+def _in_child(task: Task, setting: Setting) -> dict[tuple[str, tuple[Step, ...]], Population]:
+    return {(sketch.variant, sketch.steps): each for sketch, each in _tournament(task, setting, prior.predict).items()}
+
+
+def _key(task: Task, setting: Setting) -> Hashable:
+    return task, task.variant_names, setting, prior.predict
+
+
+def _keep(task: Task, setting: Setting, found: dict[Sketch, Population]) -> dict[Sketch, Population]:
+    _played[_key(task, setting)] = found
+    for key in list(_played)[:-_MOST_PLAYED]:
+        _played.pop(key, None)
+    return found
 
 
 def seeded(evolution: Evolution, sketch: Sketch, donor: Sketch, rows: np.ndarray) -> Population:
@@ -47,8 +84,7 @@ def seeded(evolution: Evolution, sketch: Sketch, donor: Sketch, rows: np.ndarray
     return evolution.rate(sketch, np.concatenate([given, sample(sketch, _POPULATION // 2, hardware, rng)]))
 
 
-@lru_cache(maxsize=64)
-def _tournament(task: Task, variants: tuple[str, ...], setting: Setting, predict: Predict) -> dict[Sketch, Population]:
+def _tournament(task: Task, setting: Setting, predict: Predict) -> dict[Sketch, Population]:
     evolution, sketches = Evolution(setting, predict, np.random.default_rng(0)), derive(task, setting.hardware)
     likeliest = {sketch.variant: sketch for sketch in reversed(sketches)}
     populations = {

@@ -21,14 +21,18 @@ from autosched.records.record import ErrorNo, MeasureInput, MeasureResult, Recor
 from autosched.records.writer import RecordToFile
 from autosched.schedule.schedule import Schedule
 from autosched.search.budget import Budget
+from autosched.search.default import play_ahead
+from autosched.search.estimate import Setting
 from autosched.search.gradient import Objective
 from autosched.search.interrupt import Terminated, sigterm_as_exception
 from autosched.search.lane import FAILURES_IN_A_ROW, Lane
 from autosched.search.options import TuningOptions
+from autosched.search.policy import SketchPolicy
 from autosched.search.resume import EarlierRuns, teach
 from autosched.search.settle import Settlement
 
 _SETTLING_SHARE = 0.1
+_LEAST_AHEAD_S = 5.0
 
 
 class TuningFailed(AutoschedError):
@@ -107,6 +111,7 @@ class Run:
         lanes = self._lanes
         new = [index for index, lane in enumerate(lanes) if not lane.history]
         new.sort(key=lambda index: -lanes[index].weight * lanes[index].contender.flop_ct)
+        self._play_ahead([lanes[index] for index in new])
         for index in new:
             if reason := self._reason_to_stop():
                 return reason
@@ -118,6 +123,16 @@ class Run:
             if schedule is not None and all(schedule != inp.state for inp, _ in lanes[index].history.records):
                 self._play_round(index, [schedule])
         return ""
+
+    def _play_ahead(self, lanes: Sequence[Lane]) -> None:
+        """Before any trial, which it would disturb, and for no more than half of the time."""
+        tasks = [lane.task for lane in lanes if isinstance(lane.policy, SketchPolicy)]
+        entries = [(task.task, Setting(task.target.hardware, task.weight_bytes)) for task in tasks]
+        if (seconds := (self._budget.deadline - time.monotonic()) / 2) < _LEAST_AHEAD_S:
+            return
+        with self._timed("search"):
+            for _ in play_ahead(entries[: self._options.num_measure_trials], time.monotonic() + seconds):
+                self._show()
 
     def _rounds(self) -> str:
         while not (reason := self._reason_to_stop()):

@@ -46,17 +46,19 @@ def measure(case: Case, entry: Entry, store: Results, engines: dict[str, Engine]
     timings = race({name: engines[name] for name in entrants}, rounds, _ROUND_S, probes)
     memory, flop = (timings.pop(name) for name in probes)
     ours = timings["autosched"]
-    shares = {
-        "compute": 2 * (case.lane_operations or case.flops / 2) * times_as_long(flop, ours),
-        "memory": times_as_long(memory, ours),
-    }
     entry |= limits.peaks(threads) | fastest_peer(timings)
+    quiet = limits.quiet_rounds(flop["rounds"], threads, store.entries)
+    shares = {
+        "compute": 2 * (case.lane_operations or case.flops / 2) * times_as_long(flop, ours, quiet),
+        "memory": times_as_long(memory, ours, quiet),
+    }
     entry |= {
         "family": case.family,
         "engines": {name: timings[name] | entrants[name] for name in entrants},
         "peak_gflops": 1e-9 / flop["seconds"],
         "gflops": case.flops / ours["seconds"] / 1e9,
-        "share_of_peak": case.flops * times_as_long(flop, ours),
+        "share_of_peak": case.flops * times_as_long(flop, ours, quiet),
+        "quiet_rounds": len(quiet),
         "bandwidth_gb_s": (read + written) / memory["seconds"] / 1e9,
         "bound": max(shares, key=shares.__getitem__),
         "share_of_roofline": max(shares.values()),
@@ -70,8 +72,8 @@ def describe(entry: Entry) -> str:
     )
     return (
         f"{entry['case']} on {entry['threads']}: {ratio}, {entry['gflops']:.1f} GFLOPS, "
-        f"{entry['share_of_peak']:.0%} of peak, {entry['share_of_roofline']:.0%} of the {entry['bound']} roofline, "
-        f"error {entry['engines']['autosched']['error']:.1e}\n"
+        f"{entry['share_of_peak']:.0%} of peak, {entry['share_of_roofline']:.0%} of the {entry['bound']} roofline "
+        f"({entry.get('quiet_rounds') or 'no'} quiet rounds), error {entry['engines']['autosched']['error']:.1e}\n"
         f"    {engines}\n    {results.describe_tuning(entry)}\n"
         f"    {limits.describe_peaks(entry)}; {entry['bandwidth_gb_s']:.0f} GB/s at this size"
     )

@@ -22,7 +22,7 @@ from benchmarks.search import metaschedule
 from benchmarks.search.contest import contest, summary
 from benchmarks.search.runs import OutOfTime, Run, Store
 from benchmarks.search.subjects import NETWORKS
-from benchmarks.search.variants import ABLATIONS, FULL, NOISY, VARIANTS
+from benchmarks.search.variants import ABLATIONS, FULL, NOISY, SHIPPED, VARIANTS
 
 _FEW = ["GMM-512x512x512", "C2D-14x256x256x3x1x1", "DEP-112x32x3x1x1"]
 _SIX = [*_FEW, "GRP-56x64x128x3x2x1", "TBG-128x12x64", "SFM-1024x1024"]
@@ -35,7 +35,7 @@ def ways_of(name: str, options: argparse.Namespace) -> Mapping[str, Sequence[Run
     if options.command == "noise":
         return {way: runs(variant, None, options.trials) for way, variant in (("quiet", FULL), ("noisy", NOISY))}
     if options.command == "budgets":
-        return {f"{seconds:g} s": runs(FULL, seconds, None) for seconds in sorted(options.times, reverse=True)}
+        return {f"{seconds:g} s": runs(SHIPPED, seconds, None) for seconds in sorted(options.times, reverse=True)}
     variants = [each for each in options.variants if name in NETWORKS or not VARIANTS[each].needs_several_tasks]
     seconds = None if options.trials else options.network_time if name in NETWORKS else options.time
     return {variant: runs(variant, seconds, options.trials) for variant in (FULL, *variants)}

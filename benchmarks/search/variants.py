@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -11,7 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 from autosched import RandomModel, SketchPolicy, XGBModel
-from autosched.search import prior
+from autosched.search import default, prior
 from autosched.search.evolution import Evolution
 from autosched.search.population import Population
 from autosched.search.sketch import Sketch
@@ -67,17 +68,22 @@ class Variant:
     policy: str = "sketch.xgb"
     strategy: str = "gradient"
     needs_several_tasks: bool = False
+    as_shipped: bool = False
+    """Patches reach no child, so all that are compared with a patched search find their first schedules without."""
 
     @contextmanager
     def applied(self, seed: int) -> Iterator[None]:
         with ExitStack() as stack:
+            if not self.as_shipped:
+                stack.enter_context(patch.object(default, "FEWEST_TO_SPREAD", math.inf))
             for change in self.changes:
                 stack.enter_context(change(seed))
             yield
 
 
-FULL, NOISY = "full", "noisy"
+SHIPPED, FULL, NOISY = "shipped", "full", "noisy"
 VARIANTS = {
+    SHIPPED: Variant(as_shipped=True),
     FULL: Variant(),
     "no-prior": Variant((_without_prior,)),
     "no-learning": Variant((_without_learning,)),
@@ -89,4 +95,4 @@ VARIANTS = {
     "round-robin": Variant(strategy="round-robin", needs_several_tasks=True),
     NOISY: Variant((neighbour,)),
 }
-ABLATIONS = [name for name in VARIANTS if name not in (FULL, NOISY)]
+ABLATIONS = [name for name in VARIANTS if name not in (SHIPPED, FULL, NOISY)]

@@ -43,10 +43,10 @@ def test_an_ablation_takes_out_its_part_and_no_other(name, absent, monkeypatch):
     spy(evolution, "mutate", "mutate")
     spy(policy, "mutate", "mutate")
     spy(Forest, "predict", "predict")
-    default._tournament.cache_clear()
+    default._played.clear()
     with VARIANTS[name].applied(0):
         assert len(candidates([search_task(48, 40, 56)], 12, 0, VARIANTS[name].policy)) == 12
-    default._tournament.cache_clear()
+    default._played.clear()
     assert {"crossover", "mutate", "predict"} - calls.keys() == absent
 
 

@@ -2,7 +2,10 @@
 
 import pytest
 
+from autosched.search import default
+from autosched.search.estimate import Setting
 from support.children import run_script
+from support.scripted import search_task
 
 SOURCE = """
 from support.scripted import search_task
@@ -23,3 +26,16 @@ def test_a_seed_gives_the_same_candidates_in_any_process_and_after_any_other_run
     assert first.count('"variant"') == 56
     assert first == again
     assert first != other
+
+
+def test_default_schedules_found_by_children_are_those_found_here(monkeypatch):
+    monkeypatch.setattr(default, "usable_cpus", lambda: 2)
+    monkeypatch.setattr(default, "_played", {})
+    tasks = [search_task(24 + n, 40, 16) for n in range(default.FEWEST_TO_SPREAD)]
+    hardware = tasks[0].target.hardware
+    here = [default.default_schedule(each.task, hardware) for each in tasks]
+    default._played.clear()
+    done = list(default.play_ahead([(each.task, Setting(hardware)) for each in tasks]))
+    monkeypatch.delattr(default, "_tournament")
+    assert set(done) == {each.task for each in tasks}
+    assert [default.default_schedule(each.task, hardware) for each in tasks] == here
