@@ -12,7 +12,8 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -184,6 +185,22 @@ MODELS = {
         trained=True,
     ),
 }
+
+IN_BUCKETS = {"minilm_buckets": ("minilm", (16, 32, 64, 128))}
+
+
+def buckets_of(name: str) -> tuple[str, dict[str, Model]]:
+    """The model whose file serves a case, and the case's buckets by name."""
+    if name in MODELS:
+        return name, {name: MODELS[name]}
+    source, lengths = IN_BUCKETS[name]
+    model = MODELS[source]
+    return source, {
+        f"{name}-{n}": replace(
+            model, inputs=partial(tokens, n, types=True), shapes={**model.shapes, "sequence_length": n}
+        )
+        for n in lengths
+    }
 
 
 def export(name: str, folder: Path) -> Path:

@@ -24,39 +24,51 @@ from autosched.progress.text import latency
 from autosched.records.best import best_schedules
 from benchmarks import chart, limits, models, results
 from benchmarks.engines import Engine, fastest_peer, race, relative_error, times_as_long
-from benchmarks.networks.contestants import PEERS, Unsupported, convert_for_ncnn, enter
+from benchmarks.networks.contestants import PEERS, Unsupported, compile_to, convert_for_ncnn, enter
 from benchmarks.results import Entry, Results
 
 TOLERANCE = 1e-4
 _ROUND_S = 0.1
 
 
-def run_case(name: str, threads: int, store: Results, options: argparse.Namespace) -> Entry:
+def run_case(name: str, threads: int, store: Results, options: argparse.Namespace) -> list[Entry]:
+    """An entry for each of its buckets, which are tuned together."""
+    source, buckets = models.buckets_of(name)
     folder = options.model_folder or options.folder / "models"
-    if not (path := folder / f"{name}.onnx").exists():
+    if not (path := folder / f"{source}.onnx").exists():
         with Engine(threads) as exporter:  # PyTorch's threads stay out of the process that tunes.
-            exporter.call(models.export, name, folder)
-    model, entry = models.MODELS[name], store.entry(name, threads)
-    settings = {"target": limits.target_text(threads), "shapes": model.shapes or None}
+            exporter.call(models.export, source, folder)
+    shapes = [bucket.shapes for bucket in buckets.values() if bucket.shapes]
+    settings = {"target": limits.target_text(threads), "shapes": shapes or None}
     tasks, weights = autosched.extract_tasks(path, **settings)
-    store.tune(entry, tasks, weights)
-    if "engines" in entry and set(options.peers) <= {*entry["engines"], *entry["left_out"]}:
-        return entry
-
-    records, inputs = store.records(entry), model.inputs()
-    net = autosched.compile(path, records=records if records.exists() else [], **settings)
+    whole = store.entry(name, threads)
+    store.tune(whole, tasks, weights)
+    records, entries = store.records(whole), [whole if each == name else store.entry(each, threads) for each in buckets]
+    if all(_is_current(entry, whole, options.peers) for entry in entries):
+        return entries
     with tempfile.TemporaryDirectory() as scratch:
-        net.save(saved := Path(scratch) / "network")
-        engines, left_out = compete(path, saved, inputs, threads, options)
-    entry |= limits.peaks(threads) | fastest_peer(engines)
-    entry |= {
-        "engines": engines,
-        "left_out": left_out,
-        "untuned": len(net.untuned),
-        "layers": with_rooflines(layer_times(net, inputs), tasks, records, entry),
-    }
-    store.save()
-    return entry
+        with Engine(threads) as compiler:
+            saved = Path(scratch) / "network"
+            compile_s = compiler.call(compile_to, saved, path, [records] * records.exists(), settings)
+        net = autosched.load(saved)
+        for entry, bucket in zip(entries, buckets.values(), strict=True):
+            engines, left_out = compete(path, saved, inputs := bucket.inputs(), threads, options)
+            entry |= limits.peaks(threads) | fastest_peer(engines)
+            entry |= {
+                "tuning": whole["tuning"],
+                "engines": engines,
+                "left_out": left_out,
+                "untuned": len(net.untuned),
+                "compile_s": compile_s,
+                "layers": with_rooflines(layer_times(net, inputs), tasks, records, entry),
+            }
+            store.save()
+    return entries
+
+
+def _is_current(entry: Entry, whole: Entry, peers: Sequence[str]) -> bool:
+    tried = {*entry["engines"], *entry["left_out"]} if "engines" in entry else set()
+    return entry["tuning"] == whole["tuning"] and tried >= {"autosched", *peers}
 
 
 def compete(
@@ -105,7 +117,8 @@ def describe(entry: Entry) -> str:
     ]
     lines += [f"  {name:<12} left out: {reason}" for name, reason in entry["left_out"].items()]
     lines += [f"  {limits.describe_peaks(entry)}", f"  {results.describe_tuning(entry)}"]
-    if estimate := entry["tuning"].get("estimate_s"):
+    lines.append(f"  compiled in {entry['compile_s']:.1f} s, loaded in {ours['load_s']:.2f} s")
+    if entry["case"] in models.MODELS and (estimate := entry["tuning"].get("estimate_s")):
         lines.append(f"  estimated {latency(estimate)}, {estimate / ours['seconds'] - 1:+.0%} from the measured")
     lines.append(f"  {'in network':>10} {'recorded':>10} {'roofline':>10} count share GFLOPS  layer")
     total = sum(layer["count"] * layer["latency_s"] for layer in entry["layers"])
@@ -121,7 +134,7 @@ def describe(entry: Entry) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.networks", None, __doc__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.add_argument("--models", nargs="+", choices=list(models.MODELS), default=["resnet18"])
+    parser.add_argument("--models", nargs="+", choices=[*models.MODELS, *models.IN_BUCKETS], default=["resnet18"])
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=["onnxruntime"], help="ONNX Runtime always runs")
     parser.add_argument(
         "--model-folder", type=Path, help="where the ONNX files are or will be (default: FOLDER/models)"
@@ -131,8 +144,8 @@ def main() -> int:
     store, done = Results("networks", options), []
     for name in options.models:
         for threads in options.threads:
-            done.append(run_case(name, threads, store, options))
-            print(describe(done[-1]), flush=True)
+            done += (entries := run_case(name, threads, store, options))
+            print(*map(describe, entries), sep="\n", flush=True)
     print()
     for threads in options.threads:
         mean = statistics.geometric_mean(entry["ratio"] for entry in done if entry["threads"] == threads)

@@ -6,6 +6,7 @@ import gc
 import importlib
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,17 @@ def _autosched(path: Path, inputs: Inputs, threads: int) -> Call:
 
     net = autosched.load(path, threads=threads)
     return lambda: net.run(inputs)
+
+
+def compile_to(saved: Path, path: Path, records: Sequence[Path], settings: Mapping[str, Any]) -> float:
+    """The seconds that compiling takes in a fresh process, its imports included."""
+    began = time.perf_counter()
+    import autosched
+
+    net = autosched.compile(path, records=records, **settings)
+    seconds = time.perf_counter() - began
+    net.save(saved)
+    return seconds
 
 
 def _onnxruntime(path: Path, inputs: Inputs, threads: int) -> Call:
@@ -98,12 +110,13 @@ PEERS = tuple(_LOADERS)[1:]
 
 
 def enter(engine: str, path: Path, inputs: Inputs, threads: int) -> tuple[list[np.ndarray], dict[str, Any]]:
-    """The engine's outputs, and how much resident memory loading and running added to its imports."""
+    """The engine's outputs, the time of loading, and the resident memory that it and a run added to the imports."""
     for module in {"autosched": ["autosched.runtime.network_file", "llvmlite.binding"]}.get(engine, [engine, "onnx"]):
         importlib.import_module(module)
-    before = psutil.Process().memory_info().rss
+    before, began = psutil.Process().memory_info().rss, time.perf_counter()
     run = _LOADERS[engine](path, inputs, threads)
+    load_s = time.perf_counter() - began
     outputs = [np.array(output) for output in run()]
     gc.collect()
     hold(run)
-    return outputs, {"memory_bytes": psutil.Process().memory_info().rss - before}
+    return outputs, {"memory_bytes": psutil.Process().memory_info().rss - before, "load_s": load_s}

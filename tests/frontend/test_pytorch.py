@@ -46,3 +46,23 @@ def test_one_example_may_stand_for_several_inputs_and_a_slice_may_be_assigned():
 def test_missing_or_unfit_example_inputs_are_explained(module, example, message):
     with pytest.raises(ModelError, match=message):
         next(graphs(module, None, None, example))
+
+
+class SelfAttention(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.attention, self.norm = torch.nn.MultiheadAttention(16, 2, batch_first=True), torch.nn.LayerNorm(16)
+
+    def forward(self, x):
+        return torch.nn.functional.gelu(self.norm(x + self.attention(x, x, x)[0]))
+
+
+@pytest.mark.filterwarnings("ignore")  # the exporter's, that it is deprecated and that it traces
+@pytest.mark.parametrize("opset", [14, 20])
+def test_a_file_from_the_older_exporter_is_imported(opset, tmp_path):
+    torch.manual_seed(0)
+    layer = SelfAttention().eval()
+    x = torch.randn(1, 5, 16)
+    torch.onnx.export(layer, (x,), tmp_path / "layer.onnx", input_names=["x"], dynamo=False, opset_version=opset)
+    [graph] = graphs(tmp_path / "layer.onnx", None, None, None)
+    assert_close(interpret(lower(graph), {"x": x.numpy()}), [layer(x).detach().numpy()])

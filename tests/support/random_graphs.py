@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import onnx
 
 from support.models import Net, by_reference
 
@@ -34,7 +35,7 @@ class _Grower:
         shape = self.shapes[x]
         steps = [self.unary, self.binary, self.reshape, self.transpose, self.concat, self.matmul, self.conv] * 2
         steps += [self.slice, self.reduce, self.normalize, self.gather, self.pad, self.tile, self.where]
-        steps += [self.attention]
+        steps += [self.attention, self.split, self.einsum, self.count, self.between_literals, self.resample]
         y = self.choice(steps)(x, shape, self.integer(0, len(shape) - 1))
         [value] = by_reference(self.net.model(y), self.net.feed)
         if 0 < value.size <= 2000 and 0 < value.ndim <= 5:
@@ -131,3 +132,39 @@ class _Grower:
 
     def where(self, x, shape, axis):
         return self.net.Where(self.net.Less(self.net.input(shape[axis:]), 0.0), x, self.partner(shape))
+
+    def split(self, x, shape, axis):
+        if shape[axis] == 1:
+            return self.unary(x, shape, axis)
+        return self.choice(self.net.Split(x, [1, shape[axis] - 1], axis=axis, outputs=2))
+
+    def einsum(self, x, shape, axis):
+        own = "abcde"[: len(shape)]
+        extents = dict(zip(own, shape), z=3)
+        other = [name for name in own if self.integer(0, 1)] + ["z"]
+        kept = [name for name in self.net.random.permutation(list(extents)) if self.integer(0, 2)] or ["z"]
+        equation = f"{own},{''.join(other)}->{''.join(kept)}"
+        return self.net.Einsum(x, self.partner([extents[name] for name in other]), equation=equation)
+
+    def count(self, x, shape, axis):
+        """As positions are counted from a mask."""
+        net = self.net
+        ones = net.Cast(net.Less(net.input(shape), 0.1), to=onnx.TensorProto.INT64)
+        counts = net.CumSum(ones, axis, reverse=self.integer(0, 1), exclusive=self.integer(0, 1))
+        return net.Mul(x, net.Cast(net.Mul(counts, ones), to=onnx.TensorProto.FLOAT))
+
+    def between_literals(self, x, shape, axis):
+        shapes = ([*shape[:axis], self.integer(1, 2), *shape[axis + 1 :]] for _ in range(2))
+        before, after = (self.net.Expand(self.choice([0.0, 0.0, 1.5]), each) for each in shapes)
+        return self.net.Concat(before, x, after, axis=axis)
+
+    def resample(self, x, shape, axis):
+        net, space = self.net, len(shape) - 2
+        if space not in (1, 2) or min(shape[2:]) < 2 or math.prod(shape) > 200:
+            return self.unary(x, shape, axis)
+        match self.integer(0, 2):
+            case 0:
+                return net.ConvTranspose(x, net.normal(shape[1], 2, *[3] * space) / 2, strides=[2] * space)
+            case 1:
+                return net.Resize(x, None, [1.0, 1.0] + [2.0] * space, mode=self.choice(["nearest", "linear"]))
+        return self.choice([net.MaxPool, net.AveragePool])(x, kernel_shape=[2] * space, strides=[2] * space)
