@@ -58,7 +58,7 @@ def trial_line(inp: MeasureInput, res: MeasureResult) -> str:
         "timestamp": round(float(res.timestamp), 3),
         "weight_bytes": int(inp.weight_bytes),
         **({"settled": True} if res.settled else {}),
-        **({"drift": round(float(res.drift), 4)} if res.drift != 1 else {}),
+        **({"drift": float(f"{res.drift:.5g}")} if res.drift != 1 else {}),
     }
     return f"{compact(fields)[:-1]}{_SCHEDULE}{inp.state_json}}}"
 
