@@ -76,24 +76,24 @@ class Memory:
         self.fn.effect(self.fn.declare("llvm.prefetch.p0", "void", [self.address(name, index), *flags]))
 
     def _load(self, name: str, index: Index | Value, mask: Value | None, row: int | None, dtype: str) -> Value:
-        fn, ranges = self.fn, self.ranges
         tests = [*(mask.conjuncts or [mask] if mask else ())]
-        if isinstance(index, Index) and not index.lane and (mask is None or mask.lanes == 1):
+        tests += [last] if (last := self.ranges.lane_mask()) else []
+        if isinstance(index, Value):
+            return self._gathered(name, index, tests, dtype)
+        if not index.lane and (mask is None or mask.lanes == 1):
             return self._run(name, index, 1, mask, dtype)
-        if isinstance(index, Index) and index.lane != 1 and mask is None:
+        if index.lane == 1:
+            return self._adjacent(name, index, [] if mask is None and self.storage[name].slack else tests, dtype)
+        if mask is None:
             return self._strided(name, index, row, dtype)
-        if isinstance(index, Index) and index.lane == 1 and self.storage[name].slack and mask is None:
-            return self._run(name, index, ranges.lanes, None, dtype)
-        tests += [last] if (last := ranges.lane_mask()) else []
-        if isinstance(index, Index) and index.lane == 1:
-            return self._adjacent(name, index, tests, dtype)
-        if isinstance(index, Index) and 1 < index.lane <= LARGEST_SHUFFLED_STRIDE:
+        if 1 < index.lane <= LARGEST_SHUFFLED_STRIDE:
             return self._masked_strided(name, index, tests, dtype)
-        offsets = index if isinstance(index, Value) else ranges.value(index)
-        pointers = fn.splat(fn.advance(self._bases[name], offsets, dtype), ranges.lanes)
-        return self._masked(
-            "gather", pointers, fn.splat(fn.all_of(tests or [const(True, "bool")]), ranges.lanes), dtype
-        )
+        return self._gathered(name, self.ranges.value(index), tests, dtype)
+
+    def _gathered(self, name: str, offsets: Value, tests: list[Value], dtype: str) -> Value:
+        fn, lanes = self.fn, self.ranges.lanes
+        pointers = fn.splat(fn.advance(self._bases[name], offsets, dtype), lanes)
+        return self._masked("gather", pointers, fn.splat(fn.all_of(tests or [const(True, "bool")]), lanes), dtype)
 
     def _adjacent(self, name: str, index: Index, tests: list[Value], dtype: str) -> Value:
         if not tests:

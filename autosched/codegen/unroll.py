@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from autosched.codegen import shuffles
 from autosched.codegen.indexing import Index
 from autosched.codegen.llvm import Value, const
 from autosched.codegen.loops import Accumulate, Loop, RegisterTile, Span
@@ -311,5 +312,5 @@ class _Reduction:
             groups = [*groups[2:], combined(groups[0], groups[1])]
         total = groups[0]
         while (half := total[0].lanes // 2) > 1:
-            total = combined(*([fn.shuffle(v, v, range(side, side + half)) for v in total] for side in (0, half)))
+            total = combined(*([shuffles.part(fn, v, side, half) for v in total] for side in (0, half)))
         return combined(*([fn.extract(value, lane) for value in total] for lane in (0, 1)))

@@ -8,11 +8,10 @@ import numpy as np
 
 from autosched.process.spread import spread
 from autosched.schedule.schedule import Schedule
-from autosched.schedule.state import Step
 from autosched.search import prior
 from autosched.search.annotation import sample
 from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution, Predict
+from autosched.search.evolution import Evolution
 from autosched.search.features import Setting
 from autosched.search.population import Population
 from autosched.search.sketch import Sketch
@@ -46,7 +45,7 @@ def favourite(populations: dict[Sketch, Population]) -> tuple[Sketch, Population
 
 def first_populations(task: Task, setting: Setting) -> dict[Sketch, Population]:
     """The best candidates of the sketches that took part. The same task always gets the same ones."""
-    found = _played.get(_key(task, setting)) or _keep(task, setting, _tournament(task, setting, prior.predict))
+    found = _played.get(_key(task, setting)) or _keep(task, setting, _tournament(task, setting))
     return {sketch.for_task(task): population for sketch, population in found.items()}
 
 
@@ -56,14 +55,10 @@ def play_ahead(entries: Sequence[tuple[Task, Setting]], deadline: float = math.i
     if len(new) < FEWEST_TO_SPREAD or (cpus := usable_cpus()) == 1:
         return
     calls = [(replace(task, inputs={}), setting) for task, setting in new]
-    for number, found in spread("searcher", _in_child, calls, min(cpus, _MOST_CHILDREN), deadline):
+    for number, found in spread("searcher", _tournament, calls, min(cpus, _MOST_CHILDREN), deadline):
         task, setting = new[number]
-        _keep(task, setting, {Sketch(task, *sketch): population for sketch, population in found.items()})
+        _keep(task, setting, found)
         yield task
-
-
-def _in_child(task: Task, setting: Setting) -> dict[tuple[str, tuple[Step, ...]], Population]:
-    return {(sketch.variant, sketch.steps): each for sketch, each in _tournament(task, setting, prior.predict).items()}
 
 
 def _key(task: Task, setting: Setting) -> Hashable:
@@ -84,8 +79,8 @@ def seeded(evolution: Evolution, sketch: Sketch, donor: Sketch, rows: np.ndarray
     return evolution.rate(sketch, np.concatenate([given, sample(sketch, _POPULATION // 2, hardware, rng)]))
 
 
-def _tournament(task: Task, setting: Setting, predict: Predict) -> dict[Sketch, Population]:
-    evolution, sketches = Evolution(setting, predict, np.random.default_rng(0)), derive(task, setting.hardware)
+def _tournament(task: Task, setting: Setting) -> dict[Sketch, Population]:
+    evolution, sketches = Evolution(setting, prior.predict, np.random.default_rng(0)), derive(task, setting.hardware)
     likeliest = {sketch.variant: sketch for sketch in reversed(sketches)}
     populations = {
         sketch: evolution.evolve(sketch, evolution.sample(sketch, 2 * _POPULATION), _POPULATION, 3)
