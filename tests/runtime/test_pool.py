@@ -16,7 +16,7 @@ from autosched.runtime.module import Code, Phase
 from autosched.runtime.program import Call, Program
 from autosched.target import Target
 from support.children import run_script, script
-from support.faults import NEVER_RETURNS, SEGFAULT, run_call
+from support.faults import NEVER_RETURNS, SEGFAULT, delay, keep_running
 
 HERE = Target().hardware
 
@@ -95,21 +95,22 @@ print(out[0, 0])
     assert run_script(script) == "128.0\n"
 
 
-def with_a_fault_in_the_helper():
-    text = f"""define void @phase(ptr %buffers, ptr %scratch, i64 %begin, i64 %end) {{
-        %callers = icmp eq i64 %begin, 0
-        br i1 %callers, label %wait, label %fault
-        fault: {SEGFAULT}
-        ret void
-        wait: {NEVER_RETURNS}
-        ret void
-    }}"""
+def one_phase(instructions):
+    text = f"define void @phase(ptr %buffers, ptr %scratch, i64 %begin, i64 %end) {{\n{instructions}\nret void\n}}"
     return Call(Code(object_code(text, HERE), dispatcher(HERE), (Phase("phase", 2),), 0, False), [0])
 
 
 def test_a_fault_in_a_helper_ends_a_worker_at_once():
+    call = one_phase(f"""
+        %callers = load ptr, ptr %buffers
+        %called = icmp eq ptr %scratch, %callers
+        br i1 %called, label %dawdle, label %fault
+        fault: {SEGFAULT}
+        ret void
+        dawdle: {delay(10**7)}
+    """)
     with Worker("runner") as worker, pytest.raises(Crashed, match=r"SIGSEGV|SIGBUS|access violation"):
-        worker.call(run_call, with_a_fault_in_the_helper(), 2, timeout=30)
+        worker.call(keep_running, call, 2, timeout=30)
 
 
 def test_a_fault_that_reaches_a_helper_as_an_exception_does_not_hang_its_caller():
@@ -120,7 +121,7 @@ from autosched.runtime.program import Call, Program
 def violation(*arguments):
     raise OSError("exception: access violation")
 
-program = Program([{with_a_fault_in_the_helper()!r}], 2)
+program = Program([{one_phase(NEVER_RETURNS)!r}], 2)
 program.pool._help = violation
 program.run()
 """

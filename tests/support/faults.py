@@ -78,5 +78,9 @@ def with_fault(schedule, hardware, fault):
     return dataclasses.replace(module, executable=code)
 
 
-def run_call(call, threads):
-    Program([call], threads).run()
+def keep_running(call, threads):
+    """A helper may miss any one run. The call's only address becomes that of the caller's scratch memory."""
+    program = Program([call], threads)
+    _, _, program.tables[0][0], _ = program.where
+    while True:
+        program.run()
