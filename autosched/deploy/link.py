@@ -10,9 +10,22 @@ from autosched.deploy.weights import Fingerprints, Offsets, Weights
 from autosched.graph.plan import Call, Plan, Region, Storage
 from autosched.runtime.module import Module
 from autosched.runtime.network import Network
-from autosched.runtime.network_image import ARENA, FIRST_TENSOR, WEIGHTS, Bucket, Image, Layer, Place, TensorInfo
+from autosched.runtime.network_image import (
+    ARENA,
+    FIRST_TENSOR,
+    TABLES,
+    WEIGHTS,
+    Bucket,
+    Image,
+    Layer,
+    Place,
+    TensorInfo,
+)
+from autosched.runtime.packing import Packing
 from autosched.target import Hardware
 from autosched.task import Task
+
+_LEAST_TABLE_BYTES = 4 << 20
 
 
 def link(
@@ -23,12 +36,14 @@ def link(
     fingerprints: Fingerprints | None = None,
 ) -> Network:
     """One bucket for each plan. The network keeps nothing of the plans, and so none of the unpacked weights."""
-    weights = Weights(fingerprints or Fingerprints())
-    buckets = tuple(bucket_of(plan, modules, weights) for plan in plans)
-    return Network(Image(hardware, buckets, weights.block(), services(hardware), tuple(task.desc for task in untuned)))
+    fingerprints = fingerprints or Fingerprints()
+    weights, tables = Weights(fingerprints), Weights(fingerprints)
+    buckets = tuple(bucket_of(plan, modules, weights, tables) for plan in plans)
+    names = tuple(task.desc for task in untuned)
+    return Network(Image(hardware, buckets, weights.block(), tables.block(), services(hardware), names))
 
 
-def bucket_of(plan: Plan, modules: Mapping[Task, Module], weights: Offsets) -> Bucket:
+def bucket_of(plan: Plan, modules: Mapping[Task, Module], weights: Offsets, tables: Offsets | None = None) -> Bucket:
     tensors = {storage: FIRST_TENSOR + n for n, storage in enumerate((*plan.inputs, *plan.outputs))}
     offsets, arena_bytes = plan_arena(_lifetimes(plan, modules))
 
@@ -43,9 +58,15 @@ def bucket_of(plan: Plan, modules: Mapping[Task, Module], weights: Offsets) -> B
     def layer(call: Call) -> Layer:
         module = modules[call.task]
         constants = {n: arg for n, arg in enumerate(call.args) if isinstance(arg, np.ndarray)}
+
+        def packed(packing: Packing) -> Place:
+            if tables and packing.is_gathered and packing.nbytes >= _LEAST_TABLE_BYTES:
+                return Place(TABLES, tables.packed(module, packing, constants))
+            return Place(WEIGHTS, weights.packed(module, packing, constants))
+
         places = (
             *(place(arg) for arg in call.args if isinstance(arg, Region)),
-            *(Place(WEIGHTS, weights.packed(module, packing, constants)) for packing in module.packings),
+            *map(packed, module.packings),
             Place(ARENA, offsets[call]),
         )
         return Layer(module.executable, places, call.task.desc, call.task.key)

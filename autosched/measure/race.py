@@ -32,7 +32,7 @@ class Course:
 def race(course: Course, seconds: float) -> np.ndarray:
     """Seconds, as [lineup, lap, layer]. In each lap every lineup runs once, so that all meet the same moments."""
     deadline = time.monotonic() + seconds
-    image = Image(course.hardware, course.lineups, _weights(course), course.clock, ())
+    image = Image(course.hardware, course.lineups, _weights(course), allocate(0), course.clock, ())
     tensors = [*made_up_inputs(Network(image)).values()]
     tensors += [np.zeros(shape, dtype) for _, shape, dtype in course.lineups[0].outputs]
     workspace = Workspace(image, course.hardware.num_cores)

@@ -1,6 +1,6 @@
 """A network in one file.
 
-    magic, version, the sizes of the three parts   |   index (JSON)   |   objects   |   weights   |   CRC-32 of all that
+    magic, version, the four parts' sizes  |  index (JSON)  |  objects  |  weights  |  tables  |  CRC-32 of all that
 
 The magic and the version stay where they are for ever. A version also stands for the way in which a phase is called,
 `(buffers, zeroed scratch, first chunk, end)`: when that changes, `_READERS` gets a new entry, and the old one stays.
@@ -10,18 +10,20 @@ from __future__ import annotations
 
 import contextlib
 import json
+import mmap
 import os
 import struct
+import sys
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError
-from autosched.runtime.memory import allocate
+from autosched.runtime.memory import aligned, allocate
 from autosched.runtime.module import Code, Phase
 from autosched.runtime.network_image import Bucket, Image, Layer, Place, TensorInfo
 from autosched.target import Hardware, why_not_runnable
@@ -29,12 +31,13 @@ from autosched.target import Hardware, why_not_runnable
 VERSION = 1
 _MAGIC = b"\x89autosched net\r\n"
 _ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
-_SIZES = struct.Struct("<3Q")
+_SIZES = struct.Struct("<4Q")
 _CHECK = struct.Struct("<I")
+_PIECE = 1 << 16
 
 Services = Callable[[Hardware, Code], Code]
 """Gives the clock and its dispatcher: the saved ones, or new ones if those are out of date."""
-_Parts = tuple[dict[str, Any], bytes, np.ndarray]
+_Parts = tuple[dict[str, Any], bytes, np.ndarray, np.ndarray]
 
 
 class NetworkFileError(AutoschedError):
@@ -45,7 +48,7 @@ def read(path: str | os.PathLike[str], services: Services) -> Image:
     name = _name(path)
     try:
         with open(name, "rb") as file:
-            index, joined, weights = _read(file, name)
+            index, joined, weights, tables = _read(file, name)
     except OSError as error:
         raise NetworkFileError(f"Cannot read the network {name}: {error.strerror}.") from error
     hardware = Hardware.from_json(index["hardware"])
@@ -53,13 +56,16 @@ def read(path: str | os.PathLike[str], services: Services) -> Image:
         raise NetworkFileError(f"{name} cannot run here: {obstacle}. Compile the model for this machine.")
     objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
     clock = services(hardware, _code(index["codes"][index["clock"]], objects, objects[index["dispatcher"]]))
-    return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, clock, tuple(index["untuned"]))
+    return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, tables, clock, tuple(index["untuned"]))
 
 
 def write(image: Image, path: str | os.PathLike[str]) -> None:
     name = _name(path)
     index, objects = _flatten(image)
-    parts: list[Any] = [json.dumps(index, separators=(",", ":")).encode(), objects, image.weights.data]
+    text = json.dumps(index, separators=(",", ":")).encode()
+    others = _ENTRY.size + _SIZES.size + len(objects)
+    text = text.ljust(aligned(others + len(text)) - others)  # so that the tables are aligned where they lie
+    parts: list[Any] = [text, objects, image.weights.data, image.tables.data]
     parts.insert(0, _ENTRY.pack(_MAGIC, VERSION) + _SIZES.pack(*map(len, parts)))
     final = Path(os.path.realpath(name))
     if final.exists() and not final.is_file():
@@ -84,8 +90,7 @@ def _name(path: object) -> str:
     return os.fsdecode(path)
 
 
-def _checksum(parts: list[Any]) -> int:
-    check = 0
+def _checksum(parts: Iterable[Any], check: int = 0) -> int:
     for part in parts:
         check = zlib.crc32(part, check)
     return check
@@ -141,9 +146,21 @@ def _read_1(file: BinaryIO, name: str, entry: bytes) -> _Parts:
         raise damaged
     index, objects, weights = file.read(sizes[0]), file.read(sizes[1]), allocate(sizes[2])
     file.readinto(weights.data)  # type: ignore[attr-defined]
-    if file.read() != _CHECK.pack(_checksum([entry, header, index, objects, weights.data])):
+    tables, check = _tables(file, sizes[3], _checksum([entry, header, index, objects, weights.data]))
+    if file.read() != _CHECK.pack(check):
         raise damaged
-    return json.loads(index), objects, weights
+    return json.loads(index), objects, weights, tables
+
+
+def _tables(file: BinaryIO, size: int, check: int) -> tuple[np.ndarray, int]:
+    """Mapped, so that only the rows in use take memory. On Windows that would forbid replacing the file."""
+    if size and sys.platform != "win32":
+        with contextlib.suppress(OSError):  # a file system that cannot map
+            mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8, size, file.tell())
+            return mapped, _checksum((file.read(min(_PIECE, size - at)) for at in range(0, size, _PIECE)), check)
+    tables = allocate(size)
+    file.readinto(tables.data)  # type: ignore[attr-defined]
+    return tables, _checksum([tables.data], check)
 
 
 def _code(entry: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> Code:

@@ -8,7 +8,7 @@ import numpy as np
 from autosched.runtime.module import Code
 from autosched.target import Hardware
 
-WEIGHTS, ARENA, FIRST_TENSOR = 0, 1, 2
+WEIGHTS, TABLES, ARENA, FIRST_TENSOR = range(4)
 
 
 class TensorInfo(NamedTuple):
@@ -19,7 +19,7 @@ class TensorInfo(NamedTuple):
 
 class Place(NamedTuple):
     block: int
-    """`WEIGHTS`, `ARENA`, or counting from `FIRST_TENSOR` the inputs and then the outputs."""
+    """`WEIGHTS`, `TABLES`, `ARENA`, or counting from `FIRST_TENSOR` the inputs and then the outputs."""
     offset: int
 
 
@@ -44,6 +44,8 @@ class Image:
     hardware: Hardware
     buckets: tuple[Bucket, ...]
     weights: np.ndarray
+    tables: np.ndarray
+    """Large constants, such as embeddings, of which a run reads only the rows that its inputs name."""
     clock: Code
     """A call that writes the processor's tick count to its one buffer."""
     untuned: tuple[str, ...]

@@ -34,7 +34,7 @@ class Workspace:
         return Profile(self._link(bucket, clocks), ticks)
 
     def _link(self, bucket: Bucket, clocks: Sequence[Call]) -> "_Linked":
-        bases = self._image.weights.ctypes.data, self._arena.ctypes.data
+        bases = [block.ctypes.data for block in (self._image.weights, self._image.tables, self._arena)]
         calls, moving = list(clocks[:1]), []
         for n, layer in enumerate(bucket.layers):
             addresses = [bases[block] + offset if block < FIRST_TENSOR else 0 for block, offset in layer.places]

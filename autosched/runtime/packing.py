@@ -47,6 +47,11 @@ class Packing:
     def nbytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize + _SLACK
 
+    @property
+    def is_gathered(self) -> bool:
+        """Whether data say which of its elements are read."""
+        return any(map(ir.loads, self.load.indices))
+
     def make(
         self, definition: Definition, constants: Mapping[int, np.ndarray], stages: dict[str, np.ndarray]
     ) -> np.ndarray:

@@ -60,6 +60,7 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
                 "left_out": left_out,
                 "untuned": len(net.untuned),
                 "compile_s": compile_s,
+                "grown_bytes": net._image.weights.nbytes + net._image.tables.nbytes - tasks[0].weight_bytes,
                 "layers": with_rooflines(layer_times(net, inputs), tasks, records, entry),
             }
             store.save()
@@ -118,6 +119,7 @@ def describe(entry: Entry) -> str:
     lines += [f"  {name:<12} left out: {reason}" for name, reason in entry["left_out"].items()]
     lines += [f"  {limits.describe_peaks(entry)}", f"  {results.describe_tuning(entry)}"]
     lines.append(f"  compiled in {entry['compile_s']:.1f} s, loaded in {ours['load_s']:.2f} s")
+    lines.append(f"  Winograd's method and packing add {entry['grown_bytes'] / 2**20:.0f} MiB to the weights")
     if entry["case"] in models.MODELS and (estimate := entry["tuning"].get("estimate_s")):
         lines.append(f"  estimated {latency(estimate)}, {estimate / ours['seconds'] - 1:+.0%} from the measured")
     lines.append(f"  {'in network':>10} {'recorded':>10} {'roofline':>10} count share GFLOPS  layer")

@@ -45,6 +45,21 @@ def test_a_loaded_network_is_the_saved_one(saved, threads):
     assert [each.desc for each in loaded.profile(runs=1)] == ["dense 12→20 ×5 +tanh"]
 
 
+def test_a_large_table_stays_in_the_file_and_is_checked_all_the_same(tmp_path):
+    net, path = Net(), tmp_path / "net"
+    model = net.model(net.Tanh(net.Gather(net.normal(20_000, 64), net.input(np.int64([19_999, 0, 77])))))
+    quickly_compiled(model).save(path)
+    loaded, whole = autosched.load(path), path.read_bytes()
+    assert loaded._image.weights.nbytes == 0 and loaded._image.tables.ctypes.data % 64 == 0
+    assert loaded._image.tables.flags.writeable == (sys.platform == "win32")
+    loaded.save(path)
+    assert path.read_bytes() == whole
+    assert_close(loaded.run(net.feed), by_reference(model, net.feed))
+    path.with_name("damaged").write_bytes(whole[:-1000] + b"\xff" * 4 + whole[-996:])
+    with pytest.raises(AutoschedError, match="damaged"):
+        autosched.load(path.with_name("damaged"))
+
+
 def test_a_network_without_weights_or_layers_is_saved_too(tmp_path):
     net = Net()
     quickly_compiled(net.model(net.Relu(net.input((0, 3))))).save(tmp_path / "net")
