@@ -6,6 +6,8 @@ Names are imported on first use, so that worker processes and `autosched --help`
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from autosched.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from autosched import networks, te
     from autosched.codegen.build import build, lower
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from autosched.deploy.load import load
     from autosched.errors import AutoschedError
     from autosched.measure.builder import LocalBuilder
+    from autosched.measure.device.runner import DeviceRunner
+    from autosched.measure.fleet.runner import RPCRunner
     from autosched.measure.runner import LocalRunner
     from autosched.records.best import ApplyHistoryBest, load_best_record
     from autosched.records.reader import load_records
@@ -29,17 +33,17 @@ if TYPE_CHECKING:
     from autosched.search.workloads import register_workload
     from autosched.target import HardwareParams, Target
 
-__version__ = "0.1.0"
-
 __all__ = [
     "ApplyHistoryBest",
     "AutoschedError",
+    "DeviceRunner",
     "HardwareParams",
     "Kernel",
     "LocalBuilder",
     "LocalRunner",
     "Network",
     "PreloadMeasuredStates",
+    "RPCRunner",
     "RandomModel",
     "RecordToFile",
     "SearchTask",
@@ -64,12 +68,14 @@ __all__ = [
 _HOMES = {
     "ApplyHistoryBest": "records.best",
     "AutoschedError": "errors",
+    "DeviceRunner": "measure.device.runner",
     "HardwareParams": "target",
     "Kernel": "runtime.kernel",
     "LocalBuilder": "measure.builder",
     "LocalRunner": "measure.runner",
     "Network": "runtime.network",
     "PreloadMeasuredStates": "search.resume",
+    "RPCRunner": "measure.fleet.runner",
     "RandomModel": "search.model",
     "RecordToFile": "records.writer",
     "SearchTask": "search.task",

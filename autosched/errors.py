@@ -15,3 +15,25 @@ class ScheduleError(AutoschedError):
 
 class ArgumentError(AutoschedError):
     """An array or option does not fit what it was passed to."""
+
+
+class MissingExtra(AutoschedError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(purpose, extra)
+
+    def __str__(self) -> str:
+        purpose, extra = self.args
+        packages = " ".join(f"'{each}'" for each in EXTRAS[extra])
+        return f"{purpose} needs the extra {extra!r}. Install it with: pip install {packages}"
+
+
+EXTRAS = {
+    "torch": ("torch>=2.9", "onnxscript>=0.5"),
+    "onnxruntime": ("onnxruntime>=1.22",),
+    "export": ("ziglang>=0.17",),
+    "fleet": ("distributed>=2025.5",),
+    "report": ("matplotlib>=3.9",),
+}
+"""As in the package's metadata. Naming their packages works wherever autosched itself was installed from."""

@@ -35,10 +35,11 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
           cache: pip
-      - name: Install qemu, and allow user namespaces
+      - name: Install qemu and sshd, and allow user namespaces
         if: runner.os == 'Linux'
         run: |
-          sudo apt-get update && sudo apt-get install -y --no-install-recommends qemu-user
+          sudo apt-get update && sudo apt-get install -y --no-install-recommends qemu-user openssh-server
+          sudo mkdir -p /run/sshd
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install XGBoost's OpenMP runtime
         if: runner.os == 'macOS'

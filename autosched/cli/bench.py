@@ -12,10 +12,11 @@ import numpy as np
 
 from autosched.cli.output import latency, print_table
 from autosched.cli.subject import Subject
-from autosched.errors import ArgumentError, AutoschedError
+from autosched.errors import ArgumentError, AutoschedError, MissingExtra
 from autosched.progress import text
 from autosched.progress.table import name_cell, plain_table
-from autosched.runtime.network import Inputs, Network, made_up_inputs
+from autosched.runtime.network import Inputs, made_up_inputs, visit
+from autosched.runtime.network_image import LayerTime
 from autosched.runtime.timings import time_calls
 
 _ROUNDS = 3
@@ -23,30 +24,38 @@ _ROUNDS = 3
 
 def run(options: Namespace) -> dict[str, Any]:
     if options.against and importlib.util.find_spec(options.against) is None:
-        raise AutoschedError(f"{options.against} is not installed. Run `pip install 'autosched[{options.against}]'`.")
+        raise MissingExtra(f"--against {options.against}", options.against)
     subject = Subject(options)
     given = _read_arrays(options.inputs) if options.inputs else None
     net = subject.compile(subject.known_records)
-    inputs = made_up_inputs(net) if given is None else given
-    calls: list[Callable[[], Sequence[np.ndarray]]] = [lambda: net.run(inputs)]
-    outputs = calls[0]()
-    if options.against:
-        calls.append(_onnxruntime(subject, inputs))
-    rounds = [[time_calls(call).median for call in calls] for _ in range(_ROUNDS)]
-    ours, *peers = map(statistics.median, zip(*rounds))
+    if subject.is_remote:
+        inputs, (outputs, timings, layers) = visit(net, subject.runner, given)
+        peer = _onnxruntime(subject, inputs) if options.against else None
+        ours, theirs = timings.median, None  # The peer runs here, so only its outputs compare.
+    else:
+        inputs = made_up_inputs(net) if given is None else given
+        outputs, layers = net.run(inputs), net.profile(inputs)
+        peer = _onnxruntime(subject, inputs) if options.against else None
+        ours, theirs = _in_turns(lambda: net.run(inputs), peer)
     against = None
-    for theirs in peers:
-        error = relative_error(outputs, calls[1]())
-        against = {"name": options.against, "latency_s": theirs, "ratio": theirs / ours}
+    if peer:
+        error = relative_error(outputs, peer())
+        against = {"name": options.against, "latency_s": theirs, "ratio": theirs and theirs / ours}
         against["error"] = error if math.isfinite(error) else None
-    layers = layer_times(net, inputs)
-    return subject.describe() | {"latency_s": ours, "untuned": len(net.untuned), "layers": layers, "against": against}
+    result = {"latency_s": ours, "untuned": len(net.untuned), "layers": by_task(layers), "against": against}
+    return subject.describe(net) | result
 
 
-def layer_times(net: Network, inputs: Inputs) -> list[dict[str, Any]]:
+def _in_turns(ours: Callable[[], object], theirs: Callable[[], object] | None) -> tuple[float, float | None]:
+    rounds = [[time_calls(call).median for call in (ours, theirs) if call] for _ in range(_ROUNDS)]
+    first, *others = map(statistics.median, zip(*rounds))
+    return first, others[0] if others else None
+
+
+def by_task(layers: Sequence[LayerTime]) -> list[dict[str, Any]]:
     """Each distinct task, how often it runs, and the mean time of one of its calls inside the network."""
     calls: dict[tuple[str, str], list[float]] = {}
-    for desc, key, seconds in net.profile(inputs):
+    for desc, key, seconds in layers:
         calls.setdefault((desc, key), []).append(seconds)
     return [
         {"desc": desc, "workload_key": key, "count": len(times), "latency_s": statistics.fmean(times)}
@@ -104,7 +113,8 @@ def show(result: dict[str, Any]) -> None:
     print_table(table)
     print(f"Latency of {text.printable(result['model'])} on {result['machine']}: {latency(result['latency_s'])}")
     if peer := result["against"]:
-        print(f"{peer['name']}: {latency(peer['latency_s'])}, so autosched is {peer['ratio']:.2f}x as fast")
+        if peer["ratio"]:
+            print(f"{peer['name']}: {latency(peer['latency_s'])}, so autosched is {peer['ratio']:.2f}x as fast")
         if peer["error"] is None:
             print("The outputs differ in shape, or in where they are NaN or infinite.")
         else:

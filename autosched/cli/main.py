@@ -22,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             command = importlib.import_module(f"autosched.cli.{options.command}")
             result = command.run(options)
+        if result is None:  # a server, which has said what it had to
+            return 0
         if options.json:
             print(json.dumps(result, indent=2, allow_nan=False))
         else:

@@ -21,6 +21,7 @@ def make_parser() -> ArgumentParser:
     tune.add_argument("--time", type=values.duration, help="such as 30s, 5m or 1h (default: until the gains dry up)")
     tune.add_argument("--trials", type=values.natural, metavar="N", help="stop after N new trials")
     tune.add_argument("--seed", type=values.natural, metavar="N", help="seed of the search")
+    tune.add_argument("--timeout", type=values.duration, default=10, help="for running one candidate (default: 10s)")
     tune.add_argument("--quiet", action="store_true", help="show no progress")
 
     _on_model(
@@ -30,6 +31,25 @@ def make_parser() -> ArgumentParser:
     bench = _on_model(commands, "bench", "time a model, whole and by layer", "model.onnx --against onnxruntime")
     bench.add_argument("--against", choices=["onnxruntime"], help="also time this engine, and compare the outputs")
     bench.add_argument("--inputs", metavar="FILE.npz", help="arrays by input name (default: random)")
+
+    export = _on_model(commands, "export", "write a model as a C library", "model.onnx -o build --name my_model")
+    export.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write into")
+    export.add_argument("--name", default="network", help="of the files and the C functions (default: network)")
+
+    tracker = _command(commands, "tracker", "start a fleet's tracker", "tracker --host 0.0.0.0 --port 9190")
+    tracker.add_argument("--host", default="127.0.0.1", help="whoever can reach it can run code (default: 127.0.0.1)")
+    tracker.add_argument("--port", type=values.port, default=9190, help="default: 9190")
+    _add_tls(tracker)
+
+    example = "worker --tracker 192.168.1.2:9190 --key phone --device adb://SERIAL"
+    worker = _command(commands, "worker", "measure for a tracker, on this machine or on a device", example)
+    _add_device(worker)
+    _add_fleet(worker, required=True)
+
+    about = "check this machine, a device or a fleet's workers"
+    doctor = _command(commands, "doctor", about, "doctor --device ssh://pi@board")
+    _add_device(doctor)
+    _add_fleet(doctor)
 
     about = "inspect, distil or join record files"
     actions = commands.add_parser("records", help=about, description=about).add_subparsers(dest="action", required=True)
@@ -71,4 +91,24 @@ def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentPar
         help="fix an input (input_ids=1x128) or a symbolic dimension (sequence_length=128); may be repeated",
     )
     parser.add_argument("--records", metavar="FILE", help="default: <model's stem>.autosched.json in this folder")
+    _add_device(parser)
+    _add_fleet(parser)
     return parser
+
+
+def _add_device(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("a device without Python")
+    group.add_argument("--device", metavar="ADDRESS", help="ssh://user@host:port, adb://serial or local")
+    group.add_argument("--remote-dir", metavar="DIR", help="a folder there in which programs can run")
+    group.add_argument("--launcher", type=values.words, metavar="COMMAND", help='goes before them, as in "taskset f0"')
+
+
+def _add_fleet(parser: ArgumentParser, *, required: bool = False) -> None:
+    group = parser.add_argument_group("a fleet")
+    group.add_argument("--tracker", type=values.endpoint, metavar="HOST:PORT", required=required, help="its address")
+    group.add_argument("--key", required=required, help="names one kind of machine there")
+    _add_tls(group)
+
+
+def _add_tls(parser: Any) -> None:
+    parser.add_argument("--tls", nargs=3, metavar=("CA", "CERT", "KEY"), help="PEM files, to encrypt and authenticate")

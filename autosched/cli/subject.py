@@ -5,12 +5,17 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import autosched
+from autosched.cli.machines import runner_of
 from autosched.cli.values import Shape
 from autosched.errors import ArgumentError
+from autosched.measure.trial import RemoteRunner
+from autosched.progress.display import open_display
+from autosched.progress.text import connecting
 from autosched.target import HardwareParams, Target
 
 if TYPE_CHECKING:
@@ -24,6 +29,12 @@ class Subject:
         self.target = Target.of(options.target, HardwareParams(num_cores=options.threads))
         self.shapes = _buckets(options.shape)
         self.model = _model(self.name)
+        self.runner = runner_of(options, getattr(options, "timeout", 10))
+        self.is_remote = isinstance(self.runner, RemoteRunner)
+        if self.is_remote:
+            open_display(not getattr(options, "quiet", False)).say(connecting(self.runner))
+            with closing(self.runner):
+                self.target = self.target.on(self.runner.machine())
         self.records: str = options.records or f"{Path(self.name).stem}.autosched.json"
         self._records_were_named = options.records is not None
 
@@ -38,8 +49,9 @@ class Subject:
     def compile(self, records: list[str]) -> Network:
         return autosched.compile(self.model, target=self.target, records=records, shapes=self.shapes)
 
-    def describe(self) -> dict[str, Any]:
-        return {"model": self.name, "machine": str(self.target.hardware), "records": self.records}
+    def describe(self, net: Network | None = None) -> dict[str, Any]:
+        hardware = net._image.hardware if net else self.target.hardware
+        return {"model": self.name, "machine": str(hardware), "records": self.records}
 
 
 def _model(name: str) -> Any:

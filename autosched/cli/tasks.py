@@ -9,7 +9,7 @@ from autosched.cli.subject import Subject
 from autosched.measure import roofline
 from autosched.process.worker import Worker
 from autosched.progress.table import name_cell, plain_table
-from autosched.records.best import best_schedules
+from autosched.records.best import best_schedules, completed
 from autosched.records.machine import Machine
 from autosched.search.task import SearchTask
 from autosched.target import Hardware, why_not_runnable
@@ -19,10 +19,12 @@ from autosched.target.cores import usable_cpus
 def run(options: Namespace) -> dict[str, Any]:
     subject = Subject(options)
     tasks, weights = subject.tasks()
+    subject.target = completed(subject.target, subject.known_records, [task.task for task in tasks])
     hardware = subject.target.hardware
     best = best_schedules(subject.known_records, [task.task for task in tasks], hardware)
     times = {key: res.seconds for key, (inp, res) in best.items() if Machine.of(inp.hardware) == Machine.of(hardware)}
-    peak, rooflines = _rooflines([task for task in tasks if task.workload_key in times], hardware)
+    timed = [task for task in tasks if task.workload_key in times and not subject.target.is_aimed]
+    peak, rooflines = _rooflines(timed, hardware)
     rows: list[dict[str, Any]] = [
         {
             "desc": task.desc,

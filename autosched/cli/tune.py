@@ -25,6 +25,7 @@ def run(options: Namespace) -> dict[str, Any]:
         time_limit_s=options.time,
         seed=options.seed,
         verbose=verbose,
+        runner=subject.runner,
         measure_callbacks=[RecordToFile(subject.records)],
     )
     say(f"Tuning {text.counted(len(tasks), 'task')} of {subject.name} for {subject.target.hardware}.")
@@ -34,7 +35,8 @@ def run(options: Namespace) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):  # Having no records is the point.
         before = subject.compile([])
     after = subject.compile([subject.records])
-    rounds = [(before.benchmark().median, after.benchmark().median) for _ in range(_ROUNDS)]
+    runner, count = (subject.runner, 1) if subject.is_remote else (None, _ROUNDS)
+    rounds = [[net.benchmark(runner=runner).median for net in (before, after)] for _ in range(count)]
     before_s, after_s = map(statistics.median, zip(*rounds))
     return subject.describe() | {
         "before_s": before_s,

@@ -1,6 +1,7 @@
 """The values of flags."""
 
 import re
+import shlex
 from argparse import ArgumentTypeError
 
 _UNITS = {"h": 3600, "m": 60, "min": 60, "s": 1, "": 1}
@@ -27,6 +28,26 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise ArgumentTypeError(f"{text!r} is not a whole number, 1 or more")
     return int(text)
+
+
+def endpoint(text: str) -> tuple[str, int]:
+    host, _, number = text.rpartition(":")
+    if not host or "/" in host:
+        raise ArgumentTypeError(f"{text!r} is not an address such as 127.0.0.1:9190")
+    return host.strip("[]"), port(number)
+
+
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise ArgumentTypeError(f"{text!r} is not a port, from 0 to 65535")
+    return int(text)
+
+
+def words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise ArgumentTypeError(f"{text!r} is not a command: {error}") from None
 
 
 def shape(text: str) -> tuple[str, list[Shape]]:

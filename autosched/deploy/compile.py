@@ -10,7 +10,7 @@ from autosched.deploy.link import link
 from autosched.deploy.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
 from autosched.graph.lower import lower
-from autosched.records.best import best_schedules, ranked, records_of
+from autosched.records.best import best_schedules, completed, ranked, records_of
 from autosched.records.errors import RecordError, notify
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import some_tasks
@@ -21,6 +21,7 @@ from autosched.schedule.schedule import Schedule
 from autosched.search.default import default_schedule, play_ahead
 from autosched.search.estimate import Setting
 from autosched.target import Target
+from autosched.target.cores import usable_cores
 from autosched.task import Task
 
 
@@ -38,11 +39,12 @@ def compile(
 
     A task without a record gets the default schedule and is listed in `untuned`; with `strict` that is an error.
     """
-    hardware = Target.of(target).hardware
+    asked = Target.of(target)
     plans = [lower(graph) for graph in graphs(model, params, shapes, example_inputs)]
     tasks = list(dict.fromkeys(call.task for plan in plans for call in plan.calls))
     weight_bytes = max(plan.weight_bytes for plan in plans)
     records = None if records is None else paths_of(records)
+    hardware = completed(asked, records, tasks).hardware
     best = best_schedules(records, tasks, hardware)
     if untuned := [task for task in tasks if task.key not in best]:
         lack = f"There is no record of {some_tasks(untuned)}, of {len(tasks)}, for {hardware}."
@@ -60,7 +62,8 @@ def compile(
     if len(plans) > 1:
         schedules |= agreed_schedules(plans, _rivals(records, tasks, best), default, fingerprints)
     modules = {task: compile_schedule(schedules.get(task) or default(task), hardware) for task in tasks}
-    return link(plans, modules, hardware, untuned, fingerprints)
+    threads = asked.num_cores or min(hardware.num_cores, usable_cores())
+    return link(plans, modules, hardware, untuned, fingerprints, threads)
 
 
 def _rivals(paths: FileNames | None, tasks: Sequence[Task], best: Mapping[str, Record]) -> dict[Task, list[Record]]:

@@ -34,13 +34,14 @@ def link(
     hardware: Hardware,
     untuned: Sequence[Task] = (),
     fingerprints: Fingerprints | None = None,
+    threads: int | None = None,
 ) -> Network:
     """One bucket for each plan. The network keeps nothing of the plans, and so none of the unpacked weights."""
     fingerprints = fingerprints or Fingerprints()
     weights, tables = Weights(fingerprints), Weights(fingerprints)
     buckets = tuple(bucket_of(plan, modules, weights, tables) for plan in plans)
     names = tuple(task.desc for task in untuned)
-    return Network(Image(hardware, buckets, weights.block(), tables.block(), services(hardware), names))
+    return Network(Image(hardware, buckets, weights.block(), tables.block(), services(hardware), names), threads)
 
 
 def bucket_of(plan: Plan, modules: Mapping[Task, Module], weights: Offsets, tables: Offsets | None = None) -> Bucket:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autosched.errors import MissingExtra
 from autosched.frontend.errors import ModelError
 from autosched.frontend.onnx.file import Model
 
@@ -26,7 +27,7 @@ def export(module: Any, example_inputs: Any, open_shapes: bool) -> Model:
     if example_inputs is None:
         raise ModelError(f"{name} is a PyTorch module, so it needs example_inputs=, the arguments of one call.")
     if importlib.util.find_spec("onnxscript") is None:
-        raise ModelError("PyTorch's exporter needs onnxscript. Run `pip install 'autosched[torch]'`.")
+        raise MissingExtra("PyTorch's exporter", "torch")
 
     def tensor(example: Any) -> Any:
         """A copy: the exporter takes a tensor that is passed twice for one input, and ignores the other."""

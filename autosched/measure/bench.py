@@ -7,11 +7,12 @@ import functools
 import math
 import statistics
 import time
+from collections.abc import Callable
 
 import psutil
 
 from autosched.measure.fixture import Fixture
-from autosched.measure.loaded import Job, Loaded
+from autosched.measure.loaded import Job, Loaded, LoadedHere
 from autosched.measure.ring import Ring
 from autosched.measure.timing import Plan, Timing, time_against, time_alone
 from autosched.task import Task
@@ -19,9 +20,12 @@ from autosched.task import Task
 _FIXTURE_BYTES = min(1 << 30, psutil.virtual_memory().total // 8)
 """The tasks that were measured longest ago are dropped beyond this, and prepared again when their turn comes."""
 
+Load = Callable[[Job, Fixture, Ring | None], Loaded]
+
 
 class Bench:
     def __init__(self) -> None:
+        self.load: Load = LoadedHere
         self._fixtures: dict[object, Fixture] = {}
         self._ring: Ring | None = None
         self._best: tuple[Loaded, float] | None = None
@@ -44,7 +48,7 @@ class Bench:
         return True
 
     def set_best(self, job: Job, recorded: float) -> None:
-        best = Loaded(job, self._fixture, self._ring)
+        best = self.load(job, self._fixture, self._ring)
         best.check()
         self._best = best, recorded
 
@@ -52,7 +56,7 @@ class Bench:
         """Check a candidate, and time it against the best one if that has been set."""
         began = time.monotonic()
         best, recorded = self._best or (None, math.inf)
-        candidate = Loaded(job, self._fixture, self._ring)
+        candidate = self.load(job, self._fixture, self._ring)
         first_run = candidate.check()
         plan = dataclasses.replace(plan, budget=plan.budget - (time.monotonic() - began))
         if plan.is_hopeless(first_run, recorded) or (3 * first_run > plan.budget and not plan.repeat):
@@ -73,6 +77,10 @@ class Bench:
 
 
 _BENCH = Bench()
+
+
+def load_with(load: Load) -> None:
+    _BENCH.load = load
 
 
 def select(key: object, cold_bytes: int, task: Task | None = None) -> bool:

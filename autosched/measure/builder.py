@@ -36,7 +36,8 @@ _CAUSES = {ScheduleError: ErrorNo.INVALID_SCHEDULE, TimedOut: ErrorNo.BUILD_TIME
 class LocalBuilder:
     """Builds on this machine, `n_parallel` candidates at a time, each within `timeout` seconds.
 
-    `build_func` is "default", or a function from a schedule and its hardware to a compiled module.
+    `build_func` is "default", or a function from a schedule and its hardware to a compiled module. "ndk" is the same
+    as "default": the target decides what is built, and Android needs no toolchain of its own.
     """
 
     def __init__(
@@ -111,12 +112,10 @@ def _collect(worker: Worker, inp: MeasureInput, waited: float, attempt: int) -> 
 
 
 def _pickled(build_func: str | BuildFunction) -> bytes | None:
-    if build_func == "default":
+    if build_func in ("default", "ndk"):
         return None
-    if build_func == "ndk":
-        raise ArgumentError('build_func="ndk" needs an Android device, and autosched measures only on this machine')
     if not callable(build_func):
-        raise ArgumentError(f'build_func must be "default" or a function, not {build_func!r}')
+        raise ArgumentError(f'build_func must be "default", "ndk" or a function, not {build_func!r}')
     try:
         return pickle_user_code(build_func)
     except (pickle.PicklingError, TypeError) as error:

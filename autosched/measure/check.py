@@ -37,6 +37,10 @@ class Tolerance:
         base = _BASE[dtype] * (_VARIANT_FACTOR if variant else 1)
         return Tolerance(base + summing, any(_jumps(node, exact) for node in nodes))
 
+    def allowed(self, dtype: np.dtype, scale: float) -> float:
+        """A difference that is right beyond doubt."""
+        return self.relative * scale + (float(np.finfo(dtype).tiny) if dtype.kind == "f" else 0)
+
     def fault(
         self, actual: np.ndarray, expected: np.ndarray, scale: float, noise: np.ndarray | None = None
     ) -> str | None:
@@ -44,8 +48,7 @@ class Tolerance:
 
         `noise` is how far rounding was seen to move each element. Where elements jump, only its count carries over.
         """
-        allowed = self.relative * scale + (float(np.finfo(expected.dtype).tiny) if expected.dtype.kind == "f" else 0)
-        jumped = 0
+        allowed, jumped = self.allowed(expected.dtype, scale), 0
         if noise is not None and self.has_jumps:
             jumped = int(np.count_nonzero(noise > allowed * (expected.dtype.kind == "f")))
         elif noise is not None:

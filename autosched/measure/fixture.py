@@ -33,12 +33,13 @@ class Fixture:
         self.indices = set(task.definition.index_limits())
         self._tolerances = {variant: Tolerance.of(task.definition, variant=variant) for variant in (False, True)}
         self._expected = {position: (output, largest(output)) for position, output in reference.outputs.items()}
+        self.outputs = self._expected.keys()
         self._constants = {n: array for n, array in reference.inputs.items() if self.args[n].role == "constant"}
-        self._buffers = {n: GuardedArray(arg) for n, arg in enumerate(self.args) if arg.role != "constant"}
+        self.buffers = {n: GuardedArray(arg) for n, arg in enumerate(self.args) if arg.role != "constant"}
         self._checksums = {}
-        for position in self._buffers.keys() - self._expected.keys():
-            self._buffers[position].array[...] = reference.inputs[position]
-            self._checksums[position] = self._buffers[position].checksum()
+        for position in self.buffers.keys() - self._expected.keys():
+            self.buffers[position].array[...] = reference.inputs[position]
+            self._checksums[position] = self.buffers[position].checksum()
         self._packed: dict[object, np.ndarray] = {}
         self._stages: dict[str, dict[str, np.ndarray]] = {}
 
@@ -54,7 +55,7 @@ class Fixture:
 
     def addresses(self) -> list[int]:
         """Of the arguments that are not constant."""
-        return [buffer.address for buffer in self._buffers.values()]
+        return [buffer.address for buffer in self.buffers.values()]
 
     def packed(self, module: Module, packing: Packing) -> np.ndarray:
         """Constants in a candidate's layout. Many candidates share one, so the latest are kept."""
@@ -67,21 +68,33 @@ class Fixture:
         self._packed[key] = array
         return array
 
+    def as_it_should_be(self, position: int) -> np.ndarray:
+        """A buffer's bytes after a run without rounding errors, with its guards."""
+        if position not in self.outputs:
+            return self.buffers[position].memory
+        right = GuardedArray(self.args[position])
+        right.array[...] = self._expected[position][0]
+        return right.memory
+
+    def allowed(self, position: int, variant: str) -> float:
+        expected, scale = self._expected[position]
+        return self._tolerances[variant != DIRECT].allowed(expected.dtype, scale)
+
     def poison_outputs(self) -> None:
         for position in self._expected:
-            self._buffers[position].poison()
+            self.buffers[position].poison()
 
     def check(self, variant: str, workspace: Guarded) -> None:
         if not workspace.is_intact():
             raise StrayWrite("the candidate wrote outside its workspace")
-        for position, buffer in self._buffers.items():
+        for position, buffer in self.buffers.items():
             if not buffer.is_intact():
                 raise StrayWrite(f"the candidate wrote outside {self.args[position].label}")
             if position in self._checksums and buffer.checksum() != self._checksums[position]:
                 raise StrayWrite(f"the candidate changed its input {self.args[position].label}")
         for position, (expected, scale) in self._expected.items():
             check = functools.partial(
-                self._tolerances[variant != DIRECT].fault, self._buffers[position].array, expected, scale
+                self._tolerances[variant != DIRECT].fault, self.buffers[position].array, expected, scale
             )
             if check() and (fault := check(self._noise[position])):
                 raise WrongAnswer(f"wrong answer in {self.args[position].label}: {fault}")

@@ -12,19 +12,20 @@ class Guarded:
     """Bytes between two guards. Read as floats the guards are NaN, so using what lies outside spoils the result."""
 
     def __init__(self, nbytes: int, poison: int = 0xFF) -> None:
-        self._memory = allocate(nbytes + 2 * GUARD_BYTES)
-        self._memory.fill(poison)
+        self.memory = allocate(nbytes + 2 * GUARD_BYTES)
+        self.memory.fill(poison)
         self._poison = poison
-        self._guard = bytes([poison]) * GUARD_BYTES
-        self.bytes = self._memory[GUARD_BYTES : GUARD_BYTES + nbytes]
-        self.address = int(self._memory.ctypes.data) + GUARD_BYTES
+        self.pattern = bytes([poison])
+        self._guard = self.pattern * GUARD_BYTES
+        self.bytes = self.memory[GUARD_BYTES : GUARD_BYTES + nbytes]
+        self.address = int(self.memory.ctypes.data) + GUARD_BYTES
 
     def poison(self) -> None:
         self.bytes.fill(self._poison)
 
     def is_intact(self) -> bool:
         end = GUARD_BYTES + len(self.bytes)
-        return self._memory[:GUARD_BYTES].tobytes() == self._guard == self._memory[end : end + GUARD_BYTES].tobytes()
+        return self.memory[:GUARD_BYTES].tobytes() == self._guard == self.memory[end : end + GUARD_BYTES].tobytes()
 
 
 class GuardedArray(Guarded):
@@ -43,5 +44,5 @@ class GuardedArray(Guarded):
         return super().is_intact() and (self._gaps is None or not ((self.bytes != self._poison) & self._gaps).any())
 
     def checksum(self) -> int:
-        words = self._memory[: len(self._memory) // 8 * 8].view(np.uint64)
+        words = self.memory[: len(self.memory) // 8 * 8].view(np.uint64)
         return int(words.sum())

@@ -1,9 +1,13 @@
-"""A candidate loaded into the runner's child, on its task's buffers."""
+"""A candidate that is ready to run on its task's buffers."""
 
 from __future__ import annotations
 
-import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
 
 from autosched.measure.fixture import Fixture
 from autosched.measure.guarded import Guarded
@@ -23,22 +27,24 @@ class Job:
     threads: int
 
 
-class Loaded:
+class Timed(Protocol):
+    tables: list[np.ndarray]
+
+    def timed(self, repeat: int = 1) -> float: ...
+
+
+class Loaded(ABC):
     """With a `ring`, every timed run reads its floating-point constants from the ring's next piece."""
 
-    def __init__(self, job: Job, fixture: Fixture, ring: Ring | None) -> None:
-        module = job.module
-        self._job, self._fixture, self._ring = job, fixture, ring
-        self._packed = [fixture.packed(module, packing) for packing in module.packings]
-        self._workspace = Guarded(module.workspace_bytes)
-        arguments = fixture.addresses()
-        self._addresses = [*arguments, *(int(array.ctypes.data) for array in self._packed), self._workspace.address]
+    def __init__(self, job: Job, fixture: Fixture, addresses: list[int], ring: Ring | None, ring_start: int) -> None:
+        self._job, self._fixture, self._addresses = job, fixture, addresses
+        self._ring, self._ring_start = ring, ring_start
         self._sliding = {
-            slot: array.nbytes
-            for slot, (packing, array) in enumerate(zip(module.packings, self._packed, strict=True), len(arguments))
+            slot: packing.nbytes
+            for slot, packing in enumerate(job.module.packings, len(fixture.buffers))
             if ring
-            and array.dtype.kind == "f"
-            and array.nbytes <= ring.nbytes
+            and packing.dtype.startswith("float")
+            and packing.nbytes <= ring.nbytes
             and fixture.indices.isdisjoint(packing.sources)
         }
         self._program = self._cold = self._load(1)
@@ -48,10 +54,9 @@ class Loaded:
 
     def check(self) -> float:
         """Run once on the real data, and give the seconds that it took. Raises `WrongAnswer`."""
-        self._fixture.poison_outputs()
-        self._workspace.poison()
-        self._first_run = _seconds(self._program, 1)
-        self._fixture.check(self._job.variant, self._workspace)
+        self._poison()
+        self._first_run = self._program.timed()
+        self._verify()
         return self._first_run
 
     def sample(self, plan: Plan, like: Loaded | None = None) -> float:
@@ -70,19 +75,41 @@ class Loaded:
 
     def _run(self, runs: int) -> float:
         if self._ring is None or not self._sliding:
-            return _seconds(self._program, runs) / runs
+            return self._program.timed(runs) / runs
         if len(self._cold.tables) != runs or self._cold is self._program:
             self._cold = self._load(runs)
         for table in self._cold.tables:
             for slot, nbytes in self._sliding.items():
-                table[slot] = self._ring.take(nbytes)
-        return _seconds(self._cold, 1) / runs
+                table[slot] = self._ring_start + self._ring.take(nbytes)
+        return self._cold.timed() / runs
 
-    def _load(self, calls: int) -> Program:
-        return Program([Call(self._job.module.executable, self._addresses)] * calls, self._job.threads)
+    def _load(self, calls: int) -> Timed:
+        return self._link([Call(self._job.module.executable, self._addresses)] * calls)
+
+    @abstractmethod
+    def _link(self, calls: Sequence[Call]) -> Timed: ...
+
+    @abstractmethod
+    def _poison(self) -> None:
+        """Fill the outputs and the workspace with what no run leaves there."""
+
+    @abstractmethod
+    def _verify(self) -> None: ...
 
 
-def _seconds(program: Program, repeat: int) -> float:
-    began = time.perf_counter()
-    program.run(repeat)
-    return max(time.perf_counter() - began, 1e-9)
+class LoadedHere(Loaded):
+    def __init__(self, job: Job, fixture: Fixture, ring: Ring | None) -> None:
+        self._packed = [fixture.packed(job.module, packing) for packing in job.module.packings]
+        self._workspace = Guarded(job.module.workspace_bytes)
+        addresses = [*fixture.addresses(), *(int(each.ctypes.data) for each in self._packed), self._workspace.address]
+        super().__init__(job, fixture, addresses, ring, int(ring.memory.ctypes.data) if ring else 0)
+
+    def _link(self, calls: Sequence[Call]) -> Program:
+        return Program(calls, self._job.threads)
+
+    def _poison(self) -> None:
+        self._fixture.poison_outputs()
+        self._workspace.poison()
+
+    def _verify(self) -> None:
+        self._fixture.check(self._job.variant, self._workspace)

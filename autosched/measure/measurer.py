@@ -1,4 +1,7 @@
-"""A round of trials: build all the candidates, then time them one by one while nothing else runs."""
+"""A round of trials: build all the candidates, then time them one by one while nothing else runs.
+
+Another machine is not disturbed by building, so its candidates are built while it measures.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from typing import Protocol, Self
 
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.stopwatch import Stopwatch
-from autosched.measure.trial import Candidate, Incumbent, Runner
+from autosched.measure.trial import Candidate, Incumbent, RemoteRunner, Runner
 from autosched.records.machine import Machine
 from autosched.records.record import MeasureInput, MeasureResult
 
@@ -57,10 +60,11 @@ class Measurer:
         key = _key(inputs[0])
         assert all(_key(inp) == key for inp in inputs), "a round is of one task on one machine"
         self._runner.accept(inputs[0].hardware)
+        first = self._builder.n_parallel if isinstance(self._runner, RemoteRunner) else len(inputs)
         with self.stopwatch.timing("build"):
-            best, built = self._build(key, inputs, deadline)
+            best, built = self._build(key, inputs[:first], deadline)
         results: dict[int, MeasureResult] = {}
-        outcomes = self._run(built, best, deadline)
+        outcomes = self._run(built, inputs if len(built) == first else (), best, deadline)
         while True:
             with self.stopwatch.timing("run"):
                 outcome = next(outcomes, None)
@@ -88,21 +92,42 @@ class Measurer:
         return None, built[1:]
 
     def _run(
-        self, built: Sequence[Candidate | MeasureResult], best: Incumbent | None, deadline: float
+        self,
+        built: list[Candidate | MeasureResult],
+        inputs: Sequence[MeasureInput],
+        best: Incumbent | None,
+        deadline: float,
     ) -> Iterator[tuple[int, MeasureResult]]:
-        """The failed builds take their turns among the timed candidates, so that a deadline leaves no hole."""
-        candidates = {index: each for index, each in enumerate(built) if isinstance(each, Candidate)}
-        failures = [(index, each) for index, each in enumerate(built) if isinstance(each, MeasureResult)]
-        indices = list(candidates)
-        waiting = set(indices)
-        timings = self._runner.run(list(candidates.values()), best, deadline)
+        """The rest of `inputs` is added to `built` as the runner asks for it.
+
+        The failed builds take their turns among the timed candidates, so that a deadline leaves no hole.
+        """
+        indices: list[int] = []
+
+        def candidates() -> Iterator[Candidate]:
+            for index in range(max(len(built), len(inputs))):
+                if index == len(built):
+                    with self.stopwatch.timing("build"):
+                        built.extend(self._builder.build(inputs[index : index + self._builder.n_parallel], deadline))
+                if index == len(built):
+                    return
+                if isinstance(each := built[index], Candidate):
+                    indices.append(index)
+                    yield each
+
+        remote, timed, turn = isinstance(self._runner, RemoteRunner), set(), 0
+        timings = self._runner.run(candidates() if remote else list(candidates()), best, deadline)
+        ended = False
         while True:
-            while failures and failures[0][0] < min(waiting, default=len(built)):
-                yield failures.pop(0)
-            if (timed := next(timings, None)) is None:
+            while turn < len(built) and (turn in timed or isinstance(built[turn], MeasureResult)):
+                if isinstance(failure := built[turn], MeasureResult):
+                    yield turn, failure
+                turn += 1
+            if ended:
                 return
-            waiting.remove(indices[timed[0]])
-            yield indices[timed[0]], timed[1]
+            if not (ended := (outcome := next(timings, None)) is None) and outcome:
+                timed.add(indices[outcome[0]])
+                yield indices[outcome[0]], outcome[1]
 
     def _note(self, key: _Key, candidate: MeasureInput | Candidate, result: MeasureResult) -> None:
         if result.seconds < self._best.get(key, (None, math.inf))[1]:

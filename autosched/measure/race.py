@@ -9,7 +9,7 @@ from autosched.runtime.memory import allocate
 from autosched.runtime.module import Code
 from autosched.runtime.network import Network, made_up_inputs
 from autosched.runtime.network_image import Bucket, Image
-from autosched.runtime.network_workspace import Workspace
+from autosched.runtime.network_workspace import Profile, Workspace
 from autosched.target import Hardware
 
 FEWEST_LAPS, _MOST_LAPS = 5, 60
@@ -32,11 +32,7 @@ class Course:
 def race(course: Course, seconds: float) -> np.ndarray:
     """Seconds, as [lineup, lap, layer]. In each lap every lineup runs once, so that all meet the same moments."""
     deadline = time.monotonic() + seconds
-    image = Image(course.hardware, course.lineups, _weights(course), allocate(0), course.clock, ())
-    tensors = [*made_up_inputs(Network(image)).values()]
-    tensors += [np.zeros(shape, dtype) for _, shape, dtype in course.lineups[0].outputs]
-    workspace = Workspace(image, course.hardware.num_cores)
-    profiles = [workspace.profile(number) for number in range(len(course.lineups))]
+    profiles, tensors, _workspace = lined_up(course)
     for lap in range(_MOST_LAPS + 1):  # and one to warm up
         began = time.monotonic()
         for profile in profiles:
@@ -44,6 +40,15 @@ def race(course: Course, seconds: float) -> np.ndarray:
         if lap >= FEWEST_LAPS and 2 * time.monotonic() - began > deadline:
             break
     return np.stack([profile.seconds() for profile in profiles])
+
+
+def lined_up(course: Course) -> tuple[list[Profile], list[np.ndarray], Workspace]:
+    """Each lineup, the tensors to run it on, and the memory that must outlive it."""
+    image = Image(course.hardware, course.lineups, _weights(course), allocate(0), course.clock, ())
+    tensors = [*made_up_inputs(Network(image)).values()]
+    tensors += [np.zeros(shape, dtype) for _, shape, dtype in course.lineups[0].outputs]
+    workspace = Workspace(image, course.hardware.num_cores)
+    return [workspace.profile(number) for number in range(len(course.lineups))], tensors, workspace
 
 
 def _weights(course: Course) -> np.ndarray:

@@ -1,8 +1,13 @@
 """Cold weights. In a network, a layer's constants have left the cache by the time that it runs again."""
 
+from functools import cached_property
+
 import numpy as np
 
 from autosched.runtime.memory import aligned, allocate
+
+TYPICAL = 0.015
+"""Positive and small, so that roots are real and sums finite; and of no special class when read as float64."""
 
 
 class Ring:
@@ -10,15 +15,18 @@ class Ring:
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
-        self._memory = allocate(-(-nbytes // 4096) * 4096)
-        # Positive and small, so that roots are real and sums finite; and of no special class when read as float64.
-        self._memory.view(np.float32).reshape(-1, 1024)[:] = np.random.default_rng(0).uniform(0.01, 0.02, 1024)
-        self._start = int(self._memory.ctypes.data)
         self._next = 0
 
+    @cached_property
+    def memory(self) -> np.ndarray:
+        """In this process. A device has its own."""
+        memory = allocate(-(-self.nbytes // 4096) * 4096)
+        memory.view(np.float32).reshape(-1, 1024)[:] = TYPICAL * np.random.default_rng(0).uniform(2 / 3, 4 / 3, 1024)
+        return memory
+
     def take(self, nbytes: int) -> int:
-        """The address of the next piece."""
+        """The offset of the next piece."""
         assert nbytes <= self.nbytes
         offset = self._next if self._next + nbytes <= self.nbytes else 0
         self._next = offset + aligned(nbytes)
-        return self._start + offset
+        return offset

@@ -13,8 +13,9 @@ class Stopwatch:
 
     @contextmanager
     def timing(self, part: str) -> Iterator[None]:
-        began = time.monotonic()
+        """A part inside another counts for itself alone."""
+        began, counted = time.monotonic(), sum(self.seconds.values())
         try:
             yield
         finally:
-            self.seconds[part] += time.monotonic() - began
+            self.seconds[part] += time.monotonic() - began - (sum(self.seconds.values()) - counted)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
+
+import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.runtime.module import Module
+from autosched.runtime.network_image import Image, Visit
 from autosched.target import Hardware
 
 ATTEMPTS = 5
@@ -46,7 +49,7 @@ class Runner(Protocol):
         """Raise an `AutoschedError` unless code for `hardware` can be run."""
 
     def run(
-        self, candidates: Sequence[Candidate], best: Incumbent | None, deadline: float
+        self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float
     ) -> Iterator[tuple[int, MeasureResult]]:
         """Yield the positions and final results of candidates of one task, in any order.
 
@@ -58,11 +61,29 @@ class Runner(Protocol):
         """Release everything at once. The runner may be started again."""
 
 
+@runtime_checkable
+class RemoteRunner(Runner, Protocol):
+    """Measures elsewhere. Its candidates are built as it takes them."""
+
+    width: int
+    """The number of machines that work at once."""
+
+    def machine(self) -> Hardware:
+        """Connect, and say what is there."""
+
+    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+        """Run and time a whole network."""
+
+
 def failed(error_no: ErrorNo, error: AutoschedError, seconds: float) -> MeasureResult:
     message = "\n".join(
         [str(error)[:_MESSAGE_LENGTH], *(n[-_MESSAGE_LENGTH:] for n in getattr(error, "__notes__", ()))]
     )
     return MeasureResult((), error_no, message, seconds)
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
 def check_count(name: str, value: object) -> None:

@@ -26,6 +26,10 @@ def causes(failures: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {cause.replace('_', ' ')}" for cause, count in failures.items())
 
 
+def connecting(runner: object) -> str:
+    return f"Connecting to {runner}. The very first contact with a device takes a minute or two of linking."
+
+
 def printable(text: str) -> str:
     """Names come from model files; their control characters must not reach a terminal."""
     return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)

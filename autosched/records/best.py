@@ -1,6 +1,7 @@
 """Choosing the record that a task is compiled with."""
 
 import itertools
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 
@@ -38,6 +39,25 @@ def records_of(paths: FileNames | None) -> tuple[list[str], list[Record]]:
         return [path for each in blocks for path in each.paths], [record for each in blocks for record in each.records]
     names = paths_of(paths)
     return names, load_all(names)
+
+
+def completed(target: Target, paths: FileNames | None, tasks: Sequence[Task]) -> Target:
+    """What a target for another machine leaves open, taken from the machine that has records of most of the tasks."""
+    if not target.is_open:
+        return target
+    keys, own = {task.key for task in tasks}, Machine.of(target.hardware)
+    covered: dict[Hardware, set[str]] = {}
+    with warnings.catch_warnings(action="ignore"):  # They are given when the best are chosen.
+        for inp, res in records_of(paths)[1]:
+            if inp.task.key in keys and not res.error_no:
+                covered[inp.hardware] = covered.pop(inp.hardware, set())
+                covered[inp.hardware].add(inp.task.key)
+    if own in map(Machine.of, covered):
+        return target
+    fitting = [
+        each for each in covered if target.fits(each) and Machine.of(target.on(each).hardware) == Machine.of(each)
+    ]
+    return target.on(max(reversed(fitting), key=lambda each: len(covered[each]))) if fitting else target
 
 
 def best_schedules(paths: FileNames | None, tasks: Sequence[Task], hardware: Hardware) -> dict[str, Record]:

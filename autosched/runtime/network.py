@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError
-from autosched.runtime.network_image import Bucket, Image, TensorInfo
+from autosched.runtime.memory import allocate
+from autosched.runtime.network_image import Bucket, Image, LayerTime, TensorInfo, Visit
 from autosched.runtime.network_workspace import Workspace
 from autosched.runtime.timings import Timings, time_calls
 from autosched.target import why_not_runnable
 
+if TYPE_CHECKING:
+    from pathlib import Path
+
 Inputs = Mapping[str, np.ndarray]
-
-
-class LayerTime(NamedTuple):
-    desc: str
-    workload_key: str
-    seconds: float
 
 
 class Network:
@@ -66,9 +65,9 @@ class Network:
         return outputs
 
     def benchmark(self, inputs: Inputs | None = None, *, runner: Any = None) -> Timings:
-        """Time `run`, by default on made-up inputs for the first bucket."""
-        if runner not in (None, "local") and type(runner).__name__ != "LocalRunner":
-            raise ArgumentError(f"A network is timed on this machine only, not with {runner!r}. Leave runner out.")
+        """Time `run`, by default on made-up inputs for the first bucket; here, or on a `runner`'s machine."""
+        if runner not in (None, "local"):
+            return visit(self, runner, inputs)[1].timings
         given = made_up_inputs(self) if inputs is None else inputs
         return time_calls(lambda: self.run(given))
 
@@ -83,14 +82,22 @@ class Network:
             profile = workspace.profile(number)
             for _ in range(runs + 1):
                 profile.run(tensors)
-        seconds = np.median(profile.seconds(), axis=0)
-        return [LayerTime(layer.desc, layer.workload_key, float(each)) for layer, each in zip(bucket.layers, seconds)]
+        return bucket.timed(np.median(profile.seconds(), axis=0))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write code and weights into one file, for `autosched.load`. An older file stays whole until then."""
         from autosched.runtime.network_file import write
 
         write(self._image, path)
+
+    def export(self, folder: str | os.PathLike[str], *, name: str = "network") -> list[Path]:
+        """Write libraries, a C header, the weights, an example and a Python wrapper, and give their paths.
+
+        `name` is that of the files, and the prefix of the C functions.
+        """
+        from autosched.runtime.export.folder import export
+
+        return export(self._image, folder, name)
 
     def __repr__(self) -> str:
         return f"Network({_listing(self.inputs)} -> {_listing(self.outputs)}, for {self._image.hardware})"
@@ -108,9 +115,12 @@ class Network:
             self._idle.append(workspace)
 
     def _accept(self, inputs: Inputs) -> tuple[int, list[np.ndarray]]:
-        """The bucket's number, and the arrays as its code reads them."""
         if self._obstacle is not None:
             raise AutoschedError(f"The network cannot run here: {self._obstacle}. Compile it for this machine.")
+        return self._match(inputs)
+
+    def _match(self, inputs: Inputs) -> tuple[int, list[np.ndarray]]:
+        """The bucket's number, and the arrays as its code reads them."""
         wanted = self._image.buckets[0].inputs
         if not isinstance(inputs, Mapping):
             raise ArgumentError(f"The inputs must map names to arrays, for {_listing(wanted)}.")
@@ -131,26 +141,45 @@ class Network:
             raise _no_memory("to copy the inputs", self._image.buckets[number].inputs) from None
 
 
+def visit(net: Network, runner: Any, inputs: Inputs | None = None) -> tuple[Inputs, Visit]:
+    """Run and time a network on a runner's machine. Also gives the inputs, which may have been made up."""
+    if isinstance(runner, type) or not hasattr(runner, "visit"):
+        raise ArgumentError(f"runner must be a LocalRunner, a DeviceRunner or an RPCRunner, not {runner!r}.")
+    with closing(runner):
+        if inputs is None:
+            with suppress(ArgumentError):
+                return (ones := _filled(net, 0, 1)), runner.visit(net._image, *net._match(ones))
+            inputs = _filled(net, 0, 0)
+        return inputs, runner.visit(net._image, *net._match(inputs))
+
+
+def visit_here(image: Image, bucket: int, arrays: Sequence[np.ndarray]) -> Visit:
+    """For an image from another process, whose weights have lost their alignment on the way."""
+    weights, tables = allocate(len(image.weights)), allocate(len(image.tables))
+    weights[...], tables[...] = image.weights, image.tables
+    net = Network(replace(image, weights=weights, tables=tables))
+    inputs = {each.name: array for each, array in zip(image.buckets[bucket].inputs, arrays, strict=True)}
+    return Visit(net.run(inputs), net.benchmark(inputs), net.profile(inputs))
+
+
 def made_up_inputs(net: Network, bucket: int = 0) -> dict[str, np.ndarray]:
     """Normal floats. Other types are ones, which mask nothing, unless 1 is no valid index."""
-    rng, shapes = np.random.default_rng(0), net.buckets[bucket]
-
-    def filled(number: int) -> dict[str, np.ndarray]:
-        try:
-            return {
-                name: np.asarray(rng.standard_normal(shapes[name]), dtype)
-                if dtype.startswith("float")
-                else np.full(shapes[name], number, dtype)
-                for name, _, dtype in net.inputs
-            }
-        except MemoryError:
-            raise _no_memory("to make up the inputs", net._image.buckets[bucket].inputs) from None
-
     try:
-        net.run(inputs := filled(1))
+        net.run(inputs := _filled(net, bucket, 1))
     except ArgumentError:
-        return filled(0)
+        return _filled(net, bucket, 0)
     return inputs
+
+
+def _filled(net: Network, bucket: int, number: int) -> dict[str, np.ndarray]:
+    rng, tensors = np.random.default_rng(0), net._image.buckets[bucket].inputs
+    try:
+        return {
+            name: np.asarray(rng.standard_normal(shape) if dtype.startswith("float") else np.full(shape, number), dtype)
+            for name, shape, dtype in tensors
+        }
+    except MemoryError:
+        raise _no_memory("to make up the inputs", tensors) from None
 
 
 def _checked(wanted: TensorInfo, array: object) -> np.ndarray:

@@ -156,7 +156,9 @@ def _tables(file: BinaryIO, size: int, check: int) -> tuple[np.ndarray, int]:
     """Mapped, so that only the rows in use take memory. On Windows that would forbid replacing the file."""
     if size and sys.platform != "win32":
         with contextlib.suppress(OSError):  # a file system that cannot map
-            mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8, size, file.tell())
+            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            mapping.madvise(mmap.MADV_RANDOM)  # or one row may bring in megabytes around it
+            mapped = np.frombuffer(mapping, np.uint8, size, file.tell())
             return mapped, _checksum((file.read(min(_PIECE, size - at)) for at in range(0, size, _PIECE)), check)
     tables = allocate(size)
     file.readinto(tables.data)  # type: ignore[attr-defined]

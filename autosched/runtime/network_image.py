@@ -1,11 +1,13 @@
 """A compiled network, as plain data: code, packed weights, and where each call's buffers lie."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from autosched.runtime.module import Code
+from autosched.runtime.timings import Timings
 from autosched.target import Hardware
 
 WEIGHTS, TABLES, ARENA, FIRST_TENSOR = range(4)
@@ -15,6 +17,20 @@ class TensorInfo(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: str
+
+
+class LayerTime(NamedTuple):
+    desc: str
+    workload_key: str
+    seconds: float
+
+
+class Visit(NamedTuple):
+    """What came of running a network on some machine."""
+
+    outputs: list[np.ndarray]
+    timings: Timings
+    layers: list[LayerTime]
 
 
 class Place(NamedTuple):
@@ -37,6 +53,9 @@ class Bucket:
     outputs: tuple[TensorInfo, ...]
     layers: tuple[Layer, ...]
     arena_bytes: int
+
+    def timed(self, seconds: Iterable[float]) -> list[LayerTime]:
+        return [LayerTime(layer.desc, layer.workload_key, float(each)) for layer, each in zip(self.layers, seconds)]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -20,7 +20,7 @@ FUNCTION, BUFFERS, CHUNKS, CALL = 0, 1, 2, 3
 LINE = 16
 SCRATCH, STRIDE, RUNNING, DONE, AWAKE, SLOTS = 2, 3, LINE, 2 * LINE, 3 * LINE, 4 * LINE
 
-_PATIENCE = 20_000  # polls after a run, about a millisecond, before a helper goes to sleep
+PATIENCE = 20_000  # polls after a run, about a millisecond, before a helper goes to sleep
 _FAULT_STATUS = 139  # what a shell reports for a segmentation fault
 _POINTER, _NUMBER = ctypes.c_void_p, ctypes.c_int64
 
@@ -87,7 +87,7 @@ class Pool:
     def _serve(self, bell: threading.Lock, thread: int) -> None:
         try:
             while bell.acquire():
-                self._help(self._address, thread, self._threads, _PATIENCE)
+                self._help(self._address, thread, self._threads, PATIENCE)
         except OSError as fault:  # a native fault on Windows. The caller would wait for this thread's chunk for ever
             os.write(2, f"A fault in compiled code: {fault}\n".encode(errors="replace"))
             os._exit(_FAULT_STATUS)

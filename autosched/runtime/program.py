@@ -1,6 +1,7 @@
 """Calls of compiled code, linked into one native call."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,7 @@ class Program:
         ]
         self._calls = np.array(rows, np.uint64)
         threads = threads if any(chunks > 1 for _, _, chunks in rows) else 1
-        stride = (max((call.code.scratch_bytes for call in calls), default=0) // _PAGE + 2) * _PAGE
+        stride = scratch_stride(call.code for call in calls)
         self._scratch = allocate(stride * threads)
         self._flags = self._scratch[::stride] if any(call.code.checks_indices for call in calls) else None
         self.pool = pool(calls[0].code.dispatcher, threads) if rows else None
@@ -47,10 +48,23 @@ class Program:
         self.pool.run(calls, count, repeat, scratch, stride)
         self.check_indices()
 
+    def timed(self, repeat: int = 1) -> float:
+        began = time.perf_counter()
+        self.run(repeat)
+        return max(time.perf_counter() - began, 1e-9)
+
     def check_indices(self) -> None:
         if self._flags is not None and self._flags.any():
             self._flags[:] = 0
-            raise ArgumentError(
-                "An index that came from the input data is out of range for the tensor that it indexes. Nothing was "
-                "read outside the tensor, but the outputs mean nothing. Check the integer inputs."
-            )
+            raise index_error()
+
+
+def scratch_stride(codes: Iterable[Code]) -> int:
+    return (max((code.scratch_bytes for code in codes), default=0) // _PAGE + 2) * _PAGE
+
+
+def index_error() -> ArgumentError:
+    return ArgumentError(
+        "An index that came from the input data is out of range for the tensor that it indexes. Nothing was "
+        "read outside the tensor, but the outputs mean nothing. Check the integer inputs."
+    )

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 _WARM_UP_S = 0.05
 _DURATION_S = 0.5
 _FEWEST, _MOST = 5, 10_000
+_LONGEST_S = 4.0
+"""A short call on another machine takes far longer to order than to run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +35,18 @@ def time_calls(call: Callable[[], object]) -> Timings:
         call()
         return time.perf_counter() - start
 
+    return collect_timings(once)
+
+
+def collect_timings(once: Callable[[], float]) -> Timings:
+    """`once` makes a call, and gives its seconds."""
+    end = time.monotonic() + _LONGEST_S
     spent = once()
-    while spent < _WARM_UP_S:
+    while spent < _WARM_UP_S and time.monotonic() < end - _LONGEST_S / 2:
         spent += once()
     results: list[float] = []
     spent = 0
-    while len(results) < _FEWEST or (spent < _DURATION_S and len(results) < _MOST):
+    while len(results) < _FEWEST or (spent < _DURATION_S and len(results) < _MOST and time.monotonic() < end):
         results.append(once())
         spent += results[-1]
     return Timings(tuple(results))

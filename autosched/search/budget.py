@@ -4,10 +4,13 @@ import bisect
 import math
 import time
 
+from autosched.measure.trial import RemoteRunner
 from autosched.search.options import TuningOptions
 
 # Below the first, searching takes longer than measuring; above the second, the model learns too seldom.
 SMALLEST_ROUND, LARGEST_ROUND = 8, 32
+# Trials of each machine in a round. A fleet stands still between rounds.
+_FEWEST_TURNS, _MOST_TURNS = 4, 16
 _ROUNDS_PER_TASK, _FEWEST_ROUNDS = 3, 6
 # The pace assumed before there is one to see, and how many trials that guess counts for.
 _GUESSED_TRIAL_S, _GUESS_WEIGHT = 0.08, 50
@@ -23,6 +26,7 @@ class Budget:
         self.deadline = math.inf if options.time_limit_s is None else self._started + options.time_limit_s
         """Of the trials. What `reserve` keeps back lies between it and `end`."""
         self.end, self.spent = self.deadline, 0
+        self._fleet = options.runner if isinstance(options.runner, RemoteRunner) else None
         self._round = options.num_measures_per_round
         self._trials = math.inf if options.num_measure_trials is None else options.num_measure_trials
         self._patience = options.early_stopping
@@ -74,7 +78,9 @@ class Budget:
 
     def round_size(self, tasks: int, *, small: bool = False) -> int:
         fitting = self._expected_trials / max(_ROUNDS_PER_TASK * tasks, _FEWEST_ROUNDS)
-        size = self._round or (SMALLEST_ROUND if small else min(max(fitting, SMALLEST_ROUND), LARGEST_ROUND))
+        width = self._fleet.width if self._fleet else 1
+        least, most = max(SMALLEST_ROUND, _FEWEST_TURNS * width), max(LARGEST_ROUND, _MOST_TURNS * width)
+        size = self._round or (least if small else min(max(fitting, least), most) // width * width)
         return int(max(1, min(size, self._trials - self.spent)))
 
     def even_share(self, tasks: int) -> float:

@@ -21,6 +21,7 @@ from autosched.search.model import RandomModel, XGBModel, checked_seed
 from autosched.search.mutation import mutate
 from autosched.search.options import objects_with
 from autosched.search.population import Population
+from autosched.search.resume import forget
 from autosched.search.selection import Pick, select
 from autosched.search.sketch import Sketch, by_sketch
 from autosched.search.transfer import overlap, transferred
@@ -61,9 +62,24 @@ class SketchPolicy:
         seed = checked_seed(seed)
         self.task = task
         self.model = XGBModel(seed=seed) if program_cost_model is None else program_cost_model
-        self._setting = features.Setting(task.target.hardware, task.weight_bytes)
+        self.log_files: list[str] = []
+        """To resume from, once it is known which machine measures."""
         self._rng = np.random.default_rng(None if seed is None else [seed, *task.workload_key.encode()])
-        self._evolution = Evolution(self._setting, lambda batch: self.model.predict(batch, task.task.key), self._rng)
+        self._begin()
+        for each in objects_with("init_search_callbacks", init_search_callbacks, "callback"):
+            each.callback(self)
+
+    def follow_target(self) -> None:
+        """Start again if the task's machine has changed."""
+        if self._setting.hardware != self.task.target.hardware:
+            self._begin()
+
+    def _begin(self) -> None:
+        forget(self)
+        self._setting = features.Setting(self.task.target.hardware, self.task.weight_bytes)
+        self.__dict__.pop("_sketches", None)
+        key = self.task.task.key
+        self._evolution = Evolution(self._setting, lambda batch: self.model.predict(batch, key), self._rng)
         self._populations: dict[Sketch, Population] = {}
         self._fastest: dict[Sketch, Population] = {}
         """With their measured times."""
@@ -73,8 +89,6 @@ class SketchPolicy:
         self._proposed: dict[Schedule, np.ndarray] = {}
         self._gifts: list[Schedule] = []
         self._drift = 1.0
-        for each in objects_with("init_search_callbacks", init_search_callbacks, "callback"):
-            each.callback(self)
 
     def generate_sketches(self) -> list[Sketch]:
         return list(self._sketches)

@@ -30,6 +30,10 @@ def history_of(policy: SketchPolicy) -> History:
     return _histories.setdefault(policy, History())
 
 
+def forget(policy: SketchPolicy) -> None:
+    _histories.pop(policy, None)
+
+
 def teach(policy: SketchPolicy, records: Sequence[Record]) -> None:
     """Show a policy those of its task's records that it has not seen."""
     history, task = history_of(policy), policy.task.task
@@ -108,4 +112,4 @@ class PreloadMeasuredStates:
         self.filename = path_of(filename)
 
     def callback(self, policy: SketchPolicy) -> None:
-        teach(policy, EarlierRuns(self.filename, [policy.task]).records(policy.task))
+        policy.log_files.append(self.filename)

@@ -69,6 +69,8 @@ class Run:
 
     def execute(self, log_files: Sequence[str]) -> Summary:
         stopped_by = "an error"
+        preloaded = (name for lane in self._lanes for name in getattr(lane.policy, "log_files", ()))
+        log_files = list(dict.fromkeys([*log_files, *preloaded]))
         try:
             with sigterm_as_exception(), counting_losses(self._lost_workers), self._measurer:
                 self._show()

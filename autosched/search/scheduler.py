@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import ArgumentError
+from autosched.measure.trial import RemoteRunner
+from autosched.progress.display import open_display
 from autosched.progress.summary import Summary
+from autosched.progress.text import connecting
 from autosched.records.reader import FileName, FileNames, paths_of
 from autosched.search import strategy as strategies
 from autosched.search.budget import Budget
@@ -95,10 +98,12 @@ class TaskScheduler:
         if not isinstance(tune_option, TuningOptions):
             raise ArgumentError(f"tune takes a TuningOptions, not {tune_option!r}.")
         task_patience = patience("per_task_early_stopping", per_task_early_stopping)
+        self._aim(tune_option, search_policy)
         budget = Budget(tune_option, len(self.tasks))
-        with self._policies(search_policy, tune_option) as policies:
+        with closing(tune_option.runner), self._policies(search_policy, tune_option) as policies:
             for policy, lane in zip(policies, self._lanes):
-                teach(policy, list(lane.history.records))
+                hardware = policy.task.target.hardware
+                teach(policy, [record for record in lane.history.records if record[0].hardware == hardware])
             self._lanes = [Lane(policy, weight, task_patience) for policy, weight in zip(policies, self.task_weights)]
             plan = Plan(self._lanes, self._objective, self._choose, self._notify)
             self._run = Run(plan, tune_option, budget)
@@ -107,6 +112,23 @@ class TaskScheduler:
             finally:
                 for task, lane in zip(self.tasks, self._lanes):
                     task.remember(lane.history.best)
+
+    def _aim(self, options: TuningOptions, policies: Any) -> None:
+        """Before the clock starts: the first contact with a device may take a minute."""
+        own = [each for each in policies if isinstance(each, SketchPolicy)] if isinstance(policies, Sequence) else []
+        try:
+            machine = None
+            if isinstance(options.runner, RemoteRunner):
+                if not all(task.target.is_aimed for task in self.tasks):
+                    open_display(options.verbose).say(connecting(options.runner))
+                machine = options.runner.machine()
+            for task in (*self.tasks, *(policy.task for policy in own)):
+                task.aim_at(machine)
+        except BaseException:
+            options.runner.close()
+            raise
+        for policy in own:
+            policy.follow_target()
 
     def _weighted_sum(self, latencies: Sequence[float]) -> float:
         return math.fsum(map(operator.mul, self.task_weights, latencies))

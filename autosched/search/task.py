@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autosched.errors import ArgumentError
-from autosched.records.best import best_schedules
+from autosched.records.best import best_schedules, completed
 from autosched.records.errors import RecordError, notify
 from autosched.records.mismatch import some_tasks
 from autosched.records.reader import FileNames, paths_of
 from autosched.records.record import Record
 from autosched.schedule.schedule import Schedule
 from autosched.search.workloads import Workload, workload
-from autosched.target import HardwareParams, Target
+from autosched.target import Hardware, HardwareParams, Target
 from autosched.task import Task
 from autosched.te.dag import Buffer
 from autosched.te.definition import Definition, define
@@ -88,6 +88,11 @@ class SearchTask:
         policy = "default" if search_policy is None else search_policy
         return TaskScheduler([self]).tune(tuning_options, policy if isinstance(policy, str) else [policy])
 
+    def aim_at(self, machine: Hardware | None) -> None:
+        """Take what the target leaves open from the machine that measures. None is this one."""
+        if (target := self.target.on(machine)) != self.target:
+            self.target, self._best = target, None
+
     def remember(self, record: Record | None) -> None:
         """Keep the best result of tuning, so that `compile` needs no file."""
         if record and (self._best is None or record[1].seconds < self._best[1].seconds):
@@ -96,10 +101,11 @@ class SearchTask:
     def apply_best(self, log_file: FileNames) -> tuple[Schedule, tuple[Buffer, ...]]:
         """The best recorded schedule and the arguments, as `build` and `lower` take them."""
         paths = paths_of(log_file)
-        record = best_schedules(paths, [self.task], self.target.hardware).get(self.workload_key)
+        hardware = completed(self.target, paths, [self.task]).hardware
+        record = best_schedules(paths, [self.task], hardware).get(self.workload_key)
         if record is None:
             raise RecordError(
-                f"{', '.join(paths)} has no usable record of {some_tasks([self.task])} for {self.target.hardware}. "
+                f"{', '.join(paths)} has no usable record of {some_tasks([self.task])} for {hardware}. "
                 "Tune it with RecordToFile first."
             )
         return record[0].state, self.compute_dag.args
@@ -116,13 +122,14 @@ class SearchTask:
         from autosched.codegen.build import build
         from autosched.search.default import default_schedule
 
-        record = best_schedules(records, [self.task], self.target.hardware).get(self.workload_key)
+        target = completed(self.target, records, [self.task])
+        record = best_schedules(records, [self.task], target.hardware).get(self.workload_key)
         if record is None and records is None:
             record = self._best
         if record is None:
             notify(f"There is no record of {some_tasks([self.task])}, so it gets the default schedule.")
-        schedule = record[0].state if record else default_schedule(self.task, self.target.hardware)
-        return build(schedule, self.compute_dag.args, self.target)
+        schedule = record[0].state if record else default_schedule(self.task, target.hardware)
+        return build(schedule, self.compute_dag.args, target)
 
 
 def _check_call(function: Workload, name: str, args: Any) -> None:

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -26,10 +27,10 @@ def usable_cores() -> int:
     return _within_quota(cores)
 
 
-def count_cores(cpus: list[int], root: Path = Path("/")) -> int:
+def count_cores(cpus: list[int], root: Path = Path("/"), read: Callable[[Path], str] = read_text) -> int:
     """The number of physical cores that Linux's logical processors `cpus` lie on."""
     folder = root / "sys/devices/system/cpu"
-    return len({read_text(folder / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu) for cpu in cpus})
+    return len({read(folder / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu) for cpu in cpus})
 
 
 def cpu_quota(root: Path = Path("/")) -> float:

@@ -16,6 +16,13 @@ class Caches(NamedTuple):
     l3: int = 4096 * KIB
     line: int = 64
 
+    @staticmethod
+    def of(reported: dict[str, int], typical: "Caches | None" = None) -> "Caches":
+        known = {name: size for name, size in reported.items() if size > 0}
+        if "l2" in known:
+            known.setdefault("l3", known["l2"])
+        return (typical or Caches())._replace(**known)
+
 
 class Cpu(NamedTuple):
     name: str
@@ -90,6 +97,15 @@ CPUS = {
     for names, features, sizes in rows
     for name in names.split()
 }
+ARM_PARTS = {
+    ("0x41", f"0x{part:x}"): name
+    for part, name in (
+        {0xD03: "cortex-a53", 0xD05: "cortex-a55", 0xD07: "cortex-a57", 0xD08: "cortex-a72", 0xD09: "cortex-a73"}
+        | {0xD0A: "cortex-a75", 0xD0B: "cortex-a76", 0xD0C: "neoverse-n1", 0xD0D: "cortex-a77", 0xD41: "cortex-a78"}
+        | {0xD44: "cortex-x1"}
+    ).items()
+}
+"""By the implementer and the part in /proc/cpuinfo. Later ones imply SVE to LLVM, which phones often switch off."""
 BASELINE = {"x86_64": CPUS["x86-64"], "aarch64": CPUS["generic"]}
 
 

@@ -7,6 +7,7 @@ import platform
 import struct
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from autosched.process.container import read_text
@@ -16,6 +17,9 @@ from autosched.target.cpus import KIB, Caches
 from autosched.target.hardware import TargetError
 
 _KILLS_BORNE = 4
+_MOST_CACHES = 6
+
+Read = Callable[[Path], str]
 
 
 @functools.cache
@@ -53,7 +57,7 @@ def model_name() -> str:
     elif sys.platform == "darwin":
         name = _sysctl("machdep.cpu.brand_string")
     else:
-        name = linux_model_name()
+        name = linux_model_name(linux_facts())
     return " ".join(name.split()) or platform.machine()
 
 
@@ -65,27 +69,32 @@ def caches() -> Caches:
         sizes = _mac_caches()
     else:
         sizes = linux_caches()
-    known = {name: size for name, size in sizes.items() if size > 0}
-    if "l2" in known:
-        known.setdefault("l3", known["l2"])
-    return Caches(**known)
+    return Caches.of(sizes)
 
 
-def linux_model_name(root: Path = Path("/")) -> str:
-    lines = (line.partition(":") for line in read_text(root / "proc/cpuinfo").splitlines())
-    facts = {key.strip(): value.strip() for key, _, value in lines}
+def linux_facts(root: Path = Path("/"), cpu: int | None = None, read: Read = read_text) -> dict[str, str]:
+    """Of one processor, by default the last."""
+    facts, current = {}, None
+    for key, _, value in (map(str.strip, line.partition(":")) for line in read(root / "proc/cpuinfo").splitlines()):
+        current = value if key == "processor" else current
+        if cpu is None or current in (None, str(cpu)):
+            facts[key] = value
+    return facts
+
+
+def linux_model_name(facts: dict[str, str]) -> str:
     if "CPU part" in facts:  # ARM processors have numbers, not names.
         return f"ARM implementer {facts.get('CPU implementer', 'unknown')} part {facts['CPU part']}"
     return facts.get("model name", "")
 
 
-def linux_caches(root: Path = Path("/")) -> dict[str, int]:
+def linux_caches(root: Path = Path("/"), cpu: int = 0, read: Read = read_text) -> dict[str, int]:
     sizes = {}
-    for folder in (root / "sys/devices/system/cpu/cpu0/cache").glob("index*"):
-        level, size = read_text(folder / "level"), read_text(folder / "size").removesuffix("K")
-        if read_text(folder / "type") != "Instruction" and level in ("1", "2", "3") and size.isdecimal():
+    for folder in (root / f"sys/devices/system/cpu/cpu{cpu}/cache/index{n}" for n in range(_MOST_CACHES)):
+        level, size = read(folder / "level"), read(folder / "size").removesuffix("K")
+        if read(folder / "type") != "Instruction" and level in ("1", "2", "3") and size.isdecimal():
             sizes[f"l{level}"] = int(size) * KIB
-            sizes["line"] = int(read_text(folder / "coherency_line_size") or 0)
+            sizes["line"] = int(read(folder / "coherency_line_size") or 0)
     return sizes
 
 

@@ -31,7 +31,8 @@ class Target:
     def __init__(self, text: str | Target = "llvm", host: str | Target | None = None) -> None:
         self._options: Options = _options_of(text) if host is None else _options_of(text).over(_options_of(host))
         self._params: HardwareParams = text._params if isinstance(text, Target) else HardwareParams()
-        self._triple = _triple_of(self._options)
+        self._machine: Hardware | None = text._machine if isinstance(text, Target) and host is None else None
+        self._triple: str = text._triple if isinstance(text, Target) and self._machine else _triple_of(self._options)
 
     @staticmethod
     def of(
@@ -59,33 +60,45 @@ class Target:
 
     @functools.cached_property
     def hardware(self) -> Hardware:
-        """With all that the target leaves open filled in: from this machine, or modestly for a cross target."""
-        arch, cross = arch_of(self._triple), self.is_cross
-        if self._options.cpu or cross:
-            cpu, _, features, caches = CPUS[self._options.cpu] if self._options.cpu else BASELINE[arch]
+        """With all that the target leaves open filled in: from its machine, or modestly for a cross target."""
+        arch, named = arch_of(self._triple), CPUS.get(self._options.cpu or "")
+        if other := self._machine:
+            cpu, features = (named.name, named.features) if named else (other.cpu, other.features)
+            caches = Caches(other.l1_bytes, other.l2_bytes, other.l3_bytes, other.cache_line_bytes)
+            model, cores = other.model, other.num_cores
+        elif self.is_cross:
+            cpu, _, features, typical = named or BASELINE[arch]
+            caches, model, cores = typical or Caches(), cpu, 1
         else:
-            (cpu, features), caches = machine.llvm_cpu(), None
+            cpu, features = (named.name, named.features) if named else machine.llvm_cpu()
+            caches, model, cores = (named and named.caches) or machine.caches(), machine.model_name(), usable_cores()
         features = ",".join(filter(None, (features, self._options.attributes)))
-        caches = caches or (Caches() if cross else machine.caches())
-        enabled = enabled_features(features)
-        unit = vector_unit(arch, enabled)
-        hardware = Hardware(
-            triple=self._triple,
-            cpu=cpu,
-            features=features,
-            arch=arch,
-            isa=unit.isa,
-            model=cpu if cross else machine.model_name(),
-            vector_bytes=unit.vector_bytes,
-            vector_registers=unit.registers,
-            has_fma=arch == "aarch64" or "fma" in enabled,
-            num_cores=self.num_cores or (1 if cross else usable_cores()),
-            cache_line_bytes=caches.line,
-            l1_bytes=caches.l1,
-            l2_bytes=caches.l2,
-            l3_bytes=caches.l3,
-        )
-        return self._params.apply(hardware)
+        return self._params.apply(described(self._triple, cpu, features, model, self.num_cores or cores, caches))
+
+    def on(self, other: Hardware | None) -> Target:
+        """This target, with what it leaves open taken from another machine; or with None, from this one again."""
+        result = Target(self)
+        result._machine, result._triple = other, _triple_of(self._options)
+        if other and not self.fits(other):
+            raise TargetError(f"The target {str(self)!r} is for {result._triple}, and the machine is {other.triple}.")
+        if other and not self._options.triple:
+            result._triple = other.triple
+        return result
+
+    def fits(self, other: Hardware) -> bool:
+        """Whether it names no other architecture than that machine's."""
+        options = self._options
+        return not (options.triple or options.cpu or options.device) or arch_of(_triple_of(options)) == other.arch
+
+    @property
+    def is_aimed(self) -> bool:
+        """Whether `on` has given it a machine."""
+        return self._machine is not None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it names a kind of machine, and nothing has yet said which one is meant."""
+        return not self.is_aimed and (self.is_cross or self._options.cpu is not None)
 
     def __str__(self) -> str:
         return str(self._options)
@@ -94,10 +107,35 @@ class Target:
         return f"Target({str(self)!r})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Target) and (self._options, self._params) == (other._options, other._params)
+        return isinstance(other, Target) and self._identity == other._identity
 
     def __hash__(self) -> int:
-        return hash((self._options, self._params))
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        return self._options, self._params, self._machine
+
+
+def described(triple: str, cpu: str, features: str, model: str, cores: int, caches: Caches) -> Hardware:
+    arch, enabled = arch_of(triple), enabled_features(features)
+    unit = vector_unit(arch, enabled)
+    return Hardware(
+        triple=triple,
+        cpu=cpu,
+        features=features,
+        arch=arch,
+        isa=unit.isa,
+        model=model,
+        vector_bytes=unit.vector_bytes,
+        vector_registers=unit.registers,
+        has_fma=arch == "aarch64" or "fma" in enabled,
+        num_cores=cores,
+        cache_line_bytes=caches.line,
+        l1_bytes=caches.l1,
+        l2_bytes=caches.l2,
+        l3_bytes=caches.l3,
+    )
 
 
 def why_not_runnable(hardware: Hardware) -> str | None:

@@ -18,17 +18,20 @@ from pathlib import Path
 from typing import Any
 
 import autosched
-from autosched.cli.bench import layer_times
+from autosched.cli.bench import by_task
+from autosched.codegen.build import compile_schedule
+from autosched.measure.race import Course
 from autosched.measure.roofline import streaming_seconds, traffic
 from autosched.progress.text import latency
 from autosched.records.best import best_schedules
 from benchmarks import chart, limits, models, results
 from benchmarks.engines import Engine, fastest_peer, race, relative_error, times_as_long
-from benchmarks.networks.contestants import PEERS, Unsupported, compile_to, convert_for_ncnn, enter
+from benchmarks.networks.contestants import PEERS, Unsupported, compile_to, convert_for_ncnn, enter, hold_estimate
 from benchmarks.results import Entry, Results
 
 TOLERANCE = 1e-4
 _ROUND_S = 0.1
+_ESTIMATE = "estimate"
 
 
 def run_case(name: str, threads: int, store: Results, options: argparse.Namespace) -> list[Entry]:
@@ -52,16 +55,19 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
             compile_s = compiler.call(compile_to, saved, path, [records] * records.exists(), settings)
         net = autosched.load(saved)
         for entry, bucket in zip(entries, buckets.values(), strict=True):
-            engines, left_out = compete(path, saved, inputs := bucket.inputs(), threads, options)
+            course = course_of(tasks, records, threads) if entry is whole and not net.untuned else None
+            engines, left_out = compete(path, saved, inputs := bucket.inputs(), threads, course, options)
+            again = engines.pop(_ESTIMATE, None)
             entry |= limits.peaks(threads) | fastest_peer(engines)
             entry |= {
                 "tuning": whole["tuning"],
                 "engines": engines,
+                "estimate_in_turns": again and times_as_long(again, engines["autosched"]),
                 "left_out": left_out,
                 "untuned": len(net.untuned),
                 "compile_s": compile_s,
-                "grown_bytes": net._image.weights.nbytes + net._image.tables.nbytes - tasks[0].weight_bytes,
-                "layers": with_rooflines(layer_times(net, inputs), tasks, records, entry),
+                "grown_bytes": net._image.weights.nbytes - tasks[0].weight_bytes,
+                "layers": with_rooflines(by_task(net.profile(inputs)), tasks, records, entry),
             }
             store.save()
     return entries
@@ -72,8 +78,15 @@ def _is_current(entry: Entry, whole: Entry, peers: Sequence[str]) -> bool:
     return entry["tuning"] == whole["tuning"] and tried >= {"autosched", *peers}
 
 
+def course_of(tasks: Sequence[autosched.SearchTask], records: Path, threads: int) -> Course:
+    hardware = limits.hardware(threads)
+    best = best_schedules([records], [task.task for task in tasks], hardware)
+    modules = {task.task: compile_schedule(best[task.workload_key][0].state, hardware) for task in tasks}
+    return tasks[0].network[0].course([modules], hardware)
+
+
 def compete(
-    path: Path, saved: Path, inputs: models.Inputs, threads: int, options: argparse.Namespace
+    path: Path, saved: Path, inputs: models.Inputs, threads: int, course: Course | None, options: argparse.Namespace
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Each engine's timings, error and memory; and why any peer was left out."""
     engines, facts, left_out, reference = {}, {}, {}, None
@@ -88,6 +101,9 @@ def compete(
                 continue
             reference = reference or outputs
             engines[name], facts[name] = engine, memory | {"error": relative_error(outputs, reference)}
+        if course:
+            engines[_ESTIMATE], facts[_ESTIMATE] = stack.enter_context(Engine(threads)), {}
+            engines[_ESTIMATE].call(hold_estimate, course)
         timings = race(engines, options.rounds, _ROUND_S)
     return {name: timings[name] | facts[name] for name in engines}, left_out
 
@@ -122,6 +138,8 @@ def describe(entry: Entry) -> str:
     lines.append(f"  Winograd's method and packing add {entry['grown_bytes'] / 2**20:.0f} MiB to the weights")
     if entry["case"] in models.MODELS and (estimate := entry["tuning"].get("estimate_s")):
         lines.append(f"  estimated {latency(estimate)}, {estimate / ours['seconds'] - 1:+.0%} from the measured")
+    if again := entry.get("estimate_in_turns"):
+        lines.append(f"  estimated again in turns with the network: {again - 1:+.1%}")
     lines.append(f"  {'in network':>10} {'recorded':>10} {'roofline':>10} count share GFLOPS  layer")
     total = sum(layer["count"] * layer["latency_s"] for layer in entry["layers"])
     for layer in sorted(entry["layers"], key=lambda each: -each["count"] * each["latency_s"]):

@@ -4,7 +4,7 @@ import pytest
 from autosched import te
 from autosched.codegen.build import compile_schedule
 from autosched.measure.fixture import Fixture, WrongAnswer
-from autosched.measure.loaded import Job, Loaded
+from autosched.measure.loaded import Job, LoadedHere
 from autosched.measure.reference import reference_for
 from autosched.target import Target
 from autosched.task import DIRECT, Task
@@ -23,7 +23,7 @@ def task_of(term, finish=lambda total: total, reducer=te.sum, terms=4096):
 def check(task, fixture, count):
     hardware = Target("llvm -num-cores=1").hardware
     for schedule in random_schedules(task, hardware, np.random.default_rng(0), count):
-        Loaded(Job(compile_schedule(schedule, hardware), DIRECT, 1), fixture, None).check()
+        LoadedHere(Job(compile_schedule(schedule, hardware), DIRECT, 1), fixture, None).check()
 
 
 def wave(phase):

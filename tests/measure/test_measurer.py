@@ -12,7 +12,7 @@ import pytest
 from autosched import te
 from autosched.errors import ArgumentError
 from autosched.measure import builder as builder_module
-from autosched.measure import runner as runner_module
+from autosched.measure import serial
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.measurer import Measurer
 from autosched.measure.runner import LocalRunner
@@ -167,7 +167,7 @@ def test_workers_are_kept_between_rounds_and_replaced_before_they_grow(monkeypat
     with measurer() as measuring:
         for limit in (1000, 1000, 1):
             monkeypatch.setattr(builder_module, "BUILDS_PER_WORKER", limit)
-            monkeypatch.setattr(runner_module, "CALLS_PER_WORKER", limit)
+            monkeypatch.setattr(serial, "CALLS_PER_WORKER", limit)
             assert errors(measuring.measure(None, inputs(1))) == [0]
             seen.append(descendants() - others)
     assert seen[0] == seen[1] and not seen[1] & seen[2]

@@ -41,8 +41,9 @@ def test_a_record_that_attaches_a_stage_where_it_cannot_be_is_skipped(tmp_path):
     bad = {**good, "steps": [*good["steps"], ["attach", "t2", "t0", [0, 0]]]}
     inputs = [MeasureInput(task.task, task.target.hardware, json.dumps(each)) for each in (good, bad)]
     save_records(tmp_path / "log.json", inputs, [MeasureResult([2e-5]), MeasureResult([1e-5])])
+    policy = SketchPolicy(task, init_search_callbacks=[autosched.PreloadMeasuredStates(tmp_path / "log.json")])
     with pytest.warns(UserWarning, match="cannot be"):
-        SketchPolicy(task, init_search_callbacks=[autosched.PreloadMeasuredStates(tmp_path / "log.json")])
+        assert task.tune(autosched.TuningOptions(0, verbose=0), policy).resumed_trials == 1
     with pytest.warns(UserWarning):
         assert task.apply_best(tmp_path / "log.json")[0].to_json() == good
 

@@ -76,6 +76,6 @@ def test_a_preloaded_policy_resumes_one_task_and_sees_each_record_once(log):
     resume(log, 10, tasks=TASKS[:1])
     policy = CountingPolicy(TASKS[0])
     PreloadMeasuredStates(log).callback(policy)
-    assert policy.observed == set(range(10))
-    summary, runner = resume(log, 5, tasks=TASKS[:1], policies=[policy])
+    summary, runner = tune(TASKS[:1], 5, policies=[policy])
     assert (summary.resumed_trials, runner.trials[0][1]) == (10, 10)
+    assert resume(log, 5, tasks=TASKS[:1], policies=[policy])[0].resumed_trials == 15

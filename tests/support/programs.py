@@ -28,7 +28,7 @@ from support.definitions import random_inputs
 from support.random_definitions import random_definition
 
 TARGETS = ("host", "avx2", "sse", "wide")
-_CPUS = {"avx2": " -mcpu=x86-64-v3", "sse": " -mcpu=x86-64"}
+_CPUS = {"avx2": " -mcpu=x86-64-v3", "sse": " -mcpu=x86-64", "neon": " -mtriple=aarch64-linux-gnu"}
 PER_DEFINITION = 4
 _PHASE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
@@ -96,7 +96,7 @@ def random_schedules(task, hardware, rng, count):
         yield sketch.schedule(population.rows[rng.integers(-(-len(population) * 2 // 3))])
 
 
-def check(definition, seed, target, count=PER_DEFINITION):
+def check(definition, seed, target, count=PER_DEFINITION, run=run):
     rng = np.random.default_rng(seed)
     hardware = hardware_of(target, 1 + seed % 2)
     inputs = random_inputs(definition, seed)

@@ -22,7 +22,7 @@ def number_of(schedule):
 
 class CountingPolicy:
     def __init__(self, task, space=10**6):
-        self.task, self.space, self.observed = task, space, set()
+        self.task, self.space, self.observed, self.log_files = task, space, set(), []
 
     def propose(self, count):
         fresh = [n for n in range(min(self.space, len(self.observed) + count)) if n not in self.observed]

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from autosched.target.cores import count_cores, cpu_quota
-from autosched.target.machine import linux_caches, linux_model_name
+from autosched.target.machine import linux_caches, linux_facts, linux_model_name
 
 
 def system(root, files):
@@ -48,8 +48,12 @@ def test_data_caches_are_read_and_instruction_caches_are_not(tmp_path):
 
 
 def test_an_arm_processor_is_named_by_its_numbers(tmp_path):
-    root = system(tmp_path, {"proc/cpuinfo": "processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd08"})
-    assert linux_model_name(root) == "ARM implementer 0x41 part 0xd08"
+    cores = (
+        f"processor\t: {n}\nCPU implementer\t: 0x41\nCPU part\t: {part}" for n, part in enumerate(["0xd03", "0xd08"])
+    )
+    root = system(tmp_path, {"proc/cpuinfo": "\n\n".join(cores)})
+    assert linux_model_name(linux_facts(root)) == "ARM implementer 0x41 part 0xd08"
+    assert linux_model_name(linux_facts(root, cpu=0)) == "ARM implementer 0x41 part 0xd03"
 
 
 def test_a_system_that_tells_nothing_is_no_error(tmp_path):

@@ -1,0 +1,20 @@
+"""`autosched export`"""
+
+from argparse import Namespace
+from typing import Any
+
+from autosched.cli.subject import Subject
+from autosched.progress import text
+from autosched.runtime.native.linker import check_installed
+
+
+def run(options: Namespace) -> dict[str, Any]:
+    check_installed()
+    subject = Subject(options)
+    net = subject.compile(subject.known_records)
+    files = net.export(options.output, name=options.name)
+    return subject.describe(net) | {"untuned": len(net.untuned), "files": list(map(str, files))}
+
+
+def show(result: dict[str, Any]) -> None:
+    print(text.printable("\n  ".join([f"Exported {result['model']} for {result['machine']}:", *result["files"]])))

@@ -1,0 +1,67 @@
+"""A candidate on a device, and its task's buffers there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from autosched.measure.device.process import Block, Process, RemoteProgram
+from autosched.measure.fixture import Fixture
+from autosched.measure.guarded import GUARD_BYTES, Guarded
+from autosched.measure.loaded import Job, Loaded
+from autosched.measure.ring import TYPICAL, Ring
+from autosched.runtime.program import Call
+
+
+class Mirror:
+    """A fixture's buffers in a process, each beside what it must hold after a run, guards included."""
+
+    def __init__(self, process: Process, fixture: Fixture, ring: Ring | None) -> None:
+        self.process, self.fixture = process, fixture
+        self.right = {n: process.block_of(fixture.as_it_should_be(n)) for n in fixture.buffers}
+        self.blocks = {
+            n: Block(process, buffer.memory.nbytes) if n in fixture.outputs else process.block_of(buffer.memory)
+            for n, buffer in fixture.buffers.items()
+        }
+        self.guard, self.ring = Block(process, GUARD_BYTES), Block(process, ring.nbytes if ring else 0)
+        self.guard.fill(b"\xff")
+        self.ring.fill(np.float32(TYPICAL).tobytes())
+
+
+class DeviceLoaded(Loaded):
+    def __init__(self, job: Job, mirror: Mirror, ring: Ring | None) -> None:
+        module, fixture, process = job.module, mirror.fixture, mirror.process
+        self._mirror = mirror
+        self._packed = [process.block_of(fixture.packed(module, packing)) for packing in module.packings]
+        self._workspace = Block(process, module.workspace_bytes + 2 * GUARD_BYTES)
+        addresses = [block.address + GUARD_BYTES for block in mirror.blocks.values()]
+        addresses += [*(block.address for block in self._packed), self._workspace.address + GUARD_BYTES]
+        super().__init__(job, fixture, addresses, ring, mirror.ring.address)
+
+    def _link(self, calls: Sequence[Call]) -> RemoteProgram:
+        return RemoteProgram(self._mirror.process, calls)
+
+    def _poison(self) -> None:
+        for n in self._fixture.outputs:
+            self._mirror.blocks[n].fill(self._fixture.buffers[n].pattern)
+        self._workspace.fill(b"\xff")
+        self._mirror.process.exchange()
+
+    def _verify(self) -> None:
+        """What the device does not find plainly right comes home, to be judged and described."""
+        mirror, fixture, start = self._mirror, self._fixture, self._workspace.address
+        guards = (start, start + self._workspace.nbytes - GUARD_BYTES)
+        pairs = [(each, mirror.guard.address, GUARD_BYTES, 0, 0.0) for each in guards]
+        for n, block in mirror.blocks.items():
+            arg = fixture.args[n]
+            inexact = n in fixture.outputs and np.dtype(arg.dtype).kind == "f"
+            latitude = (arg.itemsize, fixture.allowed(n, self._job.variant)) if inexact else (0, 0.0)
+            pairs.append((block.address, mirror.right[n].address, block.nbytes, *latitude))
+        if mirror.process.all_same(pairs):
+            return
+        workspace = Guarded(self._job.module.workspace_bytes)
+        workspace.memory[...] = self._workspace.fetch()
+        for n, block in mirror.blocks.items():
+            fixture.buffers[n].memory[...] = block.fetch()
+        fixture.check(self._job.variant, workspace)

@@ -1,0 +1,30 @@
+"""A whole network on a device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from autosched.measure.device.agent import Agent
+from autosched.measure.device.process import Batch, Block, Process, RemoteProgram
+from autosched.runtime.network_image import Image, Visit
+from autosched.runtime.program import Call
+from autosched.runtime.timings import collect_timings
+
+_RUN_TIMEOUT_S = 600.0
+_PROFILED_RUNS = 5
+
+
+def visit(agent: Agent, image: Image, number: int, inputs: Sequence[np.ndarray]) -> Visit:
+    bucket = image.buckets[number]
+    batch = Batch(agent.arch, [image.clock, *(layer.code for layer in bucket.layers)])
+    process = Process(agent, batch, image.hardware.num_cores, _RUN_TIMEOUT_S)
+    outputs = [np.empty(shape, dtype) for _, shape, dtype in bucket.outputs]
+    blocks = [*map(process.block_of, (image.weights, image.tables)), Block(process, bucket.arena_bytes)]
+    blocks += [*map(process.block_of, inputs), *(results := [Block(process, each.nbytes) for each in outputs])]
+    calls = [Call(each.code, [blocks[n].address + offset for n, offset in each.places]) for each in bucket.layers]
+    program = RemoteProgram(process, calls)
+    timings = collect_timings(program.timed)
+    for output, block in zip(outputs, results):
+        output.reshape(-1).view(np.uint8)[...] = block.fetch()
+    runs = [program.timed_by_call() for _ in range(_PROFILED_RUNS)]
+    return Visit(outputs, timings, bucket.timed(np.median(runs, axis=0)))

@@ -1,0 +1,56 @@
+"""The static programs that are sent to a device."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from autosched.runtime.module import Code
+from autosched.runtime.native.linker import Linker
+
+_HERE = Path(__file__).parent
+_EXIT = {"x86_64": "movl $60, %eax\nxorl %edi, %edi\nsyscall", "aarch64": "mov x8, #93\nmov x0, #0\nsvc #0"}
+ARCHES = tuple(_EXIT)
+_compiled: dict[str, bytes] = {}
+
+
+@cache
+def probe(arch: str) -> bytes:
+    """A program that only ends. It needs no C library, so a folder is tried before the wait for one."""
+    with _linker(arch) as linker:
+        (linker.folder / "probe.s").write_text(f".globl _start\n_start:\n{_EXIT[arch]}\n", encoding="ascii")
+        linker.cc("-c", "probe.s", "-o", "probe.o")
+        linker.zig("ld.lld", "-s", "probe.o", "-o", "program")
+        return (linker.folder / "program").read_bytes()
+
+
+@cache
+def agent(arch: str) -> bytes:
+    with _linker(arch) as linker:
+        return _static(linker, _HERE / "agent.c")
+
+
+def bench(arch: str, codes: Sequence[Code]) -> bytes:
+    """Its table has the phases of all the codes, in their order."""
+    with _linker(arch) as linker:
+        linker.add_dispatcher(codes[0].dispatcher)
+        symbols = [symbol for code in codes for symbol in linker.add(code)]
+        table = [".data", ".balign 8", ".globl phases", "phases:", *(f".quad {each}" for each in (*symbols, 0)), ""]
+        (linker.folder / "phases.s").write_text("\n".join(table), encoding="ascii")
+        if arch not in _compiled:
+            linker.cc("-c", "-fno-strict-aliasing", _HERE / "bench.c", "-o", "bench.o")
+            _compiled[arch] = (linker.folder / "bench.o").read_bytes()
+        (linker.folder / "bench.o").write_bytes(_compiled[arch])
+        return _static(linker, "bench.o", "phases.s", linker.listed_objects())
+
+
+@contextmanager
+def _linker(arch: str) -> Iterator[Linker]:
+    with tempfile.TemporaryDirectory(prefix="autosched-") as folder:
+        yield Linker(f"{arch}-unknown-linux-musl", Path(folder))
+
+
+def _static(linker: Linker, *arguments: str | Path) -> bytes:
+    linker.cc("-static", "-s", "-Wl,-z,stack-size=1048576", *arguments, "-o", "program")
+    return (linker.folder / "program").read_bytes()

@@ -1,0 +1,114 @@
+"""Checking and timing candidates on a device without Python."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from autosched.errors import AutoschedError
+from autosched.measure.device import session
+from autosched.measure.device.address import Device, DeviceError
+from autosched.measure.device.shell import Disconnected
+from autosched.measure.serial import SerialRunner
+from autosched.measure.settings import Settings
+from autosched.measure.trial import Candidate, Incumbent
+from autosched.process.worker import Worker
+from autosched.records.machine import Machine
+from autosched.records.record import MeasureInput, MeasureResult
+from autosched.runtime.module import Code
+from autosched.runtime.native.linker import check_installed
+from autosched.runtime.network_image import Image, Visit
+from autosched.target import Hardware, TargetError
+from autosched.target.cpuid import BITS
+
+PATIENCE_S = 120.0
+"""For a device that has answered before to answer again."""
+_LONGEST_CALL_S = 1800.0
+"""The device itself limits a run. This is for linking and sending, and for a connection that hangs."""
+
+
+class DeviceRunner(SerialRunner):
+    """Measures on a Linux or Android device: "ssh://user@host:port", "adb://serial" or "local".
+
+    `remote_dir` is a folder there in which programs can run; by default one is looked for. `launcher` is put before
+    every program, such as `["taskset", "f0"]`. The other arguments are `LocalRunner`'s.
+    """
+
+    width = 1
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        remote_dir: str | None = None,
+        launcher: Sequence[str] | None = None,
+        timeout: float = 10,
+        number: int | None = None,
+        repeat: int | None = None,
+        min_repeat_ms: float | None = None,
+        cooldown_interval: float = 0,
+        enable_cpu_cache_flush: bool | None = None,
+    ) -> None:
+        self._device = Device.of(address, remote_dir, launcher)
+        settings = Settings(timeout, number, repeat, min_repeat_ms, cooldown_interval, enable_cpu_cache_flush)
+        check_installed()
+        super().__init__(settings, Worker("runner", preload=[session.__name__]))
+        self.place = self._device.place
+        self._machine: Hardware | None = None
+        self._codes: list[Code] = []
+
+    def __str__(self) -> str:
+        return self._device.address
+
+    def machine(self) -> Hardware:
+        self._connect(math.inf)
+        assert self._machine
+        return self._machine
+
+    def accept(self, hardware: Hardware) -> None:
+        machine = self._machine or self.machine()
+        if hardware.arch != machine.arch or "linux" not in hardware.triple:
+            raise TargetError(f"The code is for {hardware.triple}, and {self} is {machine.triple}.")
+        if missing := sorted(BITS.keys() & machine.lacks(hardware)):
+            raise TargetError(f"The code is for {hardware.cpu}, and {self} lacks {', '.join(missing)}.")
+        self._warn_of_cores(hardware, machine.num_cores, str(self))
+
+    def run(
+        self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float = math.inf
+    ) -> Iterator[tuple[int, MeasureResult]]:
+        batch = list(candidates)
+        self._codes = [each.module.executable for each in (*batch, *([best.candidate] if best else []))]
+        return super().run(batch, best, deadline)
+
+    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+        self.accept(image.hardware)
+        self._connect(math.inf)
+        try:
+            return self._worker.call(session.visit, image, bucket, inputs)
+        except AutoschedError as error:
+            self._after(error)
+            raise
+
+    def _connect(self, deadline: float) -> None:
+        if "device" not in self._worker.holds:
+            patience = PATIENCE_S if self._machine else 0
+            machine = self._call(session.connect, self._device, patience, timeout=_LONGEST_CALL_S, deadline=deadline)
+            if self._machine and Machine.of(machine) != Machine.of(self._machine):
+                raise DeviceError(f"{self} was {self._machine}, and is now {machine}.")
+            self._machine = self._worker.holds["device"] = machine
+
+    def _prepare(self, inp: MeasureInput, deadline: float) -> None:
+        self._connect(deadline)
+        self._call(session.expect, self._codes, self.settings.timeout, timeout=_LONGEST_CALL_S, deadline=deadline)
+        super()._prepare(inp, deadline)
+
+    def _limit(self, seconds: float) -> float:
+        return seconds + _LONGEST_CALL_S
+
+    def _after(self, error: AutoschedError) -> None:
+        super()._after(error)
+        self._forget_task()
+        if isinstance(error, Disconnected | DeviceError):
+            self._worker.holds.pop("device", None)

@@ -1,0 +1,66 @@
+"""What the device runner's child does. Whatever a failure has taken away is set up again when it is next needed."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from autosched.measure import bench
+from autosched.measure.device import network
+from autosched.measure.device.address import Device, DeviceError
+from autosched.measure.device.agent import Agent
+from autosched.measure.device.facts import hardware_of
+from autosched.measure.device.loaded import DeviceLoaded, Mirror
+from autosched.measure.device.process import Batch, Process
+from autosched.measure.device.shell import Disconnected
+from autosched.measure.fixture import Fixture
+from autosched.measure.loaded import Job
+from autosched.measure.ring import Ring
+from autosched.runtime.module import Code
+from autosched.runtime.network_image import Image, Visit
+from autosched.target import Hardware
+
+_PAUSE_S = 2.0
+
+
+class _Session:
+    agent: Agent
+    batch: Batch | None = None
+    mirror: Mirror | None = None
+    timeout = 0.0
+
+    def load(self, job: Job, fixture: Fixture, ring: Ring | None) -> DeviceLoaded:
+        assert self.batch
+        if self.mirror is None:
+            self.mirror = Mirror(Process(self.agent, self.batch, job.threads, self.timeout), fixture, ring)
+        return DeviceLoaded(job, self.mirror, ring)
+
+
+_SESSION = _Session()
+
+
+def connect(device: Device, patience_s: float) -> Hardware:
+    end = time.monotonic() + patience_s
+    while True:
+        try:
+            _SESSION.agent = Agent(device)
+            return hardware_of(_SESSION.agent)
+        except Disconnected as error:
+            if time.monotonic() + _PAUSE_S > end:
+                check = " ".join(word for word in device.shell[:-1] if word not in ("-T", "-o") and "=" not in word)
+                raise DeviceError(f"Cannot reach the device: {error}\nCheck that `{check}` works.") from None
+        time.sleep(_PAUSE_S)
+
+
+def expect(codes: Sequence[Code], timeout: float) -> None:
+    """The next trials are of these codes, in a fresh process."""
+    if _SESSION.batch is None or not set(codes) <= set(_SESSION.batch.codes):
+        _SESSION.batch = Batch(_SESSION.agent.arch, codes)
+    _SESSION.mirror, _SESSION.timeout = None, timeout
+    bench.load_with(_SESSION.load)
+
+
+def visit(image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+    return network.visit(_SESSION.agent, image, bucket, inputs)

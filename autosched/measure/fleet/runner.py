@@ -1,0 +1,218 @@
+"""Spreading a round's candidates over the workers of one key."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import pickle
+import queue
+import socket
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from autosched.errors import ArgumentError, AutoschedError
+from autosched.measure.fleet import station
+from autosched.measure.fleet.tracker import FleetError, Tracker, Unreachable
+from autosched.measure.settings import Settings
+from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, check_count, failed, is_whole
+from autosched.process.failures import Killed, StartFailed
+from autosched.records.record import ErrorNo, MeasureResult
+from autosched.runtime.network_image import Image, Visit
+from autosched.target import Hardware, TargetError
+
+PATIENCE_S = 600.0
+"""For a worker or the tracker to come back, when none is left."""
+_ROLL_CALL_S = 1.0
+_QUEUED_PER_WORKER = 2
+"""A worker never idles, priorities have something to choose from, and another tuner waits for little."""
+
+
+@dataclass(slots=True)
+class _Flight:
+    index: int
+    candidate: Candidate
+    against: Incumbent | None = None
+    scale: float = 1.0
+    """The product of the round's drifts when it left."""
+    attempts: int = 0
+
+
+class RPCRunner:
+    """Measures on all the machines that are registered under `key` at the tracker `host:port`.
+
+    A higher `priority` goes first. At most `n_parallel` trials are under way at once. `security` is a
+    `distributed.Security`, for TLS. The other arguments are `LocalRunner`'s.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        host: str,
+        port: int,
+        priority: int = 1,
+        n_parallel: int | None = None,
+        timeout: float = 10,
+        number: int | None = None,
+        repeat: int | None = None,
+        min_repeat_ms: float | None = None,
+        cooldown_interval: float = 0,
+        enable_cpu_cache_flush: bool | None = None,
+        *,
+        security: Any = None,
+    ) -> None:
+        if not isinstance(key, str) or not key:
+            raise ArgumentError(f"key must be the name that the workers were started with, not {key!r}.")
+        if not is_whole(priority):
+            raise ArgumentError(f"priority must be a whole number, not {priority!r}.")
+        check_count("n_parallel", n_parallel)
+        self.settings = Settings(timeout, number, repeat, min_repeat_ms, cooldown_interval, enable_cpu_cache_flush)
+        self._key, self._priority, self._most = key, int(priority), n_parallel or math.inf
+        self._tracker = Tracker(host, port, security)
+        self._machine: Hardware | None = None
+        self.width = 1
+        self._is_here = False
+        self._last_seen = self._last_call = time.monotonic()
+
+    def __str__(self) -> str:
+        return f"{self._key!r} at {self._tracker.address}"
+
+    def start(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._tracker.close()
+
+    def machine(self) -> Hardware:
+        if not (cards := self._tracker.cards(self._key)):
+            keys = ", ".join(f"{key!r} ({len(each)})" for key, each in sorted(self._tracker.keys().items()))
+            raise FleetError(
+                f"No worker is registered as {self}. {f'The keys there are {keys}.' if keys else 'It has no keys.'} "
+                "Start one with `autosched worker --tracker HOST:PORT --key KEY`."
+            )
+        self._machine = cards[0].hardware
+        self._count(cards)
+        return self._machine
+
+    def accept(self, hardware: Hardware) -> None:
+        """A worker looks closer, and refuses with its own words."""
+        if hardware.arch != (machine := self._machine or self.machine()).arch:
+            raise TargetError(f"The code is for {hardware.triple}, and {self} is {machine.triple}.")
+
+    def run(
+        self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float = math.inf
+    ) -> Iterator[tuple[int, MeasureResult]]:
+        """See `Runner`. Candidates are built as they are needed, unless that would disturb a worker."""
+        waiting = (_Flight(*each) for each in enumerate(list(candidates) if self._is_here else candidates))
+        again: list[_Flight] = []
+        flights: dict[Any, _Flight] = {}
+        landed: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        scale = 1.0
+        try:
+            while time.monotonic() < deadline:
+                # Times compare only by way of a best schedule, so the first success goes alone.
+                room = len(flights) < (min(self._most, _QUEUED_PER_WORKER * self.width) if best else 1)
+                if (
+                    self._roll_call()
+                    and room
+                    and landed.empty()
+                    and (flight := again.pop() if again else next(waiting, None))
+                ):
+                    flight.against, flight.scale, flight.attempts = best, scale, flight.attempts + 1
+                    flights[future := self._submit("measure", self.settings, flight.candidate, best)] = flight
+                    future.add_done_callback(landed.put)
+                    continue
+                if not (flights or again or self._is_away or not room):
+                    return
+                try:
+                    future = landed.get(timeout=max(0, min(_ROLL_CALL_S, deadline - time.monotonic())))
+                except queue.Empty:
+                    continue
+                if (result := self._result(future, flight := flights.pop(future))) is None:
+                    again.append(flight)
+                    continue
+                if flight.against is not best:  # Its ratio to a former best is what holds.
+                    factor = scale / flight.scale / result.drift
+                    result = replace(result, costs=tuple(cost * factor for cost in result.costs), drift=1.0)
+                if result.seconds < (best.seconds if best else math.inf):
+                    best, scale = Incumbent(flight.candidate, result.seconds), scale * result.drift
+                yield flight.index, result
+        finally:
+            for future in flights:
+                future.release()
+
+    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+        self.machine()
+        self.accept(image.hardware)
+        future = self._submit("visit", image, bucket, inputs)
+        while not future.done():
+            self._roll_call()
+            time.sleep(0.05)
+        if isinstance(outcome := _outcome(future), AutoschedError):
+            raise outcome
+        return outcome
+
+    @property
+    def _is_away(self) -> bool:
+        return self._last_seen < self._last_call
+
+    def _count(self, cards: Sequence[station.Card]) -> None:
+        self.width = int(min(len(cards), self._most))
+        self._is_here = any(card.host == socket.gethostname() for card in cards)
+        self._last_seen = self._last_call = time.monotonic()
+
+    def _roll_call(self) -> bool:
+        """Whether any worker is there."""
+        if time.monotonic() >= self._last_call + _ROLL_CALL_S:
+            cards = []
+            with contextlib.suppress(Unreachable):
+                cards = self._tracker.cards(self._key)
+            if cards:
+                self._count(cards)
+                return True
+            if not self._is_away:
+                warnings.warn(f"No worker is left as {self}. Waiting {PATIENCE_S:g} s for one.", stacklevel=2)
+                self._last_seen = time.monotonic()
+            self._last_call = max(time.monotonic(), math.nextafter(self._last_seen, math.inf))
+            if self._last_call > self._last_seen + PATIENCE_S:
+                raise FleetError(f"No worker has come back as {self}. Start one, and resume from the records.")
+        return not self._is_away
+
+    def _submit(self, method: str, *arguments: object) -> Any:
+        request = pickle.dumps((self._machine, method, arguments), pickle.HIGHEST_PROTOCOL)
+        options = {"resources": {self._key: 1}, "priority": self._priority, "fifo_timeout": "0ms", "pure": False}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._tracker.client.submit(station.perform, request, **options)
+
+    def _result(self, future: Any, flight: _Flight) -> MeasureResult | None:
+        """`None` asks for another attempt."""
+        if isinstance(outcome := _outcome(future), MeasureResult):
+            return outcome
+        if isinstance(outcome, Killed | StartFailed) and flight.attempts < ATTEMPTS:
+            if isinstance(outcome, StartFailed):
+                warnings.warn(f"A worker of {self} cannot measure: {outcome}", stacklevel=2)
+                time.sleep(_ROLL_CALL_S)  # in which it leaves
+            self._last_call -= _ROLL_CALL_S * (not self._is_away)
+            return None
+        if isinstance(outcome, Killed):
+            return failed(ErrorNo.UNKNOWN, outcome, flight.candidate.build_seconds)
+        raise outcome
+
+
+def _outcome(future: Any) -> Any:
+    """What the station gave, or an `AutoschedError`."""
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+
+    try:
+        return pickle.loads(future.result(timeout=60))
+    except (KilledWorker, CancelledError, OSError) as error:
+        return Killed(f"the worker or the tracker went away: {error}")
+    except Exception as error:  # A worker with other packages may raise anything.
+        return FleetError(f"A worker failed with {error!r}. Check that it has the same packages as this machine.")

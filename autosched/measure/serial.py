@@ -1,0 +1,195 @@
+"""Checking and timing candidates one at a time, by way of a child."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+import warnings
+import zlib
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from autosched.errors import AutoschedError
+from autosched.measure import bench
+from autosched.measure.fixture import StrayWrite, WrongAnswer
+from autosched.measure.loaded import Job
+from autosched.measure.settings import Settings
+from autosched.measure.timing import Timing
+from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed
+from autosched.process.failures import Killed, OutOfMemory, Raised, StartFailed, TimedOut
+from autosched.process.worker import Worker, wait
+from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
+from autosched.runtime.network_image import Image, Visit
+from autosched.target import Hardware
+
+T = TypeVar("T")
+
+CALLS_PER_WORKER = 5000
+"""LLVM leaks a little with every object that it loads."""
+_REFERENCE_TIMEOUT = 600.0
+_BAD_PACE = 1.25
+"""Times slower than the machine has lately been at its better moments."""
+_CONTENDER = 1.15
+_CAUSES = {WrongAnswer: ErrorNo.WRONG_ANSWER, TimedOut: ErrorNo.RUN_TIMEOUT, Killed: ErrorNo.UNKNOWN}
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class SerialRunner(ABC):
+    place: str
+    """Names the machine that measures."""
+
+    def __init__(self, settings: Settings, worker: Worker) -> None:
+        self.settings, self._worker = settings, worker
+        self._unfit: Candidate | None = None
+        self._paces: deque[float] = deque(maxlen=256)
+
+    def start(self) -> None:
+        self._worker.start()
+
+    def close(self) -> None:
+        self._worker.close()
+
+    @abstractmethod
+    def machine(self) -> Hardware: ...
+
+    @abstractmethod
+    def accept(self, hardware: Hardware) -> None: ...
+
+    @abstractmethod
+    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit: ...
+
+    def run(
+        self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float = math.inf
+    ) -> Iterator[tuple[int, MeasureResult]]:
+        """See `Runner`. A close call in a bad moment is put off, once, until after the other candidates."""
+        if self._worker.calls >= CALLS_PER_WORKER:
+            self._worker.close()
+        self._forget_task()
+        queue = deque(enumerate(candidates))
+        put_off: dict[int, MeasureResult] = {}
+        while queue:
+            index, candidate = queue.popleft()
+            try:
+                result, pace = self._trial(candidate, best, deadline, put_off.get(index))
+            except _OutOfTime:
+                if index in put_off:
+                    queue.appendleft((index, candidate))
+                yield from ((index, _unconfirmed(put_off[index], best)) for index, _ in queue if index in put_off)
+                return
+            if (
+                self._is_bad_moment(pace)
+                and best
+                and result.seconds < _CONTENDER * best.seconds
+                and index not in put_off
+            ):
+                put_off[index] = result
+                queue.append((index, candidate))
+                continue
+            if result.seconds < (best.seconds if best else math.inf):
+                best = Incumbent(candidate, result.seconds)
+            yield index, result
+            time.sleep(max(0, min(self.settings.cooldown_interval, deadline - time.monotonic())))
+
+    def _is_bad_moment(self, pace: float | None) -> bool:
+        if pace is None:
+            return False
+        self._paces.append(pace)
+        return len(self._paces) > 3 and pace > _BAD_PACE * statistics.quantiles(self._paces)[0]
+
+    def _trial(
+        self, candidate: Candidate, best: Incumbent | None, deadline: float, earlier: MeasureResult | None
+    ) -> tuple[MeasureResult, float | None]:
+        began = time.monotonic() - (earlier.all_cost if earlier else candidate.build_seconds)
+        attempt = 1
+        while True:
+            try:
+                timing = self._attempt(candidate, best, deadline)
+                return MeasureResult(timing.costs, all_cost=time.monotonic() - began, drift=timing.drift), timing.pace
+            except AutoschedError as error:
+                self._after(error)
+                if isinstance(error, StartFailed):
+                    raise
+                if not isinstance(error, Killed) or attempt == ATTEMPTS:
+                    cause = next((no for kind, no in _CAUSES.items() if isinstance(error, kind)), ErrorNo.RUNTIME)
+                    return failed(cause, error, time.monotonic() - began), None
+            attempt += 1
+
+    def _attempt(self, candidate: Candidate, best: Incumbent | None, deadline: float) -> Timing:
+        if best and best.candidate is not self._unfit and self._worker.holds.get("best") is not best:
+            self._set_best(best, candidate.input, deadline)
+        self._select(candidate.input, deadline)
+        timeout = self._limit(self.settings.trial_timeout(against_best=best is not None))
+        return self._call(bench.trial, _job(candidate), self.settings.plan, timeout=timeout, deadline=deadline)
+
+    def _select(self, inp: MeasureInput, deadline: float) -> None:
+        if "task" not in self._worker.holds:
+            self._prepare(inp, deadline)
+            self._worker.holds["task"] = True
+
+    def _prepare(self, inp: MeasureInput, deadline: float) -> None:
+        key = inp.task.key, *((n, zlib.crc32(each.tobytes())) for n, each in inp.task.inputs.items())
+        request = key, self.settings.cold_bytes(inp)
+        if not self._call(bench.select, *request, timeout=_REFERENCE_TIMEOUT, deadline=deadline):
+            self._call(bench.select, *request, inp.task, timeout=_REFERENCE_TIMEOUT, deadline=deadline)
+
+    def _forget_task(self) -> None:
+        for name in ("task", "best"):
+            self._worker.holds.pop(name, None)
+
+    def _limit(self, seconds: float) -> float:
+        """For a call to the child in which code may run so long."""
+        return seconds
+
+    def _after(self, error: AutoschedError) -> None:
+        if isinstance(error, StrayWrite | Raised | OutOfMemory):  # the child lives, but may be unfit
+            self._worker.close()
+
+    def _set_best(self, best: Incumbent, inp: MeasureInput, deadline: float) -> None:
+        self._select(inp, deadline)
+        try:
+            timeout = self._limit(self.settings.timeout)
+            self._call(bench.set_best, _job(best.candidate), best.seconds, timeout=timeout, deadline=deadline)
+            self._worker.holds["best"] = best
+        except (Killed, StartFailed):
+            raise
+        except AutoschedError:  # An old record's schedule may no longer work. That is not the candidate's fault.
+            self._unfit = best.candidate
+            self._worker.close()
+
+    @staticmethod
+    def _warn_of_cores(hardware: Hardware, usable: int, who: str) -> None:
+        if hardware.num_cores > usable:
+            warnings.warn(
+                f"The target has {hardware.num_cores} cores, but {who} may use only {usable}: the times will "
+                f"mislead. Tune with -num-cores={usable}, or on a larger machine.",
+                stacklevel=3,
+            )
+
+    def _call(self, function: Callable[..., T], *args: object, timeout: float, deadline: float) -> T:
+        if time.monotonic() >= deadline:
+            raise _OutOfTime
+        self._worker.submit(function, *args, timeout=timeout)
+        if not wait([self._worker], deadline):
+            self._worker.close()
+            raise _OutOfTime
+        result: T = self._worker.result()
+        return result
+
+
+def _job(candidate: Candidate) -> Job:
+    return Job(candidate.module, candidate.input.state.variant, candidate.input.hardware.num_cores)
+
+
+def _unconfirmed(result: MeasureResult, best: Incumbent | None) -> MeasureResult:
+    """A result from a bad moment, which there was no time to repeat. It must not win."""
+    assert best is not None
+    factor = max(1.0, 1.001 * best.seconds / result.seconds)
+    return MeasureResult(tuple(cost * factor for cost in result.costs), all_cost=result.all_cost)

@@ -1,0 +1,49 @@
+"""What the user may ask of any runner."""
+
+from dataclasses import dataclass
+
+from autosched.errors import ArgumentError
+from autosched.measure.timing import Plan
+from autosched.measure.trial import check_count, check_duration
+from autosched.records.record import MeasureInput
+
+_SAMPLING_SHARE = 0.6
+"""Of the timeout: adaptive sampling must never be what exceeds it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """See `LocalRunner`."""
+
+    timeout: float = 10
+    number: int | None = None
+    repeat: int | None = None
+    min_repeat_ms: float | None = None
+    cooldown_interval: float = 0
+    enable_cpu_cache_flush: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_duration("timeout", self.timeout, zero=False)
+        check_count("number", self.number)
+        check_count("repeat", self.repeat)
+        check_duration("min_repeat_ms", 0 if self.min_repeat_ms is None else self.min_repeat_ms, zero=True)
+        check_duration("cooldown_interval", self.cooldown_interval, zero=True)
+        if (flush := self.enable_cpu_cache_flush) not in (None, True, False):
+            raise ArgumentError(f"enable_cpu_cache_flush must be True, False or None, not {flush!r}")
+        if (self.repeat or 1) * (self.min_repeat_ms or 0) / 1000 >= self.timeout:
+            raise ArgumentError(f"repeat × min_repeat_ms does not fit into timeout={self.timeout} s: raise the timeout")
+
+    @property
+    def plan(self) -> Plan:
+        sample_seconds = None if self.min_repeat_ms is None else self.min_repeat_ms / 1000
+        return Plan(self.number, self.repeat, sample_seconds, _SAMPLING_SHARE * self.timeout)
+
+    def trial_timeout(self, *, against_best: bool) -> float:
+        """The best schedule gets as many samples as the user wants of the candidate, not at the candidate's cost."""
+        return self.timeout * (2 if against_best and (self.number or self.repeat or self.min_repeat_ms) else 1)
+
+    def cold_bytes(self, inp: MeasureInput) -> int:
+        beyond_cache = 2 * max(inp.hardware.l3_bytes, inp.hardware.l2_bytes * inp.hardware.num_cores)
+        if self.enable_cpu_cache_flush is None:
+            return min(2 * inp.weight_bytes, beyond_cache)  # activations and other programs share the cache too
+        return beyond_cache if self.enable_cpu_cache_flush else 0

@@ -1,0 +1,131 @@
+import os
+import struct
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import autosched
+from autosched import AutoschedError
+from autosched.runtime.native.linker import Linker
+from autosched.runtime.network_image import TensorInfo
+from autosched.target import Target
+from support import devices
+from support.models import Net, assert_close, by_reference
+from support.plans import quickly_compiled
+from support.small_network import small_network
+
+pytestmark = devices.needs_linker
+
+HOSTILE = '*/ "\\ ??/ 模型 @THREADS@\n'
+
+
+def lookup():
+    net = Net()
+    ids = net.input(np.int64([4, -1]), ["rows"])
+    return net.model(net.Softmax(net.MatMul(net.Gather(net.normal(20_000, 64), ids), net.normal(64, 20) / 8)))
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    folder, model = tmp_path_factory.mktemp("exported") / "a földer", lookup()
+    with pytest.warns(UserWarning):
+        autosched.compile(model, shapes=[{"rows": 2}, {"rows": 40}]).export(folder, name="lookup")
+    return folder, model
+
+
+def with_numpy_alone(folder, source):
+    """In an interpreter that can import nothing else."""
+    guard = f"import sys; sys.modules.update(autosched=None, llvmlite=None); sys.path.insert(0, {str(folder)!r})\n"
+    done = subprocess.run([sys.executable, "-c", guard + source], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_wrapper_runs_every_bucket_and_explains_bad_input(exported, tmp_path):
+    folder, model = exported
+    source = f"""
+import numpy as np, lookup
+net = lookup.Network(threads=3)
+np.savez({str(tmp_path / "outputs")!r}, *(net.run({{"x0": np.arange(n)[::-1] * 400}})[0] for n in (2, 40)))
+print([tuple(each) for each in net.inputs])
+for call in (lambda: net.run({{"x0": np.int64([0, 20_000])}}), lambda: net.run({{}}), lambda: lookup.Network(-1)):
+    try:
+        call()
+    except (ValueError, RuntimeError) as error:
+        print(error)
+del net
+"""
+    inputs, index, missing, threads = with_numpy_alone(folder, source).splitlines()
+    assert inputs == str([tuple(TensorInfo("x0", (2,), "int64"))])
+    assert "out of range" in index and "(40,)" in missing and "threads" in threads
+    with np.load(tmp_path / "outputs.npz") as outputs:
+        for rows, output in zip((2, 40), outputs.values()):
+            assert_close([output], by_reference(model, {"x0": np.arange(rows)[::-1] * 400}))
+
+
+def test_damaged_weights_are_refused(exported):
+    folder, _ = exported
+    whole = (weights := folder / "lookup.weights").read_bytes()
+    source = "import lookup\ntry: lookup.Network()\nexcept RuntimeError as error: print(error)"
+    try:
+        for damaged in (whole[:-64], whole + b"\0", whole[:7] + bytes([whole[7] ^ 0x80]) + whole[8:]):
+            weights.write_bytes(damaged)
+            assert "damaged" in with_numpy_alone(folder, source)
+    finally:
+        weights.write_bytes(whole)
+
+
+@devices.needs_linux
+def test_the_example_in_c_gives_the_same_outputs_whatever_the_tensors_are_called(tmp_path):
+    model, feed = small_network(name=HOSTILE)
+    with pytest.warns(UserWarning):
+        net = autosched.compile(model)
+    net.save(tmp_path / "saved")
+    files = autosched.load(tmp_path / "saved").export(folder := tmp_path / "exported")
+    assert sorted(files) == sorted(folder.iterdir())
+    assert {each.name for each in files} == {
+        *("example.c", "libnetwork.a", "libnetwork.so", "network.h", "network.py", "network.weights")
+    }
+    assert_close(devices.run_example(folder, net, feed, Target().hardware.triple)[0], net.run(feed), 0)
+    names = with_numpy_alone(folder, "import network; print(ascii(network.Network().inputs[0].name))")
+    assert names == f"{net.inputs[0].name!a}\n"
+
+
+def cross(tmp_path, target):
+    net = Net()
+    with pytest.warns(UserWarning):
+        autosched.compile(net.model(net.Tanh(net.input((100,)))), target=target).export(tmp_path)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the host's own is tested there")
+def test_a_library_for_android_asks_only_for_its_c_library_and_has_large_pages(tmp_path):
+    cross(tmp_path, devices.ANDROID)
+    library = (tmp_path / "libnetwork.so").read_bytes()
+    [start], [count] = struct.unpack_from("<Q", library, 32), struct.unpack_from("<H", library, 56)
+    segments = [struct.unpack_from("<I44xQ", library, start + 56 * n) for n in range(count)]
+    assert struct.unpack_from("<H", library, 18) == (183,)
+    assert {alignment for kind, alignment in segments if kind == 1} == {16384}
+    assert b"\0libc.so\0" in library and b"\0network_run\0" in library and b"_phase0" not in library
+
+
+@devices.needs_qemu
+def test_a_processor_without_the_instructions_is_refused(tmp_path):
+    cross(tmp_path, "llvm -mcpu=x86-64-v4")
+    Linker("x86_64-linux-gnu", tmp_path).cc("-s", "example.c", "libnetwork.a", "-lpthread", "-lm", "-o", "example")
+    done = subprocess.run(["qemu-x86_64", "example", "network.weights"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "this processor lacks avx512" in done.stderr
+
+
+def test_a_bad_name_a_bad_folder_and_a_missing_linker_are_explained(tmp_path, monkeypatch):
+    net = quickly_compiled(small_network()[0])
+    for name in ("My", "a-b", "1", "json", "class", "", None):
+        with pytest.raises(AutoschedError, match="cannot name"):
+            net.export(tmp_path, name=name)
+    (tmp_path / "file").touch()
+    with pytest.raises(AutoschedError, match="Cannot export to"):
+        net.export(tmp_path / "file")
+    monkeypatch.setitem(sys.modules, "ziglang", None)
+    with pytest.raises(AutoschedError, match="pip install 'ziglang"):
+        net.export(tmp_path)
