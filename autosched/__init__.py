@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from autosched.records.writer import RecordToFile, save_records
     from autosched.runtime.kernel import Kernel
     from autosched.runtime.network import Network
+    from autosched.search.custom import PreloadCustomSketchRule
     from autosched.search.model import RandomModel, XGBModel
     from autosched.search.options import TuningOptions
     from autosched.search.policy import SketchPolicy
@@ -42,6 +43,7 @@ __all__ = [
     "LocalBuilder",
     "LocalRunner",
     "Network",
+    "PreloadCustomSketchRule",
     "PreloadMeasuredStates",
     "RPCRunner",
     "RandomModel",
@@ -74,6 +76,7 @@ _HOMES = {
     "LocalBuilder": "measure.builder",
     "LocalRunner": "measure.runner",
     "Network": "runtime.network",
+    "PreloadCustomSketchRule": "search.custom",
     "PreloadMeasuredStates": "search.resume",
     "RPCRunner": "measure.fleet.runner",
     "RandomModel": "search.model",

@@ -1,9 +1,12 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import autosched
+from autosched.cli.parser import make_parser
+from support.surface import flags, surface
 
 
 @pytest.mark.parametrize("name", autosched.__all__)
@@ -19,3 +22,15 @@ def test_a_private_name_is_an_attribute_error():
 def test_importing_the_package_and_the_command_loads_nothing_heavy():
     script = "import sys, autosched.cli.main; print({'numpy', 'onnx', 'llvmlite', 'rich', 'scipy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_names_signatures_and_flags_are_those_that_were_promised():
+    """A line may be added to the file, or gain an optional argument at its end. Any other change breaks programs."""
+    assert list(surface()) == Path(__file__).with_name("public_surface.txt").read_text(encoding="utf-8").splitlines()
+
+
+@pytest.mark.parametrize("command", sorted({line.split(" -")[0] for line in flags(make_parser()) if " -" in line}))
+def test_every_commands_help_shows_an_example(command, capsys):
+    with pytest.raises(SystemExit):
+        make_parser().parse_args([*command.split()[1:], "--help"])
+    assert f"example:\n  {command}" in capsys.readouterr().out

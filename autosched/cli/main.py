@@ -3,6 +3,7 @@
 import importlib
 import io
 import json
+import logging
 import os
 import sys
 import warnings
@@ -17,6 +18,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A console's code page may lack a model's letters.
+    if options.debug:
+        handler = logging.StreamHandler()
+        handler.setFormatter(_Printable("%(asctime)s %(name)s: %(message)s"))
+        logging.getLogger("autosched").addHandler(handler)
+        logging.getLogger("autosched").setLevel(logging.DEBUG)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -38,6 +44,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
         return 141
     return 0
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def _show_warning(message: Warning | str, *where: object, **more: object) -> None:

@@ -51,21 +51,32 @@ def make_parser() -> ArgumentParser:
     _add_device(doctor)
     _add_fleet(doctor)
 
-    about = "inspect, distil or join record files"
-    actions = commands.add_parser("records", help=about, description=about).add_subparsers(dest="action", required=True)
+    report = _command(commands, "report", "plot a tuning run in one HTML file", "report model.autosched.json")
+    report.add_argument("files", nargs="+", metavar="FILE")
+    report.add_argument("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
+
+    about = "inspect, distil, join or import record files"
+    actions = _described(commands, "records", about, "records show model.autosched.json").add_subparsers(
+        dest="action", required=True
+    )
     for name, about, example in (
         ("show", "list the tasks and machines in record files", "model.autosched.json"),
         ("best", "keep each task's best record on each machine", "model.autosched.json -o best.json"),
         ("merge", "join files, without duplicates and damaged lines", "laptop.json server.json -o all.json"),
+        ("import", "measure the schedules of TVM's auto_scheduler", "old.json --workloads mine.py -o new.json"),
     ):
         action = _command(actions, name, about, f"records {name} {example}")
         action.add_argument("files", nargs="+", metavar="FILE")
         if name != "show":
             action.add_argument("-o", "--output", required=True, metavar="FILE", help="a file that does not exist yet")
+        if name == "import":
+            about = "a Python file to run, which registers the log's workloads; may be repeated"
+            action.add_argument("--workloads", action="append", default=[], metavar="FILE.py", help=about)
+            _add_machine(action)
     return parser
 
 
-def _command(commands: Any, name: str, about: str, example: str) -> ArgumentParser:
+def _described(commands: Any, name: str, about: str, example: str) -> ArgumentParser:
     parser: ArgumentParser = commands.add_parser(
         name,
         help=about,
@@ -73,15 +84,19 @@ def _command(commands: Any, name: str, about: str, example: str) -> ArgumentPars
         epilog=f"example:\n  autosched {example}",
         formatter_class=RawDescriptionHelpFormatter,
     )
+    return parser
+
+
+def _command(commands: Any, name: str, about: str, example: str) -> ArgumentParser:
+    parser = _described(commands, name, about, example)
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    parser.add_argument("--debug", action="store_true", help="log every round, failure and child process")
     return parser
 
 
 def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentParser:
     parser = _command(commands, name, about, f"{name} {example}")
     parser.add_argument("model", metavar="MODEL", help="an ONNX file, or a built-in network such as mobilenet")
-    parser.add_argument("--target", default="llvm", help='such as "llvm -mcpu=x86-64-v3" (default: this machine)')
-    parser.add_argument("--threads", type=values.count, metavar="N", help="default: all the cores that may be used")
     parser.add_argument(
         "--shape",
         type=values.shape,
@@ -91,9 +106,15 @@ def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentPar
         help="fix an input (input_ids=1x128) or a symbolic dimension (sequence_length=128); may be repeated",
     )
     parser.add_argument("--records", metavar="FILE", help="default: <model's stem>.autosched.json in this folder")
+    _add_machine(parser)
+    return parser
+
+
+def _add_machine(parser: ArgumentParser) -> None:
+    parser.add_argument("--target", default="llvm", help='such as "llvm -mcpu=x86-64-v3" (default: this machine)')
+    parser.add_argument("--threads", type=values.count, metavar="N", help="default: all the cores that may be used")
     _add_device(parser)
     _add_fleet(parser)
-    return parser
 
 
 def _add_device(parser: ArgumentParser) -> None:

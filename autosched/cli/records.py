@@ -1,5 +1,6 @@
 """`autosched records`"""
 
+import importlib
 import os
 from argparse import Namespace
 from collections import Counter
@@ -18,12 +19,14 @@ from autosched.records.writer import save_records
 
 
 def run(options: Namespace) -> dict[str, Any]:
+    if options.action != "show" and os.path.lexists(options.output):
+        raise RecordError(f"{options.output} exists already. Name a new file, or remove that one first.")
+    if options.action == "import":
+        return importlib.import_module("autosched.cli.import_ansor").run(options)
     records = load_all(options.files)
     groups = [group for machines in by_task_and_machine(records).values() for group in machines.values()]
     if options.action == "show":
         return {"tasks": [_overview(group) for group in groups]}
-    if os.path.lexists(options.output):
-        raise RecordError(f"{options.output} exists already. Name a new file, or remove that one first.")
     if options.action == "best":
         kept = [best for group in groups if (best := fastest(group))]
     else:
@@ -45,6 +48,14 @@ def _overview(records: list[Record]) -> dict[str, Any]:
 
 
 def show(result: dict[str, Any]) -> None:
+    if "unused" in result:
+        outcome = f"Measured {text.counted(result['written'], 'schedule')} into {result['output']}"
+        print(
+            f"Read {text.counted(result['read'], 'line')}. {outcome if result['written'] else 'Nothing was written'}."
+        )
+        for reason, count in result["unused"].items():
+            print(text.printable(f"Not used: {count:,} {reason}."))
+        return
     if "output" in result:
         print(f"Wrote {result['written']:,} of {text.counted(result['read'], 'record')} to {result['output']}.")
         return

@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 from autosched.cli.output import latency, print_table
 from autosched.cli.subject import Subject
-from autosched.measure import roofline
-from autosched.process.worker import Worker
+from autosched.measure.runner import LocalRunner
 from autosched.progress.table import name_cell, plain_table
 from autosched.records.best import best_schedules, completed
 from autosched.records.machine import Machine
@@ -40,19 +40,13 @@ def run(options: Namespace) -> dict[str, Any]:
     return subject.describe() | {"latency_s": total, "peak_gflops": peak and peak / 1e9, "tasks": rows}
 
 
-def _rooflines(tasks: Sequence[SearchTask], hardware: Hardware) -> tuple[float | None, dict[str, float]]:
+def _rooflines(tasks: Sequence[SearchTask], hardware: Hardware) -> tuple[float | None, dict[str, float | None]]:
     """The FMA peak, and each task's least time: that of its arithmetic at the peak, or of moving its arguments."""
     if not tasks or why_not_runnable(hardware) or hardware.num_cores > usable_cpus():
         return None, {}
-    with Worker("probe") as worker:
-        peak = worker.call(roofline.peak_flops, hardware)
-        return peak, {
-            task.workload_key: max(
-                task.compute_dag.flop_ct / peak,
-                worker.call(roofline.streaming_seconds, hardware, *roofline.traffic(task.compute_dag)),
-            )
-            for task in tasks
-        }
+    with closing(LocalRunner()) as runner:
+        bounds = {task.workload_key: runner.roofline_s(hardware, task.compute_dag) for task in tasks}
+        return runner.peak_flops(hardware), bounds
 
 
 def show(result: dict[str, Any]) -> None:

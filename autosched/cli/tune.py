@@ -17,8 +17,9 @@ _ROUNDS = 3
 
 
 def run(options: Namespace) -> dict[str, Any]:
-    subject, verbose = Subject(options), int(not options.quiet)
-    say = open_display(verbose).say
+    say = open_display(verbose := int(not options.quiet)).say
+    say(f"Reading {options.model}.")
+    subject = Subject(options)
     tasks, weights = subject.tasks()
     limits = TuningOptions(
         num_measure_trials=options.trials,

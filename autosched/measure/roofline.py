@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import os
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -18,6 +20,7 @@ from typing import Any
 from autosched.runtime.memory import allocate
 from autosched.target import Hardware
 from autosched.te.definition import Definition
+from autosched.te.ir import loads
 
 # Enough independent chains to hide a multiply-add's latency on two ports, and few enough for 16 registers.
 _CHAINS = 12
@@ -53,10 +56,15 @@ def peak_sampler(hardware: Hardware) -> Sampler:
     return lambda count: [flops / seconds for seconds in sample(count)]
 
 
+@functools.lru_cache(maxsize=1024)
 def traffic(definition: Definition) -> tuple[int, int]:
-    """The bytes of the arguments that a call reads, and of those that it writes."""
+    """The bytes of the arguments that a call reads, and of those that it writes. A lookup reads only some rows."""
+    touched: Counter[str] = Counter()
+    for load in {load for stage in definition.stages for load in loads(stage.body)}:
+        touched[load.buffer] += math.prod(axis.extent for axis in load.free)
+    read = (arg for arg in definition.args if arg.role != "output")
     written = sum(arg.size * arg.itemsize for arg in definition.args if arg.role == "output")
-    return sum(min(arg.nbytes, arg.size * arg.itemsize) for arg in definition.args) - written, written
+    return sum(min(arg.nbytes, min(arg.size, touched[arg.name]) * arg.itemsize) for arg in read), written
 
 
 def streaming_sampler(hardware: Hardware, read_bytes: int, written_bytes: int) -> Sampler:

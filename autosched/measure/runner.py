@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from autosched.runtime.network import visit_here
 from autosched.runtime.network_image import Image, Visit
 from autosched.target import Hardware, Target, TargetError, why_not_runnable
 from autosched.target.cores import usable_cpus
+from autosched.te.definition import Definition
 
 _PEAK_INTERVAL_S = 0.4
 
@@ -44,6 +46,7 @@ class LocalRunner(SerialRunner):
         settings = Settings(timeout, number, repeat, min_repeat_ms, cooldown_interval, enable_cpu_cache_flush)
         super().__init__(settings, Worker("runner", preload=[bench.__name__, "llvmlite.binding"]))
         self._peaks: dict[Hardware, tuple[float, float, float]] = {}
+        self._bandwidths: dict[tuple[Hardware, int], float] = {}
         self._accepted: set[Hardware] = set()
 
     def machine(self) -> Hardware:
@@ -73,3 +76,16 @@ class LocalRunner(SerialRunner):
                 peak = max(peak, core * hardware.num_cores)
             self._peaks[hardware] = peak, time.monotonic() + interval, 1.5 * interval
         return peak or None
+
+    def roofline_s(self, hardware: Hardware, definition: Definition) -> float | None:
+        """The longer of direct arithmetic at the peak and of moving the arguments, at the pace for about that size."""
+        moved = max(1, sum(roofline.traffic(definition)))
+        size = 4 ** min(max(round(math.log(moved, 4)), 7), 13)
+        if (hardware, size) not in self._bandwidths:
+            self._bandwidths[hardware, size] = 0
+            with contextlib.suppress(WorkerError):
+                request = hardware, size * 3 // 4, size // 4
+                seconds = self._worker.call(roofline.streaming_seconds, *request, timeout=self.settings.timeout)
+                self._bandwidths[hardware, size] = size / seconds
+        peak, bandwidth = self.peak_flops(hardware), self._bandwidths[hardware, size]
+        return max(definition.flop_ct / peak, moved / bandwidth) if peak and bandwidth else None

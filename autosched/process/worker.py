@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import math
 import pickle
 import subprocess
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 START_TIMEOUT = 120.0
 _CHECK_INTERVAL = 0.1
+_log = logging.getLogger(__name__)
 _losses: ContextVar[Counter[str] | None] = ContextVar("losses", default=None)
 
 
@@ -81,6 +83,7 @@ class Worker:
                 self._child = Child(self._preload)
             except OSError as error:
                 raise StartFailed(f"the {self.name} could not start: {error}") from error
+            _log.debug("Started the %s as process %d", self.name, self._child.process.pid)
             self._kill = weakref.finalize(self, self._child.kill)
 
     def close(self) -> None:
@@ -113,6 +116,7 @@ class Worker:
         assert self._child is not None
         if failure := self._failure:
             words = self._child.last_words()
+            _log.info("Lost a child: %s", failure)
             self.close()
             if (losses := _losses.get()) is not None:
                 losses[f"{self.name} {failure.cause}"] += 1

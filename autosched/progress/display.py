@@ -1,9 +1,11 @@
-"""Showing a run on standard error: a live table on a terminal, plain lines elsewhere, or nothing."""
+"""Showing a run on standard error: a live table on a terminal or in a notebook, plain lines elsewhere, or nothing."""
 
+import importlib
 import math
 import sys
 import time
 from contextlib import suppress
+from typing import Any
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -31,7 +33,7 @@ class Display:
 
 
 class PlainLines(Display):
-    """For logs and notebooks. Lines come less often as the run gets longer."""
+    """For logs. Lines come less often as the run gets longer."""
 
     def __init__(self) -> None:
         self._next = 0.0
@@ -51,11 +53,47 @@ class PlainLines(Display):
 
     def finish(self, summary: Summary) -> None:
         if len(summary.tasks) > 1:
-            console = Console(stderr=True, width=120, force_jupyter=False, color_system=None)
-            with console.capture() as table:
-                console.print(task_table(summary.tasks))
-            self.say(table.get().rstrip())
+            self.say(_plain_table(summary))
         self.say(str(summary))
+
+
+class NotebookCell(Display):
+    """One output of the cell, which is rewritten in place."""
+
+    _INTERVAL_S = 2.0
+
+    def __init__(self) -> None:
+        self._next, self._view = 0.0, ""
+        self._messages: list[str] = []
+        self._output: Any = None
+
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def update(self, summary: Summary, current: int | None, left_s: float) -> None:
+        self._next = time.monotonic() + self._INTERVAL_S
+        self._draw(f"{_plain_table(summary)}\n{status_line(summary, left_s)}")
+
+    def say(self, message: str) -> None:
+        self._messages.append(text.printable(message))
+        self._draw(self._view)
+
+    def finish(self, summary: Summary) -> None:
+        self._draw(f"{_plain_table(summary)}\n{summary}")
+
+    def _draw(self, view: str) -> None:
+        self._view, bundle = view, {"text/plain": "\n".join([*self._messages, view]).rstrip()}
+        if self._output is None:
+            self._output = importlib.import_module("IPython.display").display(bundle, raw=True, display_id=True)
+        else:
+            self._output.update(bundle, raw=True)
+
+
+def _plain_table(summary: Summary) -> str:
+    console = Console(stderr=True, width=120, force_jupyter=False, color_system=None)
+    with console.capture() as table:
+        console.print(task_table(summary.tasks))
+    return table.get().rstrip()
 
 
 class LiveTable(Display):
@@ -94,8 +132,9 @@ def open_display(verbose: int) -> Display:
     if verbose <= 0:
         return Display()
     console = Console(stderr=True)
-    interactive = console.is_terminal and not console.is_dumb_terminal and not console.is_jupyter
-    return LiveTable(console) if interactive else PlainLines()
+    if console.is_jupyter:
+        return NotebookCell()
+    return LiveTable(console) if console.is_terminal and not console.is_dumb_terminal else PlainLines()
 
 
 def status_line(summary: Summary, left_s: float) -> str:

@@ -14,7 +14,7 @@ class TaskSummary:
 
     `initial_latency_s` is that of the first schedule that was measured, the default one. A latency is infinite until a
     trial succeeds. `status` is "" or why the task gets no more trials: "exhausted", "at peak", "converged" or
-    "failing".
+    "failing". `roofline_s` is measured only for display, and only on this machine.
     """
 
     desc: str
@@ -28,6 +28,7 @@ class TaskSummary:
     elapsed_s: float
     failures: Mapping[str, int]
     status: str
+    roofline_s: float | None = None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ def task_table(tasks: Sequence[TaskSummary], *, current: int | None = None, max_
     costs = [task.weight * task.latency_s if math.isfinite(task.latency_s) else 0.0 for task in tasks]
     shown = sorted(range(len(tasks)), key=lambda index: (index != current, -costs[index]))[:max_rows]
     hidden = len(tasks) - len(shown)
-    table = plain_table("task", "count", "latency", "share", "GFLOPS", "trials", "failed")
+    table = plain_table("task", "count", "latency", "share", "GFLOPS", "roofline", "trials", "failed")
     table.caption = f"and {text.counted(hidden, 'smaller task')}" if hidden else None
     for index in sorted(shown):
         task, known = tasks[index], math.isfinite(tasks[index].latency_s)
@@ -26,6 +26,7 @@ def task_table(tasks: Sequence[TaskSummary], *, current: int | None = None, max_
             text.latency(task.latency_s),
             f"{costs[index] / sum(costs):.0%}" if costs[index] else "-",
             f"{task.flop_ct / task.latency_s / 1e9:.1f}" if known else "-",
+            f"{task.roofline_s / task.latency_s:.0%}" if known and task.roofline_s else "-",
             f"{task.resumed_trials + task.trials:,}",
             f"{sum(task.failures.values()) or ''}",
             style="bold cyan" if index == current else None,

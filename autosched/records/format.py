@@ -57,6 +57,7 @@ def trial_line(inp: MeasureInput, res: MeasureResult) -> str:
         "all_cost": round(float(res.all_cost), 4),
         "timestamp": round(float(res.timestamp), 3),
         "weight_bytes": int(inp.weight_bytes),
+        **({"count": inp.count} if inp.count != 1 else {}),
         **({"settled": True} if res.settled else {}),
         **({"drift": float(f"{res.drift:.5g}")} if res.drift != 1 else {}),
     }

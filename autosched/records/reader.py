@@ -3,9 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from autosched.errors import ArgumentError, AutoschedError
+from autosched.records import ansor
+from autosched.records.ansor import AnsorLine
 from autosched.records.errors import RecordError, notify
 from autosched.records.format import VERSION, DamagedLine, compact, parse_result
 from autosched.records.record import MeasureInput, Record
@@ -31,8 +33,28 @@ def paths_of(filenames: FileNames) -> list[str]:
     return [path_of(filename) for filename in filenames]
 
 
+class Contents(NamedTuple):
+    records: list[Record]
+    ansor: list[AnsorLine]
+
+
 def load_records(filename: FileName) -> list[Record]:
     """The `(input, result)` pairs of a record file, in its order. Skipped lines are reported in a warning."""
+    records, foreign = _read(filename)
+    if foreign and not records:
+        notify(
+            f"{path_of(filename)}: all {len(foreign):,} lines are from TVM's auto_scheduler, and none counts as a "
+            "record. Resume tuning from the file, or convert it with `autosched records import`."
+        )
+    return records
+
+
+def read_all(filenames: FileNames) -> Contents:
+    parts = list(map(_read, paths_of(filenames)))
+    return Contents([each for part in parts for each in part.records], [each for part in parts for each in part.ansor])
+
+
+def _read(filename: FileName) -> Contents:
     reader = _Reader(path_of(filename))
     try:
         with open(reader.name, "rb") as file:
@@ -57,6 +79,7 @@ class _Reader:
     def __init__(self, name: str) -> None:
         self.name = name
         self._records: list[Record] = []
+        self._ansor: list[AnsorLine] = []
         self._tasks: dict[str, Task] = {}
         self._machines: dict[str, Hardware] = {}
         # Every run that appends to a file repeats the definitions; each is parsed once.
@@ -76,19 +99,21 @@ class _Reader:
             else:
                 self._skipped[str(damage)].append(value.line)
 
-    def finish(self) -> list[Record]:
+    def finish(self) -> Contents:
         for value in self._ahead_of_their_definitions:
             self.add(value, last_chance=True)
         if self._skipped:
             reasons = "; ".join(f"{_numbers(lines)} ({reason})" for reason, lines in self._skipped.items())
             notify(f"{self.name}: skipped {reasons}. The other {len(self._records):,} records count.")
-        return self._records
+        return Contents(self._records, self._ansor)
 
     def _interpret(self, value: Value) -> None:
         fields = value.fields
-        if type(fields) is not dict or fields.get("autosched") != VERSION:
+        if type(fields) is dict and fields.keys() >= {"i", "r"}:
+            self._ansor.append(ansor.parse(fields))
+        elif type(fields) is not dict or fields.get("autosched") != VERSION:
             self._refuse(value)
-        if value.schedule is not None:
+        elif value.schedule is not None:
             self._add_trial(fields, value.schedule)
         elif "schedule" in fields:
             self._add_trial(fields, compact(fields["schedule"]))
@@ -103,8 +128,6 @@ class _Reader:
                 f"{self.name}, line {value.line}, is in record format {version}, and this autosched reads up to "
                 f"format {VERSION}. Upgrade autosched."
             )
-        if "i" in fields and "r" in fields:
-            raise DamagedLine("written by TVM's auto_scheduler, whose schedules do not apply here")
         raise DamagedLine("not a record")
 
     def _add_trial(self, fields: dict[str, Any], schedule: str) -> None:
@@ -115,7 +138,9 @@ class _Reader:
         weight_bytes = fields.get("weight_bytes", 0)
         if type(weight_bytes) is not int:
             raise DamagedLine("weight_bytes is not an integer")
-        self._records.append((MeasureInput(task, hardware, schedule, weight_bytes), parse_result(fields)))
+        if type(count := fields.get("count", 1)) not in (int, float) or not 0 <= count <= 1e18:
+            raise DamagedLine("count is not a number of calls")
+        self._records.append((MeasureInput(task, hardware, schedule, weight_bytes, count), parse_result(fields)))
 
     def _define(self, fields: dict[str, Any]) -> None:
         try:

@@ -39,16 +39,20 @@ class MeasureInput:
     """One schedule of one task, on one machine.
 
     `state` may be given as JSON text, which is parsed on first use: of a large file only the best few are ever needed.
-    `weight_bytes` is the size of the constants of the task's whole network, or 0 to time with warm caches.
+    `weight_bytes` is the size of the constants of the task's whole network, or 0 to time with warm caches. `count` is
+    how often the task runs there.
     """
 
-    __slots__ = ("_state", "hardware", "task", "weight_bytes")
+    __slots__ = ("_state", "count", "hardware", "task", "weight_bytes")
 
-    def __init__(self, task: Task, hardware: Hardware, state: Schedule | str, weight_bytes: int = 0) -> None:
+    def __init__(
+        self, task: Task, hardware: Hardware, state: Schedule | str, weight_bytes: int = 0, count: float = 1
+    ) -> None:
         self.task = task
         self.hardware = hardware
         self._state = state
         self.weight_bytes = weight_bytes
+        self.count = count
 
     @property
     def state(self) -> Schedule:
@@ -73,7 +77,7 @@ class MeasureInput:
 
     def for_task(self, task: Task) -> MeasureInput:
         """The same steps on a caller's own task of the same key, which has the caller's names and input data."""
-        return MeasureInput(task, self.hardware, self.state_json, self.weight_bytes)
+        return MeasureInput(task, self.hardware, self.state_json, self.weight_bytes, self.count)
 
     def __repr__(self) -> str:
         return f"MeasureInput({self.task.desc or self.task.key!r}, {self.state_json})"

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from autosched.schedule.merge import MergeAxes
+from autosched.schedule.nest import resolve
 from autosched.schedule.schedule import apply_steps
 from autosched.schedule.state import State, Step
 from autosched.search import rules
 from autosched.search.sketch import Sketch
+from autosched.search.wishes import Wishes, granted
 from autosched.target import Hardware
 from autosched.task import Task
 
 _MOST_SKETCHES = 24  # of one variant. A long chain of stages would otherwise have exponentially many
+_MOST_OF_A_WISH = 4
+_ARRANGING = (rules.rfactor, rules.cache_write, rules.cache_read, rules.vectorize, rules.locate, rules.tile)
 
 Rule = Callable[[State, str, Hardware], Sequence[Sequence[Step]]]
 """The alternatives for one stage, the likeliest first."""
@@ -35,16 +39,37 @@ def derive(task: Task, hardware: Hardware) -> list[Sketch]:
     return [sketch.for_task(task) for sketch in _derived(task, task.variant_names, hardware)]
 
 
+def derive_with(
+    task: Task, hardware: Hardware, wishing: Callable[[State], Sequence[Wishes]]
+) -> dict[Sketch, list[Wishes]]:
+    """With a user's rules. A sketch may come about under several wishes."""
+    found: dict[Sketch, list[Wishes]] = {}
+    for variant in task.variant_names:
+        for start in _inlined(task, variant, hardware):
+            for wishes in wishing(start.state):
+                drafts = [start]
+                for rule in _ARRANGING:
+                    drafts = _visit(drafts, partial(granted, rule, wishes), hardware)
+                for draft in drafts[: _MOST_OF_A_WISH if wishes else None]:
+                    resolve(draft.state)  # which refuses a host that cannot be one
+                    found.setdefault(Sketch(task, variant, draft.steps), []).append(wishes)
+    return found
+
+
 @lru_cache(maxsize=64)
 def _derived(task: Task, variants: tuple[str, ...], hardware: Hardware) -> list[Sketch]:
     sketches = []
     for variant in variants:
-        drafts = _visit([_Draft(State(task.variant(variant)))], rules.inline, hardware)
-        drafts = [draft.then([MergeAxes()]) for draft in _visit(drafts, rules.split_residues, hardware)]
-        for rule in (rules.rfactor, rules.cache_write, rules.cache_read, rules.vectorize, rules.locate, rules.tile):
+        drafts = _inlined(task, variant, hardware)
+        for rule in _ARRANGING:
             drafts = _visit(drafts, rule, hardware)
         sketches += [Sketch(task, variant, draft.steps) for draft in drafts]
     return sketches
+
+
+def _inlined(task: Task, variant: str, hardware: Hardware) -> list[_Draft]:
+    drafts = _visit([_Draft(State(task.variant(variant)))], rules.inline, hardware)
+    return [draft.then([MergeAxes()]) for draft in _visit(drafts, rules.split_residues, hardware)]
 
 
 def _visit(drafts: list[_Draft], rule: Rule, hardware: Hardware) -> list[_Draft]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from autosched.search.annotation import sample
 from autosched.search.mutation import crossover, graft, mutate, restructure
 from autosched.search.population import Population
 from autosched.search.sketch import Sketch
+from autosched.search.wishes import Wishes, confined
 from cost_model import Batch
 
 Predict = Callable[[Batch], np.ndarray]
@@ -31,6 +32,7 @@ class Evolution:
     crossed: float = 0.25
     """The share of a generation that comes from crossover. `sampled` is wholly or partly new, and the rest mutate."""
     sampled: float = 0.3
+    wishes: Mapping[Sketch, Sequence[Wishes]] = field(default_factory=dict)
 
     def rated(self, populations: Sequence[Population]) -> list[Population]:
         """With the model's present opinion, in one call of it."""
@@ -40,6 +42,8 @@ class Evolution:
         return [each.predicted(part) for each, part in zip(populations, parts)]
 
     def rate(self, sketch: Sketch, rows: np.ndarray) -> Population:
+        if sketch in self.wishes:
+            rows = confined(self.wishes[sketch], sketch, rows)
         return self.rated([Population.of(sketch, rows, self.setting)])[0].ranked()
 
     def sample(self, sketch: Sketch, count: int) -> Population:

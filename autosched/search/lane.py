@@ -40,6 +40,7 @@ class Lane:
         self.elapsed_s = 0.0
         self.failures: Counter[str] = Counter()
         self.exhausted = False
+        self.roofline_s: float | None = None
         self._patience = patience
         self._least_flops: dict[str, float] = {}
         self._failures_in_a_row = 0
@@ -87,4 +88,5 @@ class Lane:
             elapsed_s=self.elapsed_s,
             failures=dict(self.failures),
             status=self.status,
+            roofline_s=self.roofline_s,
         )

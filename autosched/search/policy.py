@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from autosched.errors import ArgumentError
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
 from autosched.search import features
+from autosched.search.custom import PreloadCustomSketchRule, wishes_of
 from autosched.search.default import KEPT, favourite, first_populations, seeded
-from autosched.search.derivation import derive
+from autosched.search.derivation import derive, derive_with
 from autosched.search.evolution import Evolution
 from autosched.search.model import RandomModel, XGBModel, checked_seed
 from autosched.search.mutation import mutate
@@ -65,9 +66,14 @@ class SketchPolicy:
         self.log_files: list[str] = []
         """To resume from, once it is known which machine measures."""
         self._rng = np.random.default_rng(None if seed is None else [seed, *task.workload_key.encode()])
+        self._rules: list[PreloadCustomSketchRule] = []
         self._begin()
         for each in objects_with("init_search_callbacks", init_search_callbacks, "callback"):
             each.callback(self)
+
+    def add_rule(self, rule: PreloadCustomSketchRule) -> None:
+        self._rules.append(rule)
+        self._begin()
 
     def follow_target(self) -> None:
         """Start again if the task's machine has changed."""
@@ -95,7 +101,11 @@ class SketchPolicy:
 
     @cached_property
     def _sketches(self) -> list[Sketch]:
-        return derive(self.task.task, self._setting.hardware)
+        if not self._rules:
+            return derive(self.task.task, self._setting.hardware)
+        wishes = derive_with(self.task.task, self._setting.hardware, partial(wishes_of, self._rules, self))
+        self._evolution = replace(self._evolution, wishes=wishes)
+        return list(wishes)
 
     def propose(self, count: int) -> list[Schedule]:
         """Up to `count` schedules that were never measured; none once there are no more. The default comes first."""
@@ -104,7 +114,9 @@ class SketchPolicy:
         if not self._populations or not self._measured:
             self._populations = self._first_populations()
         if not self._measured:
-            picks = self._take([favourite(self._populations)])
+            picks = self._take(
+                [favourite(first_populations(self.task.task, self._setting) if self._rules else self._populations)]
+            )
         if len(picks) < count:
             picks += self._search(count - len(picks))
         self._proposed = {sketch.schedule(one.rows[0]): one.prints for sketch, one in picks}
@@ -121,7 +133,7 @@ class SketchPolicy:
                 np.concatenate([self._measured.get(sketch, prints[0]), measured.prints, *prints])
             )
             measured = measured.select(np.isfinite(measured.seconds))
-            if len(measured):
+            if len(measured) and (not self._rules or sketch in self._sketches):
                 self._fastest[sketch] = self._fastest.get(sketch, measured).merged(measured).select(slice(_PARENTS))
 
     def adopt(self, schedules: Sequence[Schedule]) -> None:
@@ -129,6 +141,8 @@ class SketchPolicy:
         self._gifts += schedules
 
     def _first_populations(self) -> dict[Sketch, Population]:
+        if self._rules:
+            return {sketch: self._evolution.sample(sketch, _POPULATION) for sketch in self._sketches}
         return first_populations(self.task.task, self._setting)
 
     def _search(self, count: int) -> list[Pick]:

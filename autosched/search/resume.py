@@ -8,19 +8,24 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from autosched.errors import AutoschedError
+from autosched.records import ansor
 from autosched.records.best import nearest_best
 from autosched.records.errors import notify
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import explain_unmatched, some_tasks
-from autosched.records.reader import FileName, FileNames, load_all, path_of, paths_of
+from autosched.records.reader import FileName, FileNames, path_of, paths_of, read_all
 from autosched.records.record import MeasureInput, Record
 from autosched.schedule.schedule import Schedule
+from autosched.search.ansor import starting_points
+from autosched.search.estimate import Setting
 from autosched.search.history import History
 from autosched.task import Task
 
 if TYPE_CHECKING:
     from autosched.search.policy import SketchPolicy
     from autosched.search.task import SearchTask
+
+_OTHER = "of {}, which is not being tuned with those arguments"
 
 # A policy may be preloaded, or used in several runs; whoever tunes with it next must know what it knows.
 _histories: weakref.WeakKeyDictionary[SketchPolicy, History] = weakref.WeakKeyDictionary()
@@ -61,7 +66,13 @@ class EarlierRuns:
 
     def __init__(self, filenames: FileNames, tasks: Sequence[SearchTask]) -> None:
         paths = [path for path in paths_of(filenames) if os.path.exists(path)]
-        self._groups = by_task_and_machine(load_all(paths))
+        records, self._ansor = read_all(paths)
+        self._groups = by_task_and_machine(records)
+        keys = {key for task in tasks for key in task.ansor_keys}
+        if others := ansor.unused((each for each in self._ansor if each.useless or each[:2] not in keys), _OTHER):
+            notify(
+                f"{', '.join(paths)}: some lines from TVM's auto_scheduler are of no use: {ansor.explained(others)}."
+            )
         self._own = {(task.workload_key, Machine.of(task.target.hardware)) for task in tasks}
         by_machine: dict[Machine, list[Task]] = {}
         for task in tasks:
@@ -73,12 +84,14 @@ class EarlierRuns:
         """Those made on the task's own machine."""
         return self._groups.get(task.workload_key, {}).get(Machine.of(task.target.hardware), [])
 
-    def starting_point(self, task: SearchTask) -> Schedule | None:
-        """For a task with no records of its own, a similar machine's best schedule. Its time means nothing here."""
+    def starting_points(self, task: SearchTask) -> list[Schedule]:
+        """For a task with no records of its own: a similar machine's best, and Ansor's. Their times mean nothing."""
         if self.records(task):
-            return None
-        record = nearest_best(self._groups.get(task.workload_key, {}), Machine.of(task.target.hardware), task.task)
-        return record[0].state if record else None
+            return []
+        hardware = task.target.hardware
+        record = nearest_best(self._groups.get(task.workload_key, {}), Machine.of(hardware), task.task)
+        lines = [line for line in self._ansor if not line.useless and line[:2] in task.ansor_keys]
+        return [*([record[0].state] if record else []), *starting_points(lines, task.task, Setting(hardware))]
 
     def foreign_bests(self) -> list[MeasureInput]:
         """The best of every other task, and of these tasks on other machines."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections import Counter
@@ -33,6 +34,7 @@ from autosched.search.settle import Settlement
 
 _SETTLING_SHARE = 0.1
 _LEAST_AHEAD_S = 5.0
+_log = logging.getLogger(__name__)
 
 
 class TuningFailed(AutoschedError):
@@ -88,7 +90,7 @@ class Run:
                 self._display.say(self._how_to_resume(log_files))
         return summary
 
-    def _resume(self, log_files: Sequence[str]) -> dict[int, Schedule]:
+    def _resume(self, log_files: Sequence[str]) -> dict[int, list[Schedule]]:
         with self._timed("resume"):
             earlier = EarlierRuns(log_files, [lane.task for lane in self._lanes])
             for lane in self._lanes:
@@ -101,14 +103,14 @@ class Run:
                 self._show()
             self._foreign = earlier.foreign_bests()
             points = {
-                index: settled[0].state if (settled := lane.history.settled) else earlier.starting_point(lane.task)
+                index: [settled[0].state] if (settled := lane.history.settled) else earlier.starting_points(lane.task)
                 for index, lane in enumerate(self._lanes)
             }
         if resumed := sum(len(lane.history) for lane in self._lanes):
             self._display.say(f"Resuming from {text.counted(resumed, 'earlier trial')}.")
-        return {index: schedule for index, schedule in points.items() if schedule is not None}
+        return points
 
-    def _first_trials(self, starting_points: dict[int, Schedule]) -> str:
+    def _first_trials(self, starting_points: dict[int, list[Schedule]]) -> str:
         """Every task's default schedule, the largest task first; then the best schedules of similar machines."""
         lanes = self._lanes
         new = [index for index, lane in enumerate(lanes) if not lane.history]
@@ -121,9 +123,9 @@ class Run:
         for index in new:
             if reason := self._reason_to_stop():
                 return reason
-            schedule = starting_points.get(index)
-            if schedule is not None and all(schedule != inp.state for inp, _ in lanes[index].history.records):
-                self._play_round(index, [schedule])
+            known = {inp.state for inp, _ in lanes[index].history.records}
+            if schedules := [each for each in starting_points[index] if each not in known]:
+                self._play_round(index, schedules[: int(min(len(schedules), self._budget.even_share(1)))])
         return ""
 
     def _play_ahead(self, lanes: Sequence[Lane]) -> None:
@@ -184,12 +186,14 @@ class Run:
             lane.history.settled = by_task[lane.task.task]
 
     def _note_peaks(self) -> None:
-        if (peak := getattr(self._options.runner, "peak_flops", None)) is None:
+        if not isinstance(runner := self._options.runner, LocalRunner):
             return
         with self._timed("search"):
             for lane in self._lanes:
-                if flops := peak(lane.task.target.hardware):
+                if flops := runner.peak_flops(hardware := lane.task.target.hardware):
                     lane.set_peak(flops)
+                if flops and self._options.verbose > 0:
+                    lane.roofline_s = runner.roofline_s(hardware, lane.task.compute_dag)
 
     def _reason_to_stop(self) -> str:
         """A task that has only ever failed must not hide the gains of the others."""
@@ -207,7 +211,10 @@ class Run:
                 schedules = self._propose(lane, candidates) if isinstance(candidates, int) else candidates
             lane.exhausted = not schedules
             task = lane.task
-            inputs = [MeasureInput(task.task, task.target.hardware, each, task.weight_bytes) for each in schedules]
+            inputs = [
+                MeasureInput(task.task, task.target.hardware, each, task.weight_bytes, lane.weight)
+                for each in schedules
+            ]
             self._measurer.measure(lane.policy, inputs, deadline=self._budget.deadline)
         finally:
             # Also after an interruption: the policy must know whatever its history says was measured.
@@ -215,6 +222,7 @@ class Run:
                 with self._timed("search"):
                     lane.policy.observe([inp for inp, _ in self._round], [res for _, res in self._round])
             lane.elapsed_s += time.monotonic() - started
+        _log.debug("%d trials of %s; its best is %s", len(self._round), task.desc, text.latency(lane.history.latency))
         self._plan.notify("post_tune", index)
 
     def _propose(self, lane: Lane, count: int) -> list[Schedule]:
@@ -231,6 +239,8 @@ class Run:
             self._round.append((inp, res))
             self._budget.spent += 1
             self._any_success |= not res.error_no
+            if res.error_no:
+                _log.info("A trial of %s failed: %s\n%s", lane.task.desc, res.error_msg, inp.state_json)
             if res.error_no and res.error_no not in self._first_failures:
                 cause = ErrorNo(res.error_no).cause.replace("_", " ")
                 self._first_failures[res.error_no] = f"{lane.summary().desc} ({cause}): {res.error_msg}"

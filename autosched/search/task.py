@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autosched.errors import ArgumentError
+from autosched.records.ansor import spelled
 from autosched.records.best import best_schedules, completed
 from autosched.records.errors import RecordError, notify
 from autosched.records.mismatch import some_tasks
 from autosched.records.reader import FileNames, paths_of
 from autosched.records.record import Record
 from autosched.schedule.schedule import Schedule
-from autosched.search.workloads import Workload, workload
+from autosched.search.workloads import Workload, names_of, workload
 from autosched.target import Hardware, HardwareParams, Target
 from autosched.task import Task
 from autosched.te.dag import Buffer
@@ -52,6 +53,7 @@ class SearchTask:
         desc = str(desc) or f"{name}({', '.join(map(str, args)):.60})"
         task = Task(definition, desc=desc, inputs=_by_position(definition, {} if task_inputs is None else task_inputs))
         self._adopt(task, Target.of(target, hardware_params), 0)
+        self.ansor_keys: set[tuple[str, str]] = {(each, spelled(args)) for each in names_of(function)}
 
     @classmethod
     def of(cls, task: Task, target: Target, *, weight_bytes: int = 0, network: Sequence[Outline] = ()) -> SearchTask:
@@ -64,6 +66,8 @@ class SearchTask:
     def _adopt(self, task: Task, target: Target, weight_bytes: int) -> None:
         self.task, self.target, self.weight_bytes = task, target, weight_bytes
         self.network: Sequence[Outline] = ()
+        self.ansor_keys = set()
+        """How a log of TVM's would name it."""
         self._best: Record | None = None
 
     @property

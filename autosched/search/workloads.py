@@ -28,6 +28,14 @@ def register_workload(func_name: str | Workload, f: Workload | None = None, over
     return register if f is None else register(f)
 
 
+def is_registered(name: str) -> bool:
+    return name in _registered
+
+
+def names_of(function: Workload) -> set[str]:
+    return {getattr(function, "__name__", ""), *(name for name, each in _registered.items() if each is function)}
+
+
 def workload(func: str | Workload) -> Workload:
     if callable(func):
         return func

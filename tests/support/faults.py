@@ -72,7 +72,8 @@ def building(faults):
 def with_fault(schedule, hardware, fault):
     module = compile_schedule(schedule, hardware)
     source = emit(lower_state(schedule.state()), hardware)
-    source += f"\ndefine void @autosched_fault(ptr %buffers, ptr %scratch, i64 %begin, i64 %end) {{\n{fault}\nret void\n}}"
+    source += "\ndefine void @autosched_fault(ptr %buffers, ptr %scratch, i64 %begin, i64 %end)"
+    source += f" {{\n{fault}\nret void\n}}"
     phases = (*module.executable.phases, Phase("autosched_fault", 1))
     code = dataclasses.replace(module.executable, code=object_code(source, hardware), phases=phases)
     return dataclasses.replace(module, executable=code)

@@ -1,0 +1,60 @@
+"""`autosched records import`"""
+
+import json
+import runpy
+from argparse import Namespace
+from typing import Any
+
+from autosched.cli.machines import runner_of
+from autosched.errors import ArgumentError
+from autosched.measure.builder import LocalBuilder
+from autosched.measure.measurer import Measurer
+from autosched.measure.trial import RemoteRunner
+from autosched.records.ansor import AnsorLine, unused
+from autosched.records.reader import read_all
+from autosched.records.record import MeasureInput
+from autosched.records.writer import RecordToFile
+from autosched.search.ansor import starting_points
+from autosched.search.default import default_schedule
+from autosched.search.estimate import Setting
+from autosched.search.task import SearchTask
+from autosched.search.workloads import is_registered
+from autosched.target import HardwareParams, Target
+
+_UNKNOWN = "of {}, which no file given in --workloads registers"
+
+
+def run(options: Namespace) -> dict[str, Any]:
+    lines = read_all(options.files).ansor
+    for script in options.workloads:
+        try:
+            runpy.run_path(script)
+        except Exception as error:  # It is the user's own program.
+            raise ArgumentError(f"--workloads {script} failed: {type(error).__name__}: {error}") from error
+    usable: dict[tuple[str, str], list[AnsorLine]] = {}
+    for line in lines:
+        if not line.useless and is_registered(line.name):
+            usable.setdefault((line.name, line.args), []).append(line)
+    others = (line for line in lines if line.useless or not is_registered(line.name))
+    written = _measure(usable, options) if usable else 0
+    return {"output": options.output, "read": len(lines), "written": written, "unused": unused(others, _UNKNOWN)}
+
+
+def _measure(usable: dict[tuple[str, str], list[AnsorLine]], options: Namespace) -> int:
+    runner, written = runner_of(options), 0
+    with Measurer(LocalBuilder(), runner, [RecordToFile(options.output)]) as measurer:
+        target = Target.of(options.target, HardwareParams(num_cores=options.threads))
+        target = target.on(runner.machine() if isinstance(runner, RemoteRunner) else None)
+        for (name, args), lines in usable.items():
+            try:
+                task = SearchTask(name, _tuples(json.loads(args)), target=target).task
+            except Exception as error:
+                raise ArgumentError(f"{name}{args:.80} failed: {type(error).__name__}: {error}") from error
+            starts = [default_schedule(task, target.hardware), *starting_points(lines, task, Setting(target.hardware))]
+            inputs = [MeasureInput(task, target.hardware, each) for each in dict.fromkeys(starts)]
+            written += len(measurer.measure(None, inputs))
+    return written
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
