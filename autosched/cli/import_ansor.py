@@ -1,8 +1,11 @@
 """`autosched records import`"""
 
 import json
+import os
 import runpy
+import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from typing import Any
 
 from autosched.cli.machines import runner_of
@@ -27,8 +30,10 @@ _UNKNOWN = "of {}, which no file given in --workloads registers"
 def run(options: Namespace) -> dict[str, Any]:
     lines = read_all(options.files).ansor
     for script in options.workloads:
+        sys.path.insert(0, os.path.dirname(os.path.abspath(script)))
         try:
-            runpy.run_path(script)
+            with redirect_stdout(sys.stderr):
+                runpy.run_path(script)
         except Exception as error:  # It is the user's own program.
             raise ArgumentError(f"--workloads {script} failed: {type(error).__name__}: {error}") from error
     usable: dict[tuple[str, str], list[AnsorLine]] = {}

@@ -38,14 +38,15 @@ def compile_schedule(schedule: Schedule, hardware: Hardware) -> Module:
 def build(sch: Schedule, args: Sequence[Any], target: Target | str | None = None) -> Kernel:
     """The kernel for a schedule and its arguments, as `SearchTask.apply_best` gives them."""
     _check(sch, args)
-    hardware = Target.of(target).hardware
+    target = Target.of(target)
+    hardware = target.hardware
 
     def source(form: str) -> str:
         text = emit(lower_state(sch.state()), hardware)
         return text if form == "ll" else assembly(text, hardware)
 
     module = compile_schedule(sch, hardware)
-    return Kernel(module, hardware.num_cores, source, why_not_runnable(hardware), entry=_entry(hardware))
+    return Kernel(module, target.threads_here, source, why_not_runnable(hardware), entry=_entry(hardware))
 
 
 def lower(sch: Schedule, args: Sequence[Any], *, simple_mode: bool = True) -> Any:

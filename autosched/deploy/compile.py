@@ -21,7 +21,6 @@ from autosched.schedule.schedule import Schedule
 from autosched.search.default import default_schedule, play_ahead
 from autosched.search.estimate import Setting
 from autosched.target import Target
-from autosched.target.cores import usable_cores
 from autosched.task import Task
 
 
@@ -44,7 +43,8 @@ def compile(
     tasks = list(dict.fromkeys(call.task for plan in plans for call in plan.calls))
     weight_bytes = max(plan.weight_bytes for plan in plans)
     records = None if records is None else paths_of(records)
-    hardware = completed(asked, records, tasks).hardware
+    resolved = completed(asked, records, tasks)
+    hardware = resolved.hardware
     best = best_schedules(records, tasks, hardware)
     if untuned := [task for task in tasks if task.key not in best]:
         lack = f"There is no record of {some_tasks(untuned)}, of {len(tasks)}, for {hardware}."
@@ -62,8 +62,7 @@ def compile(
     if len(plans) > 1:
         schedules |= agreed_schedules(plans, _rivals(records, tasks, best), default, fingerprints)
     modules = {task: compile_schedule(schedules.get(task) or default(task), hardware) for task in tasks}
-    threads = asked.num_cores or min(hardware.num_cores, usable_cores())
-    return link(plans, modules, hardware, untuned, fingerprints, threads)
+    return link(plans, modules, hardware, untuned, fingerprints, resolved.threads_here)
 
 
 def _rivals(paths: FileNames | None, tasks: Sequence[Task], best: Mapping[str, Record]) -> dict[Task, list[Record]]:

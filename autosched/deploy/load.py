@@ -14,6 +14,7 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Network
     """The network that `Network.save` wrote. The file is a program: load only one that you trust.
 
     `threads` is by default the number that it was compiled for, or the cores that this process may use if fewer.
+    Large embedding tables stay in the file, so replace it only by renaming another over it.
     """
     if threads is not None and (type(threads) is not int or not 1 <= threads <= MAX_CORES):
         raise ArgumentError(f"threads must be a whole number from 1 to {MAX_CORES}, not {threads!r}.")

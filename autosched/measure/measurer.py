@@ -1,6 +1,6 @@
 """A round of trials: build all the candidates, then time them one by one while nothing else runs.
 
-Another machine is not disturbed by building, so its candidates are built while it measures.
+A fleet is not disturbed by building, so its candidates are built while it measures.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ class Measurer:
         key = _key(inputs[0])
         assert all(_key(inp) == key for inp in inputs), "a round is of one task on one machine"
         self._runner.accept(inputs[0].hardware)
-        first = self._builder.n_parallel if isinstance(self._runner, RemoteRunner) else len(inputs)
+        first = self._builder.n_parallel if self._overlaps else len(inputs)
         with self.stopwatch.timing("build"):
             best, built = self._build(key, inputs[:first], deadline)
         results: dict[int, MeasureResult] = {}
@@ -76,6 +76,10 @@ class Measurer:
             with self.stopwatch.timing("record"):
                 for each in self._callbacks:
                     each.callback(policy, [inputs[index]], [results[index]])
+
+    @property
+    def _overlaps(self) -> bool:
+        return isinstance(self._runner, RemoteRunner) and self._runner.overlaps
 
     def _build(
         self, key: _Key, inputs: Sequence[MeasureInput], deadline: float
@@ -115,8 +119,8 @@ class Measurer:
                     indices.append(index)
                     yield each
 
-        remote, timed, turn = isinstance(self._runner, RemoteRunner), set(), 0
-        timings = self._runner.run(candidates() if remote else list(candidates()), best, deadline)
+        timed, turn = set(), 0
+        timings = self._runner.run(candidates() if self._overlaps else list(candidates()), best, deadline)
         ended = False
         while True:
             while turn < len(built) and (turn in timed or isinstance(built[turn], MeasureResult)):

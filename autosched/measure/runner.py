@@ -13,6 +13,7 @@ import numpy as np
 from autosched.measure import bench, roofline
 from autosched.measure.serial import SerialRunner
 from autosched.measure.settings import Settings
+from autosched.measure.trial import warn_of_cores
 from autosched.process.failures import WorkerError
 from autosched.process.worker import Worker
 from autosched.runtime.network import visit_here
@@ -59,7 +60,7 @@ class LocalRunner(SerialRunner):
             raise TargetError(
                 f'cannot measure here: {reason}. Use a DeviceRunner or an RPCRunner, or tune for the target "llvm".'
             )
-        self._warn_of_cores(hardware, usable_cpus(), "this process")
+        warn_of_cores(hardware, usable_cpus(), "this process")
         self._accepted.add(hardware)
 
     def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:

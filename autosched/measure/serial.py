@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import statistics
 import time
-import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections import deque
@@ -163,15 +162,6 @@ class SerialRunner(ABC):
         except AutoschedError:  # An old record's schedule may no longer work. That is not the candidate's fault.
             self._unfit = best.candidate
             self._worker.close()
-
-    @staticmethod
-    def _warn_of_cores(hardware: Hardware, usable: int, who: str) -> None:
-        if hardware.num_cores > usable:
-            warnings.warn(
-                f"The target has {hardware.num_cores} cores, but {who} may use only {usable}: the times will "
-                f"mislead. Tune with -num-cores={usable}, or on a larger machine.",
-                stacklevel=3,
-            )
 
     def _call(self, function: Callable[..., T], *args: object, timeout: float, deadline: float) -> T:
         if time.monotonic() >= deadline:

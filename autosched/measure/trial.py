@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -63,10 +64,12 @@ class Runner(Protocol):
 
 @runtime_checkable
 class RemoteRunner(Runner, Protocol):
-    """Measures elsewhere. Its candidates are built as it takes them."""
+    """Measures elsewhere."""
 
     width: int
     """The number of machines that work at once."""
+    overlaps: bool
+    """Whether it takes its candidates one by one, which are then built while it measures."""
 
     def machine(self) -> Hardware:
         """Connect, and say what is there."""
@@ -80,6 +83,15 @@ def failed(error_no: ErrorNo, error: AutoschedError, seconds: float) -> MeasureR
         [str(error)[:_MESSAGE_LENGTH], *(n[-_MESSAGE_LENGTH:] for n in getattr(error, "__notes__", ()))]
     )
     return MeasureResult((), error_no, message, seconds)
+
+
+def warn_of_cores(hardware: Hardware, usable: int, who: str) -> None:
+    if hardware.num_cores > usable:
+        warnings.warn(
+            f"The target has {hardware.num_cores} cores, but {who} may use only {usable}: the times will "
+            f"mislead. Tune with -num-cores={usable}, or on a larger machine.",
+            stacklevel=3,
+        )
 
 
 def is_whole(value: object) -> bool:

@@ -52,7 +52,10 @@ def parse(fields: dict[str, Any]) -> AnsorLine:
 
 
 def spelled(args: Sequence[Any]) -> str:
-    return json.dumps(args, default=repr)
+    try:
+        return json.dumps(args)
+    except (TypeError, ValueError):  # which no log can hold
+        return ""
 
 
 def _tilings(steps: Iterable[Sequence[Any]]) -> tuple[tuple[Split, ...], ...]:

@@ -4,6 +4,7 @@ import itertools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 
 from autosched.errors import AutoschedError
 from autosched.records.errors import notify
@@ -57,7 +58,10 @@ def completed(target: Target, paths: FileNames | None, tasks: Sequence[Task]) ->
     fitting = [
         each for each in covered if target.fits(each) and Machine.of(target.on(each).hardware) == Machine.of(each)
     ]
-    return target.on(max(reversed(fitting), key=lambda each: len(covered[each]))) if fitting else target
+    if not fitting:
+        return target
+    machine = max(reversed(fitting), key=lambda each: len(covered[each]))
+    return target.on(machine if target.is_cross else replace(machine, triple=target.hardware.triple))
 
 
 def best_schedules(paths: FileNames | None, tasks: Sequence[Task], hardware: Hardware) -> dict[str, Record]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 if sys.platform == "win32":
+    import errno
     import msvcrt
 
     # Windows' locks keep readers out too, so lock a byte far beyond any data.
@@ -13,7 +14,12 @@ if sys.platform == "win32":
 
     def _set_lock(file: BinaryIO, held: bool) -> None:
         file.seek(_LOCKED_BYTE)
-        msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if held else msvcrt.LK_UNLCK, 1)
+        while True:
+            try:
+                return msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if held else msvcrt.LK_UNLCK, 1)
+            except OSError as error:
+                if error.errno != errno.EDEADLOCK:  # with which it gives up after ten seconds
+                    raise
 
 else:
     import fcntl

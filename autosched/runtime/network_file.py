@@ -73,7 +73,9 @@ def write(image: Image, path: str | os.PathLike[str]) -> None:
     draft = final.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with open(draft, "xb") as file:
-            file.writelines([*parts, _CHECK.pack(_checksum(parts))])
+            # Linux caches a file in blocks as large as its writes, and maps a whole one for a single row of a table.
+            file.writelines(part[at : at + _PIECE] for part in parts for at in range(0, len(part), _PIECE))
+            file.write(_CHECK.pack(_checksum(parts)))
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, final)
@@ -156,9 +158,7 @@ def _tables(file: BinaryIO, size: int, check: int) -> tuple[np.ndarray, int]:
     """Mapped, so that only the rows in use take memory. On Windows that would forbid replacing the file."""
     if size and sys.platform != "win32":
         with contextlib.suppress(OSError):  # a file system that cannot map
-            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            mapping.madvise(mmap.MADV_RANDOM)  # or one row may bring in megabytes around it
-            mapped = np.frombuffer(mapping, np.uint8, size, file.tell())
+            mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8, size, file.tell())
             return mapped, _checksum((file.read(min(_PIECE, size - at)) for at in range(0, size, _PIECE)), check)
     tables = allocate(size)
     file.readinto(tables.data)  # type: ignore[attr-defined]

@@ -165,5 +165,5 @@ def wishes_of(rules: Sequence[PreloadCustomSketchRule], policy: SketchPolicy, st
                     break
             else:
                 following.append(state)
-        states = following[:_MOST_STATES]
+        states = sorted(following, key=lambda state: bool(state._wishes))[:_MOST_STATES]  # the built-in ones stay
     return [state._wishes for state in states]

@@ -58,6 +58,11 @@ class Target:
         """The number of cores that was asked for, if any."""
         return self._params.num_cores or self._options.num_cores
 
+    @property
+    def threads_here(self) -> int:
+        """To run its code with in this process. Another machine's cores may be more than this one has."""
+        return self.num_cores or min(self.hardware.num_cores, usable_cores())
+
     @functools.cached_property
     def hardware(self) -> Hardware:
         """With all that the target leaves open filled in: from its machine, or modestly for a cross target."""

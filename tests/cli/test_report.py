@@ -51,4 +51,6 @@ def test_the_page_stands_alone_and_names_stay_text(records, tmp_path, capsys):
     assert "script" not in tags and tags.count("img") == 8 and tags.count("pre") == 2
     assert HOSTILE in texts and f"runtime: {HOSTILE}" in texts and "15.00 us" in texts
     assert not re.search(r'(src|href)="(?!data:)', page)
+    save_records(best := str(tmp_path / "best.json"), [records[0][0]], [MeasureResult([1e-6], settled=True)])
+    assert main(["report", best, "-o", str(tmp_path / "report.html")]) == 0
     assert main(["report", log, "-o", log]) == 2 and "overwrite" in capsys.readouterr().err

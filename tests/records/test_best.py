@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from autosched import ApplyHistoryBest, load_best_record, te
-from autosched.records.best import best_schedules
+from autosched import ApplyHistoryBest, load_best_record, save_records, te
+from autosched.records.best import best_schedules, completed
 from autosched.records.errors import RecordWarning
+from autosched.records.record import MeasureInput, MeasureResult
 from autosched.target import Target
 from autosched.task import Task
 from autosched.te.definition import define
@@ -108,3 +109,17 @@ def test_load_best_record_keeps_to_one_machine(path):
     assert load_best_record(path, target=one)[1].seconds == 0.004
     with pytest.warns(RecordWarning, match="instruction set"):
         assert load_best_record(path, target="llvm -mtriple=aarch64-linux-gnu") == (None, None)
+
+
+def test_an_open_target_takes_the_rest_from_the_records_but_never_another_system(tmp_path):
+    task, log = product(), tmp_path / "log.json"
+    machines = [
+        Target(f"llvm -num-cores=64 {each}").hardware
+        for each in ("-mtriple=aarch64-linux-android -mcpu=cortex-a76", "-mtriple=x86_64-freebsd -mcpu=x86-64-v2")
+    ]
+    save_records(log, [MeasureInput(task, each, tiled(task, 1)) for each in machines], [MeasureResult([1.0])] * 2)
+    assert completed(Target("llvm -mtriple=aarch64-linux-android"), log, [task]).hardware == machines[0]
+    assert completed(Target(), log, [task]) == Target()
+    if Target().hardware.arch == "x86_64":
+        here = completed(Target("llvm -mcpu=x86-64-v2"), log, [task])
+        assert (here.is_cross, here.hardware.num_cores, here.threads_here) == (False, 64, Target().hardware.num_cores)

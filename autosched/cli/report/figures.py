@@ -83,7 +83,7 @@ class Run:
         pairs = [np.empty((2, 0))]
         for task in self.tasks:
             seconds, _ = without_drift([res for _, res in task.trials])
-            chosen = np.isfinite(seconds).nonzero()[0][:: -(-self.trials // _MOST_PREDICTED)]
+            chosen = np.isfinite(seconds).nonzero()[0][:: self.trials // _MOST_PREDICTED + 1]
             if len(chosen) > 1:
                 setting = features.Setting(self.hardware, task.trials[0][0].weight_bytes)
                 try:

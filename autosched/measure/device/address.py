@@ -59,5 +59,7 @@ def _shell(address: object) -> tuple[tuple[str, ...], str]:
         host = ssh["host"] or ssh["ipv6"]
         return ("ssh", "-T", *options, host, "sh"), f"{host}:{ssh['port'] or 22}"
     if isinstance(address, str) and (adb := _ADB.fullmatch(address)):
+        if sys.platform == "win32":
+            raise ArgumentError("On Windows, adb may alter binary data in a shell. Use it from WSL, Linux or macOS.")
         return ("adb", *(("-s", adb["serial"]) if adb["serial"] else ()), "shell", "-T", "sh"), address
     raise ArgumentError(f'A device is "ssh://user@host:port", "adb://serial" or "local", not {address!r}.')

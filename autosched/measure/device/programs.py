@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from autosched.measure.device.address import DeviceError
 from autosched.runtime.module import Code
-from autosched.runtime.native.linker import Linker
+from autosched.runtime.native.linker import Linker, LinkError
 
 _HERE = Path(__file__).parent
 _EXIT = {"x86_64": "movl $60, %eax\nxorl %edi, %edi\nsyscall", "aarch64": "mov x8, #93\nmov x0, #0\nsvc #0"}
 ARCHES = tuple(_EXIT)
+workspace: str | None = None
+"""The folder to link in."""
 _compiled: dict[str, bytes] = {}
 
 
@@ -47,8 +50,12 @@ def bench(arch: str, codes: Sequence[Code]) -> bytes:
 
 @contextmanager
 def _linker(arch: str) -> Iterator[Linker]:
-    with tempfile.TemporaryDirectory(prefix="autosched-") as folder:
-        yield Linker(f"{arch}-unknown-linux-musl", Path(folder))
+    """A failure here is this machine's, and no candidate's."""
+    try:
+        with tempfile.TemporaryDirectory(dir=workspace) as folder:
+            yield Linker(f"{arch}-unknown-linux-musl", Path(folder))
+    except (LinkError, OSError) as error:
+        raise DeviceError(f"Cannot link a program for the device. {error}") from error
 
 
 def _static(linker: Linker, *arguments: str | Path) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ from autosched.measure.device.address import Device, DeviceError
 from autosched.measure.device.shell import Disconnected
 from autosched.measure.serial import SerialRunner
 from autosched.measure.settings import Settings
-from autosched.measure.trial import Candidate, Incumbent
+from autosched.measure.trial import Candidate, Incumbent, warn_of_cores
 from autosched.process.worker import Worker
 from autosched.records.machine import Machine
 from autosched.records.record import MeasureInput, MeasureResult
@@ -36,7 +37,7 @@ class DeviceRunner(SerialRunner):
     every program, such as `["taskset", "f0"]`. The other arguments are `LocalRunner`'s.
     """
 
-    width = 1
+    width, overlaps = 1, False
 
     def __init__(
         self,
@@ -57,6 +58,7 @@ class DeviceRunner(SerialRunner):
         super().__init__(settings, Worker("runner", preload=[session.__name__]))
         self.place = self._device.place
         self._machine: Hardware | None = None
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._codes: list[Code] = []
 
     def __str__(self) -> str:
@@ -73,7 +75,7 @@ class DeviceRunner(SerialRunner):
             raise TargetError(f"The code is for {hardware.triple}, and {self} is {machine.triple}.")
         if missing := sorted(BITS.keys() & machine.lacks(hardware)):
             raise TargetError(f"The code is for {hardware.cpu}, and {self} lacks {', '.join(missing)}.")
-        self._warn_of_cores(hardware, machine.num_cores, str(self))
+        warn_of_cores(hardware, machine.num_cores, str(self))
 
     def run(
         self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float = math.inf
@@ -91,13 +93,26 @@ class DeviceRunner(SerialRunner):
             self._after(error)
             raise
 
+    def close(self) -> None:
+        super().close()
+        if self._folder:
+            self._folder.cleanup()
+        self._folder = None
+
     def _connect(self, deadline: float) -> None:
-        if "device" not in self._worker.holds:
-            patience = PATIENCE_S if self._machine else 0
-            machine = self._call(session.connect, self._device, patience, timeout=_LONGEST_CALL_S, deadline=deadline)
+        if "device" in self._worker.holds:
+            return
+        # The child may be killed in the middle of a link, so the linker's files are ours to remove.
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="autosched-", ignore_cleanup_errors=True)
+        request = self._device, self._folder.name, PATIENCE_S if self._machine else 0
+        try:
+            machine = self._call(session.connect, *request, timeout=_LONGEST_CALL_S, deadline=deadline)
             if self._machine and Machine.of(machine) != Machine.of(self._machine):
                 raise DeviceError(f"{self} was {self._machine}, and is now {machine}.")
-            self._machine = self._worker.holds["device"] = machine
+        except DeviceError:
+            self.close()
+            raise
+        self._machine = self._worker.holds["device"] = machine
 
     def _prepare(self, inp: MeasureInput, deadline: float) -> None:
         self._connect(deadline)
@@ -111,4 +126,4 @@ class DeviceRunner(SerialRunner):
         super()._after(error)
         self._forget_task()
         if isinstance(error, Disconnected | DeviceError):
-            self._worker.holds.pop("device", None)
+            self._worker.close()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from autosched.measure import bench
-from autosched.measure.device import network
+from autosched.measure.device import network, programs
 from autosched.measure.device.address import Device, DeviceError
 from autosched.measure.device.agent import Agent
 from autosched.measure.device.facts import hardware_of
@@ -41,8 +41,8 @@ class _Session:
 _SESSION = _Session()
 
 
-def connect(device: Device, patience_s: float) -> Hardware:
-    end = time.monotonic() + patience_s
+def connect(device: Device, folder: str, patience_s: float) -> Hardware:
+    programs.workspace, end = folder, time.monotonic() + patience_s
     while True:
         try:
             _SESSION.agent = Agent(device)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import pickle
 import queue
@@ -19,7 +20,7 @@ from autosched.errors import ArgumentError, AutoschedError
 from autosched.measure.fleet import station
 from autosched.measure.fleet.tracker import FleetError, Tracker, Unreachable
 from autosched.measure.settings import Settings
-from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, check_count, failed, is_whole
+from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, check_count, failed, is_whole, warn_of_cores
 from autosched.process.failures import Killed, StartFailed
 from autosched.records.record import ErrorNo, MeasureResult
 from autosched.runtime.network_image import Image, Visit
@@ -74,9 +75,9 @@ class RPCRunner:
         self._key, self._priority, self._most = key, int(priority), n_parallel or math.inf
         self._tracker = Tracker(host, port, security)
         self._machine: Hardware | None = None
-        self.width = 1
-        self._is_here = False
-        self._last_seen = self._last_call = time.monotonic()
+        self.width, self.overlaps = 1, False
+        self._next_call = 0.0
+        self._empty_since: float | None = None
 
     def __str__(self) -> str:
         return f"{self._key!r} at {self._tracker.address}"
@@ -102,13 +103,14 @@ class RPCRunner:
         """A worker looks closer, and refuses with its own words."""
         if hardware.arch != (machine := self._machine or self.machine()).arch:
             raise TargetError(f"The code is for {hardware.triple}, and {self} is {machine.triple}.")
+        warn_of_cores(hardware, machine.num_cores, str(self))
 
     def run(
         self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float = math.inf
     ) -> Iterator[tuple[int, MeasureResult]]:
-        """See `Runner`. Candidates are built as they are needed, unless that would disturb a worker."""
-        waiting = (_Flight(*each) for each in enumerate(list(candidates) if self._is_here else candidates))
-        again: list[_Flight] = []
+        """See `Runner`."""
+        waiting = (_Flight(*each) for each in enumerate(candidates))
+        ready: list[_Flight] = []
         flights: dict[Any, _Flight] = {}
         landed: queue.SimpleQueue[Any] = queue.SimpleQueue()
         scale = 1.0
@@ -116,24 +118,23 @@ class RPCRunner:
             while time.monotonic() < deadline:
                 # Times compare only by way of a best schedule, so the first success goes alone.
                 room = len(flights) < (min(self._most, _QUEUED_PER_WORKER * self.width) if best else 1)
-                if (
-                    self._roll_call()
-                    and room
-                    and landed.empty()
-                    and (flight := again.pop() if again else next(waiting, None))
-                ):
-                    flight.against, flight.scale, flight.attempts = best, scale, flight.attempts + 1
-                    flights[future := self._submit("measure", self.settings, flight.candidate, best)] = flight
-                    future.add_done_callback(landed.put)
-                    continue
-                if not (flights or again or self._is_away or not room):
+                if room and landed.empty() and not ready:
+                    ready += itertools.islice(waiting, 1)
+                if not (flights or ready):
                     return
+                if self._roll_call() and room and ready:
+                    with contextlib.suppress(Unreachable):  # which the next roll call finds too
+                        future = self._submit("measure", self.settings, ready[-1].candidate, best)
+                        flight = flights[future] = ready.pop()
+                        flight.against, flight.scale, flight.attempts = best, scale, flight.attempts + 1
+                        future.add_done_callback(landed.put)
+                    continue
                 try:
                     future = landed.get(timeout=max(0, min(_ROLL_CALL_S, deadline - time.monotonic())))
                 except queue.Empty:
                     continue
                 if (result := self._result(future, flight := flights.pop(future))) is None:
-                    again.append(flight)
+                    ready.append(flight)
                     continue
                 if flight.against is not best:  # Its ratio to a former best is what holds.
                     factor = scale / flight.scale / result.drift
@@ -156,31 +157,25 @@ class RPCRunner:
             raise outcome
         return outcome
 
-    @property
-    def _is_away(self) -> bool:
-        return self._last_seen < self._last_call
-
     def _count(self, cards: Sequence[station.Card]) -> None:
         self.width = int(min(len(cards), self._most))
-        self._is_here = any(card.host == socket.gethostname() for card in cards)
-        self._last_seen = self._last_call = time.monotonic()
+        self.overlaps = all(card.host != socket.gethostname() for card in cards)
+        self._next_call, self._empty_since = time.monotonic() + _ROLL_CALL_S, None
 
     def _roll_call(self) -> bool:
         """Whether any worker is there."""
-        if time.monotonic() >= self._last_call + _ROLL_CALL_S:
-            cards = []
+        if time.monotonic() >= self._next_call:
             with contextlib.suppress(Unreachable):
-                cards = self._tracker.cards(self._key)
-            if cards:
-                self._count(cards)
-                return True
-            if not self._is_away:
+                if cards := self._tracker.cards(self._key):
+                    self._count(cards)
+                    return True
+            self._next_call = time.monotonic() + _ROLL_CALL_S
+            if self._empty_since is None:
                 warnings.warn(f"No worker is left as {self}. Waiting {PATIENCE_S:g} s for one.", stacklevel=2)
-                self._last_seen = time.monotonic()
-            self._last_call = max(time.monotonic(), math.nextafter(self._last_seen, math.inf))
-            if self._last_call > self._last_seen + PATIENCE_S:
+                self._empty_since = time.monotonic()
+            if time.monotonic() > self._empty_since + PATIENCE_S:
                 raise FleetError(f"No worker has come back as {self}. Start one, and resume from the records.")
-        return not self._is_away
+        return self._empty_since is None
 
     def _submit(self, method: str, *arguments: object) -> Any:
         request = pickle.dumps((self._machine, method, arguments), pickle.HIGHEST_PROTOCOL)
@@ -197,7 +192,7 @@ class RPCRunner:
             if isinstance(outcome, StartFailed):
                 warnings.warn(f"A worker of {self} cannot measure: {outcome}", stacklevel=2)
                 time.sleep(_ROLL_CALL_S)  # in which it leaves
-            self._last_call -= _ROLL_CALL_S * (not self._is_away)
+            self._next_call = 0
             return None
         if isinstance(outcome, Killed):
             return failed(ErrorNo.UNKNOWN, outcome, flight.candidate.build_seconds)

@@ -35,7 +35,7 @@ async def track(host: str, port: int, security: Any, listening: Say) -> None:
 
 async def work(tracker: Tracker, key: str, runner: SerialRunner, joined: Say, say: Say) -> None:
     """Once it has joined, it waits out any loss of the tracker or the device, and joins again."""
-    ever = False
+    ever, said = False, ""
     with contextlib.closing(runner):
         while True:
             try:
@@ -43,9 +43,11 @@ async def work(tracker: Tracker, key: str, runner: SerialRunner, joined: Say, sa
                 await _serve(tracker, key, station, joined)
                 ever = True
                 say(f"The {'device' if station.lost.is_set() else 'tracker'} is gone. Waiting for it.")
-            except (Unreachable, StartFailed):
+            except (Unreachable, StartFailed) as error:
                 if not ever:
                     raise
+                if said != (said := str(error)):
+                    say(said)
             await asyncio.sleep(_PAUSE_S)
 
 

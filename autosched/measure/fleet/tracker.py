@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+from collections.abc import Iterator
 from typing import Any
 
 from autosched.errors import ArgumentError, AutoschedError, MissingExtra
@@ -71,10 +72,8 @@ class Tracker:
 
     def keys(self) -> dict[str, list[str]]:
         """The addresses of each key's workers."""
-        try:
+        with self._talking():
             workers = self.client.scheduler_info(n_workers=-1)["workers"]
-        except OSError as error:
-            raise Unreachable(f"The tracker at {self.address} is gone: {error}") from error
         keys: dict[str, list[str]] = {}
         for address, worker in workers.items():
             for key in (name for name, amount in worker["resources"].items() if amount >= 1):
@@ -86,13 +85,24 @@ class Tracker:
         addresses = self.keys().get(key, [])
         self._cards = {address: self._cards[address] for address in addresses if address in self._cards}
         if new := [address for address in addresses if address not in self._cards]:
-            for address, card in self.client.run(station.card, workers=new, on_error="return").items():
+            with self._talking():
+                answers = self.client.run(station.card, workers=new, on_error="return")
+            for address, card in answers.items():
                 if isinstance(card, station.Card):
                     self._cards[address] = card
-                elif not isinstance(card, OSError):  # which is one that has just left
+                elif not isinstance(card, OSError):
                     raise FleetError(f"The worker {address} cannot measure: {card!r}. Is autosched installed there?")
+                elif address in self.keys().get(key, []):  # or else it has just left
+                    raise Unreachable(f"The tracker cannot connect to the worker {address}. Check its firewall: {card}")
         check_alike(key, self._cards)
         return list(self._cards.values())
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Unreachable(f"The tracker at {self.address} is gone: {error}") from error
 
 
 def check_alike(key: str, cards: dict[str, station.Card]) -> None:

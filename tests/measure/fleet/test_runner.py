@@ -4,9 +4,11 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -25,13 +27,13 @@ pytestmark = fleets.needs_dask
 
 @pytest.fixture(scope="module")
 def port():
-    with fleets.tracker() as port, fleets.waiting_worker(port, "one", 0.1):
+    with fleets.tracker() as port, fleets.waiting_worker(port, "one", 0.2):
         yield port
 
 
 def tune(runner, trials, on_result=lambda: None):
     task, callback = SearchTask.of(product(), Target()), SimpleNamespace(callback=lambda *_: on_result())
-    options = TuningOptions(trials, verbose=0, builder=NoBuilder(), runner=runner, measure_callbacks=[callback])
+    options = TuningOptions(trials, None, trials, 0, builder=NoBuilder(), runner=runner, measure_callbacks=[callback])
     summary = TaskScheduler([task]).tune(options, [CountingPolicy(task)])
     assert (summary.trials, summary.failures, task.target.hardware.model) == (trials, {}, "made-up")
 
@@ -73,17 +75,20 @@ def test_a_tuner_waits_when_the_last_worker_is_gone(port):
         tune(RPCRunner("last", "127.0.0.1", port), 4, meddle)
 
 
-@pytest.mark.parametrize(("priority", "least", "most"), [(1, 8, 20), (2, 0, 7)])
+@pytest.mark.parametrize(("priority", "least", "most"), [(1, 3, 9), (2, 0, 4)])
 def test_equal_priorities_take_turns_and_a_higher_one_goes_first(port, priority, least, most):
-    order = []
+    order, together = [], threading.Barrier(2, timeout=60)
+
+    def note(name):
+        order.append(name)
+        if order.count(name) == 1:
+            together.wait()
+
     with ThreadPoolExecutor(2) as pool:
         runners = {"ours": RPCRunner("one", "127.0.0.1", port, priority), "theirs": RPCRunner("one", "127.0.0.1", port)}
-        for each in runners.values():
-            each.machine()
-        runs = [pool.submit(tune, each, 20, lambda name=name: order.append(name)) for name, each in runners.items()]
-        for each in runs:
+        for each in [pool.submit(tune, each, 13, partial(note, name)) for name, each in runners.items()]:
             each.result()
-    assert least <= order[:20].count("theirs") <= most, order
+    assert least <= order[2:14].count("theirs") <= most, order
 
 
 def test_another_processor_cannot_join_a_key(port, capsys):
@@ -116,6 +121,7 @@ def test_with_tls_only_a_holder_of_a_certificate_gets_in(tmp_path, monkeypatch):
     with fleets.tracker(*flags) as port, fleets.worker(port, "safe", *flags):
         with pytest.raises(AutoschedError, match="if it uses TLS"):
             RPCRunner("safe", "127.0.0.1", port).machine()
+        monkeypatch.undo()
         security = Security(True, tls_ca_file=certificate, tls_client_cert=certificate, tls_client_key=key)
         runner = RPCRunner("safe", "127.0.0.1", port, security=security)
         assert runner.machine() == Target().hardware
