@@ -66,7 +66,8 @@ class Budget:
 
     @property
     def left_s(self) -> float:
-        return max(0.0, min(self.end - time.monotonic(), (self._trials - self.spent) * self._trial_s))
+        trial_s = self.elapsed_s / self.spent if self.spent >= SMALLEST_ROUND else self._trial_s
+        return max(0.0, min(self.end - time.monotonic(), (self._trials - self.spent) * trial_s))
 
     @property
     def bound_by_time(self) -> bool:

@@ -119,7 +119,7 @@ def test_a_newer_format_is_refused_by_name(clean):
 
 def test_a_log_of_tvm_is_explained(tmp_path):
     path = tmp_path / "tvm.json"
-    path.write_text('{"i": [["key", "llvm"], [[], []]], "r": [[0.1], 0, 1, 1], "v": "v0.6"}\n' * 12)
+    path.write_text('{"i": [["[\\"f\\"]", "llvm"], [[], []]], "r": [[0.1], 0, 1, 1], "v": "v0.6"}\n' * 12)
     with pytest.warns(RecordWarning, match="all 12 lines are from TVM.*records import"):
         assert load_records(path) == []
 

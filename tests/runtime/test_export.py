@@ -1,4 +1,5 @@
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import pytest
 
 import autosched
 from autosched import AutoschedError
+from autosched.codegen.machine import object_code
+from autosched.runtime.module import Code, Phase
 from autosched.runtime.native.linker import Linker
 from autosched.runtime.network_image import TensorInfo
 from autosched.target import Target
@@ -108,6 +111,31 @@ def test_a_library_for_android_asks_only_for_its_c_library_and_has_large_pages(t
     assert struct.unpack_from("<H", library, 18) == (183,)
     assert {alignment for kind, alignment in segments if kind == 1} == {16384}
     assert b"\0libc.so\0" in library and b"\0network_run\0" in library and b"_phase0" not in library
+
+
+def test_the_libraries_for_macos_link(tmp_path):
+    cross(tmp_path, "llvm -mtriple=arm64-apple-darwin -mcpu=apple-m1")
+    assert struct.unpack_from("<II", (tmp_path / "libnetwork.dylib").read_bytes()) == (0xFEEDFACF, 1 << 24 | 12)
+
+
+def test_an_object_for_windows_survives_being_spelled_out(tmp_path):
+    """With constants, and a call of the stack probe. A whole DLL would take minutes of building its C library."""
+    text = """define float @autosched_f(i64 %at, float %x) {
+        %frame = alloca [20000 x float]
+        %place = getelementptr float, ptr %frame, i64 %at
+        %sum = fadd float %x, 1.5
+        store volatile float %sum, ptr %place
+        ret float %sum
+    }"""
+    code = object_code(text, Target("llvm -mtriple=x86_64-windows").hardware)
+    [symbol] = Linker("x86_64-pc-windows-msvc", tmp_path).add(Code(code, b"", (Phase("autosched_f", 1),), 0, False))
+    coff = (tmp_path / "batch0000_.o").read_bytes()
+    assert coff[:2] == b"\x64\x86" and all(each in coff for each in (symbol.encode(), b"___chkstk_ms"))
+    constant, load = (
+        coff.index(struct.pack("<f", 1.5)),
+        re.search(rb"\xf3\x0f[\x10\x58][\x05\x0d](....)", coff, re.DOTALL),
+    )
+    assert load.end() + struct.unpack("<i", load[1])[0] == constant
 
 
 @devices.needs_qemu
