@@ -25,8 +25,8 @@ _SHARE_TO_WIN = 0.7
 _CLEAR = 1.02
 _HOPELESS = 3.0
 """Times slower than the best: more than a bad moment or a cold start explains."""
-_WORTH_SAVING = 3e-3
-"""Seconds. A shorter run is cheap to repeat, and too easily disturbed to stand alone."""
+_WORTH_SAVING = 20e-3
+"""Seconds. A shorter run is cheap to repeat, and cannot stand alone: one page fault or late thread costs several ms."""
 _PATIENCE = 0.1
 """Seconds of sampling, after which a long-running candidate gets no more than the least number."""
 

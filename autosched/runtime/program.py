@@ -37,6 +37,7 @@ class Program:
         threads = threads if any(chunks > 1 for _, _, chunks in rows) else 1
         stride = scratch_stride(call.code for call in calls)
         self._scratch = allocate(stride * threads)
+        self._scratch.fill(0)  # A first touch can take milliseconds, which must not fall into a timed run.
         self._flags = self._scratch[::stride] if any(call.code.checks_indices for call in calls) else None
         self.pool = pool(calls[0].code.dispatcher, threads) if rows else None
         self.where = self._calls.ctypes.data, len(rows), self._scratch.ctypes.data, stride

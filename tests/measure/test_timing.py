@@ -90,4 +90,10 @@ def test_only_a_long_and_clearly_slow_first_run_stands_alone():
     assert Plan().is_hopeless(0.05, 0.01)
     assert not Plan().is_hopeless(0.02, 0.01)
     assert not Plan().is_hopeless(1e-4, 1e-6)
+    assert not Plan().is_hopeless(8e-3, 0.7e-3), "a first run may stall for a time slice"
     assert not Plan(repeat=3).is_hopeless(0.05, 0.01)
+
+
+def test_one_stalled_sample_does_not_condemn_a_good_candidate():
+    samples = iter([8e-3, *[0.9e-3] * 20])
+    assert time_against(lambda: next(samples), lambda: 1e-3, 1e-3, Plan(), lambda: 0).costs == pytest.approx([0.9e-3])

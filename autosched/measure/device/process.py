@@ -87,6 +87,7 @@ class RemoteProgram:
         self.tables = [np.array(call.addresses, np.uint64) for call in calls]
         self._stride = scratch_stride(call.code for call in calls)
         self._scratch = Block(process, self._stride * process.threads)
+        self._scratch.fill(b"\0")  # Its first touch must not fall into a timed run.
         self._edges = np.cumsum([0, *(len(call.code.phases) for call in calls)]).tolist()
         self._words = Block(process, 8 * (3 * self._edges[-1] + sum(map(len, self.tables))))
 
