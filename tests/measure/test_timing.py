@@ -27,11 +27,11 @@ class Machine:
 
 def test_samples_go_to_the_close_candidates():
     samples = []
-    for ratio in (4, 1.8, 1.3, 1.01, 0.9):
+    for ratio in (40, 4, 1.8, 1.3, 1.01, 0.9):
         machine = Machine()
         assert machine.duel(ratio * 1e-3, 1e-3).costs == pytest.approx([ratio * 1e-3])
         samples.append(machine.samples // 2)
-    assert samples == [1, 2, 3, 4, 11]
+    assert samples == [1, 2, 2, 3, 4, 11]
 
 
 @pytest.mark.parametrize("slowdown", [0.5, 2])
