@@ -1,5 +1,7 @@
 import pytest
 
+from autosched.search import workloads
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
@@ -19,3 +21,9 @@ def pytest_runtest_makereport(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
     return _fail_if_skipped((yield), collector.config)
+
+
+@pytest.fixture(autouse=True)
+def own_workloads(monkeypatch):
+    """What one test registers must not reach the next."""
+    monkeypatch.setattr(workloads, "_registered", dict(workloads._registered))
