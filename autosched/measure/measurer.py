@@ -119,19 +119,25 @@ class Measurer:
                     indices.append(index)
                     yield each
 
-        timed, turn = set(), 0
-        timings = self._runner.run(candidates() if self._overlaps else list(candidates()), best, deadline)
-        ended = False
-        while True:
-            while turn < len(built) and (turn in timed or isinstance(built[turn], MeasureResult)):
-                if isinstance(failure := built[turn], MeasureResult):
-                    yield turn, failure
+        timed: set[int] = set()
+        turn = 0
+
+        def failures_due() -> Iterator[tuple[int, MeasureResult]]:
+            nonlocal turn
+            while turn < len(built):
+                if isinstance(each := built[turn], MeasureResult):
+                    yield turn, each
+                elif turn not in timed:
+                    return
                 turn += 1
-            if ended:
-                return
-            if not (ended := (outcome := next(timings, None)) is None) and outcome:
-                timed.add(indices[outcome[0]])
-                yield indices[outcome[0]], outcome[1]
+
+        timings = self._runner.run(candidates() if self._overlaps else list(candidates()), best, deadline)
+        yield from failures_due()
+        for position, result in timings:
+            timed.add(indices[position])
+            yield indices[position], result
+            yield from failures_due()
+        yield from failures_due()
 
     def _note(self, key: _Key, candidate: MeasureInput | Candidate, result: MeasureResult) -> None:
         if result.seconds < self._best.get(key, (None, math.inf))[1]:

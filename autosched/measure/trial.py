@@ -7,7 +7,7 @@ import numbers
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 
@@ -94,12 +94,12 @@ def warn_of_cores(hardware: Hardware, usable: int, who: str) -> None:
         )
 
 
-def is_whole(value: object) -> bool:
+def is_whole(value: object) -> TypeGuard[int]:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
 def check_count(name: str, value: object) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1):
+    if value is not None and (not is_whole(value) or value < 1):
         raise ArgumentError(f"{name} must be a positive whole number or None, not {value!r}")
 
 

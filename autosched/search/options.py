@@ -11,7 +11,7 @@ from typing import Any
 from autosched.errors import ArgumentError
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.runner import LocalRunner
-from autosched.measure.trial import Runner
+from autosched.measure.trial import Runner, is_whole
 
 
 @dataclass
@@ -51,7 +51,7 @@ def whole_number(name: str, value: Any, least: int) -> int | None:
         return None
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+    if not is_whole(value) or value < least:
         raise ArgumentError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 

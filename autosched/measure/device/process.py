@@ -50,7 +50,7 @@ class Process:
 
     def all_same(self, pairs: Iterable[tuple[int, int, int, int, float]]) -> bool:
         """Of two addresses, a size, the bytes of a float or 0, and the difference that floats are allowed."""
-        words = [word for *numbers, allowed in pairs for word in (_Operation.SAME, *numbers, _bits("<d", allowed))]
+        words = [word for *numbers, allowed in pairs for word in (_Operation.SAME, *numbers, _bits(allowed))]
         return all(self.ask(*words))
 
 
@@ -116,5 +116,5 @@ class RemoteProgram:
         return [max(nanoseconds, 1) / 1e9 for nanoseconds in answers[: len(spans)]]
 
 
-def _bits(form: str, number: float) -> int:
-    return int.from_bytes(struct.pack(form, number), "little")
+def _bits(number: float) -> int:
+    return int.from_bytes(struct.pack("<d", number), "little")
