@@ -7,6 +7,7 @@ from autosched.schedule.schedule import Schedule
 from autosched.schedule.steps import Parallel, Prefetch, Reorder
 from autosched.search.history import History
 from autosched.search.sketch import Sketch
+from autosched.search.trials import without_drift
 
 _CLOSE, _CLOSE_VARIANT = 1.15, 1.35  # variants differ most in the size of their weights and workspaces
 _MOST_READ = 60
@@ -31,11 +32,13 @@ _TRAITS: tuple[tuple[float, Callable[[Schedule], Hashable]], ...] = (
 def finalists(history: History, count: int) -> list[MeasureInput]:
     """The present choice, the fastest trial, and then the fastest that differ from those in what a trial cannot see."""
     assert history.choice and history.best
-    ranked = sorted((record for record in history.records if not record[1].error_no), key=lambda each: each[1].seconds)
-    by_variant = {inp.state_json.partition(",")[0]: (inp, res) for inp, res in reversed(ranked)}  # spares parsing all
-    rivals = [(inp.for_task(inp.task), res.seconds) for inp, res in (*ranked[:_MOST_READ], *by_variant.values())]
+    inputs, results = zip(*history.records)
+    times, drift = without_drift(results)
+    ranked = sorted(zip(inputs, (times * drift).tolist()), key=lambda each: each[1])
+    by_variant = {each[0].state_json.partition(",")[0]: each for each in reversed(ranked)}  # spares parsing all
+    rivals = [(inp.for_task(inp.task), seconds) for inp, seconds in (*ranked[:_MOST_READ], *by_variant.values())]
     rivals.sort(key=lambda each: each[1])
-    chosen = list({inp.state: inp for inp in (history.choice[0], rivals[0][0])}.values())
+    chosen = list({inp.state: inp for inp in (history.choice[0], history.best[0])}.values())
 
     def add(margin: float, trait: Callable[[Schedule], Hashable]) -> None:
         known = {trait(inp.state) for inp in chosen}

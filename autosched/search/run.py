@@ -196,8 +196,8 @@ class Run:
                     lane.roofline_s = runner.roofline_s(hardware, lane.task.compute_dag)
 
     def _reason_to_stop(self) -> str:
-        """A task that has only ever failed must not hide the gains of the others."""
-        latencies = [lane.history.latency for lane in self._lanes]
+        """A task that has only ever failed must not hide the gains of the others, and a faster machine is no gain."""
+        latencies = [lane.history.latency / lane.history.drift for lane in self._lanes]
         if all(lane.history for lane in self._lanes) and (least := min(latencies, default=math.inf)) < math.inf:
             self._budget.note(self._plan.objective([each if each < math.inf else least for each in latencies]))
         return self._budget.limit_reached

@@ -55,7 +55,7 @@ def test_rivals_that_win_alone_are_taken_only_if_they_also_win_together(model, t
         return {task: np.outer([1, *[rival] * (len(lineups) - 1)], np.ones(5)) for task in lineups[0]}
 
     monkeypatch.setattr(settle.Settlement, "_race", race)
-    monkeypatch.setattr(settle, "finalists", lambda history, count: [inp for inp, _ in history.records[:2]])
+    monkeypatch.setattr(settle, "finalists", lambda history, count: [inp for inp, _ in [*history.records][:2]])
     _, settled = tune(model, tmp_path / "records.json", 30)
     assert races[1][0] != races[1][1]
     assert {inp.state for inp, _ in settled} == {each.input.state for each in races[1][place].values()}
@@ -97,6 +97,13 @@ def test_finalists_are_close_to_the_best_and_differ_from_each_other():
         schedule = Schedule(task, "direct", (Tile("t2", "i0", (size, 1, 1)), Parallel("t2", (loops,))))
         history.add(MeasureInput(task, ZEN, schedule), MeasureResult((seconds,)))
     assert [inp.state.steps[0].sizes[0] for inp in finalists(history, 5)] == [1, 4, 2, 3]
+
+
+def test_a_winner_that_met_a_faster_machine_does_not_shut_the_earlier_trials_out_of_the_final():
+    task, history = product(), History()
+    for seconds, drift, size in [(2.0, 1, 1), (4.0, 1, 2), (0.99, 0.5, 3)]:
+        history.add(MeasureInput(task, ZEN, tiled(task, size)), MeasureResult((seconds,), drift=drift))
+    assert [inp.state.steps[0].sizes[0] for inp in finalists(history, 5)] == [3, 1]
 
 
 def test_a_rival_must_be_faster_in_most_laps():
