@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import statistics
 import time
 import zlib
 from abc import ABC, abstractmethod
@@ -17,6 +16,7 @@ from autosched.errors import AutoschedError
 from autosched.measure import bench
 from autosched.measure.fixture import StrayWrite, WrongAnswer
 from autosched.measure.loaded import Job
+from autosched.measure.moments import Moments
 from autosched.measure.settings import Settings
 from autosched.measure.timing import Timing
 from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed
@@ -31,9 +31,6 @@ T = TypeVar("T")
 CALLS_PER_WORKER = 5000
 """LLVM leaks a little with every object that it loads."""
 _REFERENCE_TIMEOUT = 600.0
-_BAD_PACE = 1.25
-"""Times slower than the machine has lately been at its better moments."""
-_CONTENDER = 1.15
 _CAUSES = {WrongAnswer: ErrorNo.WRONG_ANSWER, TimedOut: ErrorNo.RUN_TIMEOUT, Killed: ErrorNo.UNKNOWN}
 
 
@@ -48,7 +45,7 @@ class SerialRunner(ABC):
     def __init__(self, settings: Settings, worker: Worker) -> None:
         self.settings, self._worker = settings, worker
         self._unfit: Candidate | None = None
-        self._paces: deque[float] = deque(maxlen=256)
+        self._moments = Moments()
 
     def start(self) -> None:
         self._worker.start()
@@ -68,40 +65,33 @@ class SerialRunner(ABC):
     def run(
         self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float = math.inf
     ) -> Iterator[tuple[int, MeasureResult]]:
-        """See `Runner`. A close call in a bad moment is put off, once, until after the other candidates."""
+        """See `Runner`. A close call in a bad moment is put off until after the other candidates."""
         if self._worker.calls >= CALLS_PER_WORKER:
             self._worker.close()
         self._forget_task()
         queue = deque(enumerate(candidates))
-        put_off: dict[int, MeasureResult] = {}
+        put_off: dict[int, list[MeasureResult]] = {}
         while queue:
             index, candidate = queue.popleft()
+            earlier = put_off.get(index, [])
+            self._moments.turn_to(candidate.input.task.key)
             try:
-                result, pace = self._trial(candidate, best, deadline, put_off.get(index))
+                result, pace = self._trial(candidate, best, deadline, earlier[-1] if earlier else None)
             except _OutOfTime:
-                if index in put_off:
-                    queue.appendleft((index, candidate))
-                yield from ((index, _unconfirmed(put_off[index], best)) for index, _ in queue if index in put_off)
+                queue.appendleft((index, candidate))
+                yield from ((n, _unconfirmed(put_off[n][-1], best)) for n, _ in queue if n in put_off)
                 return
-            if (
-                self._is_bad_moment(pace)
-                and best
-                and result.seconds < _CONTENDER * best.seconds
-                and index not in put_off
-            ):
-                put_off[index] = result
-                queue.append((index, candidate))
-                continue
+            if best and pace and (wanted := self._moments.timings_wanted(result, best.seconds, pace)) > 1:
+                if len(earlier) + 1 < wanted:
+                    put_off[index] = [*earlier, result]
+                    queue.append((index, candidate))
+                    continue
+                result = _unconfirmed(result, best)
             if result.seconds < (best.seconds if best else math.inf):
                 best = Incumbent(candidate, result.seconds)
+                self._moments.follow(result)
             yield index, result
             time.sleep(max(0, min(self.settings.cooldown_interval, deadline - time.monotonic())))
-
-    def _is_bad_moment(self, pace: float | None) -> bool:
-        if pace is None:
-            return False
-        self._paces.append(pace)
-        return len(self._paces) > 3 and pace > _BAD_PACE * statistics.quantiles(self._paces)[0]
 
     def _trial(
         self, candidate: Candidate, best: Incumbent | None, deadline: float, earlier: MeasureResult | None
@@ -179,7 +169,7 @@ def _job(candidate: Candidate) -> Job:
 
 
 def _unconfirmed(result: MeasureResult, best: Incumbent | None) -> MeasureResult:
-    """A result from a bad moment, which there was no time to repeat. It must not win."""
+    """A result from a bad moment, which could not be repeated in a good one. It must not win."""
     assert best is not None
-    factor = max(1.0, 1.001 * best.seconds / result.seconds)
+    factor = max(1 / result.drift, 1.001 * best.seconds / result.seconds)
     return MeasureResult(tuple(cost * factor for cost in result.costs), all_cost=result.all_cost)
