@@ -3,6 +3,7 @@
     python -m benchmarks.prior collect --time 5m
     python -m benchmarks.prior train
     python -m benchmarks.prior evaluate
+    python -m benchmarks.prior judge RECORDS...
 
 Collect and train in turns: each collection searches under the latest prior, and so measures what that one gets wrong.
 """
@@ -44,12 +45,16 @@ def main() -> None:
     commands.add_parser("replay", parents=[shared], help="judge what learning during a run adds to the prior")
     command = commands.add_parser("repeat", parents=[shared], help="time stored trials again, to see their noise")
     command.add_argument("--tasks", type=count, default=20, help="how many (default: 20)")
+    command = commands.add_parser("judge", help="rank the trials in record files, by the shipped prior")
+    command.add_argument("records", type=Path, nargs="+", help="of tasks that it was not trained on")
     options = parser.parse_args()
     if options.command == "collect":
         collect(options.data, options.time)
     elif options.command == "train":
         files = [path for path in options.models.glob("*.onnx") if path.stem in MODELS] if options.models else []
         train.train(options.data, files, options.output)
+    elif options.command == "judge":
+        evaluate.judge(options.records)
     elif options.command == "repeat":
         repeat(train.load(options.data), options.tasks)
     elif options.command == "replay":

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
+from autosched import load_records
 from autosched.progress.text import latency
-from autosched.search import features
+from autosched.search import features, prior
 from autosched.search.trials import Trials
+from benchmarks.prior import store
 from benchmarks.prior.tasks import family_of, index_of
-from benchmarks.prior.train import fit
+from benchmarks.prior.train import fit, rankable
 from cost_model import metrics
 from cost_model.forest import Forest
 
 _TOP = 30
+_SIDES = "analytic estimate → prior"
 _FAST, _CLEAR = 1.25, 0.1
 _LEGEND = f"""\
 pairs       pairwise accuracy. Clear pairs differ by over {_CLEAR:.0%}; fast ones are within {_FAST - 1:.0%} of the best
@@ -49,10 +53,24 @@ def scores(predicted: np.ndarray, measured: np.ndarray) -> dict[str, float]:
 def report(tasks: Sequence[Trials], forests: Sequence[Forest]) -> None:
     groups: dict[tuple[int, str], list[Row]] = defaultdict(list)
     for each, forest in zip(tasks, forests):
-        both = [scores(model.predict(each.samples.batch), each.samples.seconds) for model in (Forest(), forest)]
+        both = _row(each, forest)
         for group in enumerate([family_of(each.task), f"{each.hardware.cpu} ×{each.hardware.num_cores}", "all"]):
             groups[group].append(both)
-    print_table({name: rows for (_, name), rows in sorted(groups.items())}, "analytic estimate → prior")
+    print_table({name: rows for (_, name), rows in sorted(groups.items())}, _SIDES)
+
+
+def judge(files: Sequence[Path]) -> None:
+    """Each file is ranked by itself, as the times of different runs do not compare."""
+    trained = {inp.task.key for inp, _ in store.load(store.FOLDER)}
+    tasks = [each for file in files for each in rankable(load_records(file), str(file)) if each.task.key not in trained]
+    if not tasks:
+        raise SystemExit("These files have no task with enough trials, other than those of the prior's training.")
+    rows = [_row(each, prior.prior()) for each in tasks]
+    print_table({f"{sum(len(each.samples) for each in tasks)} trials": rows}, _SIDES)
+
+
+def _row(trials: Trials, forest: Forest) -> Row:
+    return [scores(model.predict(trials.samples.batch), trials.samples.seconds) for model in (Forest(), forest)]
 
 
 def print_table(groups: Mapping[str, Sequence[Row]], sides: str) -> None:

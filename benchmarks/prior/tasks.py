@@ -82,7 +82,8 @@ def index_of(task: Task) -> int:
 
 def benchmark_keys(model_files: Iterable[Path] = ()) -> set[str]:
     """Of the operator benchmark, the built-in networks, and models that the network benchmark has exported."""
-    built_in = [networks.resnet18(), networks.resnet50(), networks.mobilenet_v2(), networks.bert(layers=1)]
+    built_in = [networks.resnet18(), networks.resnet50(), networks.mobilenet(), networks.mobilenet_v2()]
+    built_in.append(networks.bert(layers=1))
     found = [extract_tasks(model)[0] for model in built_in]
     found += [extract_tasks(path, shapes=dict(MODELS[path.stem].shapes) or None)[0] for path in model_files]
     return {task.workload_key for each in found for task in each} | {define(c.define()).key for c in CASES.values()}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from autosched.records.record import ErrorNo
+from autosched.records.record import ErrorNo, Record
 from autosched.search import features, prior
 from autosched.search.trials import Trials, comparable
 from benchmarks.prior import store
@@ -35,12 +35,14 @@ _TELLING = (ErrorNo.NO_ERROR, ErrorNo.BUILD_TIMEOUT, ErrorNo.RUN_TIMEOUT)
 
 
 def load(folder: Path) -> list[Trials]:
-    records = [record for record in store.load(folder) if record[1].error_no in _TELLING]
-    groups = comparable(records, str(folder))
-    tasks = [each for each in groups if np.isfinite(each.samples.seconds).sum() >= _LEAST_TRIALS]
-    if not tasks:
+    if not (tasks := rankable(store.load(folder), str(folder))):
         raise SystemExit(f"There are no records in {folder}: collect some first.")
     return tasks
+
+
+def rankable(records: Iterable[Record], source: str) -> list[Trials]:
+    groups = comparable((record for record in records if record[1].error_no in _TELLING), source)
+    return [each for each in groups if np.isfinite(each.samples.seconds).sum() >= _LEAST_TRIALS]
 
 
 def fit(tasks: Sequence[Trials]) -> Forest:
