@@ -20,6 +20,7 @@ from autosched.target import Hardware
 from autosched.target.cores import usable_cpus
 from autosched.task import Task
 
+SEED = 0
 _POPULATION = 128
 KEPT = 48
 """Candidates of a sketch that live on from one round to the next."""
@@ -80,7 +81,7 @@ def seeded(evolution: Evolution, sketch: Sketch, donor: Sketch, rows: np.ndarray
 
 
 def _tournament(task: Task, setting: Setting) -> dict[Sketch, Population]:
-    evolution, sketches = Evolution(setting, prior.predict, np.random.default_rng(0)), derive(task, setting.hardware)
+    evolution, sketches = Evolution(setting, prior.predict, np.random.default_rng(SEED)), derive(task, setting.hardware)
     likeliest = {sketch.variant: sketch for sketch in reversed(sketches)}
     populations = {
         sketch: evolution.evolve(sketch, evolution.sample(sketch, 2 * _POPULATION), _POPULATION, 3)

@@ -1,7 +1,7 @@
 """Measure the search itself.
 
     python -m benchmarks.search ablations                 each part taken out in turn (an hour)
-    python -m benchmarks.search metaschedule --python P   beside TVM's tuner, which the interpreter P has (40 minutes)
+    python -m benchmarks.search metaschedule --python P   beside TVM's tuner, which the interpreter P has (90 minutes)
     python -m benchmarks.search noise                     with another process loading a core in bursts (6 minutes)
     python -m benchmarks.search budgets                   a short tuning of ResNet-50 against a long one (35 minutes)
 
@@ -46,22 +46,22 @@ def parser_of_commands() -> argparse.ArgumentParser:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def add(name: str, subjects: Sequence[str], seeds: int) -> argparse.ArgumentParser:
+    def add(name: str, subjects: Sequence[str], seeds: int, rounds: int = 60) -> argparse.ArgumentParser:
         command = commands.add_parser(name, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
         command.add_argument("--subjects", nargs="+", default=subjects, help="operator cases or built-in networks")
         command.add_argument("--seeds", type=count, default=seeds, help="how many")
         command.add_argument("--threads", type=count, default=2, help="for all sides")
-        command.add_argument("--rounds", type=count, default=9, help="how often the winners take turns")
+        command.add_argument("--rounds", type=count, default=rounds, help="how often the winners take turns")
         command.add_argument("--folder", type=Path, default=Path("benchmarks/results/search"), help="for results")
         command.add_argument("--stop-after", type=duration, default=math.inf, help="start nothing after this time")
         return command
 
     command = add("ablations", [*_FEW, "mobilenet"], 3)
     command.add_argument("--variants", nargs="+", choices=ABLATIONS, default=ABLATIONS, help="beside the full search")
-    command.add_argument("--time", type=duration, default="15s", help="of a run on an operator")
-    command.add_argument("--network-time", type=duration, default="75s", help="of a run on a network")
+    command.add_argument("--time", type=duration, default="10s", help="of a run on an operator")
+    command.add_argument("--network-time", type=duration, default="60s", help="of a run on a network")
     command.add_argument("--trials", type=count, help="of a run, instead of a time")
-    command = add("metaschedule", _SIX, 1)
+    command = add("metaschedule", _SIX, 1, 30)
     command.add_argument("--python", required=True, help="the interpreter of an environment with TVM")
     command.add_argument("--trials", type=count, default=256, help="of each side")
     add("noise", _FEW, 3).add_argument("--trials", type=count, default=128, help="of a run")

@@ -10,7 +10,9 @@ from autosched.progress.text import latency
 from benchmarks.search import plots
 from benchmarks.search.retime import side_by_side, timer
 from benchmarks.search.runs import Outcome, Run, Store
-from benchmarks.search.subjects import NETWORKS, subject
+from benchmarks.search.subjects import subject
+
+_TURN_S = 0.003
 
 
 def contest(title: str, ways: Mapping[str, Sequence[Run]], store: Store, rounds: int) -> dict[str, list[Outcome]]:
@@ -23,7 +25,7 @@ def contest(title: str, ways: Mapping[str, Sequence[Run]], store: Store, rounds:
     if saved.get("rounds") != rounds or saved["latency_s"].keys() != set(map(str, runs)):
         tuned = subject(first.subject, first.threads)
         timers = {str(run): timer(tuned.winner(store.records(run))) for run in runs}
-        saved = {"latency_s": side_by_side(timers, rounds, 0.2 if first.subject in NETWORKS else 0.04)}
+        saved = {"latency_s": side_by_side(timers, rounds, _TURN_S)}
         store.write(path, saved | {"rounds": rounds})
     results = {
         way: [outcomes[run] | {"latency_s": saved["latency_s"][str(run)]} for run in each] for way, each in ways.items()

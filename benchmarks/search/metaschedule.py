@@ -28,6 +28,7 @@ _SCRIPT = Path(__file__).with_name("tvm_side.py")
 _PEER = "MetaSchedule"
 _PEER_TOLERANCE = 2e-3
 _DOUBTFUL = 0.25
+_TURN_S, _PAUSE_S = 0.06, 0.02
 _TRIALS_SHARE, _TIME_SHARE = 1 / 4, 1 / 20
 
 
@@ -44,7 +45,7 @@ def compare(run: Run, python: Path, store: Store, rounds: int) -> dict[str, Any]
         records = autosched.load_records(store.records(run))
         timers = {str(n): timer(operator.call(records[n - 1][0].state)) for n, _, _ in ours["curve"]}
         with _served(operator, python, folder) as timers[_PEER]:
-            saved = {"rounds": rounds, "latency_s": side_by_side(timers, rounds, 0.06)}
+            saved = {"rounds": rounds, "latency_s": side_by_side(timers, rounds, _TURN_S, _PAUSE_S)}
         store.write(path, saved)
     times = saved["latency_s"]
     curve = [(trials, seconds, times[str(trials)]) for trials, seconds, _ in ours["curve"]]

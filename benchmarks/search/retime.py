@@ -2,30 +2,45 @@
 many: they cannot be compared."""
 
 import functools
-import operator
-import statistics
 import time
 from collections.abc import Callable, Mapping
+
+import numpy as np
+from scipy.ndimage import median_filter
 
 from benchmarks.engines import median_seconds
 
 Timer = Callable[[float], float]
 """Runs for about so many seconds, and gives the median time of a call."""
 
-_PAUSE_S = 0.02
+_NEIGHBOURS = np.array([1, 1, 1, 0, 1, 1], bool)
+"""The turns that tell how fast the machine was. With a turn's own time among them, small differences would vanish."""
+_PASSES = 4
 
 
 def timer(call: Callable[[], object]) -> Timer:
     return functools.partial(median_seconds, call)
 
 
-def side_by_side(timers: Mapping[str, Timer], rounds: int, duration_s: float) -> dict[str, float]:
-    """For each, the median of its rounds, after taking out how fast the machine was for all in each round."""
-    medians: dict[str, list[float]] = {name: [] for name in timers}
-    for _ in range(rounds):
-        for name, each in timers.items():
-            time.sleep(_PAUSE_S)  # for the threads of the one before to fall asleep
-            medians[name].append(each(duration_s))
-    paces = [statistics.geometric_mean(each) for each in zip(*medians.values())]
-    typical = statistics.median(paces)
-    return {name: typical * statistics.median(map(operator.truediv, each, paces)) for name, each in medians.items()}
+def side_by_side(timers: Mapping[str, Timer], rounds: int, duration_s: float, pause_s: float = 0) -> dict[str, float]:
+    """Turns are short and shuffled, as a shared machine may change its speed many times within a round.
+
+    A pause lets the threads of one timer fall asleep before the next, if they are not the same threads.
+    """
+    names, rng = list(timers), np.random.default_rng(0)
+    turns = np.concatenate([rng.permutation(len(names)) for _ in range(rounds)])
+    seconds = []
+    for n in turns:
+        time.sleep(pause_s)
+        seconds.append(timers[names[n]](duration_s))
+    return dict(zip(names, at_one_pace(turns, np.array(seconds)).tolist()))
+
+
+def at_one_pace(turns: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """The time of each number in `turns`, at the machine's median pace. Times and paces are fitted alternately."""
+    logs, pace = np.log(seconds), np.zeros(len(turns))
+    for _ in range(_PASSES):
+        own = np.array([np.median((logs - pace)[turns == n]) for n in range(turns.max() + 1)])
+        pace = median_filter(logs - own[turns], footprint=_NEIGHBOURS, mode="mirror")
+        pace -= np.median(pace)
+    return np.exp(own)

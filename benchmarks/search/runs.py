@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import autosched
 from autosched.records.record import MeasureInput, MeasureResult
+from autosched.search import default
 from benchmarks.engines import Engine
 from benchmarks.search.subjects import subject
 from benchmarks.search.variants import VARIANTS
@@ -99,7 +101,8 @@ class _Curve:
 
 def _tune(run: Run, records: Path) -> Outcome:
     (tasks, weights), variant = subject(run.subject, run.threads).tasks(), VARIANTS[run.variant]
-    with variant.applied(run.seed):
+    # A default schedule has a fixed seed. With one task, its luck would be counted once for each of our seeds.
+    with variant.applied(run.seed), patch.object(default, "SEED", run.seed if len(tasks) == 1 else default.SEED):
         curve = _Curve(tasks, weights)
         options = autosched.TuningOptions(
             run.trials,

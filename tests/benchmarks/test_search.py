@@ -1,10 +1,11 @@
 from collections import Counter
 
+import numpy as np
 import psutil
 import pytest
 
 from autosched.search import default, evolution, policy, prior
-from benchmarks.search import contest, metaschedule, plots
+from benchmarks.search import contest, metaschedule, plots, retime
 from benchmarks.search.runs import OutOfTime, Run, Store
 from benchmarks.search.variants import VARIANTS
 from cost_model.forest import Forest
@@ -92,3 +93,11 @@ def test_curves_of_different_lengths_are_drawn(tmp_path):
     longer = outcome(1.0, [(3, 2.0, 4.0), (20, 5.0, 2.0)], trials=200)
     plots.draw({"full": [outcome(1.1), longer], "unfinished": [outcome(2) | {"curve": []}]}, tmp_path / "a.png", "")
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_winners_a_percent_apart_are_told_apart_on_a_machine_that_keeps_changing_its_speed():
+    rng, true = np.random.default_rng(0), 1.01 ** np.arange(12)
+    paces = iter(np.repeat(rng.choice([1, 1.8], 100), 15) * rng.lognormal(0, 0.01, 1500))
+    timers = {str(n): lambda _, seconds=seconds: seconds * next(paces) for n, seconds in enumerate(true)}
+    found = np.array(list(retime.side_by_side(timers, 100, 0).values()))
+    assert found / found.mean() == pytest.approx(true / true.mean(), rel=0.004)
