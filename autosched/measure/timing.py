@@ -22,6 +22,9 @@ _SAMPLES_FOR_RATIO = ((1.5, 2), (1.15, 3), (1.04, 5))
 """A candidate that looks so many times slower than the best is given so many samples."""
 _SHARE_TO_WIN = 0.7
 """Of its samples, a winner is faster than its neighbour in so many."""
+_LEAD_TO_WIN, _LEAD_TO_LOSE = 7, -6
+"""In a rematch, where a lost pair counts twice. An equal candidate gets so far ahead once in thirty times."""
+_MOST_REMATCH_SAMPLES, _REMATCH_SECONDS = 40, 0.3
 _CLEAR = 1.02
 _HOPELESS = 3.0
 """Times slower than the best: more than a bad moment or a cold start explains."""
@@ -74,19 +77,42 @@ def time_against(candidate: Sampler, best: Sampler, recorded: float, plan: Plan,
     """The mean of the costs is less than `recorded`, the time on record for `best`, only if the candidate is faster."""
     ours: list[float] = []
     theirs: list[float] = []
-    ratios: list[float] = []
-    began = clock()
-    while not ratios or _goes_on(plan, len(ratios), _samples_deserved(ratios, ours[-1]), clock() - began):
+
+    def pair() -> float:
         ours.append(candidate())
         theirs.append(best())
-        ratios.append(ours[-1] / theirs[-1])
+        return ours[-1] / theirs[-1]
+
+    began = clock()
+    ratios = [pair()]
+    while _goes_on(plan, len(ratios), _samples_deserved(ratios, ours[-1]), clock() - began):
+        ratios.append(pair())
+    wins = sum(each < 1 for each in ratios) >= _SHARE_TO_WIN * len(ratios)
+    spent = clock() - began
+    if wins and (affordable := int(min(_REMATCH_SECONDS, plan.budget - spent) / max(spent / len(ratios), 1e-9))) > 1:
+        wins, ratios = _rematch(pair, min(affordable, _MOST_REMATCH_SAMPLES), ratios)
     ratio, own = statistics.median_low(ratios), statistics.median(ours)
-    if sum(each < 1 for each in ratios) >= _SHARE_TO_WIN * len(ratios):
+    if wins:
         # Its own time where that will do, lest the errors of a long line of winners add up.
         seconds, drift = (own, own / (ratio * recorded)) if own < recorded else (ratio * recorded, 1.0)
     else:
         seconds, drift = max(ratio, 1.001) * recorded, 1.0
     return Timing(_costs(ours, seconds, plan.repeat or 1), statistics.median(theirs) / recorded, drift)
+
+
+def _rematch(pair: Callable[[], float], most: int, earlier: list[float]) -> tuple[bool, list[float]]:
+    """Whether a win holds on fresh samples, and the ratios to go by.
+
+    Of many equal candidates, one in nine wins by luck. Each would lower the record, and draw more trials to its task.
+    The samples that picked out a winner flatter it, so its gain is taken from the fresh ones alone.
+    """
+    ratios: list[float] = []
+    lead = 0
+    while _LEAD_TO_LOSE < lead < _LEAD_TO_WIN and len(ratios) < most:
+        ratios.append(pair())
+        lead += 1 if ratios[-1] < 1 else -2
+    wins = lead >= min(_LEAD_TO_WIN, most / 2)
+    return wins, ratios if wins else earlier + ratios
 
 
 def _samples_deserved(ratios: list[float], seconds: float) -> int:

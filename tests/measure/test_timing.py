@@ -31,7 +31,7 @@ def test_samples_go_to_the_close_candidates():
         machine = Machine()
         assert machine.duel(ratio * 1e-3, 1e-3).costs == pytest.approx([ratio * 1e-3])
         samples.append(machine.samples // 2)
-    assert samples == [1, 2, 2, 3, 4, 11]
+    assert samples == [1, 2, 2, 3, 4, 11 + 7]
 
 
 @pytest.mark.parametrize("slowdown", [0.5, 2])
@@ -52,6 +52,15 @@ def test_lucky_timings_do_not_win_on_a_machine_that_swings_and_stalls():
     machine = Machine(lambda now: (2 if now % 0.3 < 0.1 else 1) * noise.gauss(1, 0.02) * noise.choice([1] * 9 + [3]))
     assert sum(machine.duel(1.05e-3, 1e-3).costs[0] < 1e-3 for _ in range(500)) == 0
     assert sum(machine.duel(0.9e-3, 1e-3).costs[0] < 1e-3 for _ in range(500)) > 450
+
+
+def test_equal_schedules_do_not_ratchet_the_record_down():
+    noise = random.Random(0)
+    machine = Machine(lambda now: noise.lognormvariate(0, 0.08))
+    assert sum(machine.duel(1e-3, 1e-3).costs[0] < 1e-3 for _ in range(2000)) < 15
+    gains = [timing.costs[0] / timing.drift for timing in (machine.duel(0.9e-3, 1e-3) for _ in range(500))]
+    assert sum(each < 1e-3 for each in gains) > 375
+    assert statistics.median(each for each in gains if each < 1e-3) == pytest.approx(0.9e-3, rel=0.02)
 
 
 def test_a_first_candidate_gets_its_median():
