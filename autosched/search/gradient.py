@@ -11,11 +11,10 @@ from autosched.search.history import History
 Objective = Callable[[Sequence[float]], float]
 
 _STEP = 1e-3
-_HOPE = 0.15
-"""The share of its latency that a task is hoped to lose. Ansor hopes for all of it, but starts from random programs.
-A task that is far above its floor is mostly waiting for memory, and gains no more than the others."""
-_UNTRIED = 0.4
-"""The rounds that a task with only its default schedule counts as having had. A first round gains most."""
+_HOPE = 0.3
+"""The share of its distance from the floor that a task is hoped to close."""
+_UNTRIED = 0.5
+"""The rounds that a task with only its default schedule counts as having had."""
 
 
 @dataclass
@@ -35,7 +34,10 @@ class Gradient:
 
         gain     = ∂f/∂g · (alpha · backward + (1 − alpha) · forward)
         backward = (g(t − window) − g(t)) / window
-        forward  = max(min(g − floor, hope · g) / t,  g − beta · flops / best rate among similar tasks)
+        forward  = max(hope · (g − floor) / t²,  g − beta · flops / best rate among similar tasks)
+
+    Ansor hopes for g / t, as it starts from random programs. From a good default most of the gain comes in the first
+    two rounds, and g / t would keep feeding a heavy task that has nothing left to give.
 
     Rounds vary in size, so `t` is trials divided by the present size. All of it follows from the histories, which is
     why a resumed run chooses as the interrupted one would have.
@@ -67,7 +69,7 @@ class Gradient:
         g, window = task.history.latency, self.window * round_size
         backward = (task.history.latency_before(window) - g) / self.window
         room = max(0.0, g - task.floor_s)
-        forward = min(room, _HOPE * g) / max(_UNTRIED, len(task.history) / round_size)
+        forward = _HOPE * room / max(_UNTRIED, len(task.history) / round_size) ** 2
         # A task that stays behind with a window more of trials than the leader is not so similar after all.
         if leader is not None and _rate(leader) and len(task.history) < len(leader.history) + window:
             forward = max(forward, g - self.beta * task.flop_ct / _rate(leader))

@@ -19,9 +19,9 @@ def contender(latencies, group=None, flops=100):
     return Contender(history, flops, group)
 
 
-def test_the_gain_is_ansors_with_a_smaller_hope():
+def test_the_gain_is_ansors_with_a_hope_that_fades_sooner():
     gains = GRADIENT.gains([contender([20, 16, 12, 11, 10]), contender([8, 8])], round_size=1)
-    assert gains == pytest.approx([3 * (0.2 * (16 - 10) / 3 + 0.8 * 1.5 / 5), 0.8 * 1.2 / 2])
+    assert gains == pytest.approx([3 * (0.2 * (16 - 10) / 3 + 0.8 * 3 / 5**2), 0.8 * 2.4 / 2**2])
 
 
 def test_a_task_far_behind_a_similar_one_is_expected_to_catch_up_but_not_for_ever():
@@ -31,8 +31,8 @@ def test_a_task_far_behind_a_similar_one_is_expected_to_catch_up_but_not_for_eve
         return GRADIENT.gains([leader, contender([10] * rounds, group)], round_size=1)[1]
 
     assert gain(5, "products") == pytest.approx(0.8 * (10 - 2 * 1))
-    assert gain(5, "others") == pytest.approx(0.8 * 1.5 / 5)
-    assert gain(8, "products") == pytest.approx(0.8 * 1.5 / 8)
+    assert gain(5, "others") == pytest.approx(0.8 * 3 / 5**2)
+    assert gain(8, "products") == pytest.approx(0.8 * 3 / 8**2)
 
 
 def test_similarity_goes_by_reuse_and_intensity():
@@ -46,20 +46,15 @@ def test_similarity_goes_by_reuse_and_intensity():
 
 def test_a_task_can_gain_no_more_than_its_distance_from_the_peak():
     near, far = contender([20, 10]), contender([10, 10])
-    near.floor_s, far.floor_s = 9.9, 9
-    assert GRADIENT.gains([near, far], round_size=1) == pytest.approx([3 * 0.1, 0.8 * 1 / 2])
+    near.floor_s, far.floor_s = 9.9, 6
+    assert GRADIENT.gains([near, far], round_size=1) == pytest.approx([3 * 0.1, 0.8 * 1.2 / 2**2])
 
 
-def test_a_task_that_waits_for_memory_promises_no_more_than_one_that_computes():
-    computing, waiting = contender([10, 10]), contender([30, 30])
-    computing.floor_s, waiting.floor_s = 8, 1
-    first, second = GRADIENT.gains([computing, waiting], round_size=1)
-    assert first == pytest.approx(second)
-
-
-def test_a_first_round_promises_far_more_than_a_second():
-    untried, tried = GRADIENT.gains([contender([10]), contender([30] * 9)], round_size=8)
-    assert untried > 2.5 * tried
+def test_a_heavy_task_near_its_peak_that_gains_nothing_yields_to_a_light_one_far_from_it():
+    heavy, light = contender([10] * 41), contender([1] * 9)
+    heavy.floor_s, light.floor_s = 8.5, 0.3
+    first, second = GRADIENT.gains([heavy, light], round_size=8)
+    assert second > 2 * first
 
 
 def test_the_floor_counts_only_products_that_must_be_made():
