@@ -18,15 +18,18 @@ class Moments:
 
     def __init__(self) -> None:
         self._task: object = None
+        self._best_s: float | None = None
         self._paces: deque[float] = deque(maxlen=_REMEMBERED)
 
-    def turn_to(self, task: object) -> None:
-        if task != self._task:
-            self._task = task
+    def turn_to(self, task: object, best_s: float | None) -> None:
+        """Start afresh for another task, or for a best record that was made elsewhere."""
+        if (task, best_s) != (self._task, self._best_s):
+            self._task, self._best_s = task, best_s
             self._paces.clear()
 
     def follow(self, winner: MeasureResult) -> None:
         """Paces are relative to the best record, which a winner moves by its drift."""
+        self._best_s = winner.seconds
         self._paces = deque((pace / winner.drift for pace in self._paces), _REMEMBERED)
 
     def timings_wanted(self, result: MeasureResult, best_s: float, pace: float) -> int:

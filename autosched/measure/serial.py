@@ -74,7 +74,7 @@ class SerialRunner(ABC):
         while queue:
             index, candidate = queue.popleft()
             earlier = put_off.get(index, [])
-            self._moments.turn_to(candidate.input.task.key)
+            self._moments.turn_to(candidate.input.task.key, best.seconds if best else None)
             try:
                 result, pace = self._trial(candidate, best, deadline, earlier[-1] if earlier else None)
             except _OutOfTime:

@@ -25,6 +25,7 @@ _SHARE_TO_WIN = 0.7
 _LEAD_TO_WIN, _LEAD_TO_LOSE = 7, -6
 """In a rematch, where a lost pair counts twice. An equal candidate gets so far ahead once in thirty times."""
 _MOST_REMATCH_SAMPLES, _REMATCH_SECONDS = 40, 0.3
+_LARGE_GAIN = 0.9
 _CLEAR = 1.02
 _HOPELESS = 3.0
 """Times slower than the best: more than a bad moment or a cold start explains."""
@@ -87,8 +88,7 @@ def time_against(candidate: Sampler, best: Sampler, recorded: float, plan: Plan,
     ratios = [pair()]
     while _goes_on(plan, len(ratios), _samples_deserved(ratios, ours[-1]), clock() - began):
         ratios.append(pair())
-    wins = sum(each < 1 for each in ratios) >= _SHARE_TO_WIN * len(ratios)
-    spent = clock() - began
+    wins, spent = _is_ahead(ratios), clock() - began
     if wins and (affordable := int(min(_REMATCH_SECONDS, plan.budget - spent) / max(spent / len(ratios), 1e-9))) > 1:
         wins, ratios = _rematch(pair, min(affordable, _MOST_REMATCH_SAMPLES), ratios)
     ratio, own = statistics.median_low(ratios), statistics.median(ours)
@@ -111,8 +111,14 @@ def _rematch(pair: Callable[[], float], most: int, earlier: list[float]) -> tupl
     while _LEAD_TO_LOSE < lead < _LEAD_TO_WIN and len(ratios) < most:
         ratios.append(pair())
         lead += 1 if ratios[-1] < 1 else -2
-    wins = lead >= min(_LEAD_TO_WIN, most / 2)
-    return wins, ratios if wins else earlier + ratios
+    if lead >= min(_LEAD_TO_WIN, most / 2):
+        return True, ratios
+    ratios += earlier  # A rematch too short to make up for one stall must not undo a large gain.
+    return most < _LEAD_TO_WIN and _is_ahead(ratios) and statistics.median(ratios) < _LARGE_GAIN, ratios
+
+
+def _is_ahead(ratios: list[float]) -> bool:
+    return sum(each < 1 for each in ratios) >= _SHARE_TO_WIN * len(ratios)
 
 
 def _samples_deserved(ratios: list[float], seconds: float) -> int:

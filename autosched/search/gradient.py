@@ -13,8 +13,8 @@ Objective = Callable[[Sequence[float]], float]
 _STEP = 1e-3
 _HOPE = 0.3
 """The share of its distance from the floor that a task is hoped to close."""
-_UNTRIED = 0.5
-"""The rounds that a task with only its default schedule counts as having had."""
+_FEWEST_ROUNDS = 0.5
+"""The fewest rounds that a task counts as having had."""
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Gradient:
         g, window = task.history.latency, self.window * round_size
         backward = (task.history.latency_before(window) - g) / self.window
         room = max(0.0, g - task.floor_s)
-        forward = _HOPE * room / max(_UNTRIED, len(task.history) / round_size) ** 2
+        forward = _HOPE * room / max(_FEWEST_ROUNDS, len(task.history) / round_size) ** 2
         # A task that stays behind with a window more of trials than the leader is not so similar after all.
         if leader is not None and _rate(leader) and len(task.history) < len(leader.history) + window:
             forward = max(forward, g - self.beta * task.flop_ct / _rate(leader))

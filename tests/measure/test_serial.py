@@ -43,10 +43,14 @@ def test_a_bad_moment_makes_no_winner(timings, seconds, used):
     assert final(*timings) == (pytest.approx(seconds), used)
 
 
-@pytest.mark.parametrize(("method", "news"), [("turn_to", "another"), ("follow", MeasureResult((0.45,), drift=0.5))])
+@pytest.mark.parametrize(
+    ("method", "news"),
+    [("turn_to", ("another", 1.0)), ("turn_to", ("task", 0.45)), ("follow", (MeasureResult((0.45,), drift=0.5),))],
+)
 def test_neither_another_task_nor_a_new_best_makes_an_ordinary_moment_look_bad(method, news):
     moments = Moments()
+    moments.turn_to("task", 1.0)
     for _ in range(8):  # beside a best schedule that was recorded in a bad moment
         moments.timings_wanted(MeasureResult((1.5,)), 1.0, 0.5)
-    getattr(moments, method)(news)
+    getattr(moments, method)(*news)
     assert moments.timings_wanted(MeasureResult((0.9,)), 1.0, GOOD) == 1

@@ -63,6 +63,12 @@ def test_equal_schedules_do_not_ratchet_the_record_down():
     assert statistics.median(each for each in gains if each < 1e-3) == pytest.approx(0.9e-3, rel=0.02)
 
 
+def test_one_stall_in_a_short_rematch_does_not_undo_a_large_gain():
+    machine = Machine(lambda now: 3 if 0.2 < now < 0.22 else 1)
+    assert machine.duel(30e-3, 40e-3).costs == pytest.approx([30e-3])
+    assert machine.now == pytest.approx(7 * 70e-3 + 60e-3)
+
+
 def test_a_first_candidate_gets_its_median():
     machine = Machine(lambda now: 9 if now == 0 else 1)
     assert time_alone(machine.program(1e-3), Plan(), lambda: machine.now).costs == (1e-3,)
