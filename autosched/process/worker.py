@@ -152,9 +152,10 @@ class Worker:
             return Killed(f"the {self.name} was stopped from outside")
         if resident > self._memory_limit:
             return OutOfMemory(f"the {self.name} used more than {self._memory_limit >> 20} MiB of memory")
-        if not child.ready and self._waited > START_TIMEOUT:
+        # Not `child.ready`, which another thread may have set since: `_waited` would then be the time to start.
+        if not self._was_ready and self._waited > START_TIMEOUT:
             return StartFailed(f"the {self.name} did not start within {START_TIMEOUT:g} s")
-        if child.ready and self._waited > self._timeout:
+        if self._was_ready and self._waited > self._timeout:
             return TimedOut(f"the {self.name} did not finish within {self._timeout:g} s")
         return None
 

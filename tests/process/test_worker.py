@@ -12,6 +12,7 @@ import pytest
 from autosched.process import failures
 from autosched.process.container import usable_memory
 from autosched.process.frames import Garbled, read_frame, write_frame
+from autosched.process.child import Child
 from autosched.process.worker import Worker, counting_losses, wait
 from autosched.target import Target, TargetError
 from support import children
@@ -68,6 +69,13 @@ def test_a_hung_child_is_killed_with_its_children_and_the_next_call_succeeds(wor
 def test_the_time_to_start_does_not_count_against_a_call(tmp_path, monkeypatch):
     (tmp_path / "slow_import.py").write_text("import time; time.sleep(1.2)")
     monkeypatch.syspath_prepend(tmp_path)
+    inspect, late = Child.inspect, time.monotonic() + 1
+
+    def until_it_is_ready(child):  # the worst moment for it to become so
+        eventually(lambda: child.ready or time.monotonic() < late)
+        return inspect(child)
+
+    monkeypatch.setattr(Child, "inspect", until_it_is_ready)
     with Worker("test worker", preload=["slow_import"]) as worker:
         assert worker.call(abs, -2, timeout=0.8) == 2
 
