@@ -12,6 +12,7 @@ from support.definitions import matmul
 from support.faults import tiled
 
 CYCLE = sum(tasks.FAMILIES.values())
+TWO_TASKS = [Task(matmul(16, 8, depth)) for depth in (8, 9)]
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +50,12 @@ def test_fast_pairs_leave_out_the_slow_trials_that_are_easy_to_rank():
     assert (scores["pairs"], scores["fast pairs"], scores["regret of 5"]) == (5 / 6, 0, 0)
     assert np.expm1(scores["regret"]) == pytest.approx(0.1)
     assert np.isnan(scores["recall"])
+
+
+def test_record_files_are_judged_without_the_tasks_that_the_prior_has_seen(tmp_path, monkeypatch, capsys):
+    hardware, file = Target("llvm -mcpu=haswell").hardware, tmp_path / "records.json"
+    seen, unseen = ([MeasureInput(task, hardware, tiled(task, n + 1)) for n in range(9)] for task in TWO_TASKS)
+    save_records(file, seen + unseen, [MeasureResult([1e-3 * (n + 1)]) for n in range(18)])
+    monkeypatch.setattr(store, "load", lambda _: [(seen[0], None)])
+    evaluate.judge([file])
+    assert capsys.readouterr().out.splitlines()[2].split()[:3] == ["9", "trials", "1"]

@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from autosched.process import failures
+from autosched.process.child import Child
 from autosched.process.container import usable_memory
 from autosched.process.frames import Garbled, read_frame, write_frame
-from autosched.process.child import Child
 from autosched.process.worker import Worker, counting_losses, wait
 from autosched.target import Target, TargetError
 from support import children
