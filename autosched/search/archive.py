@@ -29,4 +29,4 @@ class Archive:
             plain = [((i.hardware, i.state_json, i.weight_bytes, i.count), r) for i, r in self._latest]
             self._blocks.append(zlib.compress(pickle.dumps(plain)))
             self._latest = []
-        self._latest.append((inp.for_task(inp.task), res))  # As text, a schedule takes a fraction of the memory.
+        self._latest.append((inp, res))

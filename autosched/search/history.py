@@ -29,6 +29,7 @@ class History:
         return _identity(*record) in self._seen
 
     def add(self, inp: MeasureInput, res: MeasureResult) -> None:
+        inp = inp.for_task(inp.task)  # As text, a schedule takes a fraction of the memory.
         self.records.append(inp, res)
         self._seen.add(_identity(inp, res))
         self._spent_s += res.all_cost

@@ -40,6 +40,12 @@ def without_drift(results: Sequence[MeasureResult], drift: float = 1.0) -> tuple
     return np.array([res.seconds for res in results]) / drifts[1:], float(drifts[-1])
 
 
+def at_latest_pace(results: Sequence[MeasureResult]) -> np.ndarray:
+    """The seconds that all of a task's trials would have had beside its last."""
+    seconds, drift = without_drift(results)
+    return seconds * drift
+
+
 def comparable(records: Iterable[Record], source: str) -> list[Trials]:
     """Records whose schedules no longer apply are left out, with a notice that names their `source`."""
     groups: dict[tuple[str, features.Setting], list[Record]] = {}
@@ -59,8 +65,7 @@ def comparable(records: Iterable[Record], source: str) -> list[Trials]:
 
 def _trials(records: list[Record], setting: features.Setting) -> Trials:
     batch = features.of_schedules([inp.state for inp, _ in records], setting)
-    seconds, drift = without_drift([res for _, res in records])
-    return Trials(records, setting, Samples.of(batch, seconds * drift))
+    return Trials(records, setting, Samples.of(batch, at_latest_pace([res for _, res in records])))
 
 
 def _applies(record: Record) -> bool:
