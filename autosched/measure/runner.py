@@ -23,6 +23,7 @@ from autosched.target.cores import usable_cpus
 from autosched.te.definition import Definition
 
 _PEAK_INTERVAL_S = 0.4
+_SMALLEST_PROBE, _LARGEST_PROBE = 16 << 10, 64 << 20
 
 
 class LocalRunner(SerialRunner):
@@ -78,15 +79,21 @@ class LocalRunner(SerialRunner):
             self._peaks[hardware] = peak, time.monotonic() + interval, 1.5 * interval
         return peak or None
 
+    def streaming_s(self, hardware: Hardware, read_bytes: int, written_bytes: int) -> float:
+        """How long it takes just now to move that much; 0 if that cannot be measured."""
+        parts = max(1, math.ceil((read_bytes + written_bytes) / _LARGEST_PROBE))
+        request = hardware, max(1, read_bytes // parts), written_bytes // parts
+        try:
+            return parts * self._worker.call(roofline.streaming_seconds, *request, timeout=self.settings.timeout)
+        except WorkerError:
+            return 0.0
+
     def roofline_s(self, hardware: Hardware, definition: Definition) -> float | None:
         """The longer of direct arithmetic at the peak and of moving the arguments, at the pace for about that size."""
         moved = max(1, sum(roofline.traffic(definition)))
-        size = 4 ** min(max(round(math.log(moved, 4)), 7), 13)
+        size = min(max(4 ** round(math.log(moved, 4)), _SMALLEST_PROBE), _LARGEST_PROBE)
         if (hardware, size) not in self._bandwidths:
-            self._bandwidths[hardware, size] = 0
-            with contextlib.suppress(WorkerError):
-                request = hardware, size * 3 // 4, size // 4
-                seconds = self._worker.call(roofline.streaming_seconds, *request, timeout=self.settings.timeout)
-                self._bandwidths[hardware, size] = size / seconds
+            seconds = self.streaming_s(hardware, size * 3 // 4, size // 4)
+            self._bandwidths[hardware, size] = seconds and size / seconds
         peak, bandwidth = self.peak_flops(hardware), self._bandwidths[hardware, size]
         return max(definition.flop_ct / peak, moved / bandwidth) if peak and bandwidth else None

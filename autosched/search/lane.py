@@ -23,6 +23,10 @@ _DISPROVED = 0.95
 """A floor that a trial has beaten by more than this is none."""
 _TRIALS_BEFORE_PEAK = 48
 """By then the peak has been measured often enough to have met a good moment."""
+_TRIALS_BEFORE_STREAMING = 16
+_FEWEST_STREAMINGS, _MOST_STREAMINGS = 3, 8
+_BOUND_BY_MEMORY = 1.5
+"""A task that takes less than this many times as long as moving its arguments may come to that bound."""
 
 
 class Lane:
@@ -43,6 +47,7 @@ class Lane:
         self.roofline_s: float | None = None
         self._patience = patience
         self._least_flops: dict[str, float] = {}
+        self._streaming_s: list[float] = []
         self._failures_in_a_row = 0
 
     def add(self, inp: MeasureInput, res: MeasureResult) -> None:
@@ -52,6 +57,16 @@ class Lane:
         if res.error_no:
             self.failures[ErrorNo(res.error_no).cause] += 1
 
+    @property
+    def wants_streaming(self) -> bool:
+        """Whether to time a loop that only moves the task's arguments. A single moment may be a slow one."""
+        times = self._streaming_s
+        is_near = not times or self.history.latency < _BOUND_BY_MEMORY * min(times)
+        return len(self.history) > _TRIALS_BEFORE_STREAMING and len(times) < _MOST_STREAMINGS and is_near
+
+    def add_streaming(self, seconds: float) -> None:
+        self._streaming_s.append(seconds)
+
     def set_peak(self, peak_flops: float) -> None:
         """Variants that are far behind say nothing of what can be reached, once they have had their trials."""
         best, names = self.history.best, self.task.task.variant_names
@@ -59,8 +74,10 @@ class Lane:
             names = (best[0].state.variant,)
         for name in set(names) - self._least_flops.keys():
             self._least_flops[name] = least_flops(self.task.task.variant(name), self.task.target.hardware)
-        floor = min(self._least_flops[name] for name in names) / peak_flops
-        self.contender.floor_s = floor if self.history.latency > _DISPROVED * floor else 0
+        floors = [min(self._least_flops[name] for name in names) / peak_flops]
+        if len(self._streaming_s) >= _FEWEST_STREAMINGS:
+            floors.append(min(self._streaming_s))
+        self.contender.floor_s = max((each for each in floors if self.history.latency > _DISPROVED * each), default=0)
 
     @property
     def status(self) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from autosched.errors import ArgumentError, AutoschedError
 from autosched.measure.measurer import Measurer
+from autosched.measure.roofline import traffic
 from autosched.measure.runner import LocalRunner
 from autosched.process.failures import WorkerError
 from autosched.process.worker import counting_losses
@@ -189,8 +190,11 @@ class Run:
         if not isinstance(runner := self._options.runner, LocalRunner):
             return
         with self._timed("search"):
-            for lane in self._lanes:
-                if flops := runner.peak_flops(hardware := lane.task.target.hardware):
+            for index, lane in enumerate(self._lanes):
+                hardware = lane.task.target.hardware
+                if index == self._current and lane.wants_streaming:
+                    lane.add_streaming(runner.streaming_s(hardware, *traffic(lane.task.compute_dag)))
+                if flops := runner.peak_flops(hardware):
                     lane.set_peak(flops)
                 if flops and self._options.verbose > 0:
                     lane.roofline_s = runner.roofline_s(hardware, lane.task.compute_dag)
