@@ -6,7 +6,7 @@ import math
 import time
 import zlib
 from abc import ABC, abstractmethod
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -70,20 +70,21 @@ class SerialRunner(ABC):
             self._worker.close()
         self._forget_task()
         queue = deque(enumerate(candidates))
-        put_off: dict[int, list[MeasureResult]] = {}
+        put_off: dict[int, MeasureResult] = {}
+        timings: Counter[int] = Counter()
         while queue:
             index, candidate = queue.popleft()
-            earlier = put_off.get(index, [])
+            timings[index] += 1
             self._moments.turn_to(candidate.input.task.key, best.seconds if best else None)
             try:
-                result, pace = self._trial(candidate, best, deadline, earlier[-1] if earlier else None)
+                result, pace = self._trial(candidate, best, deadline, put_off.get(index))
             except _OutOfTime:
                 queue.appendleft((index, candidate))
-                yield from ((n, _unconfirmed(put_off[n][-1], best)) for n, _ in queue if n in put_off)
+                yield from ((n, _unconfirmed(put_off[n], best)) for n, _ in queue if n in put_off)
                 return
             if best and pace and (wanted := self._moments.timings_wanted(result, best.seconds, pace)) > 1:
-                if len(earlier) + 1 < wanted:
-                    put_off[index] = [*earlier, result]
+                if timings[index] < wanted:
+                    put_off[index] = result
                     queue.append((index, candidate))
                     continue
                 result = _unconfirmed(result, best)

@@ -16,8 +16,8 @@ import numpy as np
 
 from autosched.measure import race
 from autosched.measure.builder import LocalBuilder
-from autosched.measure.trial import Candidate
-from autosched.process.failures import TimedOut
+from autosched.measure.trial import ATTEMPTS, Candidate
+from autosched.process.failures import Killed, TimedOut
 from autosched.process.worker import Worker, wait
 from autosched.records.record import MeasureResult, Record
 from autosched.runtime.module import Module
@@ -112,13 +112,23 @@ class Settlement:
         calls: defaultdict[Task, list[np.ndarray]] = defaultdict(list)
         for outline in self._outlines:
             own = sum(self._histories[task].latency for task in outline.calls) / self._latency
-            worker.submit(race.race, outline.course(modules, self._hardware), own * seconds, timeout=_TIMEOUT_S)
-            if not wait([worker], deadline):
-                raise TimedOut("the time limit came first")
-            for task, column in zip(outline.calls, np.moveaxis(worker.result(), -1, 0), strict=True):
+            times = _laps(worker, outline.course(modules, self._hardware), own * seconds, deadline)
+            for task, column in zip(outline.calls, np.moveaxis(times, -1, 0), strict=True):
                 calls[task].append(column)
         laps = min(column.shape[1] for columns in calls.values() for column in columns)
         return {task: np.mean([column[:, :laps] for column in columns], axis=0) for task, columns in calls.items()}
+
+
+def _laps(worker: Worker, course: race.Course, seconds: float, deadline: float, attempt: int = 1) -> np.ndarray:
+    worker.submit(race.race, course, seconds, timeout=_TIMEOUT_S)
+    if not wait([worker], deadline):
+        raise TimedOut("the time limit came first")
+    try:
+        return worker.result()
+    except Killed:
+        if attempt == ATTEMPTS:
+            raise
+    return _laps(worker, course, min(seconds, (deadline - time.monotonic()) / 2), deadline, attempt + 1)
 
 
 def _winner(times: np.ndarray) -> int:

@@ -1,4 +1,5 @@
 import numpy as np
+import psutil
 import pytest
 
 import autosched
@@ -65,6 +66,21 @@ def test_rivals_that_win_alone_are_taken_only_if_they_also_win_together(model, t
 def test_part_of_a_network_or_a_bare_number_of_trials_is_not_settled(model, tmp_path):
     assert tune(model, tmp_path / "part.json", 4, part=slice(2))[1] == []
     assert tune(model, tmp_path / "counted.json", 5, time_limit_s=None)[1] == []
+
+
+def test_a_race_that_is_killed_from_outside_is_run_again(model, tmp_path, monkeypatch):
+    wait, victims = settle.wait, []
+
+    def kill_the_first(workers, deadline):
+        if not victims:
+            victims.append(psutil.Process(workers[0].pid))
+            victims[0].kill()
+        return wait(workers, deadline)
+
+    monkeypatch.setattr(settle, "wait", kill_the_first)
+    summary, settled = tune(model, tmp_path / "records.json", 5)
+    assert summary.lost_workers == {"network timer killed": 1}
+    assert len(settled) == len(summary.tasks)
 
 
 def test_when_the_network_cannot_be_timed_the_trials_stand(model, tmp_path, monkeypatch, capfd):
