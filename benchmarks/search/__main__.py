@@ -22,23 +22,24 @@ from benchmarks.search import metaschedule
 from benchmarks.search.contest import contest, summary
 from benchmarks.search.runs import OutOfTime, Run, Store
 from benchmarks.search.subjects import NETWORKS
-from benchmarks.search.variants import ABLATIONS, FULL, NOISY, SHIPPED, VARIANTS
+from benchmarks.search.variants import ABLATIONS, FULL, NOISY, SHIPPED, variant
 
 _FEW = ["GMM-512x512x512", "C2D-14x256x256x3x1x1", "DEP-112x32x3x1x1"]
 _SIX = [*_FEW, "GRP-56x64x128x3x2x1", "TBG-128x12x64", "SFM-1024x1024"]
 
 
 def ways_of(name: str, options: argparse.Namespace) -> Mapping[str, Sequence[Run]]:
-    def runs(variant: str, seconds: float | None, trials: int | None) -> list[Run]:
-        return [Run(name, options.threads, variant, seed, seconds, trials) for seed in range(options.seeds)]
+    def runs(way: str, seconds: float | None, trials: int | None) -> list[Run]:
+        return [Run(name, options.threads, way, seed, seconds, trials) for seed in range(options.seeds)]
 
     if options.command == "noise":
-        return {way: runs(variant, None, options.trials) for way, variant in (("quiet", FULL), ("noisy", NOISY))}
+        return {label: runs(way, None, options.trials) for label, way in (("quiet", FULL), ("noisy", NOISY))}
     if options.command == "budgets":
         return {f"{seconds:g} s": runs(SHIPPED, seconds, None) for seconds in sorted(options.times, reverse=True)}
-    variants = [each for each in options.variants if name in NETWORKS or not VARIANTS[each].needs_several_tasks]
+    others = [each if options.base == FULL else f"{options.base}+{each}" for each in options.variants]
+    others = [each for each in others if name in NETWORKS or not variant(each).needs_several_tasks]
     seconds = None if options.trials else options.network_time if name in NETWORKS else options.time
-    return {variant: runs(variant, seconds, options.trials) for variant in (FULL, *variants)}
+    return {way: runs(way, seconds, options.trials) for way in (options.base, *others)}
 
 
 def parser_of_commands() -> argparse.ArgumentParser:
@@ -57,7 +58,8 @@ def parser_of_commands() -> argparse.ArgumentParser:
         return command
 
     command = add("ablations", [*_FEW, "mobilenet"], 3)
-    command.add_argument("--variants", nargs="+", choices=ABLATIONS, default=ABLATIONS, help="beside the full search")
+    command.add_argument("--variants", nargs="+", choices=ABLATIONS, default=ABLATIONS, help="beside the base")
+    command.add_argument("--base", choices=[FULL, *ABLATIONS], default=FULL, help="what they are taken out of")
     command.add_argument("--time", type=duration, default="10s", help="of a run on an operator")
     command.add_argument("--network-time", type=duration, default="60s", help="of a run on a network")
     command.add_argument("--trials", type=count, help="of a run, instead of a time")

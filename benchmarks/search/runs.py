@@ -17,7 +17,7 @@ from autosched.records.record import MeasureInput, MeasureResult
 from autosched.search import default
 from benchmarks.engines import Engine
 from benchmarks.search.subjects import subject
-from benchmarks.search.variants import VARIANTS
+from benchmarks.search.variants import variant
 
 VERSION = 1
 
@@ -100,9 +100,9 @@ class _Curve:
 
 
 def _tune(run: Run, records: Path) -> Outcome:
-    (tasks, weights), variant = subject(run.subject, run.threads).tasks(), VARIANTS[run.variant]
+    (tasks, weights), way = subject(run.subject, run.threads).tasks(), variant(run.variant)
     # A default schedule has a fixed seed. With one task, its luck would be counted once for each of our seeds.
-    with variant.applied(run.seed), patch.object(default, "SEED", run.seed if len(tasks) == 1 else default.SEED):
+    with way.applied(run.seed), patch.object(default, "SEED", run.seed if len(tasks) == 1 else default.SEED):
         curve = _Curve(tasks, weights)
         options = autosched.TuningOptions(
             run.trials,
@@ -111,7 +111,7 @@ def _tune(run: Run, records: Path) -> Outcome:
             time_limit_s=run.seconds,
             seed=run.seed,
         )
-        summary = autosched.TaskScheduler(tasks, weights, strategy=variant.strategy).tune(options, variant.policy)
+        summary = autosched.TaskScheduler(tasks, weights, strategy=way.strategy).tune(options, way.policy)
     return {
         "trials": summary.trials,
         "seconds": summary.elapsed_s,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -71,6 +73,14 @@ class Variant:
     as_shipped: bool = False
     """Patches reach no child, so all that are compared with a patched search find their first schedules without."""
 
+    def __add__(self, other: Variant) -> Variant:
+        return Variant(
+            tuple(dict.fromkeys(self.changes + other.changes)),
+            other.policy if self.policy == Variant.policy else self.policy,
+            other.strategy if self.strategy == Variant.strategy else self.strategy,
+            self.needs_several_tasks or other.needs_several_tasks,
+        )
+
     @contextmanager
     def applied(self, seed: int) -> Iterator[None]:
         with ExitStack() as stack:
@@ -96,3 +106,8 @@ VARIANTS = {
     NOISY: Variant((neighbour,)),
 }
 ABLATIONS = [name for name in VARIANTS if name not in (SHIPPED, FULL, NOISY)]
+
+
+def variant(name: str) -> Variant:
+    """Names that are joined by "+" take out the parts of all."""
+    return functools.reduce(operator.add, map(VARIANTS.__getitem__, name.split("+")))

@@ -7,7 +7,7 @@ import pytest
 from autosched.search import default, evolution, policy, prior
 from benchmarks.search import contest, metaschedule, plots, retime
 from benchmarks.search.runs import OutOfTime, Run, Store
-from benchmarks.search.variants import VARIANTS
+from benchmarks.search.variants import VARIANTS, variant
 from cost_model.forest import Forest
 from support.scripted import search_task
 from support.simulated import candidates
@@ -25,6 +25,7 @@ def outcome(latency, curve=(), trials=100, seconds=10):
         ("no-evolution", {"crossover", "mutate"}),
         ("random-model", {"predict"}),
         ("random-sampling", {"crossover", "mutate", "predict"}),
+        ("random-model+no-crossover", {"crossover", "predict"}),
     ],
 )
 def test_an_ablation_takes_out_its_part_and_no_other(name, absent, monkeypatch):
@@ -45,10 +46,15 @@ def test_an_ablation_takes_out_its_part_and_no_other(name, absent, monkeypatch):
     spy(policy, "mutate", "mutate")
     spy(Forest, "predict", "predict")
     default._played.clear()
-    with VARIANTS[name].applied(0):
-        assert len(candidates([search_task(48, 40, 56)], 12, 0, VARIANTS[name].policy)) == 12
+    with variant(name).applied(0):
+        assert len(candidates([search_task(48, 40, 56)], 12, 0, variant(name).policy)) == 12
     default._played.clear()
     assert {"crossover", "mutate", "predict"} - calls.keys() == absent
+
+
+def test_joined_variants_keep_the_policy_of_one_and_the_strategy_of_the_other():
+    joined = variant("random-model+round-robin")
+    assert (joined.policy, joined.strategy, joined.needs_several_tasks) == ("sketch.random", "round-robin", True)
 
 
 def test_without_the_prior_the_model_starts_untrained_and_afterwards_it_is_back():
