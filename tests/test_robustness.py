@@ -50,8 +50,8 @@ def test_a_run_whose_children_are_killed_and_stopped_loses_nothing(model, tmp_pa
 
 def test_a_tuner_that_is_killed_again_and_again_loses_nothing(model, tmp_path):
     runs = [kills.kill_once(model, tmp_path / "records.json", random.Random(seed)) for seed in range(3)]
-    assert sum(run.pop("reported") for run in runs) > 0
-    assert runs == [{"lost_records": 0, "measured_again": 0, "leftovers": []}] * 3
+    assert sum(run["reported"] for run in runs) > 0
+    assert [(run["lost_records"], run["measured_again"], run["leftovers"]) for run in runs] == [(0, 0, [])] * 3
 
 
 @posix

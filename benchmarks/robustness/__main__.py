@@ -2,6 +2,7 @@
 
     python -m benchmarks.robustness chaos --time 10m
     python -m benchmarks.robustness kills --count 50
+    python -m benchmarks.robustness interrupts --count 20
     python -m benchmarks.robustness memory --count 20000
     python -m benchmarks.robustness scale
     python -m benchmarks.robustness fuzz --count 20000
@@ -18,6 +19,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from signal import SIGINT, SIGTERM
 from typing import Any
 
 from autosched.cli.values import count, duration
@@ -62,7 +64,21 @@ def run_kills(steps: Steps, options: argparse.Namespace) -> bool:
     """No reported trial is lost or measured again, and nothing is left behind."""
     kill = partial(kills.kill_once, options.model, steps.folder / "records.json")
     runs = [steps.once(f"kill {n + 1}", partial(kill, random.Random(n))) for n in range(options.count or 50)]
-    return not any(run["lost_records"] or run["measured_again"] or run["leftovers"] for run in runs)
+    return not any(map(_was_harmed, runs))
+
+
+def run_interrupts(steps: Steps, options: argparse.Namespace) -> bool:
+    """Ctrl-C and SIGTERM end the tuner within 2 s, with no trial lost and nothing left behind."""
+    stop, numbers = partial(kills.kill_once, options.model, steps.folder / "records.json"), (SIGINT, SIGTERM)
+    runs = [
+        steps.once(f"{numbers[n % 2].name} {n + 1}", partial(stop, random.Random(n), numbers[n % 2]))
+        for n in range(options.count or 20)
+    ]
+    return not any(_was_harmed(run) or run["ended_s"] > 2 for run in runs)
+
+
+def _was_harmed(run: dict[str, Any]) -> bool:
+    return bool(run["lost_records"] or run["measured_again"] or run["leftovers"])
 
 
 def run_memory(steps: Steps, options: argparse.Namespace) -> bool:
@@ -93,12 +109,13 @@ def run_fuzz(steps: Steps, options: argparse.Namespace) -> bool:
 
 
 def main() -> int:
-    runs = {"chaos": run_chaos, "kills": run_kills, "memory": run_memory, "scale": run_scale, "fuzz": run_fuzz}
+    functions = run_chaos, run_kills, run_interrupts, run_memory, run_scale, run_fuzz
+    runs = {each.__name__.removeprefix("run_"): each for each in functions}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("run", choices=runs)
     parser.add_argument("--model", default="mobilenet", help="a built-in network or an ONNX file (default: mobilenet)")
     parser.add_argument("--time", type=duration, default="10m", help="of the chaos run, and of the quiet one")
-    parser.add_argument("--count", type=count, help="of kills, trials or damaged inputs")
+    parser.add_argument("--count", type=count, help="of kills, signals, trials or damaged inputs")
     parser.add_argument("--folder", type=Path, default=Path("benchmarks/results"))
     parser.add_argument("--fresh", action="store_true", help="forget this run's finished steps")
     options = parser.parse_args()

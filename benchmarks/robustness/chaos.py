@@ -1,8 +1,8 @@
 """Tune while the tuner's children are killed and stopped at random, and compare with a quiet run."""
 
 import contextlib
+import functools
 import random
-import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,9 @@ from typing import Any
 import psutil
 
 import autosched
+from autosched.runtime.network import made_up_inputs
 from benchmarks.robustness.tuner import Tuner, model_of, trials_in
+from benchmarks.search.retime import side_by_side, timer
 
 
 def tune(
@@ -41,5 +43,6 @@ def tune(
 def latencies(model: str, records: Sequence[Path]) -> list[float]:
     """Of the network under each file's records. They take turns."""
     networks = [autosched.compile(model_of(model), records=each, strict=True) for each in records]
-    rounds = [[network.benchmark().median for network in networks] for _ in range(7)]
-    return list(map(statistics.median, zip(*rounds)))
+    inputs = made_up_inputs(networks[0])
+    timers = {str(n): timer(functools.partial(network.run, inputs)) for n, network in enumerate(networks)}
+    return list(side_by_side(timers, rounds=200, duration_s=0.02).values())

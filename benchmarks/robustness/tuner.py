@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -111,6 +112,7 @@ class _Report:
 
 
 def _tune(model: str, records: str, limits: str) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it as ignored.
     options = autosched.TuningOptions(
         measure_callbacks=[autosched.RecordToFile(records), _Report()], **json.loads(limits)
     )
