@@ -3,13 +3,20 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint venv
+.PHONY: demo test test-oldest lint venv
 
 demo: $(VENV)/has-core
 	$(BIN)/autosched tune mobilenet --time 1m
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest
+
+# With every dependency at its lower bound.
+test-oldest: | venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct --editable ".[test]"
+	build/oldest/bin/python -m pytest
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check

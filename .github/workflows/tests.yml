@@ -18,6 +18,16 @@ jobs:
           python-version: "3.11"
       - run: make lint
 
+  oldest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test-oldest
+
   test:
     strategy:
       fail-fast: false
