@@ -2,27 +2,14 @@
 
 from __future__ import annotations
 
-import json
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import autosched
 from autosched import te
+from benchmarks.machines import servers
 
 _WAIT_S = 1.0
-
-
-@contextmanager
-def _running(*command: str) -> Iterator[Any]:
-    with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout
-            yield json.loads(process.stdout.readline())
-        finally:
-            process.kill()
 
 
 def _product(n: int) -> list[Any]:
@@ -33,11 +20,9 @@ def _product(n: int) -> list[Any]:
 
 def trials_per_s(workers: int, seconds: float) -> float:
     with ExitStack() as stack:
-        address = stack.enter_context(_running("-m", "autosched", "tracker", "--port", "0", "--json"))["address"]
-        port = int(address.rpartition(":")[2])
+        port = stack.enter_context(servers.tracker())
         for _ in range(workers):
-            source = f"from benchmarks.machines.waiting import serve; serve({port}, 'waiting', {_WAIT_S})"
-            stack.enter_context(_running("-c", source))
+            stack.enter_context(servers.waiting_worker(port, "waiting", _WAIT_S))
         runner = autosched.RPCRunner("waiting", "127.0.0.1", port)
         options = autosched.TuningOptions(time_limit_s=seconds, runner=runner, verbose=0, seed=0)
         return autosched.SearchTask(_product, (512,)).tune(options).trials_per_s

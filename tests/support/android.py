@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import autosched
-from support import fleets
+from benchmarks.machines import servers
 from support.devices import QEMU, run_example, ssh_server
 
 
@@ -22,7 +22,7 @@ def tune_and_export(folder, size, address="local"):
     model = autosched.networks.mobilenet(layout="NHWC", image_shape=(size, size, 3))
     target, log = autosched.Target("llvm -device=arm_cpu", "llvm -mtriple=arm64-linux-android"), folder / "log.json"
     tasks, weights = autosched.extract_tasks(model, None, target)
-    with fleets.tracker() as port, fleets.worker(port, "phone", "--device", address, "--launcher", *QEMU):
+    with servers.tracker() as port, servers.worker(port, "phone", "--device", address, "--launcher", *QEMU):
         options = autosched.TuningOptions(
             num_measure_trials=50,
             builder=autosched.LocalBuilder(build_func="ndk"),

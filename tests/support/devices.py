@@ -23,6 +23,7 @@ QEMU = ["qemu-aarch64"]
 SSHD = shutil.which("sshd", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
 
 needs_linker = pytest.mark.skipif(not importlib.util.find_spec("ziglang"), reason="needs the ziglang package")
+needs_dask = pytest.mark.skipif(not importlib.util.find_spec("distributed"), reason="needs Dask's distributed")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="a device runs Linux")
 needs_qemu = pytest.mark.skipif(
     not shutil.which(QEMU[0]) or platform.machine() != "x86_64", reason="needs qemu-user on x86-64"

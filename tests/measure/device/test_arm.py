@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from autosched.target import Target
-from support import devices, emulated, fleets
+from support import devices, emulated
 from support.definitions import matmul
 from support.kernels import kernel_of
 
@@ -38,7 +38,7 @@ def test_ansors_way_to_name_a_phone_works_as_written():
 @devices.needs_linker
 @devices.needs_qemu
 @devices.needs_sshd
-@fleets.needs_dask
+@devices.needs_dask
 def test_mobilenet_is_tuned_for_android_through_a_tracker_and_ssh_and_its_export_is_right_there():
     pytest.importorskip("torch", reason="imports torch first")
     command = [sys.executable, "-m", "support.android", "32", "ssh"]

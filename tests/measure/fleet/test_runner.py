@@ -16,18 +16,18 @@ import pytest
 from autosched import AutoschedError, RPCRunner, SearchTask, TaskScheduler, TuningOptions
 from autosched.cli.main import main
 from autosched.target import Target
-from support import fleets
-from support.devices import free_port
+from benchmarks.machines import servers
+from support.devices import free_port, needs_dask
 from support.records import product
 from support.scripted import CountingPolicy, NoBuilder
 from support.small_network import small_network
 
-pytestmark = fleets.needs_dask
+pytestmark = needs_dask
 
 
 @pytest.fixture(scope="module")
 def port():
-    with fleets.tracker() as port, fleets.waiting_worker(port, "one", 0.2):
+    with servers.tracker() as port, servers.waiting_worker(port, "one", 0.2):
         yield port
 
 
@@ -46,12 +46,12 @@ def test_an_unknown_key_fails_at_once_and_lists_the_keys(port):
 def test_workers_come_and_go_and_no_trial_is_lost(port):
     runner, widths = RPCRunner("many", "127.0.0.1", port), []
     with ExitStack() as stack:
-        first, _ = stack.enter_context(fleets.waiting_worker(port, "many", 0.2))
+        first, _ = stack.enter_context(servers.waiting_worker(port, "many", 0.2))
 
         def meddle():
             widths.append(runner.width)
             if len(widths) == 2:
-                stack.enter_context(fleets.waiting_worker(port, "many", 0.2))
+                stack.enter_context(servers.waiting_worker(port, "many", 0.2))
             if len(widths) == 14:
                 time.sleep(0.1)
                 first.kill()
@@ -62,11 +62,11 @@ def test_workers_come_and_go_and_no_trial_is_lost(port):
 
 def test_a_tuner_waits_when_the_last_worker_is_gone(port):
     with ExitStack() as stack, ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="No worker is left"):
-        first, _ = stack.enter_context(fleets.waiting_worker(port, "last", 0.1))
+        first, _ = stack.enter_context(servers.waiting_worker(port, "last", 0.1))
 
         def replace():
             time.sleep(2)
-            stack.enter_context(fleets.waiting_worker(port, "last", 0.1))
+            stack.enter_context(servers.waiting_worker(port, "last", 0.1))
 
         def meddle():
             if first.poll() is None:
@@ -118,7 +118,7 @@ def test_with_tls_only_a_holder_of_a_certificate_gets_in(tmp_path, monkeypatch):
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     flags = "--tls", certificate, certificate, key
     monkeypatch.setattr("autosched.measure.fleet.tracker._CONNECT_S", 2)
-    with fleets.tracker(*flags) as port, fleets.worker(port, "safe", *flags):
+    with servers.tracker(*flags) as port, servers.worker(port, "safe", *flags):
         with pytest.raises(AutoschedError, match="if it uses TLS"):
             RPCRunner("safe", "127.0.0.1", port).machine()
         monkeypatch.undo()
