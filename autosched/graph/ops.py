@@ -78,7 +78,8 @@ def is_shifted_exp(node: Node) -> bool:
     """exp(x - max(...)), as in a softmax."""
     if node.op != exp or node.operands[0].source.op != sub:
         return False
-    return node.operands[0].source.operands[1].source.op.name == "max"
+    shift = node.operands[0].source.operands[1].source.op
+    return isinstance(shift, Reduce) and shift.name == "max"
 
 
 def _loop_indices(labels: Labels, operands: Sequence[Reader], rank: int) -> dict[int, Expr]:

@@ -210,3 +210,22 @@ def test_a_chain_of_thousands_of_nodes_is_cut_into_tasks_of_bounded_size():
     plan = plan_of(net.model(y))
     assert sum(len(call.task.definition.stages) for call in plan.calls) == 1500
     assert max(len(call.task.definition.stages) for call in plan.calls) <= 48
+
+
+@pytest.mark.parametrize(
+    "shift",
+    [
+        pytest.param(lambda net, x: net.Max(x, 95.0), id="an element-wise maximum"),
+        pytest.param(lambda net, x: net.ReduceMax(x), id="the maximum of all rows"),
+        pytest.param(lambda net, x: net.ReduceMax(x, [0]), id="that of a column"),
+        pytest.param(lambda net, x: net.ReduceMax(net.Transpose(x), [1]), id="that of another tensor"),
+        pytest.param(lambda net, x: net.ReduceMax(x, [1], keepdims=0), id="that of another row"),
+    ],
+)
+@pytest.mark.parametrize("x", [[[0, 0], [95, 95]], [[0, 95], [0, 0]], [[0, 0], [0, 95]]])
+def test_a_sum_of_powers_that_only_resembles_a_softmaxs_may_be_too_small_for_its_reciprocal(shift, x):
+    net = Net()
+    x = net.input(np.float32(x))
+    powers = net.Exp(net.Sub(x, shift(net, x)))
+    with np.errstate(all="ignore"):
+        assert tasks(net, net.Div(powers, net.ReduceSum(powers, [1])))

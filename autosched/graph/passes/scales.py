@@ -91,7 +91,19 @@ def multiply_by_reciprocals(node: Node, _: Counter[Node]) -> Value | None:
 
 
 def _is_softmax(powers: Value, total: Node) -> bool:
-    return isinstance(total.op, Reduce) and total.operands[0].source is powers.source and is_shifted_exp(powers.source)
+    """Whether each sum has a term of 1: it runs over the elements whose maximum was subtracted."""
+    if not (isinstance(total.op, Reduce) and total.op.name == "sum"):
+        return False
+    terms = total.operands[0]
+    if terms.source is not powers.source or not is_shifted_exp(terms.source):
+        return False
+    difference = terms.source.operands[0].through(terms.view)
+    if difference.source.op != sub:
+        return False
+    x, shift = (each.through(difference.view) for each in difference.source.operands)
+    top, strides = shift.source, View.dense(total.shape).strides
+    along = View.strided(terms.shape, [0 if axis is None else strides[axis] for axis in total.op.axes(total, 0)])
+    return top.op == Reduce("max", total.op.labels) and top.operands == (x,) and shift.view == along
 
 
 def normalize_after_products(node: Node, uses: Counter[Node]) -> Value | None:
