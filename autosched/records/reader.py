@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from autosched.errors import ArgumentError, AutoschedError
 from autosched.records import ansor
 from autosched.records.ansor import AnsorLine
-from autosched.records.errors import RecordError, notify
+from autosched.records.errors import RecordError, notify, too_new
 from autosched.records.format import VERSION, DamagedLine, compact, parse_result
 from autosched.records.record import MeasureInput, Record
 from autosched.records.text import Unreadable, Value, read_values
@@ -124,10 +124,7 @@ class _Reader:
         fields = value.fields if type(value.fields) is dict else {}
         version = fields.get("autosched")
         if type(version) is int and version > VERSION:
-            raise RecordError(
-                f"{self.name}, line {value.line}, is in record format {version}, and this autosched reads up to "
-                f"format {VERSION}. Upgrade autosched."
-            )
+            raise too_new(f"{self.name}, line {value.line},", version)
         raise DamagedLine("not a record")
 
     def _add_trial(self, fields: dict[str, Any], schedule: str) -> None:

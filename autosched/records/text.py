@@ -14,6 +14,7 @@ _BLANK = " \t\r\n\ufeff\x00\x1a\xa0\u200b"
 # Brackets and commas between values are those of a file that was turned into one JSON array.
 _BETWEEN_VALUES = re.compile(rf"[{_BLANK}\[\],]*")
 _NEXT_VALUE = re.compile(r'\{\s*"autosched"\s*:')
+_VERSION = re.compile(r'\{\s*"autosched"\s*:\s*([0-9]{1,9})\s*,')
 _OURS_OR_ANSORS = re.compile(r'"autosched"\s*:|\{\s*"i"\s*:\s*\[')
 _decoder = json.JSONDecoder()
 
@@ -35,7 +36,8 @@ def encoding_of(file: BinaryIO, name: str) -> str:
     """The encoding of a record file, from its first bytes. Refuses a file of any other kind."""
     file.seek(0)
     head = file.read(_HEAD_BYTES)
-    encoding = json.detect_encoding(head).removesuffix("-sig") if head.strip(b"\0") else "utf-8"
+    is_zeroed = not head[:4].strip(b"\0")  # as a power cut leaves a block that was never written
+    encoding = "utf-8" if is_zeroed else json.detect_encoding(head).removesuffix("-sig")
     if encoding in ("utf-16", "utf-32"):
         encoding += "-le" if head[0] == 0xFF else "-be"
     text = head.decode(encoding, errors="replace")
@@ -46,6 +48,15 @@ def encoding_of(file: BinaryIO, name: str) -> str:
         f"{name} is not a record file: it starts with {head[:24]!r}. "
         "Name a file that tuning wrote, or a new one. A compressed file must be unpacked first."
     )
+
+
+def newest_format(file: BinaryIO, encoding: str) -> int:
+    """The highest version among the first and the last lines."""
+    versions = [0]
+    for start in {0, max(0, file.seek(0, io.SEEK_END) - _HEAD_BYTES) // 4 * 4}:
+        file.seek(start)
+        versions += map(int, _VERSION.findall(file.read(_HEAD_BYTES).decode(encoding, errors="replace")))
+    return max(versions)
 
 
 def read_values(file: BinaryIO, name: str) -> Iterator[Value | Unreadable]:

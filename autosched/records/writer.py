@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from autosched.errors import ArgumentError
-from autosched.records.errors import RecordError
-from autosched.records.format import machine_line, task_line, trial_line
+from autosched.records.errors import RecordError, too_new
+from autosched.records.format import VERSION, machine_line, task_line, trial_line
 from autosched.records.lock import locked
 from autosched.records.reader import FileName, path_of
 from autosched.records.record import MeasureInput, MeasureResult
-from autosched.records.text import encoding_of
+from autosched.records.text import encoding_of, newest_format
 
 _TAIL_BYTES = 256
 
@@ -39,6 +39,8 @@ class RecordToFile:
                 encoding = encoding_of(file, self.filename)
                 if inputs:
                     self._append(file, encoding, inputs, results)
+                elif (version := newest_format(file, encoding)) > VERSION:
+                    raise too_new(self.filename, version)
         except OSError as error:
             raise RecordError(
                 f"cannot write records to {self.filename}: {error.strerror or error}. Any records already there are "

@@ -32,6 +32,21 @@ def test_a_definition_is_written_once(tmp_path):
     assert (tmp_path / "r.json").read_text().count("\n") == 2 + 1 + 5
 
 
+@pytest.mark.parametrize("zeros", [4, 4096, 100_000])
+def test_a_file_that_a_power_cut_filled_with_zeros_takes_new_records(tmp_path, zeros):
+    (path := tmp_path / "r.json").write_bytes(bytes(zeros))
+    records = [add(RecordToFile(path), record(A, 0.001 * n)) for n in (1, 2)]
+    assert essence(load_records(path)) == essence(records)
+
+
+@pytest.mark.parametrize("earlier", [0, 1000])
+def test_a_file_that_a_newer_format_has_written_to_is_refused_before_any_tuning(tmp_path, earlier):
+    path = write(tmp_path / "r.json", [record(A, 0.001)] * earlier)
+    path.write_bytes(path.read_bytes() + b'{"autosched":2,"task":"new"}\n')
+    with pytest.raises(AutoschedError, match="format 2"):
+        RecordToFile(path)
+
+
 def test_appending_after_a_cut_line_loses_only_that_line(tmp_path):
     path = write(tmp_path / "r.json", [first := record(A, 0.001), record(A, 0.002)])
     path.write_bytes(path.read_bytes()[:-20])
