@@ -1,13 +1,27 @@
 """Constant folding. It happens as nodes are made, because importing needs the values of shape arithmetic."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from autosched.errors import AutoschedError
 from autosched.graph.arguments import Arguments
 from autosched.graph.ir import Node, Op, Value, constant
 from autosched.graph.view import View
 from autosched.te.evaluate import evaluate
+
+MOST_ELEMENTS = 1 << 31
+
+
+class TooLarge(AutoschedError):
+    """Its message is a noun, for a sentence that names the node."""
+
+
+def check_size(shape: Sequence[int]) -> None:
+    """Of a constant, before it is computed: a small model can describe one that no machine could hold."""
+    if math.prod(shape) > MOST_ELEMENTS:
+        raise TooLarge(f"a constant of more than {MOST_ELEMENTS} elements")
 
 
 def make(op: Op, operands: Sequence[Value], shape: Sequence[int], dtype: str) -> Value:
@@ -17,6 +31,7 @@ def make(op: Op, operands: Sequence[Value], shape: Sequence[int], dtype: str) ->
     node = Node(op, tuple(operands), tuple(shape), dtype)
     if not all(operand.is_constant for operand in operands):
         return node.value
+    check_size(shape)
     arguments, view = Arguments(), View.dense(node.shape)
     readers = [arguments.constant(operand, op.indexed_dims(n)) for n, operand in enumerate(operands)]
     definition = arguments.define(op.define(readers, node.shape, view.order), view)

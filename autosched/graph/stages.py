@@ -63,9 +63,9 @@ def padded(x: Reader, before: Sequence[int], shape: Sequence[int], fill: Expr, o
     return compute(tuple(shape), order, element, "pad")
 
 
-def affine(*terms: tuple[int, Expr], offset: int = 0) -> Expr:
+def affine(*terms: tuple[int, Expr]) -> Expr:
     """The sum of coefficient × index, written without the ones and zeros that would make equal tasks' keys differ."""
-    offset += sum(factor * index for factor, index in terms if isinstance(index, int))
+    offset = sum(factor * index for factor, index in terms if isinstance(index, int))
     parts = [
         index if factor == 1 else factor * index for factor, index in terms if factor and not isinstance(index, int)
     ]

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -181,6 +182,19 @@ def test_half_precision_weights_may_be_cast_up():
     assert evaluate_model(model, net.feed)[0].tolist() == [1.5, 6]
 
 
+def test_a_small_model_that_would_compute_a_huge_constant_is_refused_at_once():
+    net = Net()
+    square = net.Add(net.normal(55_000, 1), net.normal(1, 55_000))
+    with pytest.raises(ModelError, match="constant of more than"):
+        plan_of(net.model(net.Add(net.input((1,)), square)))
+
+
+def set_external(path, key, value):
+    model = onnx.load(path, load_external_data=False)
+    next(entry for entry in model.graph.initializer[0].external_data if entry.key == key).value = value
+    path.write_bytes(model.SerializeToString())
+
+
 @pytest.fixture
 def saved(tmp_path):
     net = Net()
@@ -202,6 +216,10 @@ def saved(tmp_path):
         (lambda path: path.write_bytes(path.read_bytes()[:-20]), "cut short"),
         (lambda path: path.write_bytes(path.read_bytes().replace(b"x0", b"x\xff")), "not UTF-8"),
         (lambda path: path.write_text("version https://git-lfs.github.com/spec/v1"), "git lfs pull"),
+        (lambda path: os.truncate(path, 1 << 31), "less than 2 GiB"),
+        (lambda path: path.with_name("weights.bin").write_text("version https://git-lfs.github.com"), "git lfs pull"),
+        (lambda path: set_external(path, "length", "16"), "16384 bytes, but is said to take 16"),
+        (lambda path: set_external(path, "location", "w" * 300), "the weights of|is missing"),
         (lambda path: path.with_name("weights.bin").unlink(), "weights.bin, which is missing"),
         (lambda path: path.with_name("weights.bin").write_bytes(b"0" * 100), "weights.bin.* is cut short"),
     ],
@@ -214,9 +232,7 @@ def test_a_damaged_file_is_named_with_the_cause(saved, damage, message):
 
 def test_external_weights_may_not_leave_the_models_folder(saved):
     saved.with_name("weights.bin").rename(saved.parent.parent / "weights.bin")
-    model = onnx.load(saved, load_external_data=False)
-    model.graph.initializer[0].external_data[0].value = "../weights.bin"
-    saved.write_bytes(model.SerializeToString())
+    set_external(saved, "location", "../weights.bin")
     with pytest.raises(ModelError, match="outside its folder"):
         plan_of(saved)
 

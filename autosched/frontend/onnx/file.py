@@ -14,6 +14,8 @@ from google.protobuf.message import DecodeError, Message
 from autosched.frontend.errors import ModelError, printable
 
 _NEVER_READ = ("doc_string", "metadata_props", "producer_name", "value_info")
+_LFS = b"version https://git-lfs"
+_LARGEST_PROTO = 1 << 31
 
 
 @dataclass
@@ -47,9 +49,15 @@ class Model:
         location = printable(entries["location"])
         if self.path is None:
             raise ModelError(f"The model's weights are in {location}, and were not loaded. Pass the model's path.")
-        file = (self.path.parent / entries["location"]).resolve()
+        try:
+            return self._read_weights(self.path, tensor, entries)
+        except OSError as error:
+            raise ModelError(f"Cannot read {location}, the weights of {self.name}: {error.strerror}.") from error
+
+    def _read_weights(self, path: Path, tensor: onnx.TensorProto, entries: dict[str, str]) -> np.ndarray:
+        file, location = Path(os.path.realpath(path.parent / entries["location"])), printable(entries["location"])
         # In a model hub's cache, the model and its weights are both links into one other folder.
-        if not (file.is_relative_to(self.path.parent.resolve()) or file.parent == self.path.resolve().parent):
+        if not (file.is_relative_to(path.parent.resolve()) or file.parent == path.resolve().parent):
             raise ModelError(f"{self.name} takes weights from {location}, outside its folder. Put them beside it.")
         if not file.is_file():
             raise ModelError(
@@ -59,12 +67,19 @@ class Model:
         offset, count = int(entries.get("offset", 0)), math.prod(tensor.dims)
         if dtype.kind == "V" and dtype.itemsize == 1:
             return np.broadcast_to(np.zeros((), dtype), tensor.dims)  # perhaps several to a byte; refused where used
-        try:
-            if file.stat().st_size < offset + count * dtype.itemsize:
-                raise ModelError(f"{location}, the weights of {self.name}, is cut short. Download or export it again.")
-            return np.fromfile(file, dtype, count, offset=offset).reshape(tensor.dims)
-        except OSError as error:
-            raise ModelError(f"Cannot read {location}, the weights of {self.name}: {error.strerror}.") from error
+        with open(file, "rb") as stream:
+            _refuse_pointer(file, stream.read(len(_LFS)))
+        if int(entries.get("length", size := count * dtype.itemsize)) != size:
+            raise ValueError(f"it takes {size} bytes, but is said to take {int(entries['length'])}")
+        if file.stat().st_size < offset + size:
+            raise ModelError(f"{location}, the weights of {self.name}, is cut short. Download or export it again.")
+        return np.fromfile(file, dtype, count, offset=offset).reshape(tensor.dims)
+
+
+def _refuse_pointer(file: Path, data: bytes) -> None:
+    if data.startswith(_LFS):
+        name = printable(str(file))
+        raise ModelError(f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.")
 
 
 def _has_valid_names(message: Message) -> bool:
@@ -84,11 +99,12 @@ def _has_valid_names(message: Message) -> bool:
 def read(path: str | os.PathLike[str]) -> Model:
     file = Path(path)
     try:
+        if file.stat().st_size >= _LARGEST_PROTO:
+            raise ModelError(f"{file} is not an ONNX model, which is less than 2 GiB without its external weights.")
         data = file.read_bytes()
-    except OSError as error:
-        raise ModelError(f"Cannot read the model {file}: {error.strerror}.") from error
-    if data.startswith(b"version https://git-lfs"):
-        raise ModelError(f"{file} is a Git LFS pointer, not the model itself. Run `git lfs pull` in its repository.")
+    except (OSError, ValueError) as error:
+        raise ModelError(f"Cannot read the model {file}: {getattr(error, 'strerror', error)}.") from error
+    _refuse_pointer(file, data)
     if data.startswith((b"PK\x03\x04", b"\x80\x02")):
         raise ModelError(f"{file} is an archive or a PyTorch checkpoint. Export the model with torch.onnx.export.")
     proto = onnx.ModelProto()

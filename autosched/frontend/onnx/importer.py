@@ -19,6 +19,7 @@ from autosched.frontend.onnx.nodes import attributes_of, check_types, schema_fun
 from autosched.frontend.onnx.operators import OPERATORS, why_refused
 from autosched.frontend.onnx.registry import Site
 from autosched.frontend.onnx.types import numpy_type, supported
+from autosched.graph.fold import TooLarge
 from autosched.graph.ir import Graph, Value, constant, placeholder
 
 MAX_NODES = 1_000_000
@@ -112,6 +113,8 @@ class _Importer:
                     f"{self.model.name}: the node {printable('/'.join(path))} ({printable(node.op_type)} of {types}) "
                     f"is ill-formed, or does not fit the shapes given: {printable(str(error))}"
                 ) from error
+            except TooLarge as error:
+                raise ModelError(f"{self.model.name}: the node {printable('/'.join(path))} makes {error}.") from None
             except MemoryError:
                 raise ModelError(
                     f"{self.model.name}: there is not enough memory for the constant that the node "

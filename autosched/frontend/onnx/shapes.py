@@ -8,16 +8,14 @@ import numpy as np
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, expands, normalized
 from autosched.frontend.onnx.types import numpy_type, supported
+from autosched.graph.fold import check_size
 from autosched.graph.ir import Value, constant
-
-MAX_GENERATED_ELEMENTS = 1 << 31
 
 expands("CenterCropPad")
 
 
 def _limited(shape: list[int]) -> list[int]:
-    if math.prod(shape) > MAX_GENERATED_ELEMENTS:
-        raise Unsupported(f"it makes a constant of more than {MAX_GENERATED_ELEMENTS} elements")
+    check_size(shape)
     return shape
 
 

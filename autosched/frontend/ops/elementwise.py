@@ -40,7 +40,7 @@ def power(base: Value, exponent: Value | float) -> Value:
     """In the type of the base."""
     if not isinstance(exponent, Value):
         exponent = constant(exponent, base.dtype)
-    if exponent.is_constant and exponent.compact.size == 1 and exponent.rank <= base.rank and exponent.size == 1:
+    if exponent.is_constant and exponent.rank <= base.rank and exponent.size == 1:
         match exponent.array.item():
             case 1:
                 return base

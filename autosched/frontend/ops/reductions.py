@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -88,7 +88,7 @@ class Scan(Op):
 
     kind = Kind.LIGHT
     name = "scan"
-    reducer: str = field()
+    reducer: str
     axis: int
     exclusive: bool
     reverse: bool
