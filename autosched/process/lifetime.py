@@ -52,7 +52,11 @@ else:
         """A child and all that it starts."""
 
         def __init__(self) -> None:
-            self.lifeline, self._held = os.pipe()
+            # Not in the place of a standard stream that is closed: the child has its own there.
+            ends = os.pipe()
+            self.lifeline, self._held = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3) for end in ends)
+            for end in ends:
+                os.close(end)
             self._group: int | None = None
 
         def spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:

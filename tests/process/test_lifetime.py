@@ -62,3 +62,16 @@ os.wait()
 print(worker.call(os.getpid) == pid)
 """
     assert run_script(source) == "True\n"
+
+
+@on("linux", "darwin")
+@pytest.mark.parametrize("closed", [[0], [2], [0, 2]])
+def test_a_child_may_print_when_its_parent_has_closed_a_standard_stream(closed):
+    source = f"""
+import os
+from autosched.process.worker import Worker
+from support import children
+[*map(os.close, {closed})]
+print(repr(Worker("test worker").call(children.print_garbage)))
+"""
+    assert run_script(source) == "''\n"
