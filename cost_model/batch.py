@@ -34,11 +34,6 @@ class Batch:
         if not np.all((self.baseline > 0) & np.isfinite(self.baseline)):
             raise ValueError("baselines must be positive and finite")
 
-    @property
-    def width(self) -> int:
-        """The number of features of a statement."""
-        return int(self.features.shape[1])
-
     def total(self, by_statement: ArrayLike) -> Floats:
         """Add up one value for each statement into one for each program."""
         return np.bincount(self.program, np.asarray(by_statement, np.float64), self.programs).astype(np.float64)

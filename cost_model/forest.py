@@ -57,6 +57,8 @@ class Forest:
         arrays = zlib.compress(trees.leaves.astype("<f4").tobytes() + trees.tests.tobytes())
         body = json.dumps(header).encode() + b"\n" + arrays
         destination = Path(os.path.realpath(path))
+        if destination.exists() and not destination.is_file():
+            raise OSError("it is not a file")
         temporary = destination.parent / f".{uuid.uuid4().hex}.tmp"
         try:
             with temporary.open("xb") as file:

@@ -34,3 +34,9 @@ def test_every_commands_help_shows_an_example(command, capsys):
     with pytest.raises(SystemExit):
         make_parser().parse_args([*command.split()[1:], "--help"])
     assert f"example:\n  {command}" in capsys.readouterr().out
+
+
+def test_a_users_own_cost_model_py_is_named_as_the_cause(tmp_path):
+    (tmp_path / "cost_model.py").touch()
+    command = [sys.executable, "-c", "import autosched; autosched.TaskScheduler"]
+    assert "cost_model.py hides" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr

@@ -15,9 +15,10 @@ from autosched.cli.subject import Subject
 from autosched.errors import ArgumentError, AutoschedError, MissingExtra
 from autosched.progress import text
 from autosched.progress.table import name_cell, plain_table
-from autosched.runtime.network import Inputs, made_up_inputs, visit
+from autosched.runtime.network import Inputs, made_up_inputs
 from autosched.runtime.network_image import LayerTime
 from autosched.runtime.timings import time_calls
+from autosched.runtime.visit import visit
 
 _ROUNDS = 3
 

@@ -32,7 +32,7 @@ def run(options: Namespace) -> dict[str, Any]:
     say(f"Tuning {text.counted(len(tasks), 'task')} of {subject.name} for {subject.target.hardware}.")
     summary = TaskScheduler(tasks, weights, load_log_file=subject.records).tune(limits)
 
-    say("Timing the network with the default schedules and with the tuned ones.")
+    say(f"The trials are in {subject.records}. Timing the network with its default and with its tuned schedules.")
     with warnings.catch_warnings(action="ignore"):  # Having no records is the point.
         before = subject.compile([])
     after = subject.compile([subject.records])

@@ -97,14 +97,14 @@ def _divide(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Value:
     if b.known is None or b.known <= 0:
         by_zero = fn.binary("icmp eq", b, zero)
         by_minus_one = fn.binary("icmp eq", b, const(-1, a.dtype)) if sign == "s" else by_zero
-        result = _divide_safely(fn, kind, a, fn.select(fn.binary("or", by_zero, by_minus_one), one, b), sign)
+        result = _floor_divide(fn, kind, a, fn.select(fn.binary("or", by_zero, by_minus_one), one, b), sign)
         if kind == "mod":
             return result
         return fn.select(by_zero, zero, fn.select(by_minus_one, fn.binary("sub", zero, a), result))
-    return _divide_safely(fn, kind, a, b, sign)
+    return _floor_divide(fn, kind, a, b, sign)
 
 
-def _divide_safely(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Value:
+def _floor_divide(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Value:
     rest = fn.binary(f"{sign}rem", a, b)
     result = rest if kind == "mod" else fn.binary(f"{sign}div", a, b)
     if sign == "u":
@@ -122,7 +122,7 @@ def _cast(fn: Function, value: Value, dtype: str) -> Value:
     if source in FLOATS and dtype not in FLOATS:
         types = f"{suffix(dtype, value.lanes)}.{suffix(source, value.lanes)}"
         name = f"llvm.fpto{'u' if dtype == 'uint8' else 's'}i.sat.{types}"
-        return fn.pure(fn.declare(name, type_text(dtype, value.lanes), [value]), dtype, value.lanes, value)
+        return fn.pure(fn.call_text(name, type_text(dtype, value.lanes), [value]), dtype, value.lanes, value)
     if source in FLOATS:
         return fn.convert("fpext" if growth > 0 else "fptrunc", value, dtype)
     if dtype in FLOATS:

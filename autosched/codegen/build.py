@@ -7,6 +7,7 @@ from typing import Any
 from autosched.codegen.dispatcher import dispatcher_source
 from autosched.codegen.emit import emit, phase_symbol
 from autosched.codegen.entry import entry_source
+from autosched.codegen.loops import LoopProgram
 from autosched.codegen.lower import lower_state
 from autosched.codegen.machine import assembly, object_code
 from autosched.errors import ArgumentError, AutoschedError
@@ -49,7 +50,7 @@ def build(sch: Schedule, args: Sequence[Any], target: Target | str | None = None
     return Kernel(module, target.threads_here, source, why_not_runnable(hardware), entry=_entry(hardware))
 
 
-def lower(sch: Schedule, args: Sequence[Any], *, simple_mode: bool = True) -> Any:
+def lower(sch: Schedule, args: Sequence[Any], *, simple_mode: bool = True) -> LoopProgram:
     """The loop program of a schedule, for printing. There is only one mode."""
     _check(sch, args)
     return lower_state(sch.state())

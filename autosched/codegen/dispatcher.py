@@ -10,6 +10,8 @@ from autosched.codegen.llvm import Function, Source, Value, const
 from autosched.runtime import pool as words
 from autosched.target import Hardware
 
+PHASE_PARAMETERS = {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"}
+"""Of every function that the dispatcher calls."""
 _ZERO, _ONE, _HALF_WORD = const(0), const(1), const(32)
 
 
@@ -40,7 +42,7 @@ def _pause(fn: Function) -> None:
     name, arguments = (
         ("llvm.aarch64.hint", [const(1, "int32")]) if fn.source.isa == "neon" else ("llvm.x86.sse2.pause", [])
     )
-    fn.effect(fn.declare(name, "void", arguments))
+    fn.effect(fn.call_text(name, "void", arguments))
 
 
 def _call(fn: Function, call: Value, scratch: Value, begin: Value, end: Value) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autosched.codegen import optimism
+from autosched.codegen.dispatcher import PHASE_PARAMETERS
 from autosched.codegen.indexing import Index, Ranges
 from autosched.codegen.llvm import Function, Source, Value
 from autosched.codegen.loops import For, Let, LoopProgram, Phase, RegisterTile, Statement
@@ -20,8 +21,7 @@ def phase_symbol(number: int) -> str:
 def emit(program: LoopProgram, hardware: Hardware) -> str:
     source = Source(hardware)
     for number, phase in enumerate(program.phases):
-        parameters = {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"}
-        _phase(Function(source, phase_symbol(number), parameters), program, phase)
+        _phase(Function(source, phase_symbol(number), PHASE_PARAMETERS), program, phase)
     return source.text()
 
 

@@ -60,7 +60,7 @@ class Layout:
         number = self.packings.index(packing)
         buffer = Buffer(f"p{number}", packing.shape, packing.dtype, "constant", dense_strides(packing.shape), label)
         return self._storage.setdefault(
-            buffer.name, Storage(buffer, self._passed + number, slack=bool(packing.pieces))
+            buffer.name, Storage(buffer, self._passed + number, packed=bool(packing.pieces))
         ).buffer
 
     def storage(self) -> dict[str, Storage]:

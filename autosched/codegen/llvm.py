@@ -217,8 +217,8 @@ class Function:
         """Lanes of `a` and then of `b`, by number."""
         return self.pure(f"shufflevector {a}, {b}, {vector(picks, 'int32')}", a.dtype, len(picks), a, b)
 
-    def declare(self, name: str, result: str, arguments: Sequence[Value]) -> str:
-        """The text of a call."""
+    def call_text(self, name: str, result: str, arguments: Sequence[Value]) -> str:
+        """Also declares the function."""
         if name not in self.source.globals:
             self.source.globals[name] = f"declare {result} @{name}({', '.join(each.type for each in arguments)})"
         return f"call {result} @{name}({', '.join([f'{each.type} {each.text}' for each in arguments])})"
@@ -226,7 +226,7 @@ class Function:
     def intrinsic(self, name: str, *arguments: Value) -> Value:
         """An element-wise `llvm.name` whose arguments and result are all of one type."""
         first, *_ = wide = self.widen(*arguments)
-        call = self.declare(f"llvm.{name}.{suffix(first.dtype, first.lanes)}", first.type, wide)
+        call = self.call_text(f"llvm.{name}.{suffix(first.dtype, first.lanes)}", first.type, wide)
         return self.pure(call, first.dtype, first.lanes, *wide)
 
     def advance(self, pointer: Value, offset: Value, dtype: str) -> Value:

@@ -69,11 +69,11 @@ class Memory:
                         const(1, "int32"),
                         part(fn, mask, start, count),
                     ]
-                    fn.effect(fn.declare(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", "void", arguments))
+                    fn.effect(fn.call_text(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", "void", arguments))
 
     def prefetch(self, name: str, index: Index, near: bool) -> None:
         flags = [const(flag, "int32") for flag in (0, 3 if near else 2, 1)]
-        self.fn.effect(self.fn.declare("llvm.prefetch.p0", "void", [self.address(name, index), *flags]))
+        self.fn.effect(self.fn.call_text("llvm.prefetch.p0", "void", [self.address(name, index), *flags]))
 
     def _load(self, name: str, index: Index | Value, mask: Value | None, row: int | None, dtype: str) -> Value:
         tests = [*(mask.conjuncts or [mask] if mask else ())]
@@ -83,7 +83,7 @@ class Memory:
         if not index.lane and (mask is None or mask.lanes == 1):
             return self._run(name, index, 1, mask, dtype)
         if index.lane == 1:
-            return self._adjacent(name, index, [] if mask is None and self.storage[name].slack else tests, dtype)
+            return self._adjacent(name, index, [] if mask is None and self.storage[name].packed else tests, dtype)
         if mask is None:
             return self._strided(name, index, row, dtype)
         if 1 < index.lane <= LARGEST_SHUFFLED_STRIDE:
@@ -145,7 +145,7 @@ class Memory:
     def _masked(self, kind: str, pointer: Value, mask: Value, dtype: str) -> Value:
         intrinsic = f"llvm.masked.{kind}.{suffix(dtype, mask.lanes)}.{suffix('ptr', pointer.lanes)}"
         arguments = [pointer, const(1, "int32"), mask, const(0, dtype, mask.lanes)]
-        return self.fn.emit(self.fn.declare(intrinsic, type_text(dtype, mask.lanes), arguments), dtype, mask.lanes)
+        return self.fn.emit(self.fn.call_text(intrinsic, type_text(dtype, mask.lanes), arguments), dtype, mask.lanes)
 
     def _run(self, name: str, index: Index, count: int, mask: Value | None, dtype: str) -> Value:
         """Adjacent elements."""

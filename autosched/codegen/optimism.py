@@ -33,13 +33,13 @@ def twice_if_invalid(memory: Memory, run: Callable[[Value], object]) -> None:
     place = fn.advance(memory.scratch, const(SCRATCH_STATUS), "int8")
 
     def status() -> tuple[Value, Value]:
-        fn.effect(fn.declare("llvm.x86.sse.stmxcsr", "void", [place]))
+        fn.effect(fn.call_text("llvm.x86.sse.stmxcsr", "void", [place]))
         word = fn.load(place, "int32")
         return word, fn.binary("icmp ne", fn.binary("and", word, const(_INVALID, "int32")), const(0, "int32"))
 
     def clear() -> None:
         fn.store(place, fn.binary("and", word, const(~_INVALID, "int32")))
-        fn.effect(fn.declare("llvm.x86.sse.ldmxcsr", "void", [place]))
+        fn.effect(fn.call_text("llvm.x86.sse.ldmxcsr", "void", [place]))
 
     def attempt(careful: list[Value]) -> tuple[Value, list[Value]]:
         run(careful[0])

@@ -141,7 +141,7 @@ class _Body:
 
     def _fetches(self, reduce: ir.Reduce) -> list[Fetch]:
         storage = self.layout.storage()
-        packed = [load for load in ir.loads(reduce) if storage[load.buffer].slack]
+        packed = [load for load in ir.loads(reduce) if storage[load.buffer].packed]
         if not (self.nest.prefetch[0] and packed):
             return []
         load = max(packed, key=lambda load: storage[load.buffer].buffer.size)

@@ -173,7 +173,7 @@ class _Tile:
             if outside.lanes > 1:
                 if (mask := self.ranges.lane_mask()) is not None:
                     outside = fn.binary("and", outside, mask)
-                outside = fn.emit(fn.declare(f"llvm.vector.reduce.or.v{outside.lanes}i1", "i1", [outside]), "bool")
+                outside = fn.emit(fn.call_text(f"llvm.vector.reduce.or.v{outside.lanes}i1", "i1", [outside]), "bool")
             fn.store(flag, fn.binary("or", fn.load(flag, "int8"), fn.convert("zext", outside, "int8")))
 
     def points_of(self, sizes: Sizes) -> list[Point]:
@@ -299,7 +299,7 @@ class _Reduction:
         return fewest_registers(self.tile.points_of(sizes), len(self.tile.sizes), operands, finishing)
 
     def _is_packed(self, load: ir.Load) -> bool:
-        return self.values.memory.storage[load.buffer].slack
+        return self.values.memory.storage[load.buffer].packed
 
     def _merged(self, groups: list[list[Value]]) -> list[Value]:
         """First the vectors into one, then its halves, down to one lane."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from autosched.codegen.services import services
 from autosched.deploy.arena import Lifetime, plan_arena
-from autosched.deploy.services import services
 from autosched.deploy.weights import Fingerprints, Offsets, Weights
 from autosched.graph.plan import Call, Plan, Region, Storage
 from autosched.runtime.module import Module

@@ -2,7 +2,7 @@
 
 import os
 
-from autosched.deploy.services import services
+from autosched.codegen.services import services
 from autosched.errors import ArgumentError
 from autosched.runtime.network import Network
 from autosched.runtime.network_file import read

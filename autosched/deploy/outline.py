@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from autosched.deploy.link import bucket_of
-from autosched.deploy.services import services
 from autosched.graph.plan import Plan
 from autosched.measure.race import Course
 from autosched.runtime.memory import aligned
@@ -38,7 +37,7 @@ class Outline:
         zero_bytes = max((aligned(each.nbytes) for each in every if not each.dtype.startswith("float")), default=0)
         blocks = [_Offsets(zero_bytes) for _ in lineups]
         buckets = tuple(bucket_of(self._plan, lineup, block) for lineup, block in zip(lineups, blocks))
-        return Course(hardware, buckets, services(hardware), max(block.size for block in blocks), zero_bytes)
+        return Course(hardware, buckets, max(block.size for block in blocks), zero_bytes)
 
 
 class _Offsets:

@@ -11,8 +11,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from autosched.arguments import check_duration, whole_number
 from autosched.errors import ArgumentError, AutoschedError, ScheduleError
-from autosched.measure.trial import ATTEMPTS, Candidate, check_count, check_duration, failed
+from autosched.measure.trial import ATTEMPTS, Candidate, failed
 from autosched.process.failures import Killed, StartFailed, TimedOut
 from autosched.process.imports import pickle_user_code
 from autosched.process.worker import Worker, wait
@@ -44,9 +45,8 @@ class LocalBuilder:
         self, timeout: float = 15, n_parallel: int | None = None, build_func: str | BuildFunction = "default"
     ) -> None:
         check_duration("timeout", timeout, zero=False)
-        check_count("n_parallel", n_parallel)
         self.timeout = timeout
-        self.n_parallel = n_parallel or min(usable_cpus(), _MOST_WORKERS)
+        self.n_parallel = whole_number("n_parallel", n_parallel, 1) or min(usable_cpus(), _MOST_WORKERS)
         self.build_func = build_func
         self._function = _pickled(build_func)
         preload = [__name__, "autosched.codegen.build", "llvmlite.binding"]

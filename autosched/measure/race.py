@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autosched.codegen.services import services
 from autosched.runtime.memory import allocate
-from autosched.runtime.module import Code
 from autosched.runtime.network import Network, made_up_inputs
 from autosched.runtime.network_image import Bucket, Image
 from autosched.runtime.network_workspace import Profile, Workspace
@@ -23,7 +23,6 @@ class Course:
 
     hardware: Hardware
     lineups: tuple[Bucket, ...]
-    clock: Code
     weight_bytes: int
     zero_bytes: int
     """The weights start with so many zeros."""
@@ -44,7 +43,7 @@ def race(course: Course, seconds: float) -> np.ndarray:
 
 def lined_up(course: Course) -> tuple[list[Profile], list[np.ndarray], Workspace]:
     """Each lineup, the tensors to run it on, and the memory that must outlive it."""
-    image = Image(course.hardware, course.lineups, _weights(course), allocate(0), course.clock, ())
+    image = Image(course.hardware, course.lineups, _weights(course), allocate(0), services(course.hardware), ())
     tensors = [*made_up_inputs(Network(image)).values()]
     tensors += [np.zeros(shape, dtype) for _, shape, dtype in course.lineups[0].outputs]
     workspace = Workspace(image, course.hardware.num_cores)

@@ -16,8 +16,8 @@ from autosched.measure.settings import Settings
 from autosched.measure.trial import warn_of_cores
 from autosched.process.failures import WorkerError
 from autosched.process.worker import Worker
-from autosched.runtime.network import visit_here
 from autosched.runtime.network_image import Image, Visit
+from autosched.runtime.visit import visit_here
 from autosched.target import Hardware, Target, TargetError, why_not_runnable
 from autosched.target.cores import usable_cpus
 from autosched.te.definition import Definition
@@ -79,14 +79,14 @@ class LocalRunner(SerialRunner):
             self._peaks[hardware] = peak, time.monotonic() + interval, 1.5 * interval
         return peak or None
 
-    def streaming_s(self, hardware: Hardware, read_bytes: int, written_bytes: int) -> float:
-        """How long it takes just now to move that much; 0 if that cannot be measured."""
+    def streaming_s(self, hardware: Hardware, read_bytes: int, written_bytes: int) -> float | None:
+        """How long it takes just now to move that much."""
         parts = max(1, math.ceil((read_bytes + written_bytes) / _LARGEST_PROBE))
         request = hardware, max(1, read_bytes // parts), written_bytes // parts
         try:
             return parts * self._worker.call(roofline.streaming_seconds, *request, timeout=self.settings.timeout)
         except WorkerError:
-            return 0.0
+            return None
 
     def roofline_s(self, hardware: Hardware, definition: Definition) -> float | None:
         """The longer of direct arithmetic at the peak and of moving the arguments, at the pace for about that size."""
@@ -94,6 +94,6 @@ class LocalRunner(SerialRunner):
         size = min(max(4 ** round(math.log(moved, 4)), _SMALLEST_PROBE), _LARGEST_PROBE)
         if (hardware, size) not in self._bandwidths:
             seconds = self.streaming_s(hardware, size * 3 // 4, size // 4)
-            self._bandwidths[hardware, size] = seconds and size / seconds
+            self._bandwidths[hardware, size] = size / seconds if seconds else 0
         peak, bandwidth = self.peak_flops(hardware), self._bandwidths[hardware, size]
         return max(definition.flop_ct / peak, moved / bandwidth) if peak and bandwidth else None

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from autosched.arguments import check_duration, whole_number
 from autosched.errors import ArgumentError
 from autosched.measure.timing import Plan
-from autosched.measure.trial import check_count, check_duration
 from autosched.records.record import MeasureInput
 
 _SAMPLING_SHARE = 0.6
@@ -24,8 +24,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_duration("timeout", self.timeout, zero=False)
-        check_count("number", self.number)
-        check_count("repeat", self.repeat)
+        for name in ("number", "repeat"):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1))
         check_duration("min_repeat_ms", 0 if self.min_repeat_ms is None else self.min_repeat_ms, zero=True)
         check_duration("cooldown_interval", self.cooldown_interval, zero=True)
         if (flush := self.enable_cpu_cache_flush) not in (None, True, False):

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeGuard, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from autosched.errors import ArgumentError, AutoschedError
+from autosched.errors import AutoschedError
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.runtime.module import Module
 from autosched.runtime.network_image import Image, Visit
@@ -92,18 +90,3 @@ def warn_of_cores(hardware: Hardware, usable: int, who: str) -> None:
             f"mislead. Tune with -num-cores={usable}, or on a larger machine.",
             stacklevel=3,
         )
-
-
-def is_whole(value: object) -> TypeGuard[int]:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
-
-
-def check_count(name: str, value: object) -> None:
-    if value is not None and (not is_whole(value) or value < 1):
-        raise ArgumentError(f"{name} must be a positive whole number or None, not {value!r}")
-
-
-def check_duration(name: str, value: object, *, zero: bool) -> None:
-    number = float(value) if isinstance(value, numbers.Real) and not isinstance(value, bool) else math.nan
-    if not (0 <= number < math.inf if zero else number > 0):
-        raise ArgumentError(f"{name} must be {'zero or ' * zero}a positive number, not {value!r}")

@@ -1,12 +1,15 @@
 """What a child can import: all that the parent can, but for the working folder and the script's."""
 
 import contextlib
+import importlib.util
 import pickle
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 import psutil
+
+from autosched.errors import AutoschedError
 
 OWN_FOLDER = Path(__file__).resolve().parents[2]
 OWN_PACKAGES = ("autosched", "cost_model")
@@ -17,6 +20,13 @@ def child_path() -> list[str]:
     excluded = _user_folders()
     entries = (entry for entry in sys.path if isinstance(entry, str) and Path(entry).is_absolute())
     return [entry for entry in entries if Path(entry).resolve() not in excluded]
+
+
+def check_not_hidden(package: str) -> None:
+    """Refuse a user's module that would be imported in the place of one of our packages."""
+    found = importlib.util.find_spec(package)
+    if found and found.origin and Path(found.origin).resolve().parent != OWN_FOLDER / package:
+        raise AutoschedError(f"{found.origin} hides autosched's own package {package!r}. Rename it.")
 
 
 def pickle_user_code(value: object) -> bytes:

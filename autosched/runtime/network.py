@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError
-from autosched.runtime.memory import allocate
-from autosched.runtime.network_image import Bucket, Image, LayerTime, TensorInfo, Visit
+from autosched.runtime.network_image import Bucket, Image, LayerTime, TensorInfo
 from autosched.runtime.network_workspace import Workspace
 from autosched.runtime.timings import Timings, time_calls
 from autosched.target import why_not_runnable
@@ -67,6 +65,8 @@ class Network:
     def benchmark(self, inputs: Inputs | None = None, *, runner: Any = None) -> Timings:
         """Time `run`, by default on made-up inputs for the first bucket; here, or on a `runner`'s machine."""
         if runner not in (None, "local"):
+            from autosched.runtime.visit import visit
+
             return visit(self, runner, inputs)[1].timings
         given = made_up_inputs(self) if inputs is None else inputs
         return time_calls(lambda: self.run(given))
@@ -141,37 +141,16 @@ class Network:
             raise _no_memory("to copy the inputs", self._image.buckets[number].inputs) from None
 
 
-def visit(net: Network, runner: Any, inputs: Inputs | None = None) -> tuple[Inputs, Visit]:
-    """Run and time a network on a runner's machine. Also gives the inputs, which may have been made up."""
-    if isinstance(runner, type) or not hasattr(runner, "visit"):
-        raise ArgumentError(f"runner must be a LocalRunner, a DeviceRunner or an RPCRunner, not {runner!r}.")
-    with closing(runner):
-        if inputs is None:
-            with suppress(ArgumentError):
-                return (ones := _filled(net, 0, 1)), runner.visit(net._image, *net._match(ones))
-            inputs = _filled(net, 0, 0)
-        return inputs, runner.visit(net._image, *net._match(inputs))
-
-
-def visit_here(image: Image, bucket: int, arrays: Sequence[np.ndarray]) -> Visit:
-    """For an image from another process, whose weights have lost their alignment on the way."""
-    weights, tables = allocate(len(image.weights)), allocate(len(image.tables))
-    weights[...], tables[...] = image.weights, image.tables
-    net = Network(replace(image, weights=weights, tables=tables))
-    inputs = {each.name: array for each, array in zip(image.buckets[bucket].inputs, arrays, strict=True)}
-    return Visit(net.run(inputs), net.benchmark(inputs), net.profile(inputs))
-
-
 def made_up_inputs(net: Network, bucket: int = 0) -> dict[str, np.ndarray]:
     """Normal floats. Other types are ones, which mask nothing, unless 1 is no valid index."""
     try:
-        net.run(inputs := _filled(net, bucket, 1))
+        net.run(inputs := filled(net, bucket, 1))
     except ArgumentError:
-        return _filled(net, bucket, 0)
+        return filled(net, bucket, 0)
     return inputs
 
 
-def _filled(net: Network, bucket: int, number: int) -> dict[str, np.ndarray]:
+def filled(net: Network, bucket: int, number: int) -> dict[str, np.ndarray]:
     rng, tensors = np.random.default_rng(0), net._image.buckets[bucket].inputs
     try:
         return {

@@ -17,11 +17,8 @@ from cost_model import Batch
 
 Predict = Callable[[Batch], np.ndarray]
 """Seconds for each program."""
-
-
-def estimate(batch: Batch) -> np.ndarray:
-    """The analytic estimate alone."""
-    return batch.total(batch.baseline)
+_SAMPLED = 0.3
+"""The share of a generation that is wholly or partly new. Those that are neither this nor crossed mutate."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +27,7 @@ class Evolution:
     predict: Predict
     rng: np.random.Generator
     crossed: float = 0.25
-    """The share of a generation that comes from crossover. `sampled` is wholly or partly new, and the rest mutate."""
-    sampled: float = 0.3
+    """The share of a generation that comes from crossover."""
     wishes: Mapping[Sketch, Sequence[Wishes]] = field(default_factory=dict)
 
     def rated(self, populations: Sequence[Population]) -> list[Population]:
@@ -51,7 +47,7 @@ class Evolution:
 
     def evolve(self, sketch: Sketch, population: Population, size: int, generations: int) -> Population:
         rng, hardware = self.rng, self.setting.hardware
-        crossed, sampled = int(size * self.crossed), int(size * self.sampled)
+        crossed, sampled = int(size * self.crossed), int(size * _SAMPLED)
         for _ in range(generations):
             # By rank, as good candidates' predictions differ by a few percent only.
             odds = 1 / (np.arange(len(population)) + 4.0) ** 1.3

@@ -6,8 +6,8 @@ from autosched.records.record import MeasureInput
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.steps import Parallel, Prefetch, Reorder
 from autosched.search.history import History
+from autosched.search.samples import at_latest_pace
 from autosched.search.sketch import Sketch
-from autosched.search.trials import at_latest_pace
 
 _CLOSE, _CLOSE_VARIANT = 1.15, 1.35  # variants differ most in the size of their weights and workspaces
 _MOST_READ = 60

@@ -39,8 +39,8 @@ class Gradient:
     Ansor hopes for g / t, as it starts from random programs. From a good default most of the gain comes in the first
     two rounds, and g / t would keep feeding a heavy task that has nothing left to give.
 
-    Rounds vary in size, so `t` is trials divided by the present size. All of it follows from the histories, which is
-    why a resumed run chooses as the interrupted one would have.
+    Rounds vary in size, so `t` is trials divided by the present size. All but the floors follows from the histories,
+    which is why a resumed run chooses as the interrupted one would have.
     """
 
     objective: Objective

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from autosched.measure.roofline import traffic
+from autosched.measure.runner import LocalRunner
 from autosched.progress.summary import TaskSummary
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.search.donors import Donors
-from autosched.search.floor import least_flops
+from autosched.search.floor import Floor
 from autosched.search.gradient import Contender
 from autosched.search.resume import history_of
 from autosched.search.similarity import similarity_class
@@ -17,16 +19,9 @@ if TYPE_CHECKING:
     from autosched.search.policy import SketchPolicy
 
 FAILURES_IN_A_ROW = 16
-_TRIALS_OF_A_VARIANT = 8
 _NEAR_PEAK = 0.985
-_DISPROVED = 0.95
-"""A floor that a trial has beaten by more than this is none."""
 _TRIALS_BEFORE_PEAK = 48
 """By then the peak has been measured often enough to have met a good moment."""
-_TRIALS_BEFORE_STREAMING = 16
-_FEWEST_STREAMINGS, _MOST_STREAMINGS = 3, 8
-_BOUND_BY_MEMORY = 1.5
-"""A task that takes less than this many times as long as moving its arguments may come to that bound."""
 
 
 class Lane:
@@ -46,8 +41,7 @@ class Lane:
         self.exhausted = False
         self.roofline_s: float | None = None
         self._patience = patience
-        self._least_flops: dict[str, float] = {}
-        self._streaming_s: list[float] = []
+        self._floor = Floor(self.task.task, self.task.target.hardware, self.history)
         self._failures_in_a_row = 0
 
     def add(self, inp: MeasureInput, res: MeasureResult) -> None:
@@ -57,27 +51,13 @@ class Lane:
         if res.error_no:
             self.failures[ErrorNo(res.error_no).cause] += 1
 
-    @property
-    def wants_streaming(self) -> bool:
-        """Whether to time a loop that only moves the task's arguments. A single moment may be a slow one."""
-        times = self._streaming_s
-        is_near = not times or self.history.latency < _BOUND_BY_MEMORY * min(times)
-        return len(self.history) > _TRIALS_BEFORE_STREAMING and len(times) < _MOST_STREAMINGS and is_near
-
-    def add_streaming(self, seconds: float) -> None:
-        self._streaming_s.append(seconds)
-
-    def set_peak(self, peak_flops: float) -> None:
-        """Variants that are far behind say nothing of what can be reached, once they have had their trials."""
-        best, names = self.history.best, self.task.task.variant_names
-        if best and len(self.history) > _TRIALS_OF_A_VARIANT * len(names):
-            names = (best[0].state.variant,)
-        for name in set(names) - self._least_flops.keys():
-            self._least_flops[name] = least_flops(self.task.task.variant(name), self.task.target.hardware)
-        floors = [min(self._least_flops[name] for name in names) / peak_flops]
-        if len(self._streaming_s) >= _FEWEST_STREAMINGS:
-            floors.append(min(self._streaming_s))
-        self.contender.floor_s = max((each for each in floors if self.history.latency > _DISPROVED * each), default=0)
+    def measure_bounds(self, runner: LocalRunner, *, shown: bool) -> None:
+        """The floor; and if it is `shown`, the roofline, which counts direct arithmetic and is quicker to find."""
+        hardware, dag = self.task.target.hardware, self.task.compute_dag
+        if flops := runner.peak_flops(hardware):
+            self.contender.floor_s = self._floor.seconds(flops, lambda: runner.streaming_s(hardware, *traffic(dag)))
+            if shown and (roofline_s := runner.roofline_s(hardware, dag)):
+                self.roofline_s = max(roofline_s, self.contender.floor_s)
 
     @property
     def status(self) -> str:

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from autosched.arguments import whole_number
 from autosched.errors import AutoschedError
 from autosched.process.failures import Killed, StartFailed, WorkerError
 from autosched.process.worker import Worker
 from autosched.records.reader import FileName, load_records, path_of
 from autosched.search import features
-from autosched.search.options import whole_number
 from autosched.search.prior import prior
-from autosched.search.trials import comparable
+from autosched.search.samples import comparable
 from cost_model import Batch, chance
 from cost_model.batch import Floats
 from cost_model.forest import Forest, ModelFileError
@@ -142,7 +142,7 @@ class XGBModel:
         return [samples for known in self._tasks.values() for samples in known.groups.values()]
 
     def _start_from(self, forest: Forest) -> None:
-        """Replace the prior; with `Forest()`, only the analytic estimate is left to correct."""
+        """Replace the prior, and forget what was learnt on top of it."""
         for key, known in self._tasks.items():
             for group, samples in known.groups.items():
                 analytic = replace(samples.batch, baseline=samples.batch.baseline / self._prior.factors(samples.batch))

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from autosched.arguments import objects_with, real_number, whole_number
 from autosched.errors import ArgumentError
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.runner import LocalRunner
-from autosched.measure.trial import Runner, is_whole
+from autosched.measure.trial import Runner
 
 
 @dataclass
@@ -46,38 +46,8 @@ class TuningOptions:
         self.measure_callbacks = objects_with("measure_callbacks", self.measure_callbacks, "callback")
 
 
-def whole_number(name: str, value: Any, least: int) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if not is_whole(value) or value < least:
-        raise ArgumentError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def real_number(name: str, value: Any, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= most:
-        wanted = "that is not negative" if most == math.inf else f"from 0 to {most:g}"
-        raise ArgumentError(f"{name} must be a number {wanted}, not {value!r}.")
-    return float(value)
-
-
 def patience(name: str, value: Any) -> int | None:
     return None if value == -1 else whole_number(name, value, 1)
-
-
-def objects_with(name: str, values: Any, *methods: str) -> list[Any]:
-    """A checked list of callbacks, each of which has at least one of `methods`."""
-    if values is None:
-        return []
-    wanted = f"{name} must be a list of objects with a method {' or '.join(methods)}"
-    if isinstance(values, str) or not isinstance(values, Sequence):
-        raise ArgumentError(f"{wanted}, not a {type(values).__name__}.")
-    for value in values:
-        if isinstance(value, type) or not any(callable(getattr(value, method, None)) for method in methods):
-            raise ArgumentError(f"{wanted}, and {value!r} is not one.")
-    return list(values)
 
 
 def _local_or_given(name: str, value: Any, local: type, kind: type) -> Any:

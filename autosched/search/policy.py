@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autosched.arguments import objects_with
 from autosched.errors import ArgumentError
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
@@ -20,13 +21,12 @@ from autosched.search.derivation import derive, derive_with
 from autosched.search.evolution import Evolution
 from autosched.search.model import RandomModel, XGBModel, checked_seed
 from autosched.search.mutation import mutate
-from autosched.search.options import objects_with
 from autosched.search.population import Population
 from autosched.search.resume import forget
+from autosched.search.samples import without_drift
 from autosched.search.selection import Pick, select
 from autosched.search.sketch import Sketch, by_sketch
 from autosched.search.transfer import overlap, transferred
-from autosched.search.trials import without_drift
 
 if TYPE_CHECKING:
     from autosched.search.task import SearchTask

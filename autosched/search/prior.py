@@ -1,5 +1,6 @@
 """The cost model that ships with the package, trained on generated tasks by `python -m benchmarks.prior`."""
 
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -16,7 +17,8 @@ def prior() -> Forest:
     """Untrained where the file does not fit the features, as it doesn't between a change to them and its training."""
     try:
         return Forest.load(FILE, features.NAMES, schema=features.SCHEMA_VERSION)
-    except (FileNotFoundError, ModelFileError):
+    except (OSError, ModelFileError) as error:
+        warnings.warn(f"Schedules will be worse without the prior, {FILE}. Reinstall autosched: {error}", stacklevel=2)
         return Forest()
 
 

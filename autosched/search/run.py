@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 from autosched.errors import ArgumentError, AutoschedError
 from autosched.measure.measurer import Measurer
-from autosched.measure.roofline import traffic
 from autosched.measure.runner import LocalRunner
 from autosched.process.failures import WorkerError
 from autosched.process.worker import counting_losses
@@ -31,7 +30,7 @@ from autosched.search.lane import FAILURES_IN_A_ROW, Lane
 from autosched.search.options import TuningOptions
 from autosched.search.policy import SketchPolicy
 from autosched.search.resume import EarlierRuns, teach
-from autosched.search.settle import Settlement
+from autosched.search.settle import settlement_of
 
 _SETTLING_SHARE = 0.1
 _LEAST_AHEAD_S = 5.0
@@ -66,9 +65,11 @@ class Run:
         self._round: list[Record] = []
         self._first_failures: dict[int, str] = {}
         self._any_success = False
+        self._failing_before: list[Lane] = []
+        """Those that have only failed in earlier runs, unlike others. Their failures say nothing of this one."""
         self._final: Summary | None = None
         self._files = [each for each in options.measure_callbacks or () if isinstance(each, RecordToFile)]
-        self._settlement, self._finalists = self._settlement_if_wanted(), 0
+        self._settlement, self._finalists = settlement_of(self._lanes, options), 0
 
     def execute(self, log_files: Sequence[str]) -> Summary:
         stopped_by = "an error"
@@ -102,6 +103,8 @@ class Run:
                 if best := lane.history.best:
                     self._measurer.remember([best[0]], [best[1]])
                 self._show()
+            if any(lane.history.best for lane in self._lanes):
+                self._failing_before = [lane for lane in self._lanes if lane.history and not lane.history.best]
             self._foreign = earlier.foreign_bests()
             points = {
                 index: [settled[0].state] if (settled := lane.history.settled) else earlier.starting_points(lane.task)
@@ -141,7 +144,7 @@ class Run:
 
     def _rounds(self) -> str:
         while not (reason := self._reason_to_stop()):
-            self._note_peaks()
+            self._measure_bounds()
             self._reserve_for_settling()
             choice = self._plan.choose(self._lanes, self._budget)
             if choice is None:
@@ -149,19 +152,6 @@ class Run:
             self._play_round(*choice)
             self._lanes[choice[0]].rounds += 1
         return reason
-
-    def _settlement_if_wanted(self) -> Settlement | None:
-        """For all the tasks of one network, timed here and recorded. A bare number of trials is so many records."""
-        options, histories = self._options, {lane.task.task: lane.history for lane in self._lanes}
-        if options.num_measure_trials is not None and options.time_limit_s is None:
-            return None
-        if not (self._lanes and self._files and isinstance(options.runner, LocalRunner)):
-            return None
-        first = self._lanes[0].task
-        whole = {task for outline in first.network for task in outline.calls} == histories.keys()
-        if not whole or any(lane.task.network is not first.network for lane in self._lanes):
-            return None
-        return Settlement(first.network, histories, first.target.hardware, options.builder)
 
     def _reserve_for_settling(self) -> None:
         if self._settlement:
@@ -186,18 +176,11 @@ class Run:
         for lane in self._lanes:
             lane.history.settled = by_task[lane.task.task]
 
-    def _note_peaks(self) -> None:
-        if not isinstance(runner := self._options.runner, LocalRunner):
-            return
-        with self._timed("search"):
-            for index, lane in enumerate(self._lanes):
-                hardware = lane.task.target.hardware
-                if index == self._current and lane.wants_streaming:
-                    lane.add_streaming(runner.streaming_s(hardware, *traffic(lane.task.compute_dag)))
-                if flops := runner.peak_flops(hardware):
-                    lane.set_peak(flops)
-                if flops and self._options.verbose > 0:
-                    lane.roofline_s = runner.roofline_s(hardware, lane.task.compute_dag)
+    def _measure_bounds(self) -> None:
+        if isinstance(runner := self._options.runner, LocalRunner):
+            with self._timed("search"):
+                for lane in self._lanes:
+                    lane.measure_bounds(runner, shown=self._options.verbose > 0)
 
     def _reason_to_stop(self) -> str:
         """A task that has only ever failed must not hide the gains of the others, and a faster machine is no gain."""
@@ -249,7 +232,8 @@ class Run:
                 cause = ErrorNo(res.error_no).cause.replace("_", " ")
                 self._first_failures[res.error_no] = f"{lane.summary().desc} ({cause}): {res.error_msg}"
                 self._display.say(f"A trial failed, of {self._first_failures[res.error_no]}")
-        if not self._any_success and self._budget.spent >= FAILURES_IN_A_ROW:
+        telling = self._budget.spent - sum(each.trials for each in self._failing_before)
+        if not self._any_success and telling >= FAILURES_IN_A_ROW:
             first = next(iter(self._first_failures.values()))
             raise TuningFailed(f"All {self._budget.spent} trials failed, so tuning stopped. The first was of {first}")
         self._show()

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from autosched.arguments import objects_with, real_number, whole_number
 from autosched.errors import ArgumentError
 from autosched.measure.trial import RemoteRunner
 from autosched.progress.display import open_display
@@ -23,7 +24,7 @@ from autosched.search.budget import Budget
 from autosched.search.gradient import Gradient, Objective
 from autosched.search.lane import Lane
 from autosched.search.model import RandomModel, XGBModel
-from autosched.search.options import TuningOptions, objects_with, patience, real_number, whole_number
+from autosched.search.options import TuningOptions, patience
 from autosched.search.policy import SketchPolicy
 from autosched.search.resume import teach
 from autosched.search.run import Plan, Run
@@ -158,7 +159,7 @@ class TaskScheduler:
                 model.start()
             if self._model_file is not None:
                 model.load(self._model_file)
-            yield [SketchPolicy(task, model, seed=s, verbose=options.verbose) for task, s in zip(self.tasks, seeds)]
+            yield [SketchPolicy(task, model, seed=s) for task, s in zip(self.tasks, seeds)]
 
     def _checked(self, policies: Any) -> list[SketchPolicy]:
         policies = objects_with("search_policy", policies, "propose")

@@ -10,21 +10,27 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from autosched.measure import race
 from autosched.measure.builder import LocalBuilder
+from autosched.measure.runner import LocalRunner
 from autosched.measure.trial import ATTEMPTS, Candidate
 from autosched.process.failures import Killed, TimedOut
 from autosched.process.worker import Worker, wait
 from autosched.records.record import MeasureResult, Record
+from autosched.records.writer import RecordToFile
 from autosched.runtime.module import Module
 from autosched.search.finalists import finalists
 from autosched.search.history import History
 from autosched.target import Hardware
 from autosched.task import Task
+
+if TYPE_CHECKING:
+    from autosched.search.lane import Lane
+    from autosched.search.options import TuningOptions
 
 _MOST_FINALISTS = 4
 _LEAST_SHARE = 0.005  # of the network's time, for a task to have more than one
@@ -117,6 +123,20 @@ class Settlement:
                 calls[task].append(column)
         laps = min(column.shape[1] for columns in calls.values() for column in columns)
         return {task: np.mean([column[:, :laps] for column in columns], axis=0) for task, columns in calls.items()}
+
+
+def settlement_of(lanes: Sequence[Lane], options: TuningOptions) -> Settlement | None:
+    """For all the tasks of one network, timed here and recorded. A bare number of trials is so many records."""
+    if options.num_measure_trials is not None and options.time_limit_s is None:
+        return None
+    is_recorded = any(isinstance(each, RecordToFile) for each in options.measure_callbacks or ())
+    if not (lanes and is_recorded and isinstance(options.runner, LocalRunner)):
+        return None
+    first, histories = lanes[0].task, {lane.task.task: lane.history for lane in lanes}
+    whole = {task for outline in first.network for task in outline.calls} == histories.keys()
+    if not whole or any(lane.task.network is not first.network for lane in lanes):
+        return None
+    return Settlement(first.network, histories, first.target.hardware, options.builder)
 
 
 def _laps(worker: Worker, course: race.Course, seconds: float, deadline: float, attempt: int = 1) -> np.ndarray:

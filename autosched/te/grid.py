@@ -61,7 +61,7 @@ class Grid:
         return self.values[node]
 
     def literal_zero(self, node: ir.Expr) -> np.ndarray | None:
-        """Where a factor is a table's zero or a padding branch's, and so removes its term."""
+        """Where a factor is a table's zero or a padding branch's, and so removes its term. Code may keep the latter."""
         if node not in self._zeros:
             self._zeros[node] = self._find_zero(node)
         return self._zeros[node]

@@ -9,7 +9,7 @@ import numpy as np
 
 from autosched.records.record import ErrorNo, Record
 from autosched.search import features, prior
-from autosched.search.trials import Trials, comparable
+from autosched.search.samples import Trials, comparable
 from benchmarks.prior import store
 from benchmarks.prior.tasks import benchmark_keys
 from cost_model.forest import Forest

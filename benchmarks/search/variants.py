@@ -5,11 +5,9 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -19,6 +17,7 @@ from autosched.search.evolution import Evolution
 from autosched.search.population import Population
 from autosched.search.sketch import Sketch
 from benchmarks.search.neighbour import neighbour
+from cost_model.forest import Forest
 
 Change = Callable[[int], AbstractContextManager[Any]]
 """Takes the run's seed."""
@@ -28,8 +27,9 @@ Change = Callable[[int], AbstractContextManager[Any]]
 def _without_prior(seed: int) -> Iterator[None]:
     prior.prior.cache_clear()
     try:
-        with patch.object(prior, "FILE", Path(os.devnull)):
-            yield
+        with patch.object(Forest, "load", lambda *_, **__: Forest()):
+            prior.prior()
+        yield
     finally:
         prior.prior.cache_clear()
 
@@ -71,7 +71,7 @@ class Variant:
     strategy: str = "gradient"
     needs_several_tasks: bool = False
     as_shipped: bool = False
-    """Patches reach no child, so all that are compared with a patched search find their first schedules without."""
+    """Whether children may find the first schedules. Patches reach no child, so no side of an ablation may."""
 
     def __add__(self, other: Variant) -> Variant:
         return Variant(

@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -37,7 +39,8 @@ def result(command, line):
 def test_a_model_is_tuned_listed_timed_and_its_records_distilled(command):
     pytest.importorskip("onnxruntime", reason="bench --against needs onnxruntime")
     model = "net.onnx --shape rows=8 --threads 1"
-    assert [row["latency_s"] for row in result(command, f"tasks {model}")["tasks"]] == [None, None]
+    listed = result(command, f"tasks {model}")
+    assert [row["latency_s"] for row in listed["tasks"]] == [None, None]
     tuned = result(command, f"tune {model} --trials 6 --quiet")
     assert (tuned["records"], tuned["untuned"], tuned["tuning"]["trials"]) == ("net.autosched.json", 0, 6)
     assert tuned["before_s"] > 0 < tuned["after_s"]
@@ -49,6 +52,14 @@ def test_a_model_is_tuned_listed_timed_and_its_records_distilled(command):
         ("dense 24→8 ×8", 1),
     ]
     assert timed["untuned"] == 0 and timed["against"]["error"] < 1e-5
+
+    manual = (Path(__file__).parents[2] / "docs/tuning.md").read_text(encoding="utf-8")
+    for name, fields in {
+        "tasks": {*listed, *listed["tasks"][0]},
+        "tune": set(tuned),
+        "bench": {*timed, *timed["layers"][0], *timed["against"]},
+    }.items():
+        assert set(re.findall(r"`(\w+)`", re.search(rf"^\| `{name}` \|(.*)", manual, re.MULTILINE)[1])) == fields
 
     assert result(command, "records best net.autosched.json -o best.json")["written"] == 2
     assert result(command, "records merge net.autosched.json best.json -o all.json")["written"] == 6

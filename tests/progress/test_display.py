@@ -1,10 +1,12 @@
 import io
 import math
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 from rich.console import Console
 
-from autosched.progress.display import LiveTable, PlainLines, open_display
+from autosched.progress.display import LiveTable, NotebookCell, PlainLines, open_display
 from autosched.progress.summary import Summary, TaskSummary
 
 TASK = TaskSummary("conv 3x3", "key", 2, 4e6, 0.002, 0.004, 10, 5, 1.0, {"run_timeout": 3}, "")
@@ -63,3 +65,20 @@ def test_the_live_table_fits_a_short_terminal():
     display.finish(SUMMARY)
     assert [n for n in range(30) if f"task-{n}." in shown] == [0, 27, 28, 29]
     assert "26 smaller tasks" in shown
+
+
+def test_a_notebook_has_one_output_that_is_rewritten_and_keeps_the_messages(monkeypatch, capsys):
+    outputs = []
+
+    def new_output(bundle, raw, display_id):
+        outputs.append(versions := [bundle["text/plain"]])
+        return SimpleNamespace(update=lambda bundle, raw: versions.append(bundle["text/plain"]))
+
+    monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=new_output))
+    display = NotebookCell()
+    display.say("Resuming.")
+    show(display, SUMMARY)
+    [(_, running, finished)] = outputs
+    assert "1:05 left" in running and "left" not in finished
+    assert finished.startswith("Resuming.\n") and finished.count("conv 3x3") == 1
+    assert capsys.readouterr() == ("", "")

@@ -9,8 +9,8 @@ import pytest
 
 import autosched
 from autosched import AutoschedError
+from autosched.codegen import services
 from autosched.codegen.machine import object_code
-from autosched.deploy import services
 from autosched.target import Target
 from support.models import Net, assert_close, by_reference
 from support.plans import quickly_compiled

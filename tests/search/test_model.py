@@ -11,7 +11,7 @@ from autosched.records.writer import save_records
 from autosched.search import features, model
 from autosched.search.history import History
 from autosched.search.model import ModelError, ModelWarning, RandomModel, XGBModel
-from autosched.search.trials import comparable
+from autosched.search.samples import comparable
 from autosched.target import Target
 from autosched.task import Task
 from cost_model.forest import Forest

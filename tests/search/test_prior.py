@@ -1,3 +1,5 @@
+import pytest
+
 from autosched.search import features, prior
 from cost_model.forest import Forest
 from support.children import run_script
@@ -20,3 +22,10 @@ corrected = prior.predict(batch) != batch.total(batch.baseline)
 print(corrected.all(), psutil.Process().children(), "xgboost" in sys.modules)
 """
     assert run_script(source) == "True [] False\n"
+
+
+def test_a_damaged_prior_is_not_passed_over_in_silence(tmp_path, monkeypatch):
+    (tmp_path / "prior.model").write_bytes(prior.FILE.read_bytes()[:-9])
+    monkeypatch.setattr(prior, "FILE", tmp_path / "prior.model")
+    with pytest.warns(UserWarning, match="Reinstall"):
+        assert prior.prior.__wrapped__() == Forest()

@@ -1,6 +1,6 @@
 import pytest
 
-from autosched import PreloadMeasuredStates, RecordToFile, TaskScheduler
+from autosched import AutoschedError, PreloadMeasuredStates, RecordToFile, TaskScheduler
 from autosched.records.errors import RecordWarning
 from support.scripted import CountingPolicy, improving, search_task, tune
 
@@ -49,6 +49,15 @@ def test_a_cut_line_is_reported_and_the_good_lines_count(log):
 def test_other_tasks_in_the_file_are_left_alone(log):
     before, _ = resume(log, 60)
     assert resume(log, 0, tasks=TASKS[1:2])[0].resumed_trials == before.tasks[1].trials
+
+
+def test_a_task_that_always_fails_does_not_end_a_resumed_run_but_a_machine_on_which_all_fail_does(log):
+    def latency(task, number):
+        return None if task == TASKS[2].task else improving(task, number)
+
+    assert [resume(log, 200, latency)[0].trials for _ in range(2)] == [200, 200]
+    with pytest.raises(AutoschedError, match="trials failed"):
+        resume(log, 200, lambda *_: None)
 
 
 def test_a_file_of_failures_is_not_measured_again(log):

@@ -11,6 +11,7 @@ from autosched.schedule.steps import Parallel, Tile
 from autosched.search import settle
 from autosched.search.finalists import finalists
 from autosched.search.history import History
+from support.children import run_script
 from support.models import Net, assert_close, by_reference
 from support.records import ZEN, product, tiled, write
 
@@ -66,6 +67,17 @@ def test_rivals_that_win_alone_are_taken_only_if_they_also_win_together(model, t
 def test_part_of_a_network_or_a_bare_number_of_trials_is_not_settled(model, tmp_path):
     assert tune(model, tmp_path / "part.json", 4, part=slice(2))[1] == []
     assert tune(model, tmp_path / "counted.json", 5, time_limit_s=None)[1] == []
+
+
+def test_extracting_tuning_and_settling_load_neither_llvm_nor_xgboost_into_the_users_process(tmp_path):
+    source = """
+import autosched
+from support.small_network import small_network
+options = autosched.TuningOptions(6, measure_callbacks=[autosched.RecordToFile("r.json")], time_limit_s=1000)
+autosched.TaskScheduler(*autosched.extract_tasks(small_network()[0])).tune(options)
+print(autosched.load_records("r.json")[-1][1].settled, {"llvmlite", "xgboost"} & set(sys.modules))
+"""
+    assert run_script(source, cwd=tmp_path) == "True set()\n"
 
 
 def test_a_race_that_is_killed_from_outside_is_run_again(model, tmp_path, monkeypatch):

@@ -9,13 +9,14 @@ from autosched.search import features
 from autosched.search.annotation import sample
 from autosched.search.default import default_schedule
 from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution, estimate
+from autosched.search.evolution import Evolution
 from autosched.search.mutation import crossover, mutate
 from autosched.search.sketch import Sketch
 from autosched.search.transfer import transferred
 from autosched.target import Target
 from autosched.task import Task
 from autosched.te.definition import define
+from support.cost_samples import estimate
 from support.definitions import conv, matmul, norm, softmax, winograd
 
 AVX2, AVX512 = (Target(f"llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v{n} -num-cores=2").hardware for n in (3, 4))

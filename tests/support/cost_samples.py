@@ -12,3 +12,8 @@ def programs(count, seed=0, statements=3, width=12, scale=1e-3):
     baseline = scale * rng.uniform(0.7, 1.4, count * statements)
     batch = Batch(features, rng.permutation(np.arange(count * statements) % count), baseline, count)
     return batch, batch.total(baseline * np.where(features[:, 0] > 0.6, 6, 1) * np.exp(features[:, 1]))
+
+
+def estimate(batch):
+    """The analytic estimate alone."""
+    return batch.total(batch.baseline)

@@ -10,10 +10,11 @@ from autosched.deploy.link import link
 from autosched.frontend.load import graphs
 from autosched.graph.lower import lower
 from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution, estimate
+from autosched.search.evolution import Evolution
 from autosched.search.features import Setting
 from autosched.target import Target
 from autosched.te.evaluate import evaluate
+from support.cost_samples import estimate
 
 
 def plan_of(model, params=None, shapes=None):

@@ -18,12 +18,13 @@ from autosched.runtime.module import SCRATCH_HEADER
 from autosched.runtime.program import Call, Program
 from autosched.search.annotation import sample
 from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution, estimate
+from autosched.search.evolution import Evolution
 from autosched.search.features import Setting
 from autosched.search.mutation import crossover, mutate
 from autosched.target import Target, why_not_runnable
 from autosched.task import Task
 from autosched.te.evaluate import evaluate
+from support.cost_samples import estimate
 from support.definitions import random_inputs
 from support.random_definitions import random_definition
 

@@ -2,11 +2,17 @@
 
 import argparse
 import inspect
+import re
 
 import autosched
 from autosched.cli.parser import make_parser
 from autosched.progress.summary import Summary, TaskSummary
-from autosched.search.custom import SketchState
+from autosched.records.record import MeasureInput, MeasureResult
+from autosched.runtime.network_image import LayerTime, TensorInfo
+from autosched.runtime.timings import Timings
+from autosched.search.custom import SketchState, StageView
+from autosched.task import Task
+from autosched.te.definition import Definition
 
 MEMBERS = {
     autosched.Network: "run inputs outputs buckets untuned benchmark profile save export",
@@ -20,6 +26,21 @@ MEMBERS = {
     autosched.PreloadCustomSketchRule: "PASS APPLY APPLY_AND_SKIP_REST",
     SketchState: "vectorize tile reorder cache_read cache_write compute_at compute_root",
 }
+FIELDS = {
+    autosched.SearchTask: "target",
+    autosched.te.Tensor: "shape dtype",
+    Definition: "flop_ct",
+    MeasureInput: "task state",
+    Task: "workload_key",
+    MeasureResult: "costs error_no error_msg settled",
+    Timings: "median mean results",
+    LayerTime: "desc workload_key seconds",
+    TensorInfo: "name shape dtype",
+    Summary: "to_json",
+    SketchState: "stages",
+    StageView: "name extents reduce_extents reads is_output",
+}
+"""Of what programs are handed. Some are set only on an instance."""
 _MADE_BY_US = (autosched.Network, autosched.Kernel, autosched.AutoschedError, autosched.te.Tensor)
 
 
@@ -31,6 +52,14 @@ def described(name, value):
     signature = inspect.signature(value)
     bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
     return f"{name}{signature.replace(parameters=bare, return_annotation=signature.empty)}"
+
+
+def has_field(kind, name):
+    return (
+        hasattr(kind, name)
+        or name in inspect.get_annotations(kind)
+        or re.search(rf"self\.{name}\b.* = ", inspect.getsource(kind))
+    )
 
 
 def flags(parser):
@@ -47,6 +76,8 @@ def surface():
     for kind, names in MEMBERS.items():
         yield from (described(f"{kind.__name__}.{name}", getattr(kind, name)) for name in names.split())
     yield from (f"{kind.__name__}.{name}" for kind in (Summary, TaskSummary) for name in kind.__dataclass_fields__)
+    for kind, names in FIELDS.items():
+        yield from (f"{kind.__name__}.{name}" for name in names.split() if has_field(kind, name))
     yield from flags(make_parser())
 
 

@@ -17,7 +17,7 @@ from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.record import Record
 from autosched.search import features, prior
 from autosched.search.history import History
-from autosched.search.trials import without_drift
+from autosched.search.samples import without_drift
 from autosched.target import Hardware, why_not_runnable
 from autosched.target.cores import usable_cpus
 from autosched.target.machine import model_name

@@ -92,7 +92,7 @@ class Number:
         fn, value, kept = self.fn, self.value, (~vanishes).value
         mask = fn.pure(f"bitcast {kept} to i{value.lanes}", f"int{value.lanes}", 1, kept)
         name, usual_rounding = f"llvm.x86.avx512.mask.scalef.p{'s' if self.width == 32 else 'd'}.512", const(4, "int32")
-        call = fn.declare(name, value.type, [value, exponent.value, self.like(0).value, mask, usual_rounding])
+        call = fn.call_text(name, value.type, [value, exponent.value, self.like(0).value, mask, usual_rounding])
         return Number(fn, fn.pure(call, value.dtype, value.lanes, value))
 
     def reinterpreted(self) -> Number:
@@ -125,7 +125,7 @@ class Number:
     def in_any_lane(self) -> Value:
         fn, mask = self.fn, self.value
         if mask.lanes > 1:
-            mask = fn.emit(fn.declare(f"llvm.vector.reduce.or.{suffix('bool', mask.lanes)}", "i1", [mask]), "bool")
+            mask = fn.emit(fn.call_text(f"llvm.vector.reduce.or.{suffix('bool', mask.lanes)}", "i1", [mask]), "bool")
         return mask
 
 

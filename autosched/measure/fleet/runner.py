@@ -16,11 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from autosched.arguments import is_whole, whole_number
 from autosched.errors import ArgumentError, AutoschedError
 from autosched.measure.fleet import station
 from autosched.measure.fleet.tracker import FleetError, Tracker, Unreachable
 from autosched.measure.settings import Settings
-from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, check_count, failed, is_whole, warn_of_cores
+from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed, warn_of_cores
 from autosched.process.failures import Killed, StartFailed
 from autosched.records.record import ErrorNo, MeasureResult
 from autosched.runtime.network_image import Image, Visit
@@ -70,7 +71,7 @@ class RPCRunner:
             raise ArgumentError(f"key must be the name that the workers were started with, not {key!r}.")
         if not is_whole(priority):
             raise ArgumentError(f"priority must be a whole number, not {priority!r}.")
-        check_count("n_parallel", n_parallel)
+        n_parallel = whole_number("n_parallel", n_parallel, 1)
         self.settings = Settings(timeout, number, repeat, min_repeat_ms, cooldown_interval, enable_cpu_cache_flush)
         self._key, self._priority, self._most = key, int(priority), n_parallel or math.inf
         self._tracker = Tracker(host, port, security)

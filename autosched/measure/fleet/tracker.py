@@ -7,9 +7,9 @@ import importlib.util
 from collections.abc import Iterator
 from typing import Any
 
+from autosched.arguments import is_whole
 from autosched.errors import ArgumentError, AutoschedError, MissingExtra
 from autosched.measure.fleet import station
-from autosched.measure.trial import is_whole
 from autosched.records.machine import Machine
 from autosched.version import __version__
 

@@ -3,7 +3,7 @@
 import hashlib
 from functools import cache
 
-from autosched.codegen.dispatcher import dispatcher_source
+from autosched.codegen.dispatcher import PHASE_PARAMETERS, dispatcher_source
 from autosched.codegen.llvm import Function, Source
 from autosched.codegen.machine import object_code
 from autosched.runtime.module import Code, Phase
@@ -22,7 +22,7 @@ def services(hardware: Hardware, saved: Code | None = None) -> Code:
     if saved is not None and saved.phases[0].symbol == name:
         return saved
     source = Source(hardware)
-    fn = Function(source, name, {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"})
-    ticks = fn.emit(fn.declare("llvm.readcyclecounter", "i64", []), "int64")
+    fn = Function(source, name, PHASE_PARAMETERS)
+    ticks = fn.emit(fn.call_text("llvm.readcyclecounter", "i64", []), "int64")
     fn.store(fn.load(fn.parameters[0], "ptr"), ticks)
     return Code(object_code(source.text(), hardware), object_code(dispatcher, hardware), (Phase(name, 1),), 0, False)
