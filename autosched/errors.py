@@ -31,7 +31,7 @@ class MissingExtra(AutoschedError):
 
 EXTRAS = {
     "torch": ("torch>=2.9", "onnxscript>=0.5"),
-    "onnxruntime": ("onnxruntime>=1.22",),
+    "onnxruntime": ("onnxruntime>=1.27",),
     "export": ("ziglang>=0.17",),
     "fleet": ("distributed>=2025.5",),
     "report": ("matplotlib>=3.9",),

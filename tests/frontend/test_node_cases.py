@@ -14,6 +14,11 @@ from support.plans import quickly_compiled
 # This one counts the last window's overhang as padding. PyTorch, whose pooling the specification refers to, does not,
 # nor does ONNX Runtime. So it is held to ONNX Runtime's values.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+CORRECTED_BY_1_24 = (
+    "test_l2normalization_axis_0",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+)
 
 
 def is_documented(line):
@@ -27,6 +32,8 @@ def is_documented(line):
 
 @pytest.mark.parametrize("name", node_cases())
 def test_a_case_is_right_or_refused_by_name(name):
+    if name in CORRECTED_BY_1_24:
+        pytest.importorskip("onnx", "1.24")  # An older one expects other values.
     case = node_cases()[name]
     params, feed, expected = arguments(case)
     if message := refusal(case.model, params):

@@ -12,10 +12,10 @@ from autosched.frontend.load import graphs
 
 @functools.cache
 def node_cases():
-    from onnx.backend.test.loader import load_model_tests
+    from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings(action="ignore"):
-        return {case.name: case for case in load_model_tests(kind="node")}
+        return {case.name: case for case in collect_testcases(None)}
 
 
 def _array(data):
