@@ -17,10 +17,8 @@ from autosched.progress import text
 from autosched.progress.table import name_cell, plain_table
 from autosched.runtime.network import Inputs, made_up_inputs
 from autosched.runtime.network_image import LayerTime
-from autosched.runtime.timings import time_calls
+from autosched.runtime.timings import in_turns
 from autosched.runtime.visit import visit
-
-_ROUNDS = 3
 
 
 def run(options: Namespace) -> dict[str, Any]:
@@ -37,7 +35,7 @@ def run(options: Namespace) -> dict[str, Any]:
         inputs = made_up_inputs(net) if given is None else given
         outputs, layers = net.run(inputs), net.profile(inputs)
         peer = _onnxruntime(subject, inputs) if options.against else None
-        ours, theirs = _in_turns(lambda: net.run(inputs), peer)
+        ours, theirs = in_turns([lambda: net.run(inputs), peer]) if peer else (net.benchmark(inputs).median, None)
     against = None
     if peer:
         error = relative_error(outputs, peer())
@@ -45,12 +43,6 @@ def run(options: Namespace) -> dict[str, Any]:
         against["error"] = error if math.isfinite(error) else None
     result = {"latency_s": ours, "untuned": len(net.untuned), "layers": by_task(layers), "against": against}
     return subject.describe(net) | result
-
-
-def _in_turns(ours: Callable[[], object], theirs: Callable[[], object] | None) -> tuple[float, float | None]:
-    rounds = [[time_calls(call).median for call in (ours, theirs) if call] for _ in range(_ROUNDS)]
-    first, *others = map(statistics.median, zip(*rounds))
-    return first, others[0] if others else None
 
 
 def by_task(layers: Sequence[LayerTime]) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """`autosched tune`"""
 
-import statistics
 import warnings
 from argparse import Namespace
 from typing import Any
@@ -10,10 +9,10 @@ from autosched.cli.subject import Subject
 from autosched.progress import text
 from autosched.progress.display import open_display
 from autosched.records.writer import RecordToFile
+from autosched.runtime.network import made_up_inputs
+from autosched.runtime.timings import in_turns
 from autosched.search.options import TuningOptions
 from autosched.search.scheduler import TaskScheduler
-
-_ROUNDS = 3
 
 
 def run(options: Namespace) -> dict[str, Any]:
@@ -36,9 +35,11 @@ def run(options: Namespace) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):  # Having no records is the point.
         before = subject.compile([])
     after = subject.compile([subject.records])
-    runner, count = (subject.runner, 1) if subject.is_remote else (None, _ROUNDS)
-    rounds = [[net.benchmark(runner=runner).median for net in (before, after)] for _ in range(count)]
-    before_s, after_s = map(statistics.median, zip(*rounds))
+    if subject.is_remote:
+        before_s, after_s = (net.benchmark(runner=subject.runner).median for net in (before, after))
+    else:
+        inputs = made_up_inputs(after)
+        before_s, after_s = in_turns([lambda: before.run(inputs), lambda: after.run(inputs)])
     return subject.describe() | {
         "before_s": before_s,
         "after_s": after_s,
