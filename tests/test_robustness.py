@@ -74,6 +74,19 @@ def test_a_signal_ends_the_command_with_a_line_on_resuming(model, tmp_path, name
     assert autosched.load_records(tmp_path / "records.json") and not recwarn.list
 
 
+@posix
+def test_ctrl_c_ends_the_command_while_onnx_is_deaf_to_it(tmp_path):
+    deaf = "import contextlib, signal\nwith contextlib.suppress(KeyboardInterrupt): signal.raise_signal(signal.SIGINT)"
+    (tmp_path / "onnx.py").write_text(deaf)
+    process = subprocess.run(
+        [sys.executable, "-m", "autosched", "tasks", "mobilenet"],
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        capture_output=True,
+    )
+    assert (process.returncode, process.stderr) == (-signal.SIGINT, b"")
+
+
 @pytest.mark.parametrize("parser", fuzz.PARSERS)
 def test_damaged_input_gives_nothing_but_an_autosched_error(parser, shared_records, tmp_path):
     assert fuzz.run(parser, tmp_path, shared_records[0], range(300))["findings"] == {}

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+import signal
+import threading
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
@@ -54,7 +57,19 @@ class Subject:
         return {"model": self.name, "machine": str(hardware), "records": self.records}
 
 
+def _import_onnx() -> None:
+    """One of its extensions may take seconds to load, deaf to Python's handler. So Ctrl-C gets its default effect."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        try:
+            importlib.import_module("onnx")
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def _model(name: str) -> Any:
+    _import_onnx()
     if os.path.isfile(name):
         return name
     built_in = autosched.networks.__all__

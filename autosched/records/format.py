@@ -23,7 +23,7 @@ MAX_MESSAGE_LENGTH = 4000
 
 _SCHEDULE = ',"schedule":'
 _ERRORS = {int(number): number for number in ErrorNo}
-_decode = json.JSONDecoder().decode
+_decode = json.JSONDecoder().raw_decode
 
 
 class DamagedLine(Exception):
@@ -75,9 +75,10 @@ def split_trial_line(line: str) -> tuple[dict[str, Any], str] | None:
     if rest.count("{") + 1 != rest.count("}") or LINE_START in rest:
         return None
     try:
-        return _decode(head + "}"), rest[:-1]
+        fields, end = _decode(head + "}")
     except (ValueError, RecursionError):
         return None
+    return (fields, rest[:-1]) if end > len(head) else None
 
 
 def parse_result(fields: dict[str, Any]) -> MeasureResult:

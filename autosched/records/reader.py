@@ -1,8 +1,10 @@
 """Reading record files. A damaged line costs that line alone, and is reported with its number."""
 
+import gc
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from autosched.errors import ArgumentError, AutoschedError
@@ -57,7 +59,7 @@ def read_all(filenames: FileNames) -> Contents:
 def _read(filename: FileName) -> Contents:
     reader = _Reader(path_of(filename))
     try:
-        with open(reader.name, "rb") as file:
+        with open(reader.name, "rb") as file, _collector_paused():
             for value in read_values(file, reader.name):
                 reader.add(value)
     except FileNotFoundError:
@@ -65,6 +67,18 @@ def _read(filename: FileName) -> Contents:
     except OSError as error:
         raise RecordError(f"cannot read the record file {reader.name}: {error.strerror or error}") from None
     return reader.finish()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and the collector would go over them again and again as they pile up."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def load_all(filenames: FileNames) -> list[Record]:

@@ -1,3 +1,4 @@
+import gc
 import gzip
 import json
 import random
@@ -28,6 +29,18 @@ def quietly(path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RecordWarning)
         return load_records(path)
+
+
+def test_reading_leaves_the_garbage_collector_as_it_was(clean):
+    clean.with_name("other.json").write_text("something else")
+    with pytest.raises(AutoschedError):
+        load_records(clean.with_name("other.json"))
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        assert load_records(clean) and not gc.isenabled()
+    finally:
+        gc.enable()
 
 
 def test_a_file_alone_gives_back_tasks_schedules_and_causes(clean):
