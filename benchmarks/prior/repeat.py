@@ -1,4 +1,4 @@
-"""Time stored trials again. No model can rank them better than a second measurement does.
+"""Time stored trials again, to see how much of their order is noise.
 
 A result far below the usual one also shows that the generated code has changed since the data were collected.
 """
