@@ -22,6 +22,7 @@ def make_parser() -> ArgumentParser:
     tune.add_argument("--trials", type=values.natural, metavar="N", help="stop after N new trials")
     tune.add_argument("--seed", type=values.natural, metavar="N", help="seed of the search")
     tune.add_argument("--timeout", type=values.duration, default=10, help="for running one candidate (default: 10s)")
+    _add_inputs(tune)
     tune.add_argument("--quiet", action="store_true", help="show no progress")
 
     _on_model(
@@ -30,11 +31,12 @@ def make_parser() -> ArgumentParser:
 
     bench = _on_model(commands, "bench", "time a model, whole and by layer", "model.onnx --against onnxruntime")
     bench.add_argument("--against", choices=["onnxruntime"], help="also time this engine, and compare the outputs")
-    bench.add_argument("--inputs", metavar="FILE.npz", help="arrays by input name (default: random)")
+    _add_inputs(bench)
 
     export = _on_model(commands, "export", "write a model as a C library", "model.onnx -o build --name my_model")
     export.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write into")
     export.add_argument("--name", default="network", help="of the files and the C functions (default: network)")
+    _add_force(export)
 
     tracker = _command(commands, "tracker", "start a fleet's tracker", "tracker --host 0.0.0.0 --port 9190")
     tracker.add_argument("--host", default="127.0.0.1", help="whoever can reach it can run code (default: 127.0.0.1)")
@@ -54,6 +56,7 @@ def make_parser() -> ArgumentParser:
     report = _command(commands, "report", "plot a tuning run in one HTML file", "report model.autosched.json")
     report.add_argument("files", nargs="+", metavar="FILE")
     report.add_argument("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
+    _add_force(report)
 
     about = "inspect, distil, join or import record files"
     actions = _described(commands, "records", about, "records show model.autosched.json").add_subparsers(
@@ -106,8 +109,17 @@ def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentPar
         help="fix an input (input_ids=1x128) or a symbolic dimension (sequence_length=128); may be repeated",
     )
     parser.add_argument("--records", metavar="FILE", help="default: <model's stem>.autosched.json in this folder")
+    parser.add_argument("--exact", action="store_true", help="use no fast algorithm, such as Winograd's")
     _add_machine(parser)
     return parser
+
+
+def _add_inputs(parser: ArgumentParser) -> None:
+    parser.add_argument("--inputs", metavar="FILE.npz", help="arrays by input name (default: random)")
+
+
+def _add_force(parser: ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace files of another kind too")
 
 
 def _add_machine(parser: ArgumentParser) -> None:
