@@ -1,8 +1,16 @@
 """What can go wrong through no fault of the compiler. A compiler bug is an assertion instead."""
 
 
+def printable(text: str, *, lines: bool = True) -> str:
+    """Names come from users and their files; their control characters must not reach a terminal."""
+    return "".join(char if char.isprintable() or (lines and char == "\n") else "?" for char in text)
+
+
 class AutoschedError(Exception):
     """Base of every error that is the input's fault. Its message names the cause and the way out."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class DefinitionError(AutoschedError):

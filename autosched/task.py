@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autosched.errors import DefinitionError
+from autosched.errors import DefinitionError, printable
 from autosched.te.definition import Definition
 
 DIRECT = "direct"
@@ -25,6 +25,7 @@ class Task:
     """Data to measure with, by argument position, where random data won't do."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "desc", printable(self.desc, lines=False))
         for name, variant in self.variants.items():
             if name == DIRECT or variant.args != self.definition.args:
                 raise DefinitionError(f"The variant {name!r} needs a name of its own and the task's arguments.")

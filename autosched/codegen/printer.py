@@ -16,7 +16,7 @@ class Printer:
         for each in self._program.storage.values():
             buffer = each.buffer
             where = "" if buffer.role != "temp" else " per thread" if each.slot is None else " shared"
-            lines.append(f"{buffer.label}: {buffer.role} {buffer.dtype}{list(buffer.shape)}{where}")
+            lines.append(f"{buffer.printed}: {buffer.role} {buffer.dtype}{list(buffer.shape)}{where}")
         for phase in self._program.phases:
             lines += [
                 f"parallel for {phase.chunk.name} in range({phase.chunk.extent}):",
@@ -25,7 +25,7 @@ class Printer:
         return "\n".join(lines)
 
     def _show(self, expr: ir.Expr) -> str:
-        return show(expr, lambda name: self._program.storage[name].buffer.label)
+        return show(expr, lambda name: self._program.storage[name].buffer.printed)
 
     def _header(self, loop: Loop) -> str:
         step = f", {loop.step}" if loop.step > 1 else ""

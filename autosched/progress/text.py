@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+from autosched.errors import printable as printable
+
 
 def latency(seconds: float) -> str:
     if not math.isfinite(seconds):
@@ -28,8 +30,3 @@ def causes(failures: Mapping[str, int]) -> str:
 
 def connecting(runner: object) -> str:
     return f"Connecting to {runner}. The very first contact with a device takes a minute or two of linking."
-
-
-def printable(text: str) -> str:
-    """Names come from model files; their control characters must not reach a terminal."""
-    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)

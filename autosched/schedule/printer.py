@@ -12,7 +12,7 @@ def loop_nest(state: State, *, numbers: bool = True) -> str:
     nests = list(reversed(resolve(state).values()))
 
     def label(name: str) -> str:
-        return state.definition.by_name[name].label
+        return state.definition.by_name[name].printed
 
     def lines(nest: Nest, indent: int) -> Iterator[str]:
         unit, tiles = nest.unit, nest.tiles[0]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from autosched.errors import printable
 from autosched.te.ir import FLOATS, Axis, Expr, Op, Reduce, Scalar, loads, walk
 
 
@@ -28,6 +29,10 @@ class Buffer:
     """The user's name for it, for display alone."""
     values: tuple[Scalar, ...] = ()
     """A table's elements, in row-major order."""
+
+    @property
+    def printed(self) -> str:
+        return printable(self.label, lines=False)
 
     @property
     def size(self) -> int:

@@ -82,10 +82,10 @@ class Definition:
 
     def __str__(self) -> str:
         def label(name: str) -> str:
-            return self.by_name[name].label
+            return self.by_name[name].printed
 
         computed = {stage.name for stage in self.stages}
-        lines = [f"{b.label} = {b.role} {b.dtype}{list(b.shape)}" for b in self.buffers if b.name not in computed]
+        lines = [f"{b.printed} = {b.role} {b.dtype}{list(b.shape)}" for b in self.buffers if b.name not in computed]
         for stage in self.stages:
             axes = ", ".join(f"{axis.name}:{axis.extent}" for axis in stage.axes)
             lines.append(f"{label(stage.name)}[{axes}] = {show(stage.body, label)}")
