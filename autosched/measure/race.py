@@ -46,7 +46,7 @@ def lined_up(course: Course) -> tuple[list[Profile], list[np.ndarray], Workspace
     image = Image(course.hardware, course.lineups, _weights(course), allocate(0), services(course.hardware), ())
     tensors = [*made_up_inputs(Network(image)).values()]
     tensors += [np.zeros(shape, dtype) for _, shape, dtype in course.lineups[0].outputs]
-    workspace = Workspace(image, course.hardware.num_cores)
+    workspace = Workspace(image.unchecked(), course.hardware.num_cores)
     return [workspace.profile(number) for number in range(len(course.lineups))], tensors, workspace
 
 

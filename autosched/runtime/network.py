@@ -68,14 +68,17 @@ class Network:
             from autosched.runtime.visit import visit
 
             return visit(self, runner, inputs)[1].timings
-        given = made_up_inputs(self) if inputs is None else inputs
-        return time_calls(lambda: self.run(given))
+        if inputs is None:
+            return unchecked(self).benchmark(made_up_inputs(self))
+        return time_calls(lambda: self.run(inputs))
 
     def profile(self, inputs: Inputs | None = None, *, runs: int = 20) -> list[LayerTime]:
         """Each layer's `desc`, `workload_key` and median `seconds` inside whole runs, in the order of execution."""
         if not isinstance(runs, int) or runs < 1:
             raise ArgumentError(f"runs must be a whole number, 1 or more, not {runs!r}.")
-        number, arrays = self._accept(made_up_inputs(self) if inputs is None else inputs)
+        if inputs is None:
+            return unchecked(self).profile(made_up_inputs(self), runs=runs)
+        number, arrays = self._accept(inputs)
         bucket = self._image.buckets[number]
         tensors = arrays + _new_outputs(bucket)
         with self._workspace() as workspace:
@@ -139,6 +142,12 @@ class Network:
             return number, list(map(_contiguous, arrays))
         except MemoryError:
             raise _no_memory("to copy the inputs", self._image.buckets[number].inputs) from None
+
+
+def unchecked(net: Network) -> Network:
+    """To be timed on made-up inputs, which cannot be valid for every model: think of `table[year - 2000]`."""
+    image = net._image.unchecked()
+    return net if image.buckets == net._image.buckets else Network(image, net._threads)
 
 
 def made_up_inputs(net: Network, bucket: int = 0) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """A compiled network, as plain data: code, packed weights, and where each call's buffers lie."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,3 +68,12 @@ class Image:
     clock: Code
     """A call that writes the processor's tick count to its one buffer."""
     untuned: tuple[str, ...]
+
+    def unchecked(self) -> "Image":
+        """For timing on made-up inputs. An index out of range still reads nothing outside, but is not reported."""
+
+        def lenient(bucket: Bucket) -> Bucket:
+            layers = (replace(each, code=replace(each.code, checks_indices=False)) for each in bucket.layers)
+            return replace(bucket, layers=tuple(layers))
+
+        return replace(self, buckets=tuple(map(lenient, self.buckets)))

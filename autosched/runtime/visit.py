@@ -21,7 +21,7 @@ def visit(net: Network, runner: Any, inputs: Inputs | None = None) -> tuple[Inpu
         if inputs is None:
             with suppress(ArgumentError):
                 return (ones := filled(net, 0, 1)), runner.visit(net._image, *net._match(ones))
-            inputs = filled(net, 0, 0)
+            return (zeros := filled(net, 0, 0)), runner.visit(net._image.unchecked(), *net._match(zeros))
         return inputs, runner.visit(net._image, *net._match(inputs))
 
 

@@ -9,10 +9,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from autosched.errors import ArgumentError, AutoschedError
+from autosched.errors import AutoschedError
 from autosched.measure.measurer import Measurer
 from autosched.measure.runner import LocalRunner
-from autosched.process.failures import WorkerError
 from autosched.process.worker import counting_losses
 from autosched.progress import text
 from autosched.progress.display import open_display
@@ -167,7 +166,7 @@ class Run:
         with self._timed("settle"):
             try:
                 records = self._settlement.run(self._finalists, self._budget.end)
-            except (WorkerError, ArgumentError) as error:  # the latter: no made-up input is a valid index
+            except AutoschedError as error:
                 self._display.say(f"The best trials stand, as the network could not be timed as a whole: {error}")
                 return
         for file in self._files:

@@ -51,6 +51,13 @@ class Net:
         return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
 
 
+def table_of_years():
+    """Reads `table[year - 2000]`, so that neither zeros nor ones are valid inputs."""
+    net = Net()
+    rows = net.Gather(net.normal(30, 16), net.Sub(net.input(np.int64([2003, 2010, 2024, 2000])), np.int64(2000)))
+    return net.model(net.Relu(rows))
+
+
 def by_reference(model, feed):
     return ReferenceEvaluator(model).run(None, feed)
 

@@ -111,7 +111,7 @@ class RemoteProgram:
         for thread in range(process.threads):
             request += [_Operation.FETCH, scratch + thread * self._stride, 8]
         answers = process.ask(*request, timeout=process.timeout)
-        if any(flag & 0xFF for flag in answers[len(spans) :]):
+        if any(call.code.checks_indices for call in self._calls) and any(flag & 0xFF for flag in answers[len(spans) :]):
             raise index_error()
         return [max(nanoseconds, 1) / 1e9 for nanoseconds in answers[: len(spans)]]
 
