@@ -1,0 +1,80 @@
+"""Runs the library that lies beside this file and bears its name. It needs only NumPy.
+
+net = Network(threads=2)
+outputs = net.run({"input": array})
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Mapping
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_HERE = Path(__file__).resolve()
+_LIBRARY = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so").format(_HERE.stem)
+
+
+class Tensor(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", c_char_p),
+        ("rank", c_int64),
+        ("shape", POINTER(c_int64)),
+        ("bytes", c_size_t),
+    )
+
+
+class Network:
+    """`threads` is by default the number that it was compiled for. Calls from several threads take turns."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        self._library = ctypes.CDLL(str(_HERE.with_name(_LIBRARY)))
+        self._run = self._function("run", c_char_p, c_void_p, c_int, c_void_p, c_void_p)
+        count = self._function("buckets", c_int)()
+        self._buckets = [(self._tensors("input", n), self._tensors("output", n)) for n in range(count)]
+        self.inputs, self.outputs = self._buckets[0]
+        self._lock = threading.Lock()
+        path, error = os.fsencode(_HERE.with_suffix(".weights")), c_char_p()
+        open_ = self._function("open", c_void_p, c_char_p, c_int, POINTER(c_char_p))
+        self._handle = open_(path, threads or 0, ctypes.byref(error))
+        if not self._handle:
+            raise RuntimeError(f"Cannot open {_HERE.stem}: {(error.value or b'').decode()}.")
+        weakref.finalize(self, self._function("close", None, c_void_p), self._handle).atexit = False
+
+    def run(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """New arrays, in the order of the model's outputs."""
+        given = {name: (np.shape(array), str(np.asarray(array).dtype)) for name, array in inputs.items()}
+        known = [{name: (shape, dtype) for name, shape, dtype in tensors} for tensors, _ in self._buckets]
+        if given not in known:
+            raise ValueError(f"The inputs are {given}, but must be {' or '.join(map(str, known))}.")
+        bucket = known.index(given)
+        arrays = [np.require(inputs[each.name], requirements=["C", "A"]) for each in self.inputs]
+        outputs = [np.empty(shape, dtype) for _, shape, dtype in self._buckets[bucket][1]]
+        tables = [(c_void_p * len(side))(*(each.ctypes.data for each in side)) for side in (arrays, outputs)]
+        with self._lock:
+            if error := self._run(self._handle, bucket, *tables):
+                raise ValueError(f"The run failed: {error.decode()}.")
+        return outputs
+
+    def _function(self, name: str, result: Any, *arguments: Any) -> Any:
+        return ctypes.CFUNCTYPE(result, *arguments)((f"{_HERE.stem}_{name}", self._library))
+
+    def _tensors(self, side: str, bucket: int) -> list[Tensor]:
+        get = self._function(side, POINTER(_Tensor), c_int, c_int)
+        found = (each.contents for each in itertools.takewhile(bool, (get(bucket, n) for n in itertools.count())))
+        return [Tensor(each.name.decode(), tuple(each.shape[: each.rank]), each.dtype.decode()) for each in found]
