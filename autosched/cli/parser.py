@@ -71,7 +71,8 @@ def make_parser() -> ArgumentParser:
         action = _command(actions, name, about, f"records {name} {example}")
         action.add_argument("files", nargs="+", metavar="FILE")
         if name != "show":
-            action.add_argument("-o", "--output", required=True, metavar="FILE", help="a file that does not exist yet")
+            action.add_argument("-o", "--output", required=True, metavar="FILE", help="a new or an empty file")
+            _add_force(action, "replace the output if it exists")
         if name == "import":
             about = "a Python file to run, which registers the log's workloads; may be repeated"
             action.add_argument("--workloads", action="append", default=[], metavar="FILE.py", help=about)
@@ -118,8 +119,8 @@ def _add_inputs(parser: ArgumentParser) -> None:
     parser.add_argument("--inputs", metavar="FILE.npz", help="arrays by input name (default: random)")
 
 
-def _add_force(parser: ArgumentParser) -> None:
-    parser.add_argument("--force", action="store_true", help="replace files of another kind too")
+def _add_force(parser: ArgumentParser, about: str = "replace files of another kind too") -> None:
+    parser.add_argument("--force", action="store_true", help=about)
 
 
 def _add_machine(parser: ArgumentParser) -> None:

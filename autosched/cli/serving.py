@@ -7,8 +7,8 @@ from argparse import Namespace
 from collections.abc import Coroutine
 from typing import Any
 
+from autosched.process.interrupt import sigterm_as_exception
 from autosched.progress.text import printable
-from autosched.search.interrupt import sigterm_as_exception
 
 
 def serve(server: Coroutine[Any, Any, None]) -> None:

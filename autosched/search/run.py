@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from autosched.errors import AutoschedError
 from autosched.measure.measurer import Measurer
 from autosched.measure.runner import LocalRunner
+from autosched.process.interrupt import Terminated, sigterm_as_exception
 from autosched.process.worker import counting_losses
 from autosched.progress import text
 from autosched.progress.display import open_display
@@ -24,7 +25,6 @@ from autosched.search.budget import Budget
 from autosched.search.default import play_ahead
 from autosched.search.estimate import Setting
 from autosched.search.gradient import Objective
-from autosched.search.interrupt import Terminated, sigterm_as_exception
 from autosched.search.lane import FAILURES_IN_A_ROW, Lane
 from autosched.search.options import TuningOptions
 from autosched.search.policy import SketchPolicy

@@ -1,4 +1,4 @@
-"""Ending a run on SIGTERM, a closed terminal or Ctrl-Break as tidily as on Ctrl-C."""
+"""Ending a run or a write on SIGTERM, a closed terminal or Ctrl-Break as tidily as on Ctrl-C."""
 
 import signal
 import threading
