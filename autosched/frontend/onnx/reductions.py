@@ -91,7 +91,12 @@ def _per_channel(x: Value, *parameters: Value) -> list[Value]:
 def batch_norm(site: Site) -> Value:
     # Before opset 14, training is told by the further outputs alone, whether or not anything reads them.
     site.inference_only(site.attributes.get("training_mode", len(site.outputs) > 1) or any(site.outputs[1:]))
-    gamma, beta, centre, variance = _per_channel(*site.all)
+    x, *parameters = site.all
+    # With `spatial=0` they are for each element of a sample, though some converters write it with one for each channel.
+    if site.attributes.get("spatial", 1) or parameters[0].size == x.shape[1]:
+        gamma, beta, centre, variance = _per_channel(x, *parameters)
+    else:
+        gamma, beta, centre, variance = (cast(each, x.dtype).reshape(x.shape[1:]) for each in parameters)
     scale = div(gamma, sqrt(add(variance, site.attributes["epsilon"])))
     return add(mul(site[0], scale), sub(beta, mul(centre, scale)))
 
