@@ -17,6 +17,10 @@ class UnsupportedModel(ModelError):
 class Unsupported(Exception):
     """Raised for one node, with the reason. The importer collects these into one `UnsupportedModel`."""
 
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__("; ".join(filter(None, (reason, remedy))))
+        self.remedy = remedy
+
 
 def printable(name: str) -> str:
     """A name from a model, made safe for a terminal."""
@@ -28,6 +32,7 @@ class Refusals:
 
     def __init__(self) -> None:
         self._names: dict[tuple[str, str], list[str]] = {}
+        self._lacks_remedy = False
 
     @contextlib.contextmanager
     def noting(self, kind: str, name: str) -> Iterator[None]:
@@ -35,12 +40,16 @@ class Refusals:
             yield
         except Unsupported as reason:
             self._names.setdefault((printable(kind), str(reason)), []).append(printable(name))
+            self._lacks_remedy |= not reason.remedy
 
-    def raise_any(self, model: str) -> None:
+    def raise_any(self, model: str, has_rest: bool) -> None:
+        """`has_rest` says that something is computed before the refused nodes, or beside them."""
         lines = []
         for (kind, reason), names in self._names.items():
             more = f" and {len(names) - 3} more" if len(names) > 3 else ""
             lines.append(f"  {kind} ({', '.join(names[:3])}{more}): {reason}.")
         if lines:
-            advice = "Cut the model before these nodes, for example with onnx.utils.extract_model."
+            advice = "The manual's page on operators (docs/operators.md) lists what can be imported."
+            if has_rest and self._lacks_remedy:
+                advice = "Cut the model before these nodes, for example with onnx.utils.extract_model."
             raise UnsupportedModel("\n".join([f"{model} has parts that autosched cannot compile:", *lines, advice]))

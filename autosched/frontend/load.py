@@ -8,7 +8,7 @@ import onnx
 
 from autosched.frontend import pytorch
 from autosched.frontend.errors import ModelError
-from autosched.frontend.onnx import file
+from autosched.frontend.onnx import file, inputs
 from autosched.frontend.onnx.importer import import_graph
 from autosched.graph.ir import Graph
 
@@ -23,7 +23,7 @@ def graphs(model: Any, params: Mapping[str, Any] | None, shapes: Shapes, example
         raise ModelError(f"params must map input names to arrays, but is a {type(params).__name__}.")
     opened = _open(model, example_inputs, any(buckets))
     seen = set()
-    for bucket in buckets:
+    for bucket in (each for given in buckets for each in inputs.buckets(opened, given)):
         graph = import_graph(opened, bucket, params or {})
         if (signature := tuple(node.shape for node in graph.inputs)) not in seen:
             seen.add(signature)
@@ -35,6 +35,8 @@ def _open(model: Any, example_inputs: Any, open_shapes: bool) -> file.Model:
         return pytorch.export(model, example_inputs, open_shapes)
     if example_inputs is not None:
         raise ModelError("example_inputs is for PyTorch modules. For an ONNX model, use shapes=.")
+    if isinstance(model, file.Model):
+        return model
     if isinstance(model, onnx.ModelProto):
         return file.Model(model, "The model")
     if isinstance(model, str | os.PathLike):

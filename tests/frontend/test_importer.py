@@ -245,7 +245,7 @@ def test_a_proto_without_its_external_weights_asks_for_the_path(saved):
 @pytest.mark.parametrize(
     ("node", "message"),
     [
-        (helper.make_node("Relu", ["nowhere"], ["y"]), "nowhere is used before"),
+        (helper.make_node("Relu", ["nowhere"], ["y"]), "tensor nowhere, which the node y reads, is missing"),
         (helper.make_node("Relu", ["x0"], ["y"], alpha=1.0), "no attribute alpha"),
         (helper.make_node("Concat", ["x0"], ["y"]), "lacks the attribute axis"),
         (helper.make_node("Softmax", ["x0"], ["y"], name="\x1b[2J", axis=5), r"node \?\[2J .* no axis 5"),

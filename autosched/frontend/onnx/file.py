@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from autosched.frontend.errors import ModelError, printable
+from autosched.frontend.onnx.formats import HEAD_BYTES, other_format
+from autosched.graph.fold import MOST_ELEMENTS
 
 _NEVER_READ = ("doc_string", "metadata_props", "producer_name", "value_info")
 _LFS = b"version https://git-lfs"
@@ -24,17 +27,40 @@ class Model:
     name: str
     """For messages."""
     path: Path | None = None
-    _weights: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not _has_valid_names(self.proto):
             raise ModelError(f"{self.name} is damaged: a name in it is not UTF-8. Download or export it again.")
 
-    def initializer(self, tensor: onnx.TensorProto) -> np.ndarray:
-        """One of the main graph's weights, read once for all buckets."""
-        if tensor.name not in self._weights:
-            self._weights[tensor.name] = self.array(tensor)
-        return self._weights[tensor.name]
+    @cached_property
+    def weights(self) -> dict[str, np.ndarray]:
+        """The main graph's, read once for all buckets."""
+        return self.initializers(self.proto.graph)
+
+    def initializers(self, graph: onnx.GraphProto) -> dict[str, np.ndarray]:
+        dense = {each.name: self.array(each) for each in graph.initializer}
+        return dense | {each.values.name: self.densified(each) for each in graph.sparse_initializer}
+
+    def densified(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
+        """An index is a position in the flattened tensor, or a row of coordinates."""
+        name, shape, values = printable(tensor.values.name), tuple(tensor.dims), self.array(tensor.values)
+        if math.prod(shape) > MOST_ELEMENTS:
+            raise ModelError(f"{self.name}: its sparse tensor {name} has more than {MOST_ELEMENTS} elements.")
+        try:
+            dense = np.zeros(shape, values.dtype)
+            if values.size:
+                indices = self.array(tensor.indices)
+                places = np.ravel_multi_index(
+                    tuple(np.atleast_2d(indices.T)), shape if indices.ndim > 1 else dense.size
+                )
+                dense.reshape(-1)[places] = values.reshape(places.shape)
+        except (ValueError, TypeError) as error:
+            raise ModelError(
+                f"{self.name} is damaged: the indices of its sparse tensor {name} do not fit its shape and values."
+            ) from error
+        except MemoryError:
+            raise ModelError(f"{self.name}: there is not enough memory for its sparse tensor {name}.") from None
+        return dense
 
     def array(self, tensor: onnx.TensorProto) -> np.ndarray:
         try:
@@ -97,21 +123,24 @@ def _has_valid_names(message: Message) -> bool:
 
 
 def read(path: str | os.PathLike[str]) -> Model:
+    """The file may be a pipe, so it is read once, from start to end."""
     file = Path(path)
     try:
-        if file.stat().st_size >= _LARGEST_PROTO:
-            raise ModelError(f"{file} is not an ONNX model, which is less than 2 GiB without its external weights.")
-        data = file.read_bytes()
+        with open(file, "rb") as stream:
+            head, is_huge = stream.read(HEAD_BYTES), os.fstat(stream.fileno()).st_size >= _LARGEST_PROTO
+            data = b"" if is_huge or file.is_char_device() else head + stream.read()
     except (OSError, ValueError) as error:
         raise ModelError(f"Cannot read the model {file}: {getattr(error, 'strerror', error)}.") from error
-    _refuse_pointer(file, data)
-    if data.startswith((b"PK\x03\x04", b"\x80\x02")):
-        raise ModelError(f"{file} is an archive or a PyTorch checkpoint. Export the model with torch.onnx.export.")
+    _refuse_pointer(file, head)
     proto = onnx.ModelProto()
     try:
         proto.ParseFromString(data)
     except DecodeError:
         proto.Clear()
-    if not proto.graph.output or not proto.opset_import:
-        raise ModelError(f"{file} is not an ONNX model, or is cut short. Download or export it again.")
-    return Model(proto, file.name, file)
+    if proto.graph.output and proto.opset_import:
+        return Model(proto, file.name, file)
+    if other := other_format(head):
+        raise ModelError(f"{file} is not an ONNX model: it is {other}.")
+    if is_huge:
+        raise ModelError(f"{file} is not an ONNX model, which is less than 2 GiB without its external weights.")
+    raise ModelError(f"{file} is not an ONNX model, or is cut short. Download or export it again.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import functools
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
@@ -15,12 +17,21 @@ from autosched.errors import ArgumentError, DefinitionError
 from autosched.frontend.errors import ModelError, Refusals, Unsupported, UnsupportedModel, printable
 from autosched.frontend.onnx import inputs
 from autosched.frontend.onnx.file import Model
-from autosched.frontend.onnx.nodes import attributes_of, check_types, schema_function, schema_of, with_references
-from autosched.frontend.onnx.operators import OPERATORS, why_refused
+from autosched.frontend.onnx.nodes import (
+    attributes_of,
+    check_types,
+    schema_function,
+    schema_of,
+    standard_operator,
+    with_references,
+)
+from autosched.frontend.onnx.operators import OPERATORS, RANDOM, why_refused
+from autosched.frontend.onnx.order import name_of, needed_names, producers_first
 from autosched.frontend.onnx.registry import Site
 from autosched.frontend.onnx.types import numpy_type, supported
 from autosched.graph.fold import TooLarge
-from autosched.graph.ir import Graph, Value, constant, placeholder
+from autosched.graph.ir import Graph, Kind, Value, constant, placeholder
+from autosched.te.ir import MAX_AXES
 
 MAX_NODES = 1_000_000
 MAX_NESTING = 64
@@ -29,38 +40,49 @@ _ANY_TYPE = ("Cast", "CastLike", "Identity", "Shape", "Size")
 _ILL_FORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError, DefinitionError, ArgumentError)
 
 
+class _Unknown(enum.Enum):
+    """What a refused node would have computed, and all that follows from it."""
+
+    CONSTANT = enum.auto()
+    VARYING = enum.auto()
+
+
+_Tensor = Value | _Unknown | None
+"""`None` is an input or an output that is left out."""
+
+
 @dataclass(frozen=True)
 class _Scope:
     """The main graph, a branch, or one call of a function."""
 
-    values: MutableMapping[str, Value | None]
-    """`None` stands for what a refused node would have computed."""
+    values: MutableMapping[str, _Tensor]
     opset: int
     path: tuple[str, ...] = ()
 
 
 def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, Any]) -> Graph:
     graph, importer = model.proto.graph, _Importer(model)
-    values: dict[str, Value | None] = {each.name: constant(model.initializer(each)) for each in graph.initializer}
+    values: dict[str, _Tensor] = {name: constant(array) for name, array in model.weights.items()}
     values |= inputs.parameters(model, params)
     infos = [info for info in graph.input if info.name not in values]
     settled = inputs.settle(model.name, [info for info in infos if info.type.HasField("tensor_type")], shapes)
     fed = []
     for info in infos:
-        values[info.name] = None
+        values[info.name] = _Unknown.VARYING
         with importer.refusals.noting("input", info.name):
             if info.name not in settled:
                 raise Unsupported("only tensors are supported")
             value = placeholder(info.name, settled[info.name], supported(numpy_type(info.type.tensor_type.elem_type)))
+            _check_rank(value)
             values[info.name] = value if value.size else constant(np.empty(value.shape, value.dtype))
             fed.append(value.source)
     names = [info.name for info in graph.output]
     results = importer.run(graph.node, names, _Scope(values, _opset(model.proto.opset_import)))
-    outputs = tuple((name, value) for name, value in zip(names, results, strict=True) if value)
+    outputs = tuple((name, value) for name, value in zip(names, results, strict=True) if isinstance(value, Value))
     for name, value in outputs:
         with importer.refusals.noting("output", name):
             supported(value.dtype)
-    importer.refusals.raise_any(model.name)
+    importer.refusals.raise_any(model.name, importer.has_computed)
     if len(outputs) < len(names) or not names:
         raise ModelError(f"{model.name} is ill-formed: it has no outputs, or one that nothing computes.")
     return Graph(tuple(fed), outputs)
@@ -71,6 +93,7 @@ class _Importer:
         self.model = model
         self.functions = {(each.domain, each.name, each.overload): each for each in model.proto.functions}
         self.refusals = Refusals()
+        self.has_computed = False
         self._check_size()
 
     def _check_size(self) -> None:
@@ -95,23 +118,21 @@ class _Importer:
 
         count(self.model.proto.graph.node, 0)
 
-    def run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Value | None]:
-        needed = _needed(nodes, outputs)
-        for node in nodes:
-            if needed.isdisjoint(node.output):
-                continue
-            path = (*scope.path, node.name or next(filter(None, node.output)))
-            operands = self._look_up(node.input, scope)
-            results: Sequence[Value | None] = []
+    def run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[_Tensor]:
+        needed = needed_names(nodes, outputs)
+        for node in producers_first(self.model.name, nodes, needed):
+            path = (*scope.path, name_of(node))
+            operands = self._look_up(node.input, scope, f"the node {'/'.join(path)} reads")
+            results: Sequence[_Tensor] = []
             try:
                 with self.refusals.noting(".".join(filter(None, (node.domain, node.op_type))), "/".join(path)):
                     wanted = [each in needed for each in node.output]
                     results = self._convert(node, operands, wanted, _Scope(scope.values, scope.opset, path))
             except _ILL_FORMED as error:
-                types = ", ".join(f"{each.dtype}{list(each.shape)}" for each in operands if each) or "nothing"
+                types = ", ".join(f"{each.dtype}{list(each.shape)}" for each in operands if isinstance(each, Value))
                 raise ModelError(
-                    f"{self.model.name}: the node {printable('/'.join(path))} ({printable(node.op_type)} of {types}) "
-                    f"is ill-formed, or does not fit the shapes given: {printable(str(error))}"
+                    f"{self.model.name}: the node {printable('/'.join(path))} ({printable(node.op_type)} of "
+                    f"{types or 'nothing'}) is ill-formed, or does not fit the shapes given: {printable(str(error))}"
                 ) from error
             except TooLarge as error:
                 raise ModelError(f"{self.model.name}: the node {printable('/'.join(path))} makes {error}.") from None
@@ -120,55 +141,68 @@ class _Importer:
                     f"{self.model.name}: there is not enough memory for the constant that the node "
                     f"{printable('/'.join(path))} computes. Use smaller shapes, or a larger machine."
                 ) from None
-            scope.values.update(dict.fromkeys(node.output) | dict(zip(node.output, results)))
-        return self._look_up(outputs, scope)
+            scope.values.update(dict.fromkeys(node.output, _unknown(node, operands)) | dict(zip(node.output, results)))
+        return self._look_up(outputs, scope, f"{'/'.join(scope.path) or 'it'} has as an output")
 
     def _convert(
-        self, node: onnx.NodeProto, operands: list[Value | None], wanted: list[bool], scope: _Scope
-    ) -> Sequence[Value | None]:
+        self, node: onnx.NodeProto, operands: list[_Tensor], wanted: list[bool], scope: _Scope
+    ) -> Sequence[_Tensor]:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, operands, wanted, scope)
         if node.domain not in ("", "ai.onnx"):
             raise Unsupported("it is not a standard operator")
-        if node.op_type == "If" and operands[0] and operands[0].is_constant:
+        if node.op_type == "If" and isinstance(operands[0], Value) and operands[0].is_constant:
             return self._branch(node, bool(operands[0].array.item()), scope)
-        if node.op_type not in OPERATORS:
-            raise Unsupported(why_refused(node.op_type))
-        schema = schema_of(node, scope.opset)
-        if any(name and operand is None for name, operand in zip(node.input, operands, strict=True)):
+        name, opset = standard_operator(node, scope.opset)
+        if name not in OPERATORS:
+            raise why_refused(name)
+        schema, convert = schema_of(node, name, opset), OPERATORS[name].convert
+        values = list(map(_stand_in, operands))
+        site = Site(
+            values, [each.name for each in schema.inputs], attributes_of(node, schema, self.model), opset, wanted
+        )
+        if any(isinstance(each, _Unknown) for each in operands):
+            if convert:
+                with contextlib.suppress(*_ILL_FORMED, TooLarge):  # Only a refusal holds whatever the shapes are.
+                    convert(site)
             return []
-        if node.op_type not in _ANY_TYPE:
-            check_types(schema, operands)
-        convert = OPERATORS[node.op_type].convert
+        if name not in _ANY_TYPE:
+            check_types(schema, values)
         if convert is None:
-            return self._call(schema_function(node, schema, operands, scope.opset), node, operands, wanted, scope)
-        names = [each.name for each in schema.inputs]
-        results = convert(Site(operands, names, attributes_of(node, schema, self.model), scope.opset, wanted))
-        return [results] if isinstance(results, Value) else results
+            return self._call(schema_function(node, schema, values, opset), node, operands, wanted, scope)
+        converted = convert(site)
+        results = [converted] if isinstance(converted, Value) else converted
+        for result in results:
+            _check_rank(result)
+            self.has_computed |= result.source.op.kind is not Kind.LEAF
+        return results
 
     def _call(
         self,
         function: onnx.FunctionProto,
         node: onnx.NodeProto,
-        operands: list[Value | None],
+        operands: list[_Tensor],
         wanted: list[bool],
         scope: _Scope,
-    ) -> list[Value | None]:
+    ) -> list[_Tensor]:
         given = {formal: value for formal, actual, value in zip(function.input, node.input, operands) if actual}
         body = with_references(function, node, set(function.input) - given.keys())
         outputs = [formal if used else "" for formal, used in zip(function.output, wanted)]
         return self.run(body, outputs, _Scope(given, _opset(function.opset_import) or scope.opset, scope.path))
 
-    def _branch(self, node: onnx.NodeProto, condition: bool, scope: _Scope) -> list[Value | None]:
+    def _branch(self, node: onnx.NodeProto, condition: bool, scope: _Scope) -> list[_Tensor]:
         graph = {each.name: each.g for each in node.attribute}["then_branch" if condition else "else_branch"]
-        own: dict[str, Value | None] = {each.name: constant(self.model.array(each)) for each in graph.initializer}
+        own: dict[str, _Tensor] = {name: constant(array) for name, array in self.model.initializers(graph).items()}
         inner = _Scope(ChainMap(own, scope.values), scope.opset, scope.path)
         return self.run(graph.node, [each.name for each in graph.output], inner)
 
-    def _look_up(self, names: Sequence[str], scope: _Scope) -> list[Value | None]:
+    def _look_up(self, names: Sequence[str], scope: _Scope, use: str) -> list[_Tensor]:
         for name in names:
             if name and name not in scope.values:
-                raise ModelError(f"{self.model.name} is ill-formed: {printable(name)} is used before it is defined.")
+                raise ModelError(
+                    f"{self.model.name} is ill-formed: the tensor {printable(name)}, which {printable(use)}, is "
+                    "missing. No node computes it, and it is neither an input nor a weight."
+                )
         return [scope.values[name] if name else None for name in names]
 
 
@@ -176,12 +210,19 @@ def _opset(imports: Iterable[onnx.OperatorSetIdProto]) -> int:
     return max((each.version for each in imports if each.domain in ("", "ai.onnx")), default=0)
 
 
-def _needed(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> set[str]:
-    """The names that the outputs depend on. A dead node is no reason to refuse a model."""
-    needed = set(outputs) - {""}
-    for node in reversed(nodes):
-        if not needed.isdisjoint(node.output):
-            needed.update(filter(None, node.input))
-            for graph in (each.g for each in node.attribute if each.HasField("g")):
-                needed |= _needed(graph.node, (each.name for each in graph.output))
-    return needed
+def _check_rank(value: Value) -> None:
+    if value.rank > MAX_AXES and not value.is_constant:
+        raise Unsupported(f"it has {value.rank} dimensions, and a tensor at most {MAX_AXES}")
+
+
+def _unknown(node: onnx.NodeProto, operands: Sequence[_Tensor]) -> _Unknown:
+    varies = any(each is _Unknown.VARYING or (isinstance(each, Value) and not each.is_constant) for each in operands)
+    is_varying = node.op_type in RANDOM or (varies and node.op_type not in ("Shape", "Size"))
+    return _Unknown.VARYING if is_varying else _Unknown.CONSTANT
+
+
+def _stand_in(operand: _Tensor) -> Value | None:
+    """So that a converter can say whether it too would refuse its node."""
+    if not isinstance(operand, _Unknown):
+        return operand
+    return placeholder("", (1,), "float32") if operand is _Unknown.VARYING else constant([0], "float32")

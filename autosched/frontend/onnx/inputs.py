@@ -33,6 +33,38 @@ def show(dims: Sequence[Dim] | None) -> str:
     )
 
 
+def buckets(model: Model, given: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The n-th bucket takes the n-th of each name's sizes, or its only one."""
+    inputs = {info.name: declared(info) for info in model.proto.graph.input}
+    choices = {key: _choices(key, value, inputs) for key, value in given.items()}
+    counts = {key: len(each) for key, each in choices.items() if len(each) != 1}
+    if len(set(counts.values())) > 1 or 0 in counts.values():
+        listing = " and ".join(f"{key!r} has {count}" for key, count in counts.items())
+        raise ModelError(f"For buckets, each name needs one size, or as many as the others, but {listing}.")
+    count = max(counts.values(), default=1)
+    return [{key: each[n % len(each)] for key, each in choices.items()} for n in range(count)]
+
+
+def _choices(key: str, value: Any, inputs: Mapping[str, list[Dim] | None]) -> list[Any]:
+    """Several numbers are a shape where they can be one, and else a size for each bucket."""
+    value = _plain(value)
+    if not isinstance(value, tuple):
+        return [value]
+    if key not in inputs or any(isinstance(each, tuple) for each in value):
+        return list(value)
+    dims = inputs[key]
+    is_dimension_too = any(key in (each or ()) for each in inputs.values())
+    is_open_vector = dims is not None and len(dims) == 1 and not isinstance(dims[0], int)
+    return list(value) if value and not _fits(dims, value) and (is_open_vector or is_dimension_too) else [value]
+
+
+def _plain(value: Any) -> Any:
+    """Lists, ranges and arrays as tuples."""
+    if isinstance(value, np.ndarray):
+        return _plain(value.tolist())
+    return tuple(map(_plain, value)) if isinstance(value, tuple | list | range) else value
+
+
 def settle(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str, Any]) -> dict[str, Shape]:
     """`given` maps inputs to shapes, and dimensions' names to numbers. A shape also settles the names in it."""
     inputs = {info.name: declared(info) for info in infos}
@@ -40,19 +72,23 @@ def settle(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str,
     sizes: dict[Dim, int] = {}
     shapes: dict[str, Shape] = {}
     for key, value in given.items():
-        if key in names and not isinstance(value, tuple | list):
+        if key in names and not isinstance(value, tuple):
             sizes[key] = _whole(key, value)
+        elif key in names and key not in inputs:
+            raise ModelError(f"{key!r} is a dimension of {model}, so it takes one size, not the shape {show(value)}.")
         elif key in inputs:
-            shapes[key] = tuple(_whole(key, n) for n in (value if isinstance(value, tuple | list) else [value]))
+            shapes[key] = tuple(_whole(key, n) for n in (value if isinstance(value, tuple) else [value]))
         else:
             listing = ", ".join(f"{printable(name)} {show(dims)}" for name, dims in inputs.items())
             raise ModelError(f"{model} has no input or dimension {key!r} to take {value}. Its inputs are {listing}.")
     for name, shape in shapes.items():
         dims = inputs[name]
         if not _fits(dims, shape):
+            advice = "To change a fixed dimension, export the model again"
+            if len(dims or ()) != len(shape):
+                advice = "Give a size for each of its dimensions"
             raise ModelError(
-                f"The input {printable(name)} of {model} is {show(dims)}, so it cannot be {show(shape)}. "
-                "To change a fixed dimension, export the model again."
+                f"The input {printable(name)} of {model} is {show(dims)}, so it cannot be {show(shape)}. {advice}."
             )
         sizes = {dim: n for dim, n in zip(dims or (), shape) if isinstance(dim, str)} | sizes
     for name, known in inputs.items():
@@ -95,6 +131,7 @@ def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Value]:
     graph = model.proto.graph
     known: dict[str, tuple[int, Sequence[Dim] | None]]
     known = {tensor.name: (tensor.data_type, tensor.dims) for tensor in graph.initializer}
+    known |= {each.values.name: (each.values.data_type, each.dims) for each in graph.sparse_initializer}
     known |= {info.name: (info.type.tensor_type.elem_type, declared(info)) for info in graph.input}
     values = {}
     for name, data in params.items():

@@ -13,18 +13,29 @@ from autosched.frontend.onnx.types import supported
 from autosched.graph.ir import Value
 
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
+_ANTICIPATED = {
+    "LayerNormalization": ("LayerNormalization", 17),
+    "SimplifiedLayerNormalization": ("RMSNormalization", 23),
+}
+"""What ONNX Runtime's optimiser writes into the default domain at any opset, with its standard name and opset."""
 
 
-def schema_of(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
+def standard_operator(node: onnx.NodeProto, opset: int) -> tuple[str, int]:
+    """The node's operator, and the opset by which to read it."""
+    name, since = _ANTICIPATED.get(node.op_type, (node.op_type, opset))
+    return name, max(opset, since)
+
+
+def schema_of(node: onnx.NodeProto, name: str, opset: int) -> onnx.defs.OpSchema:
     """At the model's opset. Raises ValueError if the node does not keep to it."""
     if opset > onnx.defs.onnx_opset_version():
-        raise Unsupported(f"opset {opset} is newer than the installed onnx package; run `pip install -U onnx`")
-    if not onnx.defs.has(node.op_type, opset):
+        raise Unsupported(f"opset {opset} is newer than the installed onnx package", "run `pip install -U onnx`")
+    if not onnx.defs.has(name, opset):
         raise ValueError(f"opset {opset} has no such operator")
-    schema = onnx.defs.get_schema(node.op_type, opset)
-    outdated = opset < OLDEST_OPSET and onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version > opset
+    schema = onnx.defs.get_schema(name, opset)
+    outdated = opset < OLDEST_OPSET and onnx.defs.get_schema(name, OLDEST_OPSET).since_version > opset
     if outdated or schema.since_version > NEWEST_OPSET:
-        raise Unsupported(f"opset {opset} is not supported; convert the model with onnx.version_converter")
+        raise Unsupported(f"opset {opset} is not supported", "convert the model with onnx.version_converter")
     if not schema.min_input <= len(node.input) <= schema.max_input or len(node.output) > schema.max_output:
         raise ValueError("it has the wrong number of inputs or outputs")
     given = {each.name for each in node.attribute}
@@ -55,6 +66,8 @@ def attributes_of(node: onnx.NodeProto, schema: onnx.defs.OpSchema, model: Model
     def plain(value: Any) -> Any:
         if isinstance(value, onnx.TensorProto):
             return model.array(value)
+        if isinstance(value, onnx.SparseTensorProto):
+            return model.densified(value)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     return {each.name: plain(onnx.helper.get_attribute_value(each)) for each in (*_defaults(schema), *node.attribute)}

@@ -5,12 +5,14 @@ python -m autosched.frontend.onnx.operators > docs/operators.md
 
 import textwrap
 
+from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx import elementwise, layers, movement, reductions, resize, shapes  # noqa: F401 - they register
 from autosched.frontend.onnx.registry import OPERATORS as OPERATORS
-from autosched.te.ir import DTYPES
+from autosched.te.ir import DTYPES, MAX_AXES
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
+RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 _REASONS = {
     "it is control flow": "If Loop Scan SequenceMap",
     "its output's shape depends on the data": "Compress NonMaxSuppression Unique",
@@ -18,12 +20,13 @@ _REASONS = {
         "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul "
         "QuantizeLinear"
     ),
-    "it draws random numbers": "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
+    "it draws random numbers": " ".join(RANDOM),
 }
 
 
-def why_refused(name: str) -> str:
-    return next((reason for reason, names in _REASONS.items() if name in names.split()), "it is not implemented")
+def why_refused(name: str) -> Unsupported:
+    words = next((reason for reason, names in _REASONS.items() if name in names.split()), "it is not implemented")
+    return Unsupported(*words.split("; "))
 
 
 def manual() -> str:
@@ -43,6 +46,11 @@ def manual() -> str:
             f"autosched imports opsets {OLDEST_OPSET} to {NEWEST_OPSET} of the default domain, and a model's local "
             f"functions. The types are {', '.join(DTYPES)}. An input that settles a shape, an axis or an amount of "
             "padding must follow from constants and shapes, or be given in `params=`."
+        ),
+        paragraph(
+            f"Nodes may come in any order, and sparse weights are made dense. A tensor has at most {MAX_AXES} "
+            "dimensions. LayerNormalization and SimplifiedLayerNormalization are read at any opset, as ONNX Runtime's "
+            "optimiser writes them."
         ),
         "## Supported",
         paragraph(", ".join(sorted(limits)) + "."),

@@ -45,7 +45,7 @@ class Site:
         if value is None:
             return default
         if not value.is_constant:
-            raise Unsupported(f"its input `{name}` is only known at run time; if it is fixed, give it in params=")
+            raise Unsupported(f"its input `{name}` is only known at run time", "if it is fixed, give it in params=")
         return value.array.tolist()
 
     def number(self, name: str, default: Any = None) -> Any:
@@ -60,7 +60,7 @@ class Site:
     @staticmethod
     def inference_only(training: object) -> None:
         if training:
-            raise Unsupported("it is in training mode; export the model after calling eval()")
+            raise Unsupported("it is in training mode", "export the model after calling eval()")
 
     def axis(self, rank: int | None = None) -> int:
         return normalized(self.number("axis"), self[0].rank if rank is None else rank)

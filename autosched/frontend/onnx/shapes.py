@@ -19,10 +19,10 @@ def _limited(shape: list[int]) -> list[int]:
     return shape
 
 
-@converts("Constant", limits="not sparse")
+@converts("Constant")
 def literal(site: Site) -> Value:
     [(name, data)] = site.attributes.items()
-    if name == "value":
+    if name in ("value", "sparse_value"):
         return constant(data)
     if name.rstrip("s") not in ("value_float", "value_int"):
         raise Unsupported(f"its attribute `{name}` is not supported")
@@ -38,8 +38,13 @@ def constant_of_shape(site: Site) -> Value:
 @converts("Range")
 def arange(site: Site) -> Value:
     start, limit, delta = map(site.number, ("start", "limit", "delta"))
-    count = max(math.ceil(np.array(limit - start, site[0].dtype) / np.array(delta, site[0].dtype)), 0)
-    return constant(start + delta * np.arange(*_limited([count])), site[0].dtype)
+    if not delta:
+        raise ValueError("its step is zero")
+    if isinstance(delta, int):  # The distance need not fit the type. A product below may wrap, but its sum wraps back.
+        count = -((start - limit) // delta)
+    else:
+        count = math.ceil(np.array(limit - start, site[0].dtype) / np.array(delta, site[0].dtype))
+    return constant(start + delta * np.arange(*_limited([max(count, 0)])), site[0].dtype)
 
 
 @converts("EyeLike")
