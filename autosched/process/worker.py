@@ -17,6 +17,7 @@ from typing import Any, Self, TypeVar
 
 from autosched.process.child import Child
 from autosched.process.container import usable_memory
+from autosched.process.deadline import check_deadline
 from autosched.process.failures import Crashed, Killed, OutOfMemory, StartFailed, TimedOut, WorkerError, cause_of_death
 from autosched.process.frames import Garbled
 
@@ -185,6 +186,7 @@ def wait(workers: Sequence[Worker], deadline: float = math.inf) -> list[Worker]:
             left = deadline - time.monotonic()
             if finished or left <= 0:
                 return finished
+            check_deadline()
             news.wait(min(_CHECK_INTERVAL, left))
     except BaseException:
         for worker in workers:
