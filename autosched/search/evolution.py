@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from autosched.process.deadline import check_deadline
 from autosched.search import features
 from autosched.search.annotation import sample
 from autosched.search.mutation import crossover, graft, mutate, restructure
@@ -32,6 +33,7 @@ class Evolution:
 
     def rated(self, populations: Sequence[Population]) -> list[Population]:
         """With the model's present opinion, in one call of it."""
+        check_deadline()
         statements = np.concatenate([each.features.reshape(-1, 1, len(features.NAMES)) for each in populations])
         ends = np.cumsum([each.parts.size for each in populations])
         parts = np.split(self.predict(features.batch_of(statements)), ends[:-1])

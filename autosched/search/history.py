@@ -15,7 +15,7 @@ class History:
         self.settled: Record | None = None
         """The latest. Its time is of another kind than the trials', so the search never sees it."""
         self.first_latency = math.inf
-        self.trials_since_best = 0
+        self.trials_since_best = self.failures_in_a_row = 0
         self.drift = 1.0
         """The factor by which the machine alone has changed `latency` since the first trial."""
         self._latencies = array("d")
@@ -36,6 +36,7 @@ class History:
         if len(self) == 1:
             self._first_s = res.all_cost
         self.trials_since_best += 1
+        self.failures_in_a_row = self.failures_in_a_row + 1 if res.error_no else 0
         if res.drift != 1:
             self.drift *= res.drift
             self.first_latency = max(self.first_latency * res.drift, res.seconds)

@@ -42,12 +42,10 @@ class Lane:
         self.roofline_s: float | None = None
         self._patience = patience
         self._floor = Floor(self.task.task, self.task.target.hardware, self.history)
-        self._failures_in_a_row = 0
 
     def add(self, inp: MeasureInput, res: MeasureResult) -> None:
         self.history.add(inp, res)
         self.trials += 1
-        self._failures_in_a_row = self._failures_in_a_row + 1 if res.error_no else 0
         if res.error_no:
             self.failures[ErrorNo(res.error_no).cause] += 1
 
@@ -60,11 +58,19 @@ class Lane:
                 self.roofline_s = max(roofline_s, self.contender.floor_s)
 
     @property
+    def failures_left(self) -> int:
+        """Before it is given up. If it never succeeded, each run tries once more: the cause may be gone."""
+        failures = self.history.failures_in_a_row
+        if self.history.best:
+            return FAILURES_IN_A_ROW - min(failures, self.trials)
+        return max(FAILURES_IN_A_ROW - failures, 0 if self.trials else 1)
+
+    @property
     def status(self) -> str:
         """Why the task gets no more rounds, if it does not."""
         if self.exhausted:
             return "exhausted"
-        if self._failures_in_a_row >= FAILURES_IN_A_ROW:
+        if self.failures_left <= 0:
             return "failing"
         if len(self.history) > _TRIALS_BEFORE_PEAK and self.history.latency * _NEAR_PEAK <= self.contender.floor_s:
             return "at peak"

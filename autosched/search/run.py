@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from autosched.errors import AutoschedError
 from autosched.measure.measurer import Measurer
 from autosched.measure.runner import LocalRunner
+from autosched.process.deadline import until
 from autosched.process.interrupt import Terminated, sigterm_as_exception
 from autosched.process.worker import counting_losses
 from autosched.progress import text
@@ -147,9 +148,13 @@ class Run:
             self._reserve_for_settling()
             choice = self._plan.choose(self._lanes, self._budget)
             if choice is None:
+                if self._first_failures and not any(lane.history.best for lane in self._lanes):
+                    raise self._failure()
                 return "the end of every task's search"
-            self._play_round(*choice)
-            self._lanes[choice[0]].rounds += 1
+            index, size = choice
+            lane = self._lanes[index]
+            self._play_round(index, size if lane.history.best else min(size, lane.failures_left))
+            lane.rounds += 1
         return reason
 
     def _reserve_for_settling(self) -> None:
@@ -177,7 +182,7 @@ class Run:
 
     def _measure_bounds(self) -> None:
         if isinstance(runner := self._options.runner, LocalRunner):
-            with self._timed("search"):
+            with self._timed("search"), until(self._budget.deadline):
                 for lane in self._lanes:
                     lane.measure_bounds(runner, shown=self._options.verbose > 0)
 
@@ -193,9 +198,10 @@ class Run:
         self._current, self._round = index, []
         self._plan.notify("pre_tune", index)
         try:
-            with self._timed("search"):
+            schedules: Sequence[Schedule] = ()
+            with self._timed("search"), until(self._budget.deadline):
                 schedules = self._propose(lane, candidates) if isinstance(candidates, int) else candidates
-            lane.exhausted = not schedules
+                lane.exhausted = not schedules
             task = lane.task
             inputs = [
                 MeasureInput(task.task, task.target.hardware, each, task.weight_bytes, lane.weight)
@@ -233,9 +239,13 @@ class Run:
                 self._display.say(f"A trial failed, of {self._first_failures[res.error_no]}")
         telling = self._budget.spent - sum(each.trials for each in self._failing_before)
         if not self._any_success and telling >= FAILURES_IN_A_ROW:
-            first = next(iter(self._first_failures.values()))
-            raise TuningFailed(f"All {self._budget.spent} trials failed, so tuning stopped. The first was of {first}")
+            raise self._failure()
         self._show()
+
+    def _failure(self) -> TuningFailed:
+        first = next(iter(self._first_failures.values()))
+        trials = f"All {self._budget.spent} trials" if self._budget.spent > 1 else "All trials"
+        return TuningFailed(f"{trials} failed, so tuning stopped. The first was of {first}")
 
     def _show(self) -> None:
         if self._display.due():

@@ -1,6 +1,6 @@
 import pytest
 
-from autosched import AutoschedError, PreloadMeasuredStates, RecordToFile, TaskScheduler
+from autosched import AutoschedError, PreloadMeasuredStates, RecordToFile, TaskScheduler, load_records
 from autosched.records.errors import RecordWarning
 from support.scripted import CountingPolicy, improving, search_task, tune
 
@@ -58,6 +58,24 @@ def test_a_task_that_always_fails_does_not_end_a_resumed_run_but_a_machine_on_wh
     assert [resume(log, 200, latency)[0].trials for _ in range(2)] == [200, 200]
     with pytest.raises(AutoschedError, match="trials failed"):
         resume(log, 200, lambda *_: None)
+
+
+def test_a_task_that_has_always_failed_gets_one_trial_in_each_later_run_and_more_once_that_succeeds(log):
+    def latency(task, number):
+        return None if task == TASKS[2].task else improving(task, number)
+
+    runs = [resume(log, 200, latency)[0].tasks[2] for _ in range(3)]
+    assert [(task.trials, task.status) for task in runs] == [(16, "failing"), (1, "failing"), (1, "failing")]
+    mended = resume(log, 200)[0].tasks[2]
+    assert mended.trials > 1 and mended.status == ""
+
+
+def test_failures_add_up_over_short_runs_and_a_lone_task_ends_each_later_run_with_the_cause(log):
+    resume(log, 10, lambda *_: None, TASKS[:1])
+    for total in (16, 17):
+        with pytest.raises(AutoschedError, match=r"trials failed.*it is noexec"):
+            resume(log, 100, lambda *_: None, TASKS[:1])
+        assert len(load_records(log)) == total
 
 
 def test_a_file_of_failures_is_not_measured_again(log):
