@@ -10,3 +10,23 @@ def test_a_machine_that_changes_its_speed_between_two_turns_does_not_change_thei
     monkeypatch.setattr(timings, "time_calls", lambda call, _: timings.Timings((call() * next(paces),)))
     slow, fast = timings.in_turns([lambda: 3.0, lambda: 2.0])
     assert slow / fast == pytest.approx(1.5)
+
+
+def test_a_turn_begins_only_once_the_threads_of_the_last_have_stopped_spinning(monkeypatch):
+    spinning, used, met = 0, 0.0, []
+
+    def call():
+        nonlocal spinning
+        met.append(spinning)
+        spinning = 3
+        return 1.0
+
+    def sleep(seconds):
+        nonlocal spinning, used
+        spinning, used = max(0, spinning - 1), used + seconds * bool(spinning)
+
+    monkeypatch.setattr(timings, "time_calls", lambda call, _: timings.Timings((call(),)))
+    monkeypatch.setattr(timings.time, "sleep", sleep)
+    monkeypatch.setattr(timings.time, "process_time", lambda: used)
+    timings.in_turns([call, call])
+    assert set(met) == {0}
