@@ -1,5 +1,7 @@
 """The commands and their flags. Nothing heavy is imported here, so that `--help` is quick."""
 
+import os
+import time
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from typing import Any
 
@@ -18,11 +20,13 @@ def make_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     tune = _on_model(commands, "tune", "tune a model, resuming from its records", "model.onnx --time 10m --threads 4")
-    tune.add_argument("--time", type=values.duration, help="such as 30s, 5m or 1h (default: until the gains dry up)")
+    tune.set_defaults(started=time.monotonic())
+    about = "for the whole command, such as 30s, 5m or 1h30m (default: until the gains dry up)"
+    tune.add_argument("--time", type=values.duration, help=about)
     tune.add_argument("--trials", type=values.natural, metavar="N", help="stop after N new trials")
     tune.add_argument("--seed", type=values.natural, metavar="N", help="seed of the search")
     tune.add_argument("--timeout", type=values.duration, default=10, help="for running one candidate (default: 10s)")
-    _add_inputs(tune)
+    _add_timing(tune)
     tune.add_argument("--quiet", action="store_true", help="show no progress")
 
     _on_model(
@@ -30,8 +34,7 @@ def make_parser() -> ArgumentParser:
     )
 
     bench = _on_model(commands, "bench", "time a model, whole and by layer", "model.onnx --against onnxruntime")
-    bench.add_argument("--against", choices=["onnxruntime"], help="also time this engine, and compare the outputs")
-    _add_inputs(bench)
+    _add_timing(bench)
 
     export = _on_model(commands, "export", "write a model as a C library", "model.onnx -o build --name my_model")
     export.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write into")
@@ -107,16 +110,20 @@ def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentPar
         action="append",
         default=[],
         metavar="NAME=SIZE",
-        help="fix an input (input_ids=1x128) or a symbolic dimension (sequence_length=128); may be repeated",
+        help="fix an input (ids=1x128) or a dimension (length=128; length=16,32 for buckets); may be repeated",
     )
-    parser.add_argument("--records", metavar="FILE", help="default: <model's stem>.autosched.json in this folder")
+    about = "default: <model's stem>.autosched.json in this folder"
+    parser.add_argument("--records", type=os.path.expanduser, metavar="FILE", help=about)
     parser.add_argument("--exact", action="store_true", help="use no fast algorithm, such as Winograd's")
     _add_machine(parser)
     return parser
 
 
-def _add_inputs(parser: ArgumentParser) -> None:
-    parser.add_argument("--inputs", metavar="FILE.npz", help="arrays by input name (default: random)")
+def _add_timing(parser: ArgumentParser) -> None:
+    about = "also time this engine, and compare the outputs"
+    parser.add_argument("--against", type=str.lower, choices=["onnxruntime"], help=about)
+    about = "arrays by input name (default: random)"
+    parser.add_argument("--inputs", type=os.path.expanduser, metavar="FILE.npz", help=about)
 
 
 def _add_force(parser: ArgumentParser, about: str = "replace files of another kind too") -> None:

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import autosched
+from autosched.cli.feed import Feed
 from autosched.cli.machines import runner_of
-from autosched.cli.values import Shape
 from autosched.errors import ArgumentError
 from autosched.measure.trial import RemoteRunner
 from autosched.progress.display import open_display
@@ -30,8 +30,11 @@ class Subject:
     def __init__(self, options: Namespace) -> None:
         self.name: str = options.model
         self.target = Target.of(options.target, HardwareParams(num_cores=options.threads))
-        self.shapes = _buckets(options.shape)
+        self.shapes = dict(options.shape)
+        if len(self.shapes) < len(options.shape):
+            raise ArgumentError("--shape gives one name twice. For several sizes write NAME=16,32.")
         self.model = _model(self.name)
+        self.feed = Feed(getattr(options, "inputs", None))
         self.runner = runner_of(options, getattr(options, "timeout", 10))
         self.is_remote = isinstance(self.runner, RemoteRunner)
         if self.is_remote:
@@ -76,15 +79,3 @@ def _model(name: str) -> Any:
     if name in built_in:
         return getattr(autosched.networks, name)()
     raise ArgumentError(f"{name} is neither a file nor a built-in network ({', '.join(built_in)}).")
-
-
-def _buckets(flags: Sequence[tuple[str, list[Shape]]]) -> dict[str, Shape] | list[dict[str, Shape]] | None:
-    """The n-th bucket takes each flag's n-th size, or its only one."""
-    sizes = dict(flags)
-    if len(sizes) < len(flags):
-        raise ArgumentError("--shape gives one name twice. For several sizes write NAME=16,32.")
-    counts = {len(each) for each in sizes.values()} - {1}
-    if len(counts) > 1:
-        raise ArgumentError("Every --shape must have one size, or the same number of sizes as the others.")
-    buckets = [{name: each[n % len(each)] for name, each in sizes.items()} for n in range(max(counts, default=1))]
-    return buckets if counts else buckets[0] or None

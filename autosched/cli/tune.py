@@ -1,55 +1,109 @@
 """`autosched tune`"""
 
+import math
+import time
 import warnings
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
+from autosched.cli.contest import Contest
 from autosched.cli.output import latency
+from autosched.cli.peer import check_installed, difference
 from autosched.cli.subject import Subject
+from autosched.process.deadline import until
 from autosched.progress import text
 from autosched.progress.display import open_display
 from autosched.records.writer import RecordToFile
-from autosched.runtime.network import made_up_inputs
-from autosched.runtime.timings import in_turns
+from autosched.search.default import first_populations, play_ahead
+from autosched.search.estimate import Setting
 from autosched.search.options import TuningOptions
 from autosched.search.scheduler import TaskScheduler
+from autosched.search.task import SearchTask
+
+# Of the time limit. The least times go beyond a limit that is too short for anything to come of it.
+_DEFAULTS_SHARE, _LEAST_DEFAULTS_S = 0.75, 8.0
+_TIMING_SHARE, _MOST_TIMING_S = 0.1, 10.0
+_LEAST_TRIALS_S = 3.0
+_COMPILING_MARGIN = 1.5
+_UNCHANGED = {
+    "none": "Nothing changed: no schedule beat its default.",
+    "noise": "Nothing changed that can be measured: the difference is within the noise.",
+}
+
+
+class _Scheduler(TaskScheduler):
+    _ends_with_estimate = False
 
 
 def run(options: Namespace) -> dict[str, Any]:
+    check_installed(options.against)
     say = open_display(verbose := int(not options.quiet)).say
     say(f"Reading {options.model}.")
     subject = Subject(options)
+    limit = math.inf if options.time is None else options.time
+    started = time.monotonic() if subject.is_remote else options.started  # A first contact may take minutes.
     tasks, weights = subject.tasks()
+    log = RecordToFile(subject.records)
+    if not subject.is_remote:
+        subject.runner.accept(subject.target.hardware)
+
+    say(f"Compiling {subject.name} with its default schedules.")
+    before, contest, reserve_s = None, None, 0.0
+    with until(max(started + _DEFAULTS_SHARE * limit, time.monotonic() + _LEAST_DEFAULTS_S)):
+        _find_defaults(tasks)
+        began = time.monotonic()
+        with warnings.catch_warnings(action="ignore"):  # Having no records is the point.
+            before = subject.compile([])
+        reserve_s = _COMPILING_MARGIN * (time.monotonic() - began)
+    if before:
+        contest = Contest(subject, before, options.against)
+        reserve_s += max(contest.least_s, min(_TIMING_SHARE * limit, _MOST_TIMING_S))
+
+    say(f"Tuning {text.counted(len(tasks), 'task')} of {subject.name} for {subject.target.hardware}.")
+    trials_s = max(started + limit - reserve_s - time.monotonic(), min(limit, _LEAST_TRIALS_S))
     limits = TuningOptions(
         num_measure_trials=options.trials,
-        time_limit_s=options.time,
+        time_limit_s=None if options.time is None else trials_s,
         seed=options.seed,
         verbose=verbose,
         runner=subject.runner,
-        measure_callbacks=[RecordToFile(subject.records)],
+        measure_callbacks=[log],
     )
-    say(f"Tuning {text.counted(len(tasks), 'task')} of {subject.name} for {subject.target.hardware}.")
-    summary = TaskScheduler(tasks, weights, load_log_file=subject.records).tune(limits)
+    summary = _Scheduler(tasks, weights, load_log_file=subject.records).tune(limits)
 
-    say(f"The trials are in {subject.records}. Timing the network with its default and with its tuned schedules.")
-    with warnings.catch_warnings(action="ignore"):  # Having no records is the point.
-        before = subject.compile([])
-    after = subject.compile([subject.records])
-    if subject.is_remote:
-        before_s, after_s = (net.benchmark(runner=subject.runner).median for net in (before, after))
-    else:
-        inputs = made_up_inputs(after)
-        before_s, after_s = in_turns([lambda: before.run(inputs), lambda: after.run(inputs)])
-    return subject.describe() | {
-        "before_s": before_s,
-        "after_s": after_s,
-        "untuned": len(after.untuned),
-        "tuning": summary.to_json(),
-    }
+    measured = dict.fromkeys(("before_s", "after_s", "change", "against"))
+    untuned = sum(not math.isfinite(task.latency_s) for task in summary.tasks)
+    if contest:
+        say(f"The trials are in {subject.records}. Timing the network with its default and with its tuned schedules.")
+        after = subject.compile([subject.records])
+        measured, untuned = contest.hold(after, started + limit), len(after.untuned)
+    return subject.describe() | measured | {"untuned": untuned, "tuning": summary.to_json()}
+
+
+def _find_defaults(tasks: Sequence[SearchTask]) -> None:
+    """The compiler and the tuner find them remembered, so the first compiling takes as long as the second will."""
+    entries = [(task.task, Setting(task.target.hardware, task.weight_bytes)) for task in tasks]
+    for _ in play_ahead(entries):
+        pass
+    for entry in entries:
+        first_populations(*entry)
 
 
 def show(result: dict[str, Any]) -> None:
-    print(f"Measured latency of {text.printable(result['model'])} on {result['machine']}")
-    print(f"  before tuning: {latency(result['before_s'])}")
-    print(f"  after tuning:  {latency(result['after_s'])} ({result['before_s'] / result['after_s']:.2f}x as fast)")
     print(f"The records are in {text.printable(result['records'])}. Run the same again to tune further.")
+    before_s, after_s, change = result["before_s"], result["after_s"], result["change"]
+    if change is None:
+        print("The time was too short to compile and time the whole network. `autosched bench` does that.")
+        return
+    print(text.printable(f"Measured latency of {result['model']} on {result['machine']}"))
+    gain = "" if change in _UNCHANGED else f" ({before_s / after_s:.2f}x as fast)"
+    print(f"  before tuning: {latency(before_s)}")
+    print(f"  after tuning:  {latency(after_s)}{gain}")
+    if (peer := result["against"]) and (peer_s := peer["latency_s"]):
+        ratios = f"{peer_s / before_s:.2f}x its speed before tuning, and {peer_s / after_s:.2f}x after"
+        print(f"  {peer['name']}:   {latency(peer_s)} (autosched has {ratios})")
+    if change in _UNCHANGED:
+        print(_UNCHANGED[change])
+    if peer:
+        print(difference(peer))

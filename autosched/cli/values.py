@@ -2,43 +2,77 @@
 
 import re
 import shlex
+import unicodedata
 from argparse import ArgumentTypeError
 
-_UNITS = {"h": 3600, "m": 60, "min": 60, "s": 1, "": 1}
-_PART = re.compile(r"(\d+\.?\d*|\.\d+)\s*(h|min|m|s|$)\s*")
+_UNITS = {
+    name: seconds
+    for seconds, names in (
+        (86400, "d day days"),
+        (3600, "h hr hrs hour hours"),
+        (60, "m min mins minute minutes"),
+        (1, "s sec secs second seconds"),
+        (0.001, "ms msec"),
+    )
+    for name in names.split()
+}
+_NUMBER = r"\d+,\d\d?(?!\d)|\d+\.?\d*|\.\d+"
+_PART = re.compile(rf"({_NUMBER}) *(?:([a-z]+)\.?[ ,]*(?:and )?|$)")
+_BRACKETED = r"[\[(]([^\[(\])]*?),? *[\])]"
 
 Shape = int | tuple[int, ...]
 
 
+def _plain(text: str) -> str:
+    """As if typed in lower case, and not pasted from a page with other spaces and digits."""
+    return unicodedata.normalize("NFKC", text).strip().lower()
+
+
 def duration(text: str) -> float:
-    """Seconds, from "90", "30s", "5m" or "1h30m"."""
-    spelled = text.strip().lower()
-    if not spelled or _PART.sub("", spelled):
+    """Seconds, from "90", "30s", "5 mins", "1h30m", "1h30" or "1:30:00"."""
+    spelled = re.sub(r"^(\d+):([0-5]\d):([0-5]\d)$", r"\1h\2m\3s", _plain(text))
+    if match := re.fullmatch(r"(\d+):(\d\d)", spelled):
+        first, second = match.groups()
+        raise ArgumentTypeError(f"{text!r} is ambiguous: write {first}h{second}m or {first}m{second}s")
+    if re.search(r"\d,\d{3}", spelled):
+        raise ArgumentTypeError(f"{text!r} is ambiguous: its comma may mark thousands or decimals")
+    parts = _PART.findall(spelled)
+    if not parts or _PART.sub("", spelled) or not all(unit in _UNITS for _, unit in parts if unit):
         raise ArgumentTypeError(f"{text!r} is not a time such as 30s, 5m or 1h30m")
-    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(spelled))
+    total, seconds = 0.0, None
+    for digits, unit in parts:
+        number = float(digits.replace(",", "."))
+        if unit or seconds is None:
+            seconds = _UNITS[unit or "s"]
+        elif seconds in (3600, 60) and number < 60:  # as on a clock
+            seconds /= 60
+        else:
+            raise ArgumentTypeError(f"{text!r} is ambiguous: give {digits} a unit")
+        total += number * seconds
+    return total
 
 
-def natural(text: str) -> int:
-    if not text.isdecimal():
-        raise ArgumentTypeError(f"{text!r} is not a whole number, 0 or more")
-    return int(text)
+def natural(text: str, least: int = 0) -> int:
+    """From "2000", "2,000", "2_000" or "2k"."""
+    match = re.fullmatch(r"\+?(\d+|[1-9]\d{0,2}(?:[,_ ]\d{3})+)(k?)", _plain(text))
+    if not match or (number := int(re.sub(r"\D", "", match[1])) * (1000 if match[2] else 1)) < least:
+        raise ArgumentTypeError(f"{text!r} is not a whole number, {least} or more")
+    return number
 
 
 def count(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise ArgumentTypeError(f"{text!r} is not a whole number, 1 or more")
-    return int(text)
+    return natural(text, 1)
 
 
 def endpoint(text: str) -> tuple[str, int]:
-    host, _, number = text.rpartition(":")
+    host, _, number = text.strip().rpartition(":")
     if not host or "/" in host:
         raise ArgumentTypeError(f"{text!r} is not an address such as 127.0.0.1:9190")
     return host.strip("[]"), port(number)
 
 
 def port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
+    if not text.strip().isdecimal() or int(text) > 65535:
         raise ArgumentTypeError(f"{text!r} is not a port, from 0 to 65535")
     return int(text)
 
@@ -51,9 +85,17 @@ def words(text: str) -> list[str]:
 
 
 def shape(text: str) -> tuple[str, list[Shape]]:
-    """An input or a dimension, and its size in each bucket: "ids=1x128", "length=16,32" or "ids=1x16,1x32"."""
-    name, _, sizes = text.rpartition("=")
-    buckets = [re.split("[xX×]", bucket) for bucket in sizes.split(",")]
-    if not name or not all(size.strip().isdecimal() and int(size) for bucket in buckets for size in bucket):
+    """A name and what `shapes=` takes for it: "ids=1x128", "ids=1,128", "length=16,32" or "ids=1x16,1x32"."""
+    name, _, sizes = text.rpartition("=" if "=" in text else ":")
+    if re.search(r"=[\d,x ]+[,; ]", name):
+        raise ArgumentTypeError(f"{text!r} gives several names. Repeat --shape for each")
+    sizes = _plain(sizes)
+    if re.search(r"-1|\?|none", sizes):
+        raise ArgumentTypeError(f"{text!r} leaves a size open, but code is made for fixed sizes. Give each one")
+    if brackets := re.fullmatch(_BRACKETED, sizes):
+        sizes = brackets[1]
+    sizes = re.sub(_BRACKETED, lambda bucket: bucket[1].replace(",", "x"), sizes)
+    buckets = [re.split("[x×*]", bucket) for bucket in sizes.split(",")]
+    if not name or not all(size.strip().isdecimal() for bucket in buckets for size in bucket):
         raise ArgumentTypeError(f"{text!r} is not a shape such as input_ids=1x128 or sequence_length=16,32,128")
-    return name, [int(bucket[0]) if len(bucket) == 1 else tuple(map(int, bucket)) for bucket in buckets]
+    return name.strip(), [int(bucket[0]) if len(bucket) == 1 else tuple(map(int, bucket)) for bucket in buckets]

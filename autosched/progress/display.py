@@ -28,7 +28,7 @@ class Display:
     def say(self, message: str) -> None:
         pass
 
-    def finish(self, summary: Summary) -> None:
+    def finish(self, summary: Summary, *, estimate: bool = True) -> None:
         pass
 
 
@@ -51,10 +51,10 @@ class PlainLines(Display):
             if sys.stderr is not None:
                 print(text.printable(message), file=sys.stderr, flush=True)
 
-    def finish(self, summary: Summary) -> None:
+    def finish(self, summary: Summary, *, estimate: bool = True) -> None:
         if len(summary.tasks) > 1:
             self.say(_plain_table(summary))
-        self.say(str(summary))
+        self.say(summary._account(estimate=estimate))
 
 
 class NotebookCell(Display):
@@ -78,8 +78,8 @@ class NotebookCell(Display):
         self._messages.append(text.printable(message))
         self._draw(self._view)
 
-    def finish(self, summary: Summary) -> None:
-        self._draw(f"{_plain_table(summary)}\n{summary}")
+    def finish(self, summary: Summary, *, estimate: bool = True) -> None:
+        self._draw(f"{_plain_table(summary)}\n{summary._account(estimate=estimate)}")
 
     def _draw(self, view: str) -> None:
         self._view, bundle = view, {"text/plain": "\n".join([*self._messages, view]).rstrip()}
@@ -121,11 +121,11 @@ class LiveTable(Display):
         with suppress(OSError):
             self._console.print(Text(text.printable(message)))
 
-    def finish(self, summary: Summary) -> None:
+    def finish(self, summary: Summary, *, estimate: bool = True) -> None:
         with suppress(OSError):
             self._live.stop()
             self._console.print(task_table(summary.tasks))
-        self.say(str(summary))
+        self.say(summary._account(estimate=estimate))
 
 
 def open_display(verbose: int) -> Display:

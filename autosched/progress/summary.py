@@ -59,12 +59,23 @@ class Summary:
         return asdict(self, dict_factory=lambda items: {k: None if v == math.inf else v for k, v in items})
 
     def __str__(self) -> str:
+        return self._account(estimate=True)
+
+    def _account(self, *, estimate: bool) -> str:
+        """Whoever goes on to measure the whole network leaves the estimate out."""
         resumed = f" (and {self.resumed_trials:,} resumed)" * bool(self.resumed_trials)
         lines = [
             f"{text.counted(self.trials, 'trial')}{resumed} in {text.clock(self.elapsed_s)}, "
             f"{self.trials_per_s:.1f} a second; stopped by {self.stopped_by}.",
-            self._outcome(),
         ]
+        if missing := sum(not math.isfinite(task.latency_s) for task in self.tasks):
+            lines.append(
+                f"No latency yet: {missing} of {text.counted(len(self.tasks), 'task')} had no successful trial."
+            )
+        elif estimate:
+            lines.append(
+                f"Estimated latency: {text.latency(self.latency_s)}, from {text.latency(self.initial_latency_s)}."
+            )
         shares = sorted(((spent / self.elapsed_s, part) for part, spent in self.seconds.items()), reverse=True)
         if self.trials:
             lines.append(f"Time: {', '.join(f'{part} {share:.0%}' for share, part in shares if share >= 0.005)}.")
@@ -73,8 +84,3 @@ class Summary:
         if self.lost_workers:
             lines.append(f"Workers replaced: {text.causes(self.lost_workers)}.")
         return "\n".join(lines)
-
-    def _outcome(self) -> str:
-        if missing := sum(not math.isfinite(task.latency_s) for task in self.tasks):
-            return f"No latency yet: {missing} of {text.counted(len(self.tasks), 'task')} had no successful trial."
-        return f"Estimated latency: {text.latency(self.latency_s)}, from {text.latency(self.initial_latency_s)}."

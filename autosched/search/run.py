@@ -50,6 +50,7 @@ class Plan:
     choose: Callable[[Sequence[Lane], Budget], tuple[int, int] | None]
     notify: Callable[[str, int], None]
     """Calls the named method of the user's callbacks, with a task's number."""
+    ends_with_estimate: bool
 
 
 class Run:
@@ -87,7 +88,7 @@ class Run:
             raise
         finally:
             summary = self._final = self.summary(stopped_by)
-            self._display.finish(summary)
+            self._display.finish(summary, estimate=self._plan.ends_with_estimate)
             if stopped_by == "an interruption":
                 self._display.say(self._how_to_resume(log_files))
         return summary

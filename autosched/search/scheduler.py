@@ -41,6 +41,8 @@ class TaskScheduler:
     A callback's `pre_tune(scheduler, task_id)` and `post_tune(scheduler, task_id)` surround every round.
     """
 
+    _ends_with_estimate = True
+
     def __init__(
         self,
         tasks: Sequence[SearchTask],
@@ -106,7 +108,7 @@ class TaskScheduler:
                 hardware = policy.task.target.hardware
                 teach(policy, [record for record in lane.history.records if record[0].hardware == hardware])
             self._lanes = [Lane(policy, weight, task_patience) for policy, weight in zip(policies, self.task_weights)]
-            plan = Plan(self._lanes, self._objective, self._choose, self._notify)
+            plan = Plan(self._lanes, self._objective, self._choose, self._notify, self._ends_with_estimate)
             self._run = Run(plan, tune_option, budget)
             try:
                 return self._run.execute(self._log_files)

@@ -1,0 +1,64 @@
+"""`--against onnxruntime`: another engine's time and outputs beside ours."""
+
+import importlib.util
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autosched.cli.subject import Subject
+from autosched.errors import AutoschedError, MissingExtra
+from autosched.runtime.network import Inputs
+
+Peer = Callable[[], Sequence[np.ndarray]]
+
+
+def check_installed(name: str | None) -> None:
+    if name and importlib.util.find_spec(name) is None:
+        raise MissingExtra(f"--against {name}", name)
+
+
+def open_peer(subject: Subject, inputs: Inputs) -> Peer | None:
+    """None, with a warning, if it refuses inputs that were only made up."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = subject.target.hardware.num_cores, 4
+    model = subject.model if isinstance(subject.model, str) else subject.model.SerializeToString()
+    session = None
+    try:
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session.run(None, inputs)
+    except Exception as error:  # Its errors have no narrower base.
+        if session is None or subject.feed.given is not None:
+            raise AutoschedError(f"ONNX Runtime cannot run {subject.name}: {error}") from error
+        warnings.warn(f"ONNX Runtime refuses made-up inputs. To compare with it, give --inputs. {error}", stacklevel=1)
+        return None
+    return lambda: session.run(None, inputs)
+
+
+def comparison(name: str, ours_s: float, theirs_s: float | None, error: float) -> dict[str, Any]:
+    """The peer runs here, so it has no time to compare with one from another machine."""
+    ratio = theirs_s and theirs_s / ours_s
+    return {"name": name, "latency_s": theirs_s, "ratio": ratio, "error": error if math.isfinite(error) else None}
+
+
+def difference(against: dict[str, Any]) -> str:
+    if against["error"] is None:
+        return "The outputs differ in shape, or in where they are NaN or infinite."
+    return f"The outputs differ by at most {against['error']:.1e} of their largest value."
+
+
+def relative_error(outputs: Sequence[np.ndarray], references: Sequence[np.ndarray]) -> float:
+    """The largest difference, as a share of its output's largest value. Infinite where only one of a pair is finite."""
+    worst = 0.0
+    for output, reference in zip(outputs, references, strict=True):
+        got, wanted = np.asarray(output, np.float64), np.asarray(reference, np.float64)
+        finite = np.isfinite(wanted)
+        if got.shape != wanted.shape or not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):
+            return math.inf
+        difference = np.nan_to_num(np.abs(got[finite] - wanted[finite]).max(initial=0), nan=math.inf, posinf=math.inf)
+        worst = max(worst, float(difference / (np.abs(wanted[finite]).max(initial=0) or 1)))
+    return worst
