@@ -5,8 +5,8 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test test-oldest lint venv
 
-demo: $(VENV)/has-core
-	$(BIN)/autosched tune mobilenet --time 1m
+demo: $(VENV)/has-onnxruntime
+	$(BIN)/autosched tune mobilenet --time 1m --against onnxruntime
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest
@@ -30,10 +30,6 @@ $(VENV)/has-pip:
 	$(PYTHON) -m venv $(VENV)
 	touch $@
 
-$(VENV)/has-core: pyproject.toml | venv
-	$(BIN)/python -m pip install --quiet --editable .
-	touch $@
-
-$(VENV)/has-test $(VENV)/has-dev: $(VENV)/has-%: pyproject.toml | venv
+$(VENV)/has-onnxruntime $(VENV)/has-test $(VENV)/has-dev: $(VENV)/has-%: pyproject.toml | venv
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
