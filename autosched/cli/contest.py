@@ -46,8 +46,8 @@ class Contest:
         else:
             after = subject.feed.here(after)[0]
             outputs, nets = after.run(self._inputs), [self._before, after] if has_changed else [after]
-            calls = [*(partial(net.run, self._inputs) for net in nets), *([peer] if peer else [])]
-            rounds = turns(calls, max(_LEAST_S, deadline - time.monotonic()))
+            ours = [partial(net.run, self._inputs) for net in nets]
+            rounds = turns([*ours, peer] if peer else ours, max(_LEAST_S, deadline - time.monotonic()))
         seconds = typical(rounds)
         theirs_s = seconds.pop() if peer and not subject.is_remote else None
         against = None
