@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from autosched.records.machine import Machine
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.runtime.module import Code
 from autosched.runtime.native.linker import check_installed
+from autosched.runtime.native.waiting import telling_of_the_wait
 from autosched.runtime.network_image import Image, Visit
 from autosched.target import Hardware, TargetError
 from autosched.target.cpuid import BITS
@@ -106,7 +108,8 @@ class DeviceRunner(SerialRunner):
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="autosched-", ignore_cleanup_errors=True)
         request = self._device, self._folder.name, PATIENCE_S if self._machine else 0
         try:
-            machine = self._call(session.connect, *request, timeout=_LONGEST_CALL_S, deadline=deadline)
+            with telling_of_the_wait(f"Connecting to {self}") if self._machine is None else nullcontext():
+                machine = self._call(session.connect, *request, timeout=_LONGEST_CALL_S, deadline=deadline)
             if self._machine and Machine.of(machine) != Machine.of(self._machine):
                 raise DeviceError(f"{self} was {self._machine}, and is now {machine}.")
         except DeviceError:

@@ -2,18 +2,23 @@
 
 import importlib.util
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from autosched.errors import AutoschedError, MissingExtra
 from autosched.runtime import pool
 from autosched.runtime.module import Code
+from autosched.runtime.native.waiting import telling_of_the_wait
 from autosched.runtime.native.windows import as_assembly
 from autosched.target.triple import arch_of
 
 _PREFIX = "autosched_"
+_SHOWN = 1000
+"""Characters from each end of the linker's words. The first error is mostly the cause of the others."""
 _SYSTEMS = {
     "android": "linux-android",
     "musl": "linux-musl",
@@ -33,12 +38,16 @@ def check_installed() -> None:
         raise MissingExtra("Linking code for a device or for export", "export")
 
 
+def system_of(triple: str) -> str:
+    return next(name for name in _SYSTEMS if name in triple)
+
+
 class Linker:
     """Works in a folder of its own. `label`, of five letters, keeps the symbols apart from another library's."""
 
     def __init__(self, triple: str, folder: Path, label: str = "batch") -> None:
         check_installed()
-        self.system = next(name for name in _SYSTEMS if name in triple)
+        self.system = system_of(triple)
         self.folder, self._label, self._arch = folder, label, arch_of(triple)
         self.objects: list[str] = []
         self._labels: dict[bytes, str] = {}
@@ -72,18 +81,26 @@ class Linker:
         # What is particular to one link goes with the folder. The C library that it builds at first is kept.
         caches = {"ZIG_LOCAL_CACHE_DIR": str(self.folder / "cache"), "ZIG_GLOBAL_CACHE_DIR": _lasting_cache()}
         try:
-            done = subprocess.run(
+            process = subprocess.Popen(
                 [program, *arguments],
                 cwd=self.folder,
                 env=os.environ | caches,
                 stdin=subprocess.DEVNULL,
-                capture_output=True,
-                check=False,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                restore_signals=False,  # With SIGXFSZ ignored, as Python has it, it can say which file is too large.
             )
         except OSError as error:
             raise LinkError(f"Cannot start the linker {program}: {error.strerror}. Reinstall ziglang.") from error
-        if done.returncode:
-            raise LinkError(f"The linker failed:\n{done.stderr.decode(errors='replace')[-2000:].strip()}")
+        with process, telling_of_the_wait("Linking"):
+            try:
+                words = process.communicate()[0].decode(errors="replace").strip()
+            finally:
+                _end(process)
+        if status := process.returncode:
+            how = f"exit status {status}" if status > 0 else f"signal {-status} ({signal.strsignal(-status)})"
+            words = words if len(words) <= 2 * _SHOWN else f"{words[:_SHOWN]}\n...\n{words[-_SHOWN:]}"
+            raise LinkError(f"The linker failed with {how}.\n{words}".strip())
 
     def _symbol(self, code: bytes, name: str) -> str:
         """All objects use the same names. Others of the same length can take their place without moving a byte."""
@@ -100,6 +117,18 @@ class Linker:
         else:
             (self.folder / f"{stem}.o").write_bytes(code)
         self.objects.append(f"{stem}.o")
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """With its compilers, which would go on writing into a folder that is being removed."""
+    if process.poll() is None:
+        import psutil
+
+        linker = psutil.Process(process.pid)
+        linker.suspend()  # so that it starts no more
+        for each in (*linker.children(recursive=True), linker):
+            with suppress(psutil.Error):
+                each.kill()
 
 
 def _lasting_cache() -> str:
