@@ -19,6 +19,7 @@ from autosched.errors import ArgumentError
 from autosched.measure.trial import RemoteRunner
 from autosched.progress.display import open_display
 from autosched.progress.text import connecting
+from autosched.records.reader import path_of
 from autosched.target import HardwareParams, Target
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Subject:
             open_display(not getattr(options, "quiet", False)).say(connecting(self.runner))
             with closing(self.runner):
                 self.target = self.target.on(self.runner.machine())
-        self.records: str = options.records or f"{Path(self.name).stem}.autosched.json"
+        self.records: str = path_of(options.records or f"{Path(self.name).stem}.autosched.json")
         self._records_were_named = options.records is not None
 
     @property

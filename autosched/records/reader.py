@@ -1,19 +1,21 @@
 """Reading record files. A damaged line costs that line alone, and is reported with its number."""
 
 import gc
+import io
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from autosched.errors import ArgumentError, AutoschedError
+from autosched.errors import AutoschedError
+from autosched.files import checked_path
 from autosched.records import ansor
 from autosched.records.ansor import AnsorLine
 from autosched.records.errors import RecordError, notify, too_new
 from autosched.records.format import VERSION, DamagedLine, compact, parse_result
 from autosched.records.record import MeasureInput, Record
-from autosched.records.text import Unreadable, Value, read_values
+from autosched.records.text import HEAD_BYTES, Unreadable, Value, encoding_of, read_values
 from autosched.target import Hardware
 from autosched.task import Task
 
@@ -23,10 +25,15 @@ FileNames = FileName | Iterable[FileName]
 _LINES_SHOWN = 10
 
 
-def path_of(filename: FileName) -> str:
-    if not isinstance(filename, str | os.PathLike) or not os.fspath(filename) or "\0" in os.fspath(filename):
-        raise ArgumentError(f"expected the name of a record file, got {filename!r:.80}")
-    return os.fspath(filename)
+class _Name(str):
+    """A record file's name. A pipe can be read only once, so its contents stay with the name that read them."""
+
+    piped: bytes | None = None
+
+
+def path_of(filename: FileName) -> _Name:
+    """Whoever reads a file twice does so through one result of this."""
+    return filename if isinstance(filename, _Name) else _Name(checked_path(filename, "a record file"))
 
 
 def paths_of(filenames: FileNames) -> list[str]:
@@ -57,9 +64,9 @@ def read_all(filenames: FileNames) -> Contents:
 
 
 def _read(filename: FileName) -> Contents:
-    reader = _Reader(path_of(filename))
+    reader = _Reader(name := path_of(filename))
     try:
-        with open(reader.name, "rb") as file, _collector_paused():
+        with _opened(name) as file, _collector_paused():
             for value in read_values(file, reader.name):
                 reader.add(value)
     except FileNotFoundError:
@@ -67,6 +74,17 @@ def _read(filename: FileName) -> Contents:
     except OSError as error:
         raise RecordError(f"cannot read the record file {reader.name}: {error.strerror or error}") from None
     return reader.finish()
+
+
+def _opened(name: _Name) -> BinaryIO:
+    if name.piped is None:
+        file = open(name, "rb")  # noqa: SIM115
+        if file.seekable():
+            return file
+        with file:
+            encoding_of(io.BytesIO(head := file.read(HEAD_BYTES)), name)  # Something else may never end.
+            name.piped = head + file.read()
+    return io.BytesIO(name.piped)
 
 
 @contextmanager

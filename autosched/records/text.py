@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from autosched.records.errors import RecordError
+from autosched.records.foreign import explain_foreign
 from autosched.records.format import LINE_START, MAX_LINE_LENGTH, split_trial_line
 
-_HEAD_BYTES = 1 << 16
+HEAD_BYTES = 1 << 16
 _BLANK = " \t\r\n\ufeff\x00\x1a\xa0\u200b"
 # Brackets and commas between values are those of a file that was turned into one JSON array.
 _BETWEEN_VALUES = re.compile(rf"[{_BLANK}\[\],]*")
 _NEXT_VALUE = re.compile(r'\{\s*"autosched"\s*:')
 _VERSION = re.compile(r'\{\s*"autosched"\s*:\s*([0-9]{1,9})\s*,')
-_OURS_OR_ANSORS = re.compile(r'"autosched"\s*:|\{\s*"i"\s*:\s*\[')
+_OURS_OR_ANSORS = re.compile(r'"autosched"\s*:|\{\s*"i"\s*:\s*\[(?!\s*")')
+_CERTAINLY = re.compile(r'"autosched"\s*:\s*[0-9]+\s*(?:[,}]|$)|"i"\s*:\s*\[\s*\[')
 _decoder = json.JSONDecoder()
 
 
@@ -32,30 +34,37 @@ class Unreadable(NamedTuple):
     reason: str
 
 
-def encoding_of(file: BinaryIO, name: str) -> str:
+def encoding_of(file: BinaryIO, name: str, *, to_append: bool = False) -> str:
     """The encoding of a record file, from its first bytes. Refuses a file of any other kind."""
     file.seek(0)
-    head = file.read(_HEAD_BYTES)
+    head = file.read(HEAD_BYTES)
     is_zeroed = not head[:4].strip(b"\0")  # as a power cut leaves a block that was never written
     encoding = "utf-8" if is_zeroed else json.detect_encoding(head).removesuffix("-sig")
     if encoding in ("utf-16", "utf-32"):
         encoding += "-le" if head[0] == 0xFF else "-be"
     text = head.decode(encoding, errors="replace")
-    lines = (line.strip(_BLANK) for line in text.splitlines())
-    if _OURS_OR_ANSORS.search(text) or all(line.startswith("#") or LINE_START.startswith(line) for line in lines):
+    lines = [line.strip(_BLANK) for line in text.splitlines()]
+    lines = [line for line in lines if not line.startswith("#") and not LINE_START.startswith(line)]
+    if not lines or (_holds_only_records(text, lines) if to_append else _OURS_OR_ANSORS.search(text)):
         return encoding
-    raise RecordError(
-        f"{name} is not a record file: it starts with {head[:24]!r}. "
-        "Name a file that tuning wrote, or a new one. A compressed file must be unpacked first."
-    )
+    raise RecordError(f"{name} is not a record file: {explain_foreign(head, text)}")
+
+
+def _holds_only_records(text: str, lines: list[str]) -> bool:
+    """Records can be read out of a script, a page or an archive that quotes some. Appending would damage those."""
+    if lines[0].startswith(("{", "[")):
+        return bool(_CERTAINLY.search(text))
+    # The first line is a title, or what a cut has left. That of an archive has zeros.
+    mostly_json = 2 * sum(line.startswith("{") for line in lines) >= len(lines)
+    return mostly_json and "\0" not in lines[0] and bool(_CERTAINLY.search(text))
 
 
 def newest_format(file: BinaryIO, encoding: str) -> int:
     """The highest version among the first and the last lines."""
     versions = [0]
-    for start in {0, max(0, file.seek(0, io.SEEK_END) - _HEAD_BYTES) // 4 * 4}:
+    for start in {0, max(0, file.seek(0, io.SEEK_END) - HEAD_BYTES) // 4 * 4}:
         file.seek(start)
-        versions += map(int, _VERSION.findall(file.read(_HEAD_BYTES).decode(encoding, errors="replace")))
+        versions += map(int, _VERSION.findall(file.read(HEAD_BYTES).decode(encoding, errors="replace")))
     return max(versions)
 
 

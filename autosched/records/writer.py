@@ -1,16 +1,17 @@
-"""Appending to record files, so that neither a kill, a full disk nor a second writer harms what is there."""
+"""Writing record files. Appending is such that no kill, full disk or second writer harms what is there."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
 from autosched.errors import ArgumentError
+from autosched.files import write_output
 from autosched.records.errors import RecordError, too_new
 from autosched.records.format import VERSION, machine_line, task_line, trial_line
 from autosched.records.lock import locked
 from autosched.records.reader import FileName, path_of
-from autosched.records.record import MeasureInput, MeasureResult
+from autosched.records.record import MeasureInput, MeasureResult, Record
 from autosched.records.text import encoding_of, newest_format
 
 _TAIL_BYTES = 256
@@ -36,7 +37,9 @@ class RecordToFile:
             raise ArgumentError(f"got {len(inputs)} inputs but {len(results)} results; each record needs one of each")
         try:
             with open(self._path, "a+b", buffering=0) as file, locked(file):
-                encoding = encoding_of(file, self.filename)
+                if not file.seekable():
+                    raise RecordError(f"cannot append records to {self.filename}, a pipe or a terminal. Name a file.")
+                encoding = encoding_of(file, self.filename, to_append=True)
                 if inputs:
                     self._append(file, encoding, inputs, results)
                 elif (version := newest_format(file, encoding)) > VERSION:
@@ -52,19 +55,23 @@ class RecordToFile:
     ) -> None:
         file.seek(self._end - len(self._tail))
         defined = set(self._defined) if file.read(len(self._tail)) == self._tail else set()
-        lines = []
-        for inp, res in zip(inputs, results):
-            task = (inp.task.key, *inp.task.variants)
-            if task not in defined:
-                lines.append(task_line(inp.task))
-            if inp.hardware not in defined:
-                lines.append(machine_line(inp.hardware))
-            defined |= {task, inp.hardware}
-            lines.append(trial_line(inp, res))
+        text = "".join(_lines(zip(inputs, results), defined))
         size = file.seek(0, os.SEEK_END)
-        data = _line_break(file, size, encoding) + "".join(f"{line}\n" for line in lines).encode(encoding)
+        data = _line_break(file, size, encoding) + text.encode(encoding)
         _write_all_or_nothing(file, size, data)
         self._defined, self._end, self._tail = defined, size + len(data), data[-_TAIL_BYTES:]
+
+
+def _lines(records: Iterable[Record], defined: set[object]) -> Iterator[str]:
+    """With the definitions that are not yet in `defined`, to which they are added."""
+    for inp, res in records:
+        task = (inp.task.key, *inp.task.variants)
+        if task not in defined:
+            yield f"{task_line(inp.task)}\n"
+        if inp.hardware not in defined:
+            yield f"{machine_line(inp.hardware)}\n"
+        defined |= {task, inp.hardware}
+        yield f"{trial_line(inp, res)}\n"
 
 
 def _line_break(file: BinaryIO, size: int, encoding: str) -> bytes:
@@ -90,3 +97,8 @@ def _write_all_or_nothing(file: BinaryIO, size: int, data: bytes) -> None:
 def save_records(filename: FileName, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
     """Append records to a file."""
     RecordToFile(filename).append(list(inputs), list(results))
+
+
+def write_records(filename: FileName, records: Iterable[Record]) -> None:
+    """A whole file, in one step."""
+    write_output(path_of(filename), map(str.encode, _lines(records, set())))

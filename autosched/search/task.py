@@ -126,6 +126,7 @@ class SearchTask:
         from autosched.codegen.build import build
         from autosched.search.default import default_schedule
 
+        records = None if records is None else paths_of(records)
         target = completed(self.target, records, [self.task])
         record = best_schedules(records, [self.task], target.hardware).get(self.workload_key)
         if record is None and records is None:

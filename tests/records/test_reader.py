@@ -13,6 +13,7 @@ from autosched.records.errors import RecordWarning
 from autosched.records.record import ErrorNo
 from autosched.schedule.schedule import Schedule
 from support.records import essence, product, record, write
+from support.released import SAMPLES
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -143,6 +144,34 @@ def test_a_log_of_tvm_is_explained(tmp_path):
 def test_another_kind_of_file_is_refused(tmp_path, content):
     (tmp_path / "other").write_bytes(content)
     with pytest.raises(AutoschedError, match="is not a record file"):
+        load_records(tmp_path / "other")
+
+
+AUTOTVM = (
+    '{"input": ["llvm -keys=cpu", "dense_pack.x86", [["TENSOR", [1, 512], "float32"]], {}], "config": {"index": 7, '
+    '"code_hash": null, "entity": [["tile_x", "sp", [-1, 8]]]}, "result": [[0.001], 0, 1.5, 1.6e9], "version": 0.2}\n'
+)
+OLD_AUTOTVM = '{"i": ["llvm", "topi_nn_dense", [], {}, ["dense"], {"i": 7, "e": []}], "r": [[0.1], 0, 1, 1], "v": 0.1}'
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (AUTOTVM.encode(), "AutoTVM"),
+        (f"# from the old server\n{AUTOTVM}".encode("utf-16"), "AutoTVM"),
+        (OLD_AUTOTVM.encode(), "AutoTVM"),
+        (b'[0,[[[["GetBlock",[],["C","main"],["b0"]]],[]],[0.001],{"kind":"llvm"},[]]]', "MetaSchedule"),
+        (gzip.compress(b'{"autosched":1}', mtime=0), "gzip"),
+        (b"\x08\x09\x12\x07pytorch", "ONNX model"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        ((SAMPLES / "tuned.network").read_bytes(), "saved network"),
+        ((SAMPLES / "tuned.model").read_bytes(), "cost model"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_of_a_known_kind_is_named(tmp_path, content, kind):
+    (tmp_path / "other").write_bytes(content)
+    with pytest.raises(AutoschedError, match=f"is not a record file: it (is|seems).*{kind}"):
         load_records(tmp_path / "other")
 
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tarfile
 import textwrap
 from pathlib import Path
 
@@ -91,6 +92,28 @@ def test_another_kind_of_file_is_left_untouched(tmp_path):
     with pytest.raises(AutoschedError, match="not a record file"):
         RecordToFile(path)
     assert path.read_bytes() == b"\x08\x09\x12\x07pytorch"
+
+
+@pytest.mark.parametrize("kind", ["settings", "script", "archive"])
+def test_a_file_that_only_mentions_or_contains_records_takes_no_more(tmp_path, kind):
+    log, path = write(tmp_path / "r.json", [record(A, 0.001)] * 9), tmp_path / "other"
+    path.write_text('{"autosched": "0.1.0"}' if kind == "settings" else 'import json\nline = {"autosched": 1}\n')
+    if kind == "archive":
+        with tarfile.open(path, "w") as archive:
+            archive.add(log, "r.json")
+    before = path.read_bytes()
+    with pytest.raises(AutoschedError, match="not a record file"):
+        write(path, [record(A, 0.002)])
+    assert path.read_bytes() == before
+
+
+def test_a_file_whose_start_was_cut_off_or_given_a_title_takes_more(tmp_path):
+    whole = write(path := tmp_path / "r.json", [record(A, 0.001)]).read_bytes()
+    for content in (whole[100:], b"Tuning of Tuesday\n" + whole, whole[:14]):
+        path.write_bytes(content)
+        write(path, [last := record(B, 0.002)])
+        with pytest.warns(RecordWarning):
+            assert essence(load_records(path))[-1:] == essence([last])
 
 
 def test_inputs_and_results_must_pair_up(tmp_path):
