@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Coroutine
 from typing import Any
 
+from autosched.cli.streams import printing
 from autosched.process.interrupt import sigterm_as_exception
 from autosched.progress.text import printable
 
@@ -20,4 +21,5 @@ def serve(server: Coroutine[Any, Any, None]) -> None:
 
 
 def announce(options: Namespace, line: str, **fields: str) -> None:
-    print(json.dumps(fields) if options.json else printable(line), flush=True)
+    with printing():
+        print(json.dumps(fields) if options.json else printable(line))
