@@ -45,11 +45,14 @@ def starts_with(prefix: bytes) -> Recogniser:
     return lambda file: file.read(len(prefix)) == prefix
 
 
-def check_output(path: str, is_ours: Recogniser, *, force: bool = False) -> None:
-    """Before the work that leads to a file: refuse a place that cannot be written, or holds a file of another kind."""
+def check_output(path: str, is_ours: Recogniser | None) -> None:
+    """Before the work that leads to a file: refuse a place that cannot be written, or holds a file of another kind.
+
+    With `None`, any file may be replaced.
+    """
     with _explained(path):
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
-        if (old := _old_file(path)) and old.st_size and not force:
+        if (old := _old_file(path)) and old.st_size and is_ours:
             with open(path, "rb") as file:
                 if not is_ours(file):
                     raise OutputError(

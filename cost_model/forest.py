@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
 import os
 import struct
-import uuid
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -49,26 +47,14 @@ class Forest:
         """With this model's predictions as the baseline, for another to learn what it still gets wrong."""
         return replace(batch, baseline=batch.baseline * self.factors(batch))
 
-    def save(self, path: str | os.PathLike[str], names: Sequence[str], *, schema: int) -> None:
-        """Replace the file in one step. `names` are the features, and `schema` is the version of their meanings."""
+    def to_bytes(self, names: Sequence[str], *, schema: int) -> bytes:
+        """The contents of its file. `names` are the features, and `schema` is the version of their meanings."""
         used = self.trees.features
         trees = self.trees.renumbered(range(len(used)))
         header = {"schema": schema, "features": [names[n] for n in used], "offset": self.offset, "trees": len(trees)}
         arrays = zlib.compress(trees.leaves.astype("<f4").tobytes() + trees.tests.tobytes())
         body = json.dumps(header).encode() + b"\n" + arrays
-        destination = Path(os.path.realpath(path))
-        if destination.exists() and not destination.is_file():
-            raise OSError("it is not a file")
-        temporary = destination.parent / f".{uuid.uuid4().hex}.tmp"
-        try:
-            with temporary.open("xb") as file:
-                file.write(_MAGIC + _HEAD.pack(FORMAT_VERSION, hashlib.sha256(body).digest()) + body)
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(destination)
-        finally:
-            with contextlib.suppress(OSError):
-                temporary.unlink()
+        return _MAGIC + _HEAD.pack(FORMAT_VERSION, hashlib.sha256(body).digest()) + body
 
     @staticmethod
     def load(path: str | os.PathLike[str], names: Sequence[str], *, schema: int) -> Forest:

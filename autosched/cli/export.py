@@ -12,7 +12,7 @@ def run(options: Namespace) -> dict[str, Any]:
     check_installed()
     subject = Subject(options)
     net = subject.compile(subject.known_records)
-    files = net.export(options.output, name=options.name)
+    files = net.export(options.output, name=options.name, force=options.force)
     return subject.describe(net) | {"untuned": len(net.untuned), "files": list(map(str, files))}
 
 

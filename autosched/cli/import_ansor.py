@@ -15,8 +15,8 @@ from autosched.measure.measurer import Measurer
 from autosched.measure.trial import RemoteRunner
 from autosched.records.ansor import AnsorLine, unused
 from autosched.records.reader import read_all
-from autosched.records.record import MeasureInput
-from autosched.records.writer import RecordToFile
+from autosched.records.record import MeasureInput, Record
+from autosched.records.writer import write_records
 from autosched.search.ansor import starting_points
 from autosched.search.default import default_schedule
 from autosched.search.estimate import Setting
@@ -41,13 +41,16 @@ def run(options: Namespace) -> dict[str, Any]:
         if not line.useless and is_registered(line.name):
             usable.setdefault((line.name, line.args), []).append(line)
     others = (line for line in lines if line.useless or not is_registered(line.name))
-    written = _measure(usable, options) if usable else 0
-    return {"output": options.output, "read": len(lines), "written": written, "unused": unused(others, _UNKNOWN)}
+    records = _measure(usable, options) if usable else []
+    if records:
+        write_records(options.output, records)
+    return {"output": options.output, "read": len(lines), "written": len(records), "unused": unused(others, _UNKNOWN)}
 
 
-def _measure(usable: dict[tuple[str, str], list[AnsorLine]], options: Namespace) -> int:
-    runner, written = runner_of(options), 0
-    with Measurer(LocalBuilder(), runner, [RecordToFile(options.output)]) as measurer:
+def _measure(usable: dict[tuple[str, str], list[AnsorLine]], options: Namespace) -> list[Record]:
+    runner = runner_of(options)
+    records: list[Record] = []
+    with Measurer(LocalBuilder(), runner, []) as measurer:
         target = Target.of(options.target, HardwareParams(num_cores=options.threads))
         target = target.on(runner.machine() if isinstance(runner, RemoteRunner) else None)
         for (name, args), lines in usable.items():
@@ -57,8 +60,8 @@ def _measure(usable: dict[tuple[str, str], list[AnsorLine]], options: Namespace)
                 raise ArgumentError(f"{name}{args:.80} failed: {type(error).__name__}: {error}") from error
             starts = [default_schedule(task, target.hardware), *starting_points(lines, task, Setting(target.hardware))]
             inputs = [MeasureInput(task, target.hardware, each) for each in dict.fromkeys(starts)]
-            written += len(measurer.measure(None, inputs))
-    return written
+            records += zip(inputs, measurer.measure(None, inputs))
+    return records
 
 
 def _tuples(value: Any) -> Any:

@@ -7,20 +7,21 @@ from collections import Counter
 from typing import Any
 
 from autosched.cli.output import latency, print_table
+from autosched.files import check_output
 from autosched.progress import text
 from autosched.progress.table import name_cell, plain_table
 from autosched.records.best import fastest
 from autosched.records.errors import RecordError
 from autosched.records.format import trial_line
 from autosched.records.machine import by_task_and_machine
-from autosched.records.reader import load_all
+from autosched.records.reader import load_all, path_of
 from autosched.records.record import Record
-from autosched.records.writer import save_records
+from autosched.records.writer import write_records
 
 
 def run(options: Namespace) -> dict[str, Any]:
-    if options.action != "show" and os.path.lexists(options.output):
-        raise RecordError(f"{options.output} exists already. Name a new file, or remove that one first.")
+    if options.action != "show":
+        _check_output(path_of(options.output), options.force)
     if options.action == "import":
         return importlib.import_module("autosched.cli.import_ansor").run(options)
     records = load_all(options.files)
@@ -31,8 +32,15 @@ def run(options: Namespace) -> dict[str, Any]:
         kept = [best for group in groups if (best := fastest(group))]
     else:
         kept = list({trial_line(*record): record for record in records}.values())
-    save_records(options.output, [inp for inp, _ in kept], [res for _, res in kept])
+    write_records(options.output, kept)
     return {"output": options.output, "read": len(records), "written": len(kept)}
+
+
+def _check_output(path: str, force: bool) -> None:
+    """Other records are not replaced either: they may be the work of a night, and nothing can make them again."""
+    if os.path.isfile(path) and os.path.getsize(path) and not force:
+        raise RecordError(f"{path} exists already. Name a new file, or replace it with --force.")
+    check_output(path, None)
 
 
 def _overview(records: list[Record]) -> dict[str, Any]:
@@ -48,8 +56,9 @@ def _overview(records: list[Record]) -> dict[str, Any]:
 
 
 def show(result: dict[str, Any]) -> None:
+    output = text.printable(result.get("output", ""))
     if "unused" in result:
-        outcome = f"Measured {text.counted(result['written'], 'schedule')} into {result['output']}"
+        outcome = f"Measured {text.counted(result['written'], 'schedule')} into {output}"
         print(
             f"Read {text.counted(result['read'], 'line')}. {outcome if result['written'] else 'Nothing was written'}."
         )
@@ -57,7 +66,7 @@ def show(result: dict[str, Any]) -> None:
             print(text.printable(f"Not used: {count:,} {reason}."))
         return
     if "output" in result:
-        print(f"Wrote {result['written']:,} of {text.counted(result['read'], 'record')} to {result['output']}.")
+        print(f"Wrote {result['written']:,} of {text.counted(result['read'], 'record')} to {output}.")
         return
     if not result["tasks"]:
         print("No records.")

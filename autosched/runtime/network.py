@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -93,14 +94,27 @@ class Network:
 
         write(self._image, path)
 
-    def export(self, folder: str | os.PathLike[str], *, name: str = "network") -> list[Path]:
+    def export(self, folder: str | os.PathLike[str], *, name: str = "network", force: bool = False) -> list[Path]:
         """Write libraries, a C header, the weights, an example and a Python wrapper, and give their paths.
 
-        `name` is that of the files, and the prefix of the C functions.
+        `name` is that of the files, and the prefix of the C functions. A file of one of those names that no export
+        wrote is replaced only with `force`.
         """
         from autosched.runtime.export.folder import export
 
-        return export(self._image, folder, name)
+        return export(self._image, folder, name, force)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from autosched.runtime.network_file import to_bytes
+
+        # Loading may have to build a dispatcher, and so lies in a layer above this one.
+        return importlib.import_module("autosched.deploy.load").unpickle, (to_bytes(self._image), self._threads)
+
+    def __copy__(self, memo: object = None) -> Network:
+        """The code and the weights never change, so copies share them."""
+        return Network(self._image, self._threads)
+
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         return f"Network({_listing(self.inputs)} -> {_listing(self.outputs)}, for {self._image.hardware})"

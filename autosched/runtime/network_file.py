@@ -9,20 +9,21 @@ The magic and the version stay where they are for ever. A version also stands fo
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import mmap
 import os
 import struct
 import sys
-import uuid
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from autosched.errors import ArgumentError, AutoschedError
+from autosched.errors import AutoschedError
+from autosched.files import checked_path, write_output
 from autosched.runtime.memory import aligned, allocate
 from autosched.runtime.module import Code, Phase
 from autosched.runtime.network_image import Bucket, Image, Layer, Place, TensorInfo
@@ -41,55 +42,50 @@ _Parts = tuple[dict[str, Any], bytes, np.ndarray, np.ndarray]
 
 
 class NetworkFileError(AutoschedError):
-    """A saved network cannot be written, read, or run on this machine."""
+    """A saved network cannot be read, or run on this machine."""
 
 
 def read(path: str | os.PathLike[str], services: Services) -> Image:
-    name = _name(path)
+    name = checked_path(path, "a saved network")
     try:
         with open(name, "rb") as file:
-            index, joined, weights, tables = _read(file, name)
+            parts = _read(file, name)
     except OSError as error:
-        raise NetworkFileError(f"Cannot read the network {name}: {error.strerror}.") from error
-    hardware = Hardware.from_json(index["hardware"])
-    if obstacle := why_not_runnable(hardware):
+        raise NetworkFileError(f"Cannot read the network {name}: {error.strerror or error}.") from error
+    if obstacle := why_not_runnable(Hardware.from_json(parts[0]["hardware"])):
         raise NetworkFileError(f"{name} cannot run here: {obstacle}. Compile the model for this machine.")
-    objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
-    clock = services(hardware, _code(index["codes"][index["clock"]], objects, objects[index["dispatcher"]]))
-    return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, tables, clock, tuple(index["untuned"]))
+    return _image(parts, services)
 
 
 def write(image: Image, path: str | os.PathLike[str]) -> None:
-    name = _name(path)
+    write_output(checked_path(path, "a saved network"), _pieces(image))
+
+
+def to_bytes(image: Image) -> bytes:
+    return b"".join(_pieces(image))
+
+
+def from_bytes(data: bytes, services: Services) -> Image:
+    """Also of a network that cannot run here."""
+    return _image(_read(io.BytesIO(data), "The pickled network"), services)
+
+
+def _pieces(image: Image) -> list[Any]:
     index, objects = _flatten(image)
     text = json.dumps(index, separators=(",", ":")).encode()
     others = _ENTRY.size + _SIZES.size + len(objects)
-    text = text.ljust(aligned(others + len(text)) - others)  # so that the tables are aligned where they lie
+    text = text.ljust(aligned(others + len(text)) - others)  # The first release maps the tables where they lie.
     parts: list[Any] = [text, objects, image.weights.data, image.tables.data]
     parts.insert(0, _ENTRY.pack(_MAGIC, VERSION) + _SIZES.pack(*map(len, parts)))
-    final = Path(os.path.realpath(name))
-    if final.exists() and not final.is_file():
-        raise NetworkFileError(f"Cannot write the network to {name}, which is not a file. Name a file.")
-    draft = final.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with open(draft, "xb") as file:
-            # Linux caches a file in blocks as large as its writes, and maps a whole one for a single row of a table.
-            file.writelines(part[at : at + _PIECE] for part in parts for at in range(0, len(part), _PIECE))
-            file.write(_CHECK.pack(_checksum(parts)))
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, final)
-    except OSError as error:
-        raise NetworkFileError(f"Cannot write the network to {name}: {error.strerror}.") from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    return [*parts, _CHECK.pack(_checksum(parts))]
 
 
-def _name(path: object) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise ArgumentError(f"A network's file is given by its path, not by a {type(path).__name__}.")
-    return os.fsdecode(path)
+def _image(parts: _Parts, services: Services) -> Image:
+    index, joined, weights, tables = parts
+    hardware = Hardware.from_json(index["hardware"])
+    objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
+    clock = services(hardware, _code(index["codes"][index["clock"]], objects, objects[index["dispatcher"]]))
+    return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, tables, clock, tuple(index["untuned"]))
 
 
 def _checksum(parts: Iterable[Any], check: int = 0) -> int:
@@ -144,8 +140,10 @@ def _read_1(file: BinaryIO, name: str, entry: bytes) -> _Parts:
     damaged = NetworkFileError(f"{name} is damaged or cut short. Copy it again, or compile and save the model again.")
     header = file.read(_SIZES.size)
     sizes = _SIZES.unpack(header.ljust(_SIZES.size))
-    if file.tell() + sum(sizes) + _CHECK.size != os.fstat(file.fileno()).st_size:
+    start = file.tell()
+    if start + sum(sizes) + _CHECK.size != file.seek(0, os.SEEK_END):
         raise damaged
+    file.seek(start)
     index, objects, weights = file.read(sizes[0]), file.read(sizes[1]), allocate(sizes[2])
     file.readinto(weights.data)  # type: ignore[attr-defined]
     tables, check = _tables(file, sizes[3], _checksum([entry, header, index, objects, weights.data]))
@@ -155,11 +153,18 @@ def _read_1(file: BinaryIO, name: str, entry: bytes) -> _Parts:
 
 
 def _tables(file: BinaryIO, size: int, check: int) -> tuple[np.ndarray, int]:
-    """Mapped, so that only the rows in use take memory. On Windows that would forbid replacing the file."""
+    """Mapped, so that only the rows in use take memory; from a nameless copy, which nobody can write into or cut."""
+    start = file.tell()
     if size and sys.platform != "win32":
-        with contextlib.suppress(OSError):  # a file system that cannot map
-            mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8, size, file.tell())
-            return mapped, _checksum((file.read(min(_PIECE, size - at)) for at in range(0, size, _PIECE)), check)
+        with contextlib.suppress(OSError, ValueError), tempfile.TemporaryFile() as copy:  # no room, or no mapping
+            total = check
+            # Linux caches a file in blocks as large as its writes, and maps a whole one for a single row of a table.
+            for at in range(0, size, _PIECE):
+                copy.write(piece := file.read(min(_PIECE, size - at)))
+                total = _checksum([piece], total)
+            copy.flush()
+            return np.frombuffer(mmap.mmap(copy.fileno(), size, access=mmap.ACCESS_READ), np.uint8), total
+    file.seek(start)
     tables = allocate(size)
     file.readinto(tables.data)  # type: ignore[attr-defined]
     return tables, _checksum([tables.data], check)

@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from autosched.arguments import whole_number
 from autosched.errors import AutoschedError
+from autosched.files import OutputError, checked_path, write_output
 from autosched.process.failures import Killed, StartFailed, WorkerError
 from autosched.process.worker import Worker
-from autosched.records.reader import FileName, load_records, path_of
+from autosched.records.reader import FileName, load_records
 from autosched.search import features
 from autosched.search.prior import prior
 from autosched.search.samples import comparable
@@ -225,18 +226,15 @@ def _statements(samples: Samples) -> int:
 
 
 def _save(forest: Forest, file_name: FileName) -> None:
-    file_name = path_of(file_name)
+    data = forest.to_bytes(features.NAMES, schema=features.SCHEMA_VERSION)
     try:
-        forest.save(file_name, features.NAMES, schema=features.SCHEMA_VERSION)
-    except OSError as error:
-        raise ModelError(
-            f"cannot save the cost model to {os.fspath(file_name)}: {error.strerror or error}. "
-            "Name a writable file in a folder that exists and has room."
-        ) from None
+        write_output(checked_path(file_name, "a cost model"), [data])
+    except OutputError as error:
+        raise ModelError(f"cannot save the cost model. {error}") from None
 
 
 def _load(file_name: FileName) -> Forest:
-    file_name = path_of(file_name)
+    file_name = checked_path(file_name, "a cost model")
     try:
         return Forest.load(file_name, features.NAMES, schema=features.SCHEMA_VERSION)
     except (OSError, ModelFileError) as error:

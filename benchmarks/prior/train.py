@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from autosched.files import write_output
 from autosched.records.record import ErrorNo, Record
 from autosched.search import features, prior
 from autosched.search.samples import Trials, comparable
@@ -55,7 +56,7 @@ def train(folder: Path, model_files: Iterable[Path], output: Path = prior.FILE) 
     tasks, forbidden = load(folder), benchmark_keys(model_files)
     leaked = [each.task.desc for each in tasks if each.task.key in forbidden]
     assert not leaked, f"these tasks are also in a benchmark: {leaked}"
-    fit(tasks).save(output, features.NAMES, schema=features.SCHEMA_VERSION)
+    write_output(str(output), [fit(tasks).to_bytes(features.NAMES, schema=features.SCHEMA_VERSION)])
     size = output.stat().st_size
     assert size < _MOST_BYTES
     trials = sum(len(each.samples) for each in tasks)

@@ -1,4 +1,3 @@
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ FOREST = Forest(Trees.of([Nodes([1, -1, 3, -1, -1], [2, -1, 4, -1, -1], [2, 0, 1
 
 @pytest.fixture
 def path(tmp_path):
-    FOREST.save(tmp_path / "model", NAMES, schema=3)
+    (tmp_path / "model").write_bytes(FOREST.to_bytes(NAMES, schema=3))
     return tmp_path / "model"
 
 
@@ -58,14 +57,3 @@ def test_other_versions_are_refused_by_name(path):
     path.write_bytes(path.read_bytes().replace(b"model\n\x01", b"model\n\x02"))
     with pytest.raises(ModelFileError, match="format is version 2"):
         Forest.load(path, NAMES, schema=3)
-
-
-def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
-    def full_disk(descriptor):
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        Forest().save(path, NAMES, schema=3)
-    assert Forest.load(path, NAMES, schema=3) == FOREST
-    assert list(path.parent.iterdir()) == [path]

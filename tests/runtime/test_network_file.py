@@ -1,7 +1,11 @@
+import copy
 import errno
 import os
+import pickle
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +49,7 @@ def test_a_loaded_network_is_the_saved_one(saved, threads):
     assert [each.desc for each in loaded.profile(runs=1)] == ["dense 12→20 ×5 +tanh"]
 
 
-def test_a_large_table_stays_in_the_file_and_is_checked_all_the_same(tmp_path):
+def test_a_large_table_is_mapped_and_is_checked_all_the_same(tmp_path):
     net, path = Net(), tmp_path / "net"
     model = net.model(net.Tanh(net.Gather(net.normal(20_000, 64), net.input(np.int64([19_999, 0, 77])))))
     quickly_compiled(model).save(path)
@@ -58,6 +62,52 @@ def test_a_large_table_stays_in_the_file_and_is_checked_all_the_same(tmp_path):
     path.with_name("damaged").write_bytes(whole[:-1000] + b"\xff" * 4 + whole[-996:])
     with pytest.raises(AutoschedError, match="damaged"):
         autosched.load(path.with_name("damaged"))
+
+
+def table_network(path, seed):
+    net = Net(seed=seed)
+    model = net.model(net.Tanh(net.Gather(net.normal(20_000, 64), net.input(np.int64([19_999, 0, 77])))))
+    quickly_compiled(model).save(path)
+    return net.feed, by_reference(model, net.feed)
+
+
+@pytest.mark.parametrize("has_temporary_folder", [True, False])
+def test_copying_over_a_file_or_cutting_it_leaves_the_loaded_network_alone(tmp_path, monkeypatch, has_temporary_folder):
+    feed, expected = table_network(path := tmp_path / "net", 0)
+    table_network(tmp_path / "other", 1)
+    if not has_temporary_folder:
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    loaded = autosched.load(path)
+    shutil.copyfile(tmp_path / "other", path)
+    assert_close(loaded.run(feed), expected)
+    os.truncate(path, 0)
+    assert_close(loaded.run(feed), expected)
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))], ids=["copy", "pickle"]
+)
+def test_a_network_is_copied_and_pickled(duplicate, tmp_path):
+    feed, expected = table_network(tmp_path / "net", 0)
+    assert_close(duplicate(autosched.load(tmp_path / "net")).run(feed), expected)
+
+
+def test_a_pickled_network_runs_in_a_fresh_interpreter(saved):
+    _, net, feed = saved
+    script = (
+        "import pickle, sys; net, feed = pickle.load(sys.stdin.buffer); pickle.dump(net.run(feed), sys.stdout.buffer)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], input=pickle.dumps((net, feed)), capture_output=True)
+    assert_close(pickle.loads(done.stdout), net.run(feed), 0)
+
+
+def test_a_network_for_another_machine_is_pickled_too(tmp_path):
+    built = Net()
+    with pytest.warns(UserWarning):
+        net = autosched.compile(built.model(built.Relu(built.input((4,)))), target="llvm -mtriple=arm64-android")
+    net.save(tmp_path / "net")
+    pickle.loads(pickle.dumps(net)).save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "net").read_bytes()
 
 
 def test_a_network_without_weights_or_layers_is_saved_too(tmp_path):

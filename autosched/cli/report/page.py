@@ -3,6 +3,7 @@
 import base64
 import html
 from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
 
 from autosched.cli.report import plots
 from autosched.cli.report.figures import Run, TaskFigures
@@ -34,6 +35,12 @@ def page(title: str, runs: Sequence[Run]) -> str:
         f"<title>{_safe(title)}</title><style>{_STYLE}</style><h1>Tuning report: {_safe(title)}</h1>",
     ]
     return "\n".join([*head, *(part for run in runs for part in _section(run)), "</html>\n"])
+
+
+def is_report(file: BinaryIO) -> bool:
+    """By what the page of every release has in its head."""
+    head = file.read(8192)
+    return head.startswith(b"<!doctype html>") and b"</style><h1>Tuning report: " in head
 
 
 def _safe(words: object) -> str:

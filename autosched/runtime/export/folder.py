@@ -1,51 +1,79 @@
-"""Building the exported files, and moving them into the user's folder once all are there."""
+"""Building the exported files elsewhere, and writing them into the user's folder once all are there."""
 
 import hashlib
-import keyword
 import os
 import re
-import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from autosched.errors import ArgumentError, AutoschedError
+from autosched.errors import ArgumentError
+from autosched.files import Output, OutputError, check_output, checked_path, write_outputs
+from autosched.process.interrupt import sigterm_as_exception
 from autosched.runtime.export.layers import header_fields, layers_source
-from autosched.runtime.native.linker import Linker, check_installed
+from autosched.runtime.export.names import check_against_headers, check_name
+from autosched.runtime.export.ours import exported_files, shared_library
+from autosched.runtime.native.linker import Linker, check_installed, system_of
 from autosched.runtime.network_image import Image
 
-_TAKEN = {*sys.stdlib_module_names, *keyword.kwlist, "numpy", "layers", "pool", "system", "x86", "example", "c", "m"}
 
-
-def export(image: Image, folder: str | os.PathLike[str], name: str) -> list[Path]:
-    if not isinstance(folder, str | os.PathLike):
-        raise ArgumentError(f"A folder is given by its path, not by a {type(folder).__name__}.")
-    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name) or name in _TAKEN:
-        raise ArgumentError(f"{name!r} cannot name a C library and a Python module. Use one such as 'my_model'.")
+def export(image: Image, path: str | os.PathLike[str], name: str, force: bool) -> list[Path]:
+    folder, triple = checked_path(path, "a folder"), image.hardware.triple
+    check_name(name, triple)
+    if (system := system_of(triple)) == "windows" and image.hardware.arch != "x86_64":
+        raise ArgumentError("A network cannot be exported for Windows on ARM. Of Windows, only x86-64 is supported.")
     check_installed()
+    files = exported_files(folder, name, system)
+    paths = {file: os.path.join(folder, file) for file in files}
     try:
-        os.makedirs(folder, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".export-") as draft:
-            files = _build(image, Path(draft).resolve(), name)
-            return [Path(draft, each).replace(Path(folder, each)) for each in files]
+        with sigterm_as_exception(), _created(Path(folder)), tempfile.TemporaryDirectory(prefix="autosched-") as work:
+            for file, is_ours in files.items():
+                check_output(paths[file], None if force else is_ours)
+            _build(image, Path(work).resolve(), name)
+            weights = Output(paths[f"{name}.weights"], [image.weights.data, image.tables.data])
+            built = {paths[file]: Path(work, file) for file in files if paths[file] != weights.path}
+            write_outputs([weights, *(_copy(source, to) for to, source in built.items())])
     except OSError as error:
-        raise AutoschedError(f"Cannot export to {os.fsdecode(folder)}: {error.strerror}.") from error
+        raise OutputError(f"Cannot export to {folder}: {error.strerror or error}.") from error
+    return list(map(Path, paths.values()))
 
 
-def _build(image: Image, folder: Path, name: str) -> list[str]:
-    linker = Linker(image.hardware.triple, folder, "n" + hashlib.sha256(name.encode()).hexdigest()[:4])
-    linker.add_dispatcher(image.clock.dispatcher)
+@contextmanager
+def _created(folder: Path) -> Iterator[None]:
+    """After a failure, the folders that were made for it are gone again."""
+    new = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except BaseException:
+        for each in new:
+            with suppress(OSError):
+                each.rmdir()
+        raise
+
+
+def _copy(source: Path, path: str) -> Output:
+    return Output(path, [source.read_bytes()], executable=source.suffix in (".so", ".dylib", ".dll"))
+
+
+def _build(image: Image, folder: Path, name: str) -> None:
+    """Everything but the weights."""
     fields = header_fields(image)
-    layers = layers_source(image, name, linker)
     texts = {
         f"{name}.h": re.sub(r"@([A-Z]+)@", lambda field: str(fields[field[1]]), _template("network.h", name)),
         f"{name}.py": Path(__file__).with_name("wrapper.py").read_text(encoding="utf-8"),
+        f"{name}.c": _template("network.c", name),
         "example.c": _template("example.c", name),
     }
-    for file, text in (texts | {f"{name}.c": _template("network.c", name), "layers.h": layers}).items():
+    for file, text in texts.items():
         (folder / file).write_text(text, encoding="utf-8")
-    with open(folder / f"{name}.weights", "wb") as weights:
-        weights.writelines([image.weights.data, image.tables.data])
-    return [*texts, f"{name}.weights", _static(linker, name), *_shared(linker, name)]
+    check_against_headers(name, image.hardware.triple, folder)
+    linker = Linker(image.hardware.triple, folder, "n" + hashlib.sha256(name.encode()).hexdigest()[:4])
+    linker.add_dispatcher(image.clock.dispatcher)
+    (folder / "layers.h").write_text(layers_source(image, name, linker), encoding="utf-8")
+    _static(linker, name)
+    _shared(linker, name)
 
 
 def _template(file: str, name: str) -> str:
@@ -54,28 +82,23 @@ def _template(file: str, name: str) -> str:
     return re.sub(r"network(?=_|\.(?:h|a|weights)\b)|NETWORK(?=_)", lambda word: names[word[0]], text)
 
 
-def _static(linker: Linker, name: str) -> str:
+def _static(linker: Linker, name: str) -> None:
     linker.cc("-c", "-fPIC", "-fno-stack-protector", f"{name}.c", "-o", "interface.o")
     kind = "darwin" if linker.system == "darwin" else "gnu"
     linker.zig("ar", f"--format={kind}", "rcs", f"lib{name}.a", "interface.o", linker.listed_objects())
-    return f"lib{name}.a"
 
 
-def _shared(linker: Linker, name: str) -> list[str]:
-    common = ["-shared", "-s", linker.listed_objects()]
+def _shared(linker: Linker, name: str) -> None:
+    common, library = ["-shared", "-s", linker.listed_objects()], shared_library(name, linker.system)
     if linker.system == "windows":
         api = f"-D{name.upper()}_API=__declspec(dllexport)"
-        linker.cc(*common, api, f"{name}.c", f"-Wl,--out-implib,{name}.lib", "-o", f"{name}.dll")
-        return [f"{name}.dll", f"{name}.lib"]
-    if linker.system == "darwin":
-        linker.cc(*common, "interface.o", "-install_name", f"@rpath/lib{name}.dylib", "-o", f"lib{name}.dylib")
-        return [f"lib{name}.dylib"]
-    library = f"lib{name}.so"
-    if linker.system == "android":
+        linker.cc(*common, api, f"{name}.c", f"-Wl,--out-implib,{name}.lib", "-o", library)
+    elif linker.system == "darwin":
+        linker.cc(*common, "interface.o", "-install_name", f"@rpath/{library}", "-o", library)
+    elif linker.system == "android":
         _for_android(linker, library)
     else:
         linker.cc(*common, "interface.o", "-lpthread", "-lm", f"-Wl,-soname,{library}", "-o", library)
-    return [library]
 
 
 def _for_android(linker: Linker, library: str) -> None:

@@ -30,7 +30,7 @@ def layers_source(image: Image, name: str, linker: Linker) -> str:
             places += layer.places
         buckets.append((first_step, len(steps), first_place, len(places)))
     numbers = {each: getattr(blocks, each) for each in ("WEIGHTS", "TABLES", "ARENA", "FIRST_TENSOR")} | {
-        "MOST_THREADS": MAX_CORES,
+        "THREAD_LIMIT": MAX_CORES,
         "TABLES_OFFSET": len(image.weights),
         "WEIGHT_BYTES": len(image.weights) + len(image.tables),
         "WEIGHT_CHECKSUM": f"{_checksum([image.weights, image.tables])}u",

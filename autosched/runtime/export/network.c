@@ -46,7 +46,7 @@ static const char *const NO_MEMORY = "there is not enough memory";
 
 network_t *network_open_memory(const void *weights, size_t size, int threads, const char **error) {
     if (missing_feature()) return refuse(missing_feature(), error);
-    if (threads < 0 || threads > MOST_THREADS) return refuse("the number of threads is out of range", error);
+    if (threads < 0 || threads > THREAD_LIMIT) return refuse("the number of threads is out of range", error);
     if (!weights || (uintptr_t)weights % 64) return refuse("the weights must start on a multiple of 64 bytes", error);
     if (size != WEIGHT_BYTES || checksum(weights) != WEIGHT_CHECKSUM) return refuse(NOT_OURS, error);
     network_t *handle = allocate(sizeof *handle);
