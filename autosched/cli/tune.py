@@ -4,7 +4,7 @@ import math
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autosched.cli.contest import Contest
@@ -26,6 +26,7 @@ _DEFAULTS_SHARE, _LEAST_DEFAULTS_S = 0.75, 8.0
 _TIMING_SHARE, _MOST_TIMING_S = 0.1, 10.0
 _LEAST_TRIALS_S = 3.0
 _COMPILING_MARGIN = 1.5
+_LINE_INTERVAL_S = 5.0
 _UNCHANGED = {
     "none": "Nothing changed: no schedule beat its default.",
     "noise": "Nothing changed that can be measured: the difference is within the noise.",
@@ -48,10 +49,13 @@ def run(options: Namespace) -> dict[str, Any]:
     if not subject.is_remote:
         subject.runner.accept(subject.target.hardware)
 
-    say(f"Compiling {subject.name} with its default schedules.")
-    before, contest, reserve_s = None, None, 0.0
+    before, contest, reserve_s, next_line_s = None, None, 0.0, 0.0
     with until(max(started + _DEFAULTS_SHARE * limit, time.monotonic() + _LEAST_DEFAULTS_S)):
-        _find_defaults(tasks)
+        for done in _find_defaults(tasks):
+            if (elapsed_s := time.monotonic() - started) >= next_line_s:
+                left = f", {text.clock(max(0, limit - elapsed_s))} left" if limit < math.inf else ""
+                say(f"[{text.clock(elapsed_s)}] 0 trials, {done} of {len(tasks)} default schedules found{left}")
+                next_line_s = elapsed_s + _LINE_INTERVAL_S
         began = time.monotonic()
         with warnings.catch_warnings(action="ignore"):  # Having no records is the point.
             before = subject.compile([])
@@ -81,13 +85,15 @@ def run(options: Namespace) -> dict[str, Any]:
     return subject.describe() | measured | {"untuned": untuned, "tuning": summary.to_json()}
 
 
-def _find_defaults(tasks: Sequence[SearchTask]) -> None:
-    """The compiler and the tuner find them remembered, so the first compiling takes as long as the second will."""
+def _find_defaults(tasks: Sequence[SearchTask]) -> Iterator[int]:
+    """Gives how many are done. They are remembered, so the first compiling takes no longer than the second will."""
     entries = [(task.task, Setting(task.target.hardware, task.weight_bytes)) for task in tasks]
-    for _ in play_ahead(entries):
-        pass
-    for entry in entries:
+    yield (done := 0)
+    for done, _ in enumerate(play_ahead(entries), 1):
+        yield done
+    for number, entry in enumerate(entries, 1):
         first_populations(*entry)
+        yield max(done, number)
 
 
 def show(result: dict[str, Any]) -> None:
