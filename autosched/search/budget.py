@@ -16,6 +16,7 @@ _ROUNDS_PER_TASK, _FEWEST_ROUNDS = 3, 6
 _GUESSED_TRIAL_S, _GUESS_WEIGHT = 0.08, 50
 # With no limit, a run ends once its latest trials, a third of all but no fewer than these, have gained this little.
 _DRY_TRIALS, _DRY_TRIALS_PER_TASK, _DRY_GAIN = 100, 20, 0.01
+_RESUMING_SHARE = 0.25
 
 
 class Budget:
@@ -41,6 +42,10 @@ class Budget:
 
     def reserve(self, seconds: float) -> None:
         self.deadline = self.end - seconds
+
+    def resuming_s(self, tasks: int) -> float:
+        """For the next of so many tasks that have yet to learn from their earlier trials."""
+        return (self._started + _RESUMING_SHARE * (self.end - self._started) - time.monotonic()) / tasks
 
     @property
     def elapsed_s(self) -> float:

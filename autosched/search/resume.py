@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from autosched.search.task import SearchTask
 
 _OTHER = "of {}, which is not being tuned with those arguments"
+_FEWEST_SHOWN = 8
 
 # A policy may be preloaded, or used in several runs; whoever tunes with it next must know what it knows.
 _histories: weakref.WeakKeyDictionary[SketchPolicy, History] = weakref.WeakKeyDictionary()
@@ -39,26 +42,33 @@ def forget(policy: SketchPolicy) -> None:
     _histories.pop(policy, None)
 
 
-def teach(policy: SketchPolicy, records: Sequence[Record]) -> None:
-    """Show a policy those of its task's records that it has not seen."""
-    history, task = history_of(policy), policy.task.task
-    inputs, results, errors = [], [], []
-    for inp, res in records:
-        if res.settled or (inp, res) in history:
-            continue
-        own = inp.for_task(task)
-        try:
-            own.check()
-        except AutoschedError as error:
-            errors.append(error)
-            continue
-        history.add(inp.for_task(task), res)
-        inputs.append(own)
-        results.append(res)
+def teach(policy: SketchPolicy, records: Sequence[Record], seconds: float = math.inf) -> None:
+    """Show a policy those of its task's records that it has not seen.
+
+    Each takes a millisecond. Once `seconds` have passed, the slower ones only count in the task's history.
+    """
+    history, task, deadline = history_of(policy), policy.task.task, time.monotonic() + seconds
+    new = {
+        (inp.state_json, res.timestamp): (inp.for_task(task), res)
+        for inp, res in records
+        if not res.settled and (inp, res) not in history
+    }
+    shown, errors = set(), []
+    for key, (inp, res) in sorted(new.items(), key=lambda item: item[1][1].seconds):
+        # A drift rescales all later times, so none can be left out.
+        if len(shown) < _FEWEST_SHOWN or res.drift != 1 or time.monotonic() < deadline:
+            try:
+                inp.check()
+                shown.add(key)
+            except AutoschedError as error:
+                errors.append(error)
+                del new[key]
+    for record in new.values():
+        history.add(*record)
     if errors:
         notify(f"skipped {len(errors)} of the records of {some_tasks([task])}, which cannot be applied: {errors[0]}")
-    if inputs:
-        policy.observe(inputs, results)
+    if chosen := [record for key, record in new.items() if key in shown]:
+        policy.observe([inp for inp, _ in chosen], [res for _, res in chosen])
 
 
 class EarlierRuns:

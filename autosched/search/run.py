@@ -96,9 +96,9 @@ class Run:
     def _resume(self, log_files: Sequence[str]) -> dict[int, list[Schedule]]:
         with self._timed("resume"):
             earlier = EarlierRuns(log_files, [lane.task for lane in self._lanes])
-            for lane in self._lanes:
+            for done, lane in enumerate(self._lanes):
                 records = earlier.records(lane.task)
-                teach(lane.policy, records)
+                teach(lane.policy, records, self._budget.resuming_s(len(self._lanes) - done))
                 settled = fastest((record for record in records if record[1].settled), lane.task.task)
                 lane.history.settled = settled or lane.history.settled
                 if best := lane.history.best:

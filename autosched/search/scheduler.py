@@ -104,9 +104,10 @@ class TaskScheduler:
         self._aim(tune_option, search_policy)
         budget = Budget(tune_option, len(self.tasks))
         with closing(tune_option.runner), self._policies(search_policy, tune_option) as policies:
-            for policy, lane in zip(policies, self._lanes):
+            for done, (policy, lane) in enumerate(zip(policies, self._lanes)):
                 hardware = policy.task.target.hardware
-                teach(policy, [record for record in lane.history.records if record[0].hardware == hardware])
+                records = [record for record in lane.history.records if record[0].hardware == hardware]
+                teach(policy, records, budget.resuming_s(len(policies) - done))
             self._lanes = [Lane(policy, weight, task_patience) for policy, weight in zip(policies, self.task_weights)]
             plan = Plan(self._lanes, self._objective, self._choose, self._notify, self._ends_with_estimate)
             self._run = Run(plan, tune_option, budget)

@@ -4,8 +4,10 @@ import time
 
 import autosched
 from autosched.process.worker import Worker
+from autosched.records.record import MeasureInput
 from autosched.search import model
 from autosched.search.evolution import Evolution
+from support import scripted
 from support.clock import Clock
 from support.scripted import NoBuilder, search_task
 from support.simulated import SimulatedRunner
@@ -33,6 +35,17 @@ def test_evolution_ends_at_the_limit_and_its_policy_can_go_on_later(monkeypatch)
         summary = tune(task, policy)
     assert (summary.trials, summary.stopped_by, clock.spent) == (1, "the time limit", LIMIT)
     assert tune(task, policy, num_measure_trials=8).trials == 8
+
+
+def test_resuming_leaves_most_of_the_time_to_trials_and_learns_from_the_fastest_records(monkeypatch, tmp_path):
+    task, log = search_task(24, 29, 31), tmp_path / "records.json"
+    earlier, _ = scripted.tune([task], 200, measure_callbacks=[autosched.RecordToFile(log)])
+    (clock := Clock(monkeypatch)).charge(MeasureInput, "check", LIMIT / 100)
+    tuner, policy = autosched.TaskScheduler([task], load_log_file=log), scripted.CountingPolicy(task)
+    summary, _ = scripted.tune(tuner, 0, policies=[policy], time_limit_s=LIMIT)
+    assert clock.spent <= LIMIT / 3
+    assert (summary.resumed_trials, summary.latency_s) == (200, earlier.latency_s)
+    assert set(range(180, 200)) <= policy.observed
 
 
 def slow_calls(monkeypatch, is_slow):
