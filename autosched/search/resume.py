@@ -53,7 +53,7 @@ def teach(policy: SketchPolicy, records: Sequence[Record], seconds: float = math
         for inp, res in records
         if not res.settled and (inp, res) not in history
     }
-    shown, errors = set(), []
+    shown, errors = set[tuple[str, float]](), []
     for key, (inp, res) in sorted(new.items(), key=lambda item: item[1][1].seconds):
         # A drift rescales all later times, so none can be left out.
         if len(shown) < _FEWEST_SHOWN or res.drift != 1 or time.monotonic() < deadline:
