@@ -16,6 +16,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from autosched.target import Hardware
+from autosched.target.cpus import tuning_for
 from autosched.target.features import enabled_features
 
 T = TypeVar("T")
@@ -111,6 +112,7 @@ class Source:
     def __init__(self, hardware: Hardware) -> None:
         features = enabled_features(hardware.features)
         self.isa = hardware.isa
+        self._tuning = tuning_for(hardware.cpu)
         self.register_bytes = 64 if "avx512f" in features else 32 if "avx" in features else 16
         """What the processor has, which may differ from the vectors that the user has asked for."""
         self.functions: list[Function] = []
@@ -124,7 +126,7 @@ class Source:
 
     def text(self) -> str:
         parts = [*self.globals.values(), *(function.text() for function in self.functions)]
-        return "\n".join([*parts, "attributes #0 = { nounwind }", "!0 = !{}", ""])
+        return "\n".join([*parts, f'attributes #0 = {{ nounwind "tune-cpu"="{self._tuning}" }}', "!0 = !{}", ""])
 
 
 class Function:

@@ -1,6 +1,7 @@
 """The processors that `-mcpu` can name, under LLVM's names."""
 
 import difflib
+import re
 from typing import NamedTuple
 
 from autosched.target.hardware import TargetError
@@ -32,7 +33,7 @@ class Cpu(NamedTuple):
     """Of a typical part; `None` for a name that stands for a whole class of processors."""
 
 
-# The features that generated code can come to use, not all that the processors have.
+# Code uses these features and no others, whatever the name implies to LLVM: many phones switch their SVE off.
 _V1 = "+sse2"
 _V2 = _V1 + ",+sse4.2,+popcnt"
 _AVX = _V2 + ",+avx"
@@ -105,8 +106,13 @@ ARM_PARTS = {
         | {0xD44: "cortex-x1"}
     ).items()
 }
-"""By the implementer and the part in /proc/cpuinfo. Later ones imply SVE to LLVM, which phones often switch off."""
+"""By the implementer and the part in /proc/cpuinfo."""
 BASELINE = {"x86_64": CPUS["x86-64"], "aarch64": CPUS["generic"]}
+
+
+def tuning_for(cpu: str) -> str:
+    """LLVM's "tune-cpu", under which "x86-64" would mean the earliest processors. A name may come from a file."""
+    return cpu if cpu != "x86-64" and re.fullmatch(r"[a-z0-9_.-]+", cpu) else "generic"
 
 
 def named_cpu(name: str) -> Cpu:

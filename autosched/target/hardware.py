@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autosched.errors import AutoschedError
-from autosched.target.features import enabled_features
+from autosched.target.features import enabled_features, usable_features
 
 MAX_CORES = 1024
 _ISAS = {"x86_64": ("avx512", "avx2", "avx", "sse"), "aarch64": ("neon",)}
@@ -24,7 +24,7 @@ class Hardware:
 
     triple: str
     cpu: str
-    """LLVM's name."""
+    """LLVM's name. Code is tuned for it, but takes its instructions from `features` alone."""
     features: str
     """As LLVM takes them: "+avx2,-avx512f"."""
     arch: str
@@ -49,9 +49,7 @@ class Hardware:
         """What code for `other` may use and this processor does not have."""
         if other.arch != self.arch:
             return [other.arch]
-        if self.arch == "aarch64" and not self.features:  # LLVM cannot list an Apple processor's features.
-            return []
-        return sorted(enabled_features(other.features) - enabled_features(self.features))
+        return sorted(usable_features(other.arch, other.features) - enabled_features(self.features))
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

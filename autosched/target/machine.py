@@ -42,8 +42,8 @@ def _ask_llvm() -> tuple[str, str]:
 
     try:
         features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # On Apple's processors the name says it all.
-        features = ""
+    except RuntimeError:  # LLVM cannot list an Apple processor's features.
+        features = "+neon,+lse" if sys.platform == "darwin" else ""
     return llvm.get_host_cpu_name(), features
 
 

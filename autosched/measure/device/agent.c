@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 #include "frames.h"
-#include "x86.h"
+#include "cpu.h"
 
 enum { PUT, REMOVE, READ, AFFINITY, IDENTIFY, START, CALL };
 enum { DONE, REFUSED, DIED, TIMED_OUT };

@@ -62,7 +62,7 @@ class Agent:
         return [cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1] or [0]
 
     def identify(self, leaf: int, subleaf: int) -> tuple[int, ...]:
-        """See `x86.h`."""
+        """See `cpu.h`."""
         return struct.unpack("<5I", self._ask(_Request.IDENTIFY, leaf | subleaf << 32))
 
     def start(self, program: bytes, *arguments: str) -> None:

@@ -24,7 +24,6 @@ from autosched.runtime.native.linker import check_installed
 from autosched.runtime.native.waiting import telling_of_the_wait
 from autosched.runtime.network_image import Image, Visit
 from autosched.target import Hardware, TargetError
-from autosched.target.cpuid import BITS
 
 PATIENCE_S = 120.0
 """For a device that has answered before to answer again."""
@@ -75,7 +74,7 @@ class DeviceRunner(SerialRunner):
         machine = self._machine or self.machine()
         if hardware.arch != machine.arch or "linux" not in hardware.triple:
             raise TargetError(f"The code is for {hardware.triple}, and {self} is {machine.triple}.")
-        if missing := sorted(BITS.keys() & machine.lacks(hardware)):
+        if missing := machine.lacks(hardware):
             raise TargetError(f"The code is for {hardware.cpu}, and {self} lacks {', '.join(missing)}.")
         warn_of_cores(hardware, machine.num_cores, str(self))
 

@@ -10,7 +10,7 @@ from autosched.runtime.native.linker import Linker
 from autosched.runtime.network_image import Image, Place, TensorInfo
 from autosched.runtime.program import scratch_stride
 from autosched.target.cpuid import BITS
-from autosched.target.features import enabled_features
+from autosched.target.features import usable_features
 from autosched.target.hardware import MAX_CORES
 
 _PIECE = 1 << 20
@@ -38,8 +38,8 @@ def layers_source(image: Image, name: str, linker: Linker) -> str:
         "SCRATCH_STRIDE": scratch_stride(layer.code for bucket in image.buckets for layer in bucket.layers),
     }
     tensors = [_tensor(each) for bucket in image.buckets for each in (*bucket.inputs, *bucket.outputs)]
-    needed = sorted(enabled_features(image.hardware.features) & BITS.keys())
-    features = [(_string(f"this processor lacks {each}, which the code uses"), *BITS[each]) for each in needed]
+    bits, needed = BITS[image.hardware.arch], sorted(usable_features(image.hardware.arch, image.hardware.features))
+    features = [(_string(f"this processor lacks {each}, which the code uses"), *bits[each]) for each in needed]
     lines = [*(f"#define {macro} {value}" for macro, value in numbers.items()), *symbols.values()]
     lines += [_table("Place places", places), _table("Step steps", steps), _table("Bucket buckets", buckets)]
     lines += [_table("Feature features", features), _table(f"{name}_tensor tensors", tensors)]

@@ -1,7 +1,7 @@
 /* The exported interface. `layers.h` is written for each network. */
 #include "network.h"
 #include "pool.h"
-#include "x86.h"
+#include "cpu.h"
 
 typedef struct { int block; size_t offset; } Place;
 typedef struct { Phase *phase; int64_t first_place, chunks; } Step;
