@@ -1,5 +1,6 @@
 """The long runs of `benchmarks.robustness`, cut short; and what else a night of tuning meets."""
 
+import itertools
 import os
 import random
 import signal
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import autosched
+from autosched.target import machine
 from benchmarks.robustness import chaos, fuzz, kills, scale
 from benchmarks.robustness.tuner import Tuner, trials_in
 from support.children import eventually, run_script
@@ -42,10 +44,32 @@ def test_two_tuners_share_a_file(shared_records, recwarn):
 
 
 @posix
-def test_a_run_whose_children_are_killed_and_stopped_loses_nothing(model, tmp_path):
-    run = chaos.tune(model, tmp_path / "records.json", 1, 0, patient=True, num_measure_trials=100)
-    assert run["blows"] and run["lost_workers"]
-    assert (run["trials"], run["failures"], run["lost_records"], run["leftovers"]) == (100, {}, 0, [])
+@pytest.mark.long
+def test_a_run_whose_children_get_every_fatal_signal_at_any_moment_loses_nothing(model, tmp_path):
+    unsent, seeds = {each.name for each in chaos.FATAL_SIGNALS} | {"SIGSTOP"}, itertools.count()
+    while unsent:
+        run = chaos.tune(model, tmp_path / "records.json", 0.2, next(seeds), patient=True, num_measure_trials=100)
+        assert run["blows"] and run["lost_workers"]
+        assert (run["trials"], run["unexplained"], run["lost_records"], run["leftovers"]) == (100, [], 0, [])
+        assert sum(run["failures"].values()) <= sum(run["blows"].get(name, 0) for name in chaos.FAULTS)
+        unsent -= run["blows"].keys()
+
+
+@posix
+@pytest.mark.long
+@pytest.mark.filterwarnings("error")
+def test_a_run_loses_nothing_when_the_first_child_of_every_kind_dies_as_it_starts(model, tmp_path, monkeypatch):
+    python = tmp_path / "python"
+    python.write_text(f"""#!/bin/sh
+mkdir "{tmp_path}/died $(echo "${{3##*preload}}" | cksum)" 2>/dev/null && kill -SEGV $$
+exec "{sys.executable}" "$@"
+""")
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+    machine.llvm_cpu.cache_clear()
+    summary = autosched.TaskScheduler(*autosched.extract_tasks(model)).tune(autosched.TuningOptions(120, verbose=0))
+    assert (summary.trials, summary.failures) == (120, {})
+    assert {"builder crashed", "runner crashed", "cost model's trainer crashed"} <= summary.lost_workers.keys()
 
 
 def test_a_tuner_that_is_killed_again_and_again_loses_nothing(model, tmp_path):
@@ -58,11 +82,7 @@ def test_a_tuner_that_is_killed_again_and_again_loses_nothing(model, tmp_path):
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
 def test_a_signal_ends_the_command_with_a_line_on_resuming(model, tmp_path, name, status, recwarn):
     command = [sys.executable, "-m", "autosched", "tune", model, "--records", tmp_path / "records.json"]
-
-    def as_in_a_terminal():  # a background job inherits ignored signals
-        signal.signal(getattr(signal, name), signal.SIG_DFL)
-
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert eventually(lambda: trials_in(tmp_path / "records.json"), 120)
             process.send_signal(getattr(signal, name))
@@ -81,7 +101,6 @@ def test_ctrl_c_ends_the_command_while_onnx_is_deaf_to_it(tmp_path):
     process = subprocess.run(
         [sys.executable, "-m", "autosched", "tasks", "mobilenet"],
         env=os.environ | {"PYTHONPATH": str(tmp_path)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         capture_output=True,
     )
     assert (process.returncode, process.stderr) == (-signal.SIGINT, b"")

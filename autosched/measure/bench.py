@@ -9,15 +9,14 @@ import statistics
 import time
 from collections.abc import Callable
 
-import psutil
-
 from autosched.measure.fixture import Fixture
 from autosched.measure.loaded import Job, Loaded, LoadedHere
 from autosched.measure.ring import Ring
 from autosched.measure.timing import Plan, Timing, time_against, time_alone
+from autosched.process.budget import memory_budget
 from autosched.task import Task
 
-_FIXTURE_BYTES = min(1 << 30, psutil.virtual_memory().total // 8)
+_FIXTURE_BYTES = min(1 << 30, memory_budget() // 4)
 """The tasks that were measured longest ago are dropped beyond this, and prepared again when their turn comes."""
 
 Load = Callable[[Job, Fixture, Ring | None], Loaded]

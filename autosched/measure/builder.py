@@ -14,7 +14,8 @@ from typing import Any
 from autosched.arguments import check_duration, whole_number
 from autosched.errors import ArgumentError, AutoschedError, ScheduleError
 from autosched.measure.trial import ATTEMPTS, Candidate, failed
-from autosched.process.failures import Killed, StartFailed, TimedOut
+from autosched.process.budget import memory_budget
+from autosched.process.failures import Crashed, Killed, StartFailed, TimedOut
 from autosched.process.imports import pickle_user_code
 from autosched.process.worker import Worker, wait
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
@@ -29,6 +30,8 @@ BuildFunction = Callable[[Schedule, Hardware], Module]
 BUILDS_PER_WORKER = 1000
 """LLVM leaks a little with every build."""
 _MOST_WORKERS = 16
+_BYTES_PER_WORKER = 384 << 20
+"""Of the memory budget: what a builder takes, and a share for the runner and the trainer."""
 _BUILDING_SHARE = 0.7
 """Of the time to a deadline: what is built must still be timed."""
 _CAUSES = {ScheduleError: ErrorNo.INVALID_SCHEDULE, TimedOut: ErrorNo.BUILD_TIMEOUT, Killed: ErrorNo.UNKNOWN}
@@ -46,7 +49,8 @@ class LocalBuilder:
     ) -> None:
         check_duration("timeout", timeout, zero=False)
         self.timeout = timeout
-        self.n_parallel = whole_number("n_parallel", n_parallel, 1) or min(usable_cpus(), _MOST_WORKERS)
+        fitting = min(usable_cpus(), _MOST_WORKERS, max(1, memory_budget() // _BYTES_PER_WORKER))
+        self.n_parallel = whole_number("n_parallel", n_parallel, 1) or fitting
         self.build_func = build_func
         self._function = _pickled(build_func)
         preload = [__name__, "autosched.codegen.build", "llvmlite.binding"]
@@ -105,7 +109,8 @@ def _collect(worker: Worker, inp: MeasureInput, waited: float, attempt: int) -> 
     except StartFailed:
         raise
     except AutoschedError as error:
-        if isinstance(error, Killed) and attempt < ATTEMPTS:
+        # A fault's signal may come from outside too. A build that is to blame crashes again.
+        if (isinstance(error, Killed) and attempt < ATTEMPTS) or (isinstance(error, Crashed) and attempt == 1):
             return None
         cause = next((number for kind, number in _CAUSES.items() if isinstance(error, kind)), ErrorNo.COMPILE_HOST)
         return failed(cause, error, waited)

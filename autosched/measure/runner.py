@@ -14,7 +14,7 @@ from autosched.measure import bench, roofline
 from autosched.measure.serial import SerialRunner
 from autosched.measure.settings import Settings
 from autosched.measure.trial import warn_of_cores
-from autosched.process.failures import WorkerError
+from autosched.process.failures import Killed, WorkerError, repeated
 from autosched.process.worker import Worker
 from autosched.runtime.network_image import Image, Visit
 from autosched.runtime.visit import visit_here
@@ -66,7 +66,7 @@ class LocalRunner(SerialRunner):
 
     def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
         self.accept(image.hardware)
-        return self._worker.call(visit_here, image, bucket, inputs)
+        return repeated(lambda: self._worker.call(visit_here, image, bucket, inputs), Killed)
 
     def peak_flops(self, hardware: Hardware) -> float | None:
         """The highest seen. It is measured again at growing intervals, in case the first moments were bad ones."""

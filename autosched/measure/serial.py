@@ -20,7 +20,7 @@ from autosched.measure.moments import Moments
 from autosched.measure.settings import Settings
 from autosched.measure.timing import Timing
 from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed
-from autosched.process.failures import Killed, OutOfMemory, Raised, StartFailed, TimedOut
+from autosched.process.failures import Crashed, Killed, OutOfMemory, Raised, StartFailed, TimedOut
 from autosched.process.worker import Worker, wait
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.runtime.network_image import Image, Visit
@@ -121,7 +121,10 @@ class SerialRunner(ABC):
 
     def _select(self, inp: MeasureInput, deadline: float) -> None:
         if "task" not in self._worker.holds:
-            self._prepare(inp, deadline)
+            try:
+                self._prepare(inp, deadline)
+            except Crashed as error:  # No candidate has run, so none is to blame.
+                raise Killed(f"{error}, as it prepared the task") from error
             self._worker.holds["task"] = True
 
     def _prepare(self, inp: MeasureInput, deadline: float) -> None:

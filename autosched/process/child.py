@@ -30,6 +30,12 @@ _ENVIRONMENT = {
     "PYTHONIOENCODING": "utf-8:backslashreplace",
 }
 
+_living: set["Child"] = set()
+
+
+def living_children() -> list["Child"]:
+    return [child for child in _living.copy() if child._owner == os.getpid()]
+
 
 class Child:
     """A fresh interpreter that runs `serve`. Raises `OSError` if it cannot be launched."""
@@ -42,6 +48,11 @@ class Child:
         """Why no more replies will come."""
         self.news = threading.Event()
         """Set whenever one of the above changes. A waiter may put an event of its own here."""
+        self.busy = False
+        """It owes a reply."""
+        self.resident = 0
+        """Its bytes at the last inspection."""
+        self.evicted = False
         self._owner = os.getpid()
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._output = b""
@@ -51,6 +62,7 @@ class Child:
         except BaseException:
             self._family.kill()
             raise
+        _living.add(self)
         self._listener = threading.Thread(target=self._keep_output, args=(self.process.stderr,), daemon=True)
         self._listener.start()
         threading.Thread(target=self._write, args=(self.process.stdin,), daemon=True).start()
@@ -59,6 +71,7 @@ class Child:
     def send(self, request: bytes) -> None:
         if self.ready:
             self._output = b""
+        self.busy = True
         self._requests.put(request)
 
     def last_words(self) -> str:
@@ -66,25 +79,31 @@ class Child:
         self._listener.join(0.2)
         return self._output.decode(errors="replace").strip()
 
+    def evict(self) -> None:
+        """Take back its memory. Any thread may, and its worker finds it dead."""
+        self.evicted = True
+        self.process.kill()
+
     def kill(self) -> None:
         if os.getpid() != self._owner:  # A fork of the parent has a copy of this object, but not the child.
             return
+        _living.discard(self)
         self._family.kill()
         self.process.kill()
         self._requests.put(None)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(1)
 
-    def inspect(self) -> tuple[bool, int]:
-        """Whether it is stopped, and its resident bytes."""
+    def inspect(self) -> bool:
+        """Update `resident`, and say whether it is stopped."""
         try:
             process = psutil.Process(self.process.pid)
             # In a virtual environment on Windows, the process that we started is only a launcher.
             group = [process, *process.children()] if sys.platform == "win32" else [process]
-            stopped = any(member.status() == psutil.STATUS_STOPPED for member in group)
-            return stopped, sum(member.memory_info().rss for member in group)
+            self.resident = sum(member.memory_info().rss for member in group)
+            return any(member.status() == psutil.STATUS_STOPPED for member in group)
         except psutil.Error:
-            return False, 0
+            return False
 
     def _spawn(self, preload: Sequence[str]) -> subprocess.Popen[bytes]:
         settings = {
@@ -117,7 +136,9 @@ class Child:
                 self.ready = True
                 while True:
                     self.news.set()
-                    self.replies.append(read_frame(stream))
+                    reply = read_frame(stream)
+                    self.busy = False
+                    self.replies.append(reply)
             except (EOFError, Garbled) as reason:
                 self.ended = reason
                 self.news.set()

@@ -1,9 +1,14 @@
 """The ways in which a call to a child fails."""
 
+import contextlib
 import signal
 import sys
+from collections.abc import Callable
+from typing import TypeVar
 
 from autosched.errors import AutoschedError
+
+T = TypeVar("T")
 
 
 class WorkerError(AutoschedError):
@@ -14,7 +19,7 @@ class WorkerError(AutoschedError):
 
 
 class StartFailed(WorkerError):
-    """It never became ready. Another try will most likely end in the same way."""
+    """It never became ready, in several tries. Another will most likely end in the same way."""
 
     cause = "did not start"
 
@@ -43,7 +48,9 @@ class Raised(WorkerError):
     """The function raised an exception; its traceback is attached as a note. The child lives on."""
 
 
-_FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"}
+_TRIES = 5
+_FAULTS = {"SIGILL", "SIGTRAP", "SIGABRT", "SIGBUS", "SIGFPE", "SIGSEGV"}
+"""Any other signal comes from outside."""
 WINDOWS_FAULTS = {
     0xC0000005: "an access violation",
     0xC000001D: "an illegal instruction",
@@ -62,4 +69,12 @@ def cause_of_death(status: int) -> tuple[type[WorkerError], str]:
     if status >= 0:
         return Crashed, f"exited with status {status}"
     name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-    return (Killed, f"was killed by {name}") if name in _FROM_OUTSIDE else (Crashed, f"died of {name}")
+    return (Crashed, f"died of {name}") if name in _FAULTS else (Killed, f"was killed by {name}")
+
+
+def repeated(call: Callable[[], T], *despite: type[WorkerError]) -> T:
+    """The value of a call that can be made again. Only several of these failures in a row are raised."""
+    for _ in range(_TRIES - 1):
+        with contextlib.suppress(*despite):
+            return call()
+    return call()

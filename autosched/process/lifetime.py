@@ -3,6 +3,8 @@
 On Windows the system sees to that through a job object. Elsewhere a child leads a process group of its own, and a
 thread in it watches the parent. On Linux the kernel also kills the group when the parent's end of a pipe closes, which
 needs neither the interpreter's lock nor a running process.
+
+A group is signalled only while its leader is the child, so that no signal can reach a process that is not ours.
 """
 
 import contextlib
@@ -48,6 +50,8 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+    import psutil
+
     class Family:
         """A child and all that it starts."""
 
@@ -57,30 +61,34 @@ else:
             self.lifeline, self._held = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3) for end in ends)
             for end in ends:
                 os.close(end)
-            self._group: int | None = None
+            self._leader: psutil.Process | None = None
 
         def spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
             # Its own group also keeps the terminal's Ctrl-C from it: the parent decides what to end.
             process = subprocess.Popen(command, process_group=0, pass_fds=[self.lifeline], **options)
-            self._group = process.pid
+            with contextlib.suppress(psutil.Error):
+                self._leader = psutil.Process(process.pid)
             return process
 
         def kill(self) -> None:
-            if self._group is not None:
+            # Once the leader has been reaped, its number may be another's. On Linux the lifeline ends what is left.
+            if self._leader is not None and self._leader.is_running():
                 with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._group, signal.SIGKILL)
+                    os.killpg(self._leader.pid, signal.SIGKILL)
+            os.close(self._held)  # First, since the signal goes by way of the other end.
             os.close(self.lifeline)
-            os.close(self._held)
 
     def die_with_parent(parent: int, lifeline: int) -> None:
+        # A launcher or a sandbox may have left it in the group of others.
+        leads = os.getpgrp() == os.getpid()
         if sys.platform == "linux":
             with contextlib.suppress(OSError):  # Some sandboxes have no signal-driven input.
-                fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+                fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid() if leads else os.getpid())
                 fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
                 fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+        threading.Thread(target=_watch, args=(parent, leads), daemon=True).start()
 
-    def _watch(parent: int) -> None:
+    def _watch(parent: int, leads: bool) -> None:
         while os.getppid() == parent:
             time.sleep(1)
-        os.killpg(0, signal.SIGKILL)
+        os.kill(0 if leads else os.getpid(), signal.SIGKILL)

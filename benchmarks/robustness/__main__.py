@@ -48,7 +48,7 @@ class Steps:
 
 
 def run_chaos(steps: Steps, options: argparse.Namespace) -> bool:
-    """Nothing is lost or left, no trial fails for a kill, and the latency is within 10% of a quiet run's."""
+    """Nothing is lost or left, only a fault's signal costs a trial, and the latency is within 10% of a quiet run's."""
     files = [steps.folder / f"{name}-{options.time:g}s.json" for name in ("quiet", "chaos")]
     runs = [
         steps.once(path.stem, partial(chaos.tune, options.model, path, interval, 0, time_limit_s=options.time))

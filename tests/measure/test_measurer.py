@@ -11,12 +11,13 @@ import pytest
 
 from autosched import te
 from autosched.errors import ArgumentError
+from autosched.measure import bench, serial
 from autosched.measure import builder as builder_module
-from autosched.measure import serial
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.measurer import Measurer
 from autosched.measure.runner import LocalRunner
 from autosched.process.failures import StartFailed
+from autosched.process.worker import Worker
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.steps import Tile
@@ -122,6 +123,25 @@ def test_a_trial_whose_child_is_killed_or_stopped_from_outside_is_tried_again(ho
     with measurer({2: once}, on_result=attack) as measuring:
         assert errors(measuring.measure(None, tried) + measuring.measure(None, inputs(3))) == [0, 0, 0]
     assert (tmp_path / "done").exists()
+
+
+def test_a_crash_that_is_not_the_candidates_costs_no_trial(tmp_path, monkeypatch):
+    def once():
+        if not (tmp_path / "built").exists():
+            (tmp_path / "built").touch()
+            children.segfault()
+
+    def submit(worker, function, *args, **options):
+        if function is bench.select and not crashed:
+            crashed.append(function := children.segfault)
+            args = ()
+        real_submit(worker, function, *args, **options)
+
+    crashed, real_submit = [], Worker.submit
+    monkeypatch.setattr(Worker, "submit", submit)
+    with measurer({1: once}) as measuring:
+        assert errors(measuring.measure(None, inputs(1, 2))) == [0, 0]
+    assert crashed and (tmp_path / "built").exists()
 
 
 def test_a_trial_that_is_always_killed_is_given_up(monkeypatch):

@@ -1,9 +1,14 @@
+import os
+import signal
 import subprocess
 import sys
 
 import psutil
 import pytest
 
+from autosched.process.failures import Crashed
+from autosched.process.worker import Worker
+from support import children
 from support.children import eventually, is_gone, run_script, script
 
 PARENT = """
@@ -75,3 +80,38 @@ from support import children
 print(repr(Worker("test worker").call(children.print_garbage)))
 """
     assert run_script(source) == "''\n"
+
+
+@on("linux", "darwin")
+def test_a_child_that_does_not_lead_its_group_ends_alone():
+    child = script("""
+import os, time
+from autosched.process.lifetime import die_with_parent
+lifeline, held = os.pipe()
+die_with_parent(os.getppid() if sys.platform == "linux" else -1, lifeline)
+os.close(held)
+time.sleep(30)
+""")
+    orphan = child.replace("os.close(held)", "").replace("os.getppid()", "-1")
+    source = f"""
+import subprocess
+print([subprocess.run([sys.executable, "-c", each]).returncode for each in {[child, orphan]!r}])
+"""
+    assert run_script(source, start_new_session=True) == "[-9, -9]\n"
+
+
+@on("linux", "darwin")
+def test_the_number_of_a_child_that_has_been_reaped_is_not_signalled(monkeypatch):
+    with Worker("test worker") as worker:
+        os.kill(pid := worker.call(os.getpid), signal.SIGKILL)
+        os.waitpid(pid, 0)
+        monkeypatch.setattr(os, "killpg", lambda *_: pytest.fail("the number may be another's by now"))
+
+
+@on("linux", "win32")
+def test_a_child_that_crashes_takes_its_children_along():
+    with Worker("test worker") as worker:
+        grandchild = worker.call(children.start_grandchild)
+        with pytest.raises(Crashed):
+            worker.call(os._exit, 3)
+        assert eventually(lambda: is_gone(grandchild))

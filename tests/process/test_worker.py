@@ -15,8 +15,9 @@ from autosched.process.container import usable_memory
 from autosched.process.frames import Garbled, read_frame, write_frame
 from autosched.process.worker import Worker, counting_losses, wait
 from autosched.target import Target, TargetError
+from benchmarks.robustness.chaos import FATAL_SIGNALS
 from support import children
-from support.children import eventually, is_gone
+from support.children import eventually, fatal_import, is_gone
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -140,6 +141,33 @@ def test_garbage_among_the_answers_ends_the_child(worker):
     with pytest.raises(failures.Crashed, match="garbage"):
         worker.call(children.write_garbage_to_every_pipe)
     assert worker.call(abs, -2) == 2
+
+
+@posix
+@pytest.mark.parametrize("number", FATAL_SIGNALS, ids=lambda number: number.name)
+def test_a_child_that_gets_a_fatal_signal_as_it_starts_is_started_again(number, tmp_path, monkeypatch):
+    preload = fatal_import(tmp_path, monkeypatch, f"signal.raise_signal({number})", times=1)
+    with counting_losses(losses := Counter()), Worker("test worker", preload=preload) as worker:
+        assert worker.call(abs, -2) == 2
+    assert losses.total() == 1
+
+
+@pytest.mark.parametrize("death", ["os.abort()", "raise MemoryError"])
+def test_only_several_failed_starts_in_a_row_end_a_call(death, tmp_path, monkeypatch):
+    with Worker("test worker", preload=fatal_import(tmp_path, monkeypatch, death, times=2)) as worker:
+        for _ in range(2):
+            assert worker.call(abs, -2) == 2
+            worker.close()
+            (tmp_path / "deaths").unlink()
+        fatal_import(tmp_path, monkeypatch, death, times=1000)
+        with pytest.raises(failures.StartFailed, match=r"as it started, which failed \d+ times in a row"):
+            worker.call(abs, -2)
+
+
+@posix
+def test_a_signal_that_no_fault_raises_is_not_blamed_on_the_call(worker):
+    with pytest.raises(failures.Killed, match="SIGUSR1"):
+        worker.call(signal.raise_signal, signal.SIGUSR1)
 
 
 def test_a_failed_import_is_a_failure_to_start():

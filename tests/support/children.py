@@ -14,6 +14,7 @@ import psutil
 import autosched
 
 CHECKOUT = Path(autosched.__file__).parents[1]
+_held = []
 
 
 def segfault():
@@ -37,6 +38,25 @@ def hoard_memory():
     for _ in range(100):
         hoard.append(b"x" * (8 << 20))
         time.sleep(0.02)
+
+
+def hold_memory(mebibytes, seconds=0):
+    _held.append(b"x" * (mebibytes << 20))
+    time.sleep(seconds)
+    return os.getpid()
+
+
+def fatal_import(folder, monkeypatch, death, times):
+    """A `preload` whose first imports run the statement `death`."""
+    (folder / "fatal.py").write_text(f"""
+import os, signal
+with open({str(folder / "deaths")!r}, "ab", buffering=0) as deaths:
+    if deaths.tell() < {times}:
+        deaths.write(b"x")
+        {death}
+""")
+    monkeypatch.syspath_prepend(folder)
+    return ["fatal"]
 
 
 def print_garbage():

@@ -57,8 +57,11 @@ def free_port():
 
 
 @contextlib.contextmanager
-def ssh_server(folder, command=None):
-    """The address, a PATH whose `ssh` knows the keys, and the server's process. `command` replaces the user's."""
+def ssh_server(folder, command=None, client=""):
+    """The address, a PATH whose `ssh` knows the keys, and the server's process.
+
+    `command` replaces the user's, and `client` is the configuration of `ssh`.
+    """
     for key in ("host", "user"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
     port = free_port()
@@ -66,7 +69,8 @@ def ssh_server(folder, command=None):
     settings += [f'AuthorizedKeysFile "{folder}/user.pub"', "StrictModes no", "PasswordAuthentication no"]
     (folder / "config").write_text("\n".join(settings + [f"ForceCommand {command}"] * bool(command)) + "\n")
     (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
-    ssh = [shutil.which("ssh"), "-F", "none", "-i", str(folder / "user"), "-o", f"UserKnownHostsFile={folder}/known"]
+    (folder / "client").write_text(f'IdentityFile "{folder}/user"\nUserKnownHostsFile "{folder}/known"\n{client}\n')
+    ssh = [shutil.which("ssh"), "-F", str(folder / "client")]
     path = put_on_path(folder, "ssh", f'#!/bin/sh\nexec {shlex.join(ssh)} "$@"\n')
 
     def listens():

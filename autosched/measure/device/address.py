@@ -14,8 +14,15 @@ _SSH = re.compile(
     r"ssh://(?:(?P<user>\w[\w.@-]*)@)?(?:(?P<host>\w[\w.-]*)|\[(?P<ipv6>[0-9a-fA-F:][\w:.%]*)\])(?::(?P<port>[0-9]{1,5}))?/?"
 )
 _ADB = re.compile(r"adb://(?P<serial>[\w\[][^\s]*)?")
-# No prompt may wait for a person, and a dead link must show within seconds.
-_SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=3")
+_SSH_OPTIONS = (
+    "IgnoreUnknown=*",  # An older ssh lacks some of these.
+    # No prompt may wait for a person, and a dead link must show within seconds.
+    *("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=3"),
+    # What a host's configuration sets up for a person's session would replace the shell or take its streams,
+    *("RemoteCommand=none", "SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no"),
+    # or clash with that session.
+    *("PermitLocalCommand=no", "ClearAllForwardings=yes", "ControlMaster=no"),
+)
 _MOST_WORDS = 200
 
 

@@ -1,4 +1,4 @@
-/* Serves `agent.py` on its standard streams. When they close, it ends its child and removes its folder. */
+/* Serves `agent.py` on its standard streams. When they close or fall silent, it ends its child and removes its folder. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,15 +10,17 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "frames.h"
 #include "cpu.h"
 
-enum { PUT, REMOVE, READ, AFFINITY, IDENTIFY, START, CALL };
+enum { PUT, REMOVE, READ, AFFINITY, IDENTIFY, START, CALL, HEARTBEAT };
 enum { DONE, REFUSED, DIED, TIMED_OUT };
 
 static const char *folder;
-static pid_t child;
+static unsigned silence_s;
+static pid_t child; /* Only `end_child` reaps it, so its number is never another's. */
 static int to_child = -1, from_child = -1;
 static char buffer[1 << 16];
 
@@ -38,12 +40,19 @@ static void finish(void) {
     _exit(0);
 }
 
+static int64_t part_of(int64_t size) { return size < (int64_t)sizeof buffer ? size : (int64_t)sizeof buffer; }
+
+/* A link may be lost with no end of file, so each transfer has a time limit. */
 static void take(void *data, int64_t size) {
+    alarm(silence_s);
     if (!receive(0, data, size)) finish();
 }
 
 static void give(const void *data, int64_t size) {
-    if (!transmit(1, data, size)) finish();
+    for (int64_t done = 0, part; done < size; done += part) {
+        alarm(silence_s);
+        if (!transmit(1, (const char *)data + done, part = part_of(size - done))) finish();
+    }
 }
 
 static void reply(int64_t kind, int64_t number, const void *data, int64_t size) {
@@ -58,7 +67,7 @@ static void conclude(int error) {
 /* Passes the rest of a request on, and reads it to its end whatever happens. Gives the first error. */
 static int forward(int stream, int64_t size, int error) {
     for (int64_t part; size > 0; size -= part) {
-        take(buffer, part = size < (int64_t)sizeof buffer ? size : (int64_t)sizeof buffer);
+        take(buffer, part = part_of(size));
         if (!error && !transmit(stream, buffer, part)) error = errno;
     }
     return error;
@@ -101,12 +110,26 @@ static void start(char *words, int64_t size) {
     conclude(0);
 }
 
+static int64_t milliseconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
+/* Whether the child answers or ends in time. Only heartbeats come meanwhile. */
+static int await_child(int64_t timeout_ms) {
+    for (int64_t end = milliseconds() + timeout_ms, left; (left = end - milliseconds()) > 0;) {
+        struct pollfd streams[] = {{from_child, POLLIN, 0}, {0, POLLIN, 0}};
+        if (poll(streams, 2, left) < 0) finish();
+        if (streams[0].revents) return 1;
+        if (streams[1].revents) take(&(Header){0}, sizeof(Header));
+    }
+    return 0;
+}
+
 static void call(Header request) {
     forward(to_child, request.size, !transmit(to_child, &request, sizeof request));
-    struct pollfd streams[] = {{from_child, POLLIN, 0}, {0, POLLIN, 0}};
-    int ready = poll(streams, 2, request.number);
-    if (ready < 0 || streams[1].revents) finish(); /* Nothing is sent during a call, so the tuner has gone. */
-    if (!ready) return end_child(), reply(TIMED_OUT, 0, "", 0);
+    if (!await_child(request.number)) return end_child(), reply(TIMED_OUT, 0, "", 0);
     Header answer;
     char *data = NULL;
     if (receive(from_child, &answer, sizeof answer) && (data = malloc(answer.size + 1)) &&
@@ -123,16 +146,19 @@ static void call(Header request) {
     free(data);
 }
 
-static void interrupted(int signal) { close(0); }
+/* A write that is partly done goes on, and needs another signal. */
+static void interrupted(int signal) { close(0), close(1), alarm(1); }
 
 int main(int argc, char **argv) {
-    folder = argv[1];
+    folder = argv[1], silence_s = atoi(argv[3]);
     struct sigaction stop = {.sa_handler = interrupted};
     sigaction(SIGHUP, &stop, NULL), sigaction(SIGTERM, &stop, NULL), sigaction(SIGINT, &stop, NULL);
-    signal(SIGPIPE, SIG_IGN), signal(SIGXFSZ, SIG_IGN);
+    sigaction(SIGALRM, &stop, NULL), sigprocmask(SIG_SETMASK, &stop.sa_mask, NULL);
+    signal(SIGPIPE, SIG_IGN), signal(SIGXFSZ, SIG_IGN), signal(SIGCHLD, SIG_DFL);
     give(argv[2], strlen(argv[2])), give("\n", 1);
     for (Header request;;) {
         take(&request, sizeof request);
+        if (request.kind == HEARTBEAT) continue;
         if (request.kind == CALL) {
             call(request);
             continue;

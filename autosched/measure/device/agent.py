@@ -1,22 +1,26 @@
 """Talking to `agent.c`, which keeps files on the device and supervises one child."""
 
+import contextlib
 import hashlib
 import itertools
 import math
 import os
 import struct
+import threading
 from enum import IntEnum
 
 import numpy as np
 
 from autosched.measure.device.address import Device, DeviceError
 from autosched.measure.device.install import find_home, start_agent
-from autosched.measure.device.shell import Shell
+from autosched.measure.device.shell import Disconnected, Shell
 from autosched.process.failures import Crashed, Killed, TimedOut
 from autosched.target.triple import arch_of
 
+SILENCE_S = 30
+"""An agent that hears nothing for so long takes the link for lost, and ends."""
 _HEADER = struct.Struct("<3q")
-_Request = IntEnum("_Request", "PUT REMOVE READ AFFINITY IDENTIFY START CALL", start=0)
+_Request = IntEnum("_Request", "PUT REMOVE READ AFFINITY IDENTIFY START CALL HEARTBEAT", start=0)
 _Answer = IntEnum("_Answer", "DONE REFUSED DIED TIMED_OUT", start=0)
 _KEPT_BYTES = 64 << 20
 """Of data that may be needed again. A board's temporary folder is often in its memory."""
@@ -31,16 +35,22 @@ class Agent:
         self.device, self._shell = device, Shell(device)
         try:
             self.folder, self.triple = home = find_home(self._shell, device)
-            start_agent(self._shell, device, home)
+            start_agent(self._shell, device, home, SILENCE_S)
         except BaseException:
             self._shell.close()
             raise
         self.arch = arch_of(self.triple)
         self._files: dict[bytes, tuple[int, int]] = {}
         self._numbers = itertools.count()
+        threading.Thread(target=self._beat, daemon=True).start()
 
     def close(self) -> None:
         self._shell.close()
+
+    def _beat(self) -> None:
+        with contextlib.suppress(Disconnected):
+            while not self._shell.closed.wait(SILENCE_S / 6):
+                self._shell.send(_HEADER.pack(_Request.HEARTBEAT, 0, 0))
 
     def file_of(self, data: bytes | np.ndarray) -> int:
         """The name of a file with these bytes, which lasts at least until the next call of this."""

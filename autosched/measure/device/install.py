@@ -57,12 +57,12 @@ def find_home(shell: Shell, device: Device) -> Home:
     )
 
 
-def start_agent(shell: Shell, device: Device, home: Home) -> None:
+def start_agent(shell: Shell, device: Device, home: Home, silence_s: int) -> None:
     """The shell ends with this one line, whatever happens, and so never takes the program's bytes for commands."""
     agent = programs.agent(arch_of(home.triple))
     line = (
         f'echo {shell.marker}; head -c {len(agent)} > "$own/agent" && chmod 700 "$own/agent" && '
-        f'exec {shlex.join(device.launcher)} "$own/agent" "$own" {shell.marker}; exit 1\n'
+        f'exec {shlex.join(device.launcher)} "$own/agent" "$own" {shell.marker} {silence_s}; exit 1\n'
     )
     shell.send(os.fsencode(line))
     shell.until_marker()

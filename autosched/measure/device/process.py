@@ -9,8 +9,9 @@ from enum import IntEnum
 import numpy as np
 
 from autosched.measure.device import programs
+from autosched.measure.device.address import DeviceError
 from autosched.measure.device.agent import Agent
-from autosched.process.failures import OutOfMemory
+from autosched.process.failures import Crashed, OutOfMemory, repeated
 from autosched.runtime.module import Code
 from autosched.runtime.program import Call, index_error, scratch_stride
 
@@ -23,7 +24,7 @@ class Batch:
 
     def __init__(self, arch: str, codes: Iterable[Code]) -> None:
         self.codes = list(dict.fromkeys(codes))
-        self.program = programs.bench(arch, self.codes)
+        self.program = repeated(lambda: programs.bench(arch, self.codes), DeviceError)  # A signal may end the linker.
 
 
 class Process:
@@ -32,9 +33,12 @@ class Process:
     def __init__(self, agent: Agent, batch: Batch, threads: int, timeout: float) -> None:
         self._agent, self.threads, self.timeout = agent, threads, timeout
         self.waiting: list[int] = []
-        agent.start(batch.program, agent.folder, str(threads))
-        addresses = iter(self.ask(_Operation.PHASES))
+        addresses = iter(repeated(lambda: self._start(batch), Crashed))
         self.phases = {code: [next(addresses) for _ in code.phases] for code in batch.codes}
+
+    def _start(self, batch: Batch) -> list[int]:
+        self._agent.start(batch.program, self._agent.folder, str(self.threads))
+        return self.ask(_Operation.PHASES)
 
     def ask(self, *words: int, timeout: float = _HOUSEKEEPING_S) -> list[int]:
         return np.frombuffer(self.exchange(words, timeout), "<u8").tolist()

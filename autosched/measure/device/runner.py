@@ -16,6 +16,7 @@ from autosched.measure.device.shell import Disconnected
 from autosched.measure.serial import SerialRunner
 from autosched.measure.settings import Settings
 from autosched.measure.trial import Candidate, Incumbent, warn_of_cores
+from autosched.process.failures import Crashed, Killed, repeated
 from autosched.process.worker import Worker
 from autosched.records.machine import Machine
 from autosched.records.record import MeasureInput, MeasureResult
@@ -66,7 +67,7 @@ class DeviceRunner(SerialRunner):
         return self._device.address
 
     def machine(self) -> Hardware:
-        self._connect(math.inf)
+        repeated(lambda: self._connect(math.inf), Killed, Crashed)
         assert self._machine
         return self._machine
 
@@ -87,7 +88,10 @@ class DeviceRunner(SerialRunner):
 
     def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
         self.accept(image.hardware)
-        self._connect(math.inf)
+        return repeated(lambda: self._visit(image, bucket, inputs), Killed)
+
+    def _visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+        self.machine()
         try:
             return self._worker.call(session.visit, image, bucket, inputs)
         except AutoschedError as error:

@@ -14,10 +14,11 @@ from autosched.measure.device.agent import Agent
 from autosched.measure.device.facts import hardware_of
 from autosched.measure.device.loaded import DeviceLoaded, Mirror
 from autosched.measure.device.process import Batch, Process
-from autosched.measure.device.shell import Disconnected
+from autosched.measure.device.shell import Disconnected, Unreached
 from autosched.measure.fixture import Fixture
 from autosched.measure.loaded import Job
 from autosched.measure.ring import Ring
+from autosched.process.failures import repeated
 from autosched.runtime.module import Code
 from autosched.runtime.network_image import Image, Visit
 from autosched.target import Hardware
@@ -45,13 +46,18 @@ def connect(device: Device, folder: str, patience_s: float) -> Hardware:
     programs.workspace, end = folder, time.monotonic() + patience_s
     while True:
         try:
-            _SESSION.agent = Agent(device)
-            return hardware_of(_SESSION.agent)
-        except Disconnected as error:
+            # A signal may end any program on the way: the shell, the linker, a probe or the agent.
+            return repeated(lambda: _contact(device), Disconnected, DeviceError)
+        except (Disconnected, Unreached) as error:
             if time.monotonic() + _PAUSE_S > end:
                 check = " ".join(word for word in device.shell[:-1] if word not in ("-T", "-o") and "=" not in word)
                 raise DeviceError(f"Cannot reach the device: {error}\nCheck that `{check}` works.") from None
         time.sleep(_PAUSE_S)
+
+
+def _contact(device: Device) -> Hardware:
+    _SESSION.agent = Agent(device)
+    return hardware_of(_SESSION.agent)
 
 
 def expect(codes: Sequence[Code], timeout: float) -> None:

@@ -7,7 +7,7 @@ import threading
 import uuid
 
 from autosched.measure.device.address import Device, DeviceError
-from autosched.process.failures import Killed
+from autosched.process.failures import Killed, WorkerError
 
 _KEPT_BYTES = 2000
 
@@ -16,9 +16,14 @@ class Disconnected(Killed):
     """The connection ended, which is no fault of what was being measured."""
 
 
+class Unreached(WorkerError):
+    """The command that gives a shell ended by itself, before the device said anything."""
+
+
 class Shell:
     def __init__(self, device: Device) -> None:
         self._address, self._errors = device.address, b""
+        self._answered, self._sending, self.closed = False, threading.Lock(), threading.Event()
         self.marker = uuid.uuid4().hex
         pipe = subprocess.PIPE
         try:
@@ -47,22 +52,26 @@ class Shell:
             if not (line := self._output.readline()):
                 raise self._disconnected()
             text += line.decode(errors="surrogateescape")
+        self._answered = True
         before, _, after = text.partition(self.marker)
         return before, after.strip()
 
     def send(self, *parts: bytes | memoryview) -> None:
         try:
-            self._input.writelines(parts)
-            self._input.flush()
-        except OSError:
+            with self._sending:
+                self._input.writelines(parts)
+                self._input.flush()
+        except (OSError, ValueError):  # Another thread may have closed it.
             raise self._disconnected() from None
 
     def receive(self, size: int) -> bytes:
-        if len(data := self._output.read(size)) < size:
-            raise self._disconnected()
-        return data
+        with contextlib.suppress(ValueError):
+            if len(data := self._output.read(size)) == size:
+                return data
+        raise self._disconnected()
 
     def close(self) -> None:
+        self.closed.set()
         with contextlib.suppress(OSError):
             self._input.close()
         try:
@@ -72,11 +81,12 @@ class Shell:
             self._process.wait()
         self._output.close()
 
-    def _disconnected(self) -> Disconnected:
+    def _disconnected(self) -> WorkerError:
         self.close()
         self._listener.join(0.5)
         words = self._errors.decode(errors="replace").strip() or f"exit status {self._process.returncode}"
-        return Disconnected(f"the connection to {self._address} ended: {words}")
+        kind = Disconnected if self._answered or self._process.returncode < 0 else Unreached
+        return kind(f"the connection to {self._address} ended: {words}")
 
     def _keep_errors(self) -> None:
         assert self._process.stderr

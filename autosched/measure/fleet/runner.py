@@ -22,7 +22,7 @@ from autosched.measure.fleet import station
 from autosched.measure.fleet.tracker import FleetError, Tracker, Unreachable
 from autosched.measure.settings import Settings
 from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed, warn_of_cores
-from autosched.process.failures import Killed, StartFailed
+from autosched.process.failures import Killed, StartFailed, repeated
 from autosched.records.record import ErrorNo, MeasureResult
 from autosched.runtime.network_image import Image, Visit
 from autosched.target import Hardware, TargetError
@@ -150,6 +150,9 @@ class RPCRunner:
     def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
         self.machine()
         self.accept(image.hardware)
+        return repeated(lambda: self._visit(image, bucket, inputs), Killed)
+
+    def _visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
         future = self._submit("visit", image, bucket, inputs)
         while not future.done():
             self._roll_call()

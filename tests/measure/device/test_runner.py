@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import socket
 import subprocess
 from types import SimpleNamespace
 
@@ -104,6 +105,33 @@ def test_over_ssh_a_noexec_folder_is_named_or_avoided_and_a_dropped_connection_l
         assert eventually(lambda: not list((tmp_path / "good").iterdir()))
     with pytest.raises(AutoschedError, match=r"(?s)Connection refused.*Check that `ssh -l"):
         measure(DeviceRunner(address), [1])
+
+
+@devices.needs_sshd
+@pytest.mark.parametrize(
+    "client",
+    [
+        "RemoteCommand tmux attach\nRequestTTY force",
+        "SessionType none\nStdinNull yes\nForkAfterAuthentication yes",
+        "PermitLocalCommand yes\nLocalCommand cat",
+        "ExitOnForwardFailure yes\nLocalForward 127.0.0.1:{taken} 127.0.0.1:{taken}",
+    ],
+    ids=lambda client: client.split()[0],
+)
+def test_what_an_ssh_host_is_configured_to_do_for_a_person_is_left_out(client, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        client = client.format(taken=taken.getsockname()[1])
+        with devices.ssh_server(tmp_path, client=client) as (address, path, _):
+            monkeypatch.setenv("PATH", path)
+            assert not measure(DeviceRunner(address), [1])[0].error_no
+
+
+@pytest.mark.parametrize("program", ["probe", "agent", "[0-9]"], ids=["probe", "agent", "bench"])
+def test_a_program_that_dies_as_it_starts_on_the_device_is_started_again(program, tmp_path):
+    once = f'case "$1" in */{program}) mkdir "$0" 2>/dev/null && kill -SEGV $$;; esac; exec "$@"'
+    runner = DeviceRunner("local", remote_dir=str(tmp_path), launcher=["sh", "-c", once, str(tmp_path / "died")])
+    assert [each.error_msg for each in measure(runner, [1])] == [""]
+    assert (tmp_path / "died").exists()
 
 
 def test_over_adb_a_device_is_picked_by_its_serial(tmp_path, monkeypatch):
