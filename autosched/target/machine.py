@@ -1,6 +1,5 @@
 """What this machine says about its processor."""
 
-import contextlib
 import ctypes
 import functools
 import platform
@@ -11,12 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from autosched.process.container import read_text
-from autosched.process.failures import Killed, WorkerError
+from autosched.process.failures import Crashed, Killed, WorkerError, repeated
 from autosched.process.worker import Worker
 from autosched.target.cpus import KIB, Caches
 from autosched.target.hardware import TargetError
 
-_KILLS_BORNE = 4
 _MOST_CACHES = 6
 
 Read = Callable[[Path], str]
@@ -27,10 +25,7 @@ def llvm_cpu() -> tuple[str, str]:
     """LLVM's name for the processor, and its features. A child asks, so that LLVM stays out of this process."""
     try:
         with Worker("processor probe") as worker:
-            for _ in range(_KILLS_BORNE):
-                with contextlib.suppress(Killed):
-                    return worker.call(_ask_llvm, timeout=60)
-            return worker.call(_ask_llvm, timeout=60)
+            return repeated(lambda: worker.call(_ask_llvm, timeout=60), Killed, Crashed)
     except WorkerError as error:
         raise TargetError(
             f"cannot find out what processor this is: {error}\nCheck that `import llvmlite.binding` works."
