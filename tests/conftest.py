@@ -2,13 +2,26 @@ import pytest
 
 from autosched.search import workloads
 
+pytest_plugins = ["support.host", "support.watch"]
+
+_LONG_TIMEOUT_S = 900
+_LACKING_HARDWARE = "Skipped: the code is for "
+"""How `why_not_runnable` begins."""
+
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption("--no-skips", action="store_true", help="fail a skip, unless this machine lacks the hardware")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("long") and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(_LONG_TIMEOUT_S))
 
 
 def _fail_if_skipped(report, config):
-    if report.skipped and not hasattr(report, "wasxfail") and config.getoption("--no-skips"):
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and config.getoption("--no-skips") and not report.longrepr[2].startswith(_LACKING_HARDWARE):
         report.outcome, report.longrepr = "failed", f"would be skipped: {report.longrepr[2]}"
     return report
 
