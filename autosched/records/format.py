@@ -95,7 +95,8 @@ def parse_result(fields: dict[str, Any]) -> MeasureResult:
         )
     except (KeyError, TypeError, ValueError, OverflowError):
         raise DamagedLine("a field of the result is missing or of the wrong type") from None
-    if type(fields["costs"]) is not list or not (0 <= result.all_cost < math.inf and 0 < result.drift < math.inf):
+    in_range = 0 <= result.all_cost < math.inf and 0 < result.drift < math.inf and math.isfinite(result.timestamp)
+    if type(fields["costs"]) is not list or not in_range:
         raise DamagedLine("a field of the result is missing or of the wrong type")
     if not result.error_no and not (costs and min(costs) > 0 and sum(costs) < math.inf):
         raise DamagedLine("a successful trial without positive costs")

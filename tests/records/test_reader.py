@@ -2,6 +2,7 @@ import gc
 import gzip
 import json
 import random
+import re
 import warnings
 from pathlib import Path
 
@@ -123,6 +124,13 @@ def test_a_success_with_impossible_costs_cannot_become_the_best(clean, costs):
     clean.write_text(clean.read_text().replace("[0.003,0.003]", costs))
     with pytest.warns(RecordWarning, match="line 3"):
         assert load_best_record(clean)[1].seconds == 0.001
+
+
+@pytest.mark.parametrize("time", ["NaN", "Infinity"])
+def test_a_record_without_a_time_cannot_pass_for_the_latest(clean, time):
+    clean.write_text(re.sub(r'"timestamp":[0-9.]+', f'"timestamp":{time}', clean.read_text(), count=1))
+    with pytest.warns(RecordWarning, match="line 3"):
+        assert essence(load_records(clean)) == essence(RECORDS[1:])
 
 
 def test_a_newer_format_is_refused_by_name(clean):
