@@ -2,21 +2,28 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PYTEST := -m pytest --numprocesses=auto --dist=worksteal
+# The tests start hundreds of interpreters.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest lint venv
+.PHONY: demo test test-all test-oldest lint venv
 
 demo: $(VENV)/has-onnxruntime
 	$(BIN)/autosched tune mobilenet --time 1m --against onnxruntime
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python $(PYTEST) -m "not long"
+
+# Also the emulators, servers, chaos and long suites. A test whose program or package is missing is skipped.
+test-all: $(VENV)/has-test
+	$(BIN)/python $(PYTEST)
 
 # With every dependency at its lower bound.
 test-oldest: | venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
 	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct --editable ".[test]"
-	build/oldest/bin/python -m pytest
+	build/oldest/bin/python $(PYTEST)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check

@@ -9,6 +9,8 @@ import pytest
 import autosched
 from support.small_network import small_network
 
+pytestmark = pytest.mark.long
+
 AUTOSCHED = [sys.executable, "-P", "-m", "autosched"]  # with the path that the installed command has
 
 

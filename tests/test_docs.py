@@ -56,6 +56,7 @@ def briefly(monkeypatch):
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.long
 def test_an_example_runs(example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(example), run_name="__main__")
@@ -64,6 +65,7 @@ def test_an_example_runs(example, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda path: path.name)
+@pytest.mark.long
 def test_a_pages_python_runs(page, folder, monkeypatch):
     monkeypatch.chdir(folder)
     tasks, weights = autosched.extract_tasks("model.onnx")

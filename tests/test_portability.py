@@ -26,6 +26,7 @@ from support.small_network import small_network
 DEFINITIONS = [definitions.conv(14, 17, 24), definitions.softmax(9, 100), definitions.winograd(8, 8, 16)]
 
 
+@pytest.mark.long
 def test_a_network_is_tuned_through_a_crash_and_a_timeout_then_resumed_saved_and_run(tmp_path):
     (model, feed), log, builds = small_network(), tmp_path / "records ü.json", itertools.count()
 
@@ -97,6 +98,7 @@ def test_code_for_macos_is_mach_o_that_needs_no_library(options, cpu):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.long
 def test_names_stay_text_on_any_console_and_reach_no_file_name_or_code(tmp_path, encoding):
     name = '\x1b[2J\x07 模型 [/red] "}\n@x = global i8 0 ; ../%s{0}'
     model, feed = small_network(tmp_path / "模型.onnx", name)

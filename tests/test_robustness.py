@@ -37,6 +37,7 @@ def shared_records(model, tmp_path_factory):
     return path, one.recorded + other.recorded
 
 
+@pytest.mark.long
 def test_two_tuners_share_a_file(shared_records, recwarn):
     path, reported = shared_records
     assert sorted(trials_in(path)) == sorted(reported)
@@ -72,6 +73,7 @@ exec "{sys.executable}" "$@"
     assert {"builder crashed", "runner crashed", "cost model's trainer crashed"} <= summary.lost_workers.keys()
 
 
+@pytest.mark.long
 def test_a_tuner_that_is_killed_again_and_again_loses_nothing(model, tmp_path):
     runs = [kills.kill_once(model, tmp_path / "records.json", random.Random(seed)) for seed in range(3)]
     assert sum(run["reported"] for run in runs) > 0
@@ -80,6 +82,7 @@ def test_a_tuner_that_is_killed_again_and_again_loses_nothing(model, tmp_path):
 
 @posix
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
+@pytest.mark.long
 def test_a_signal_ends_the_command_with_a_line_on_resuming(model, tmp_path, name, status, recwarn):
     command = [sys.executable, "-m", "autosched", "tune", model, "--records", tmp_path / "records.json"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -107,16 +110,19 @@ def test_ctrl_c_ends_the_command_while_onnx_is_deaf_to_it(tmp_path):
 
 
 @pytest.mark.parametrize("parser", fuzz.PARSERS)
+@pytest.mark.long
 def test_damaged_input_gives_nothing_but_an_autosched_error(parser, shared_records, tmp_path):
     assert fuzz.run(parser, tmp_path, shared_records[0], range(300))["findings"] == {}
 
 
 @pytest.mark.filterwarnings("ignore:.*default schedule")
+@pytest.mark.long
 def test_a_graph_far_deeper_than_pythons_stack_compiles_and_runs():
     model, feed = scale.residual_model(5000), {"x0": np.ones((16, 16), "float32")}
     assert_close(autosched.compile(model).run(feed), by_reference(model, feed))
 
 
+@pytest.mark.long
 def test_eight_threads_run_one_network(model, shared_records):
     network, (proto, feed) = autosched.compile(model, records=shared_records[0]), small_network()
 
@@ -131,6 +137,7 @@ def test_eight_threads_run_one_network(model, shared_records):
 
 
 @posix
+@pytest.mark.long
 def test_a_forked_child_runs_its_parents_network_while_the_parent_does(model, shared_records):
     script = f"""
 import os, signal, threading

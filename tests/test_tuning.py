@@ -111,6 +111,7 @@ def test_a_tuned_operator_is_recorded_replayed_and_right(tmp_path, capfd):
     assert "for " in task.print_best(log)
 
 
+@pytest.mark.long
 def test_a_script_that_imports_torch_first_tunes_mobilenet_without_xgboost_in_its_process(tmp_path):
     pytest.importorskip("torch")
     script = """
@@ -137,6 +138,7 @@ def test_a_script_that_imports_torch_first_tunes_mobilenet_without_xgboost_in_it
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.long
 def test_after_kill_9_a_run_continues_with_no_record_lost_and_none_searched_again(tmp_path):
     _, _, reported = interrupt(tmp_path, signal.SIGKILL, after=12)
     before = states(tmp_path / "records.json")

@@ -8,9 +8,13 @@ on:
 permissions:
   contents: read
 
+env:
+  PYTEST_ADDOPTS: --announce
+
 jobs:
   lint:
     runs-on: ubuntu-latest
+    timeout-minutes: 15
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -55,4 +59,5 @@ jobs:
         if: runner.os == 'macOS'
         run: brew install libomp
       - run: python -m pip install --editable ".[test]"
-      - run: python -m pytest
+      - run: python -m pytest --numprocesses=auto --dist=worksteal -m "not long"
+      - run: python -m pytest --numprocesses=auto --dist=worksteal -m long

@@ -5,11 +5,11 @@ import pytest
 
 from autosched import save_records
 from autosched.records.record import MeasureInput, MeasureResult
-from autosched.target import Target
 from autosched.task import Task
 from benchmarks.prior import evaluate, store, tasks
 from support.definitions import matmul
 from support.faults import tiled
+from support.targets import pinned
 
 CYCLE = sum(tasks.FAMILIES.values())
 TWO_TASKS = [Task(matmul(16, 8, depth)) for depth in (8, 9)]
@@ -27,13 +27,14 @@ def test_a_cycle_has_every_family_and_is_the_same_each_time(generated):
         assert (first.task, first.target, first.weight_bytes) == (second.task, second.target, second.weight_bytes)
 
 
+@pytest.mark.long
 def test_no_task_that_is_generated_or_stored_is_in_a_benchmark(generated):
     stored = {inp.task.key for inp, _ in store.load(store.FOLDER)}
     assert not (stored | {each.workload_key for each in generated}) & tasks.benchmark_keys()
 
 
 def test_a_killed_collection_is_packed_and_the_next_goes_on_after_it(tmp_path):
-    hardware = Target("llvm -mcpu=haswell").hardware
+    hardware = pinned("llvm -mcpu=haswell").hardware
     for index in (3, 4):
         task = Task(matmul(8, 8, index), desc=f"product {index}")
         inputs = [MeasureInput(task, hardware, tiled(task, rows), 12) for rows in (1, 2)]
@@ -53,7 +54,7 @@ def test_fast_pairs_leave_out_the_slow_trials_that_are_easy_to_rank():
 
 
 def test_record_files_are_judged_without_the_tasks_that_the_prior_has_seen(tmp_path, monkeypatch, capsys):
-    hardware, file = Target("llvm -mcpu=haswell").hardware, tmp_path / "records.json"
+    hardware, file = pinned("llvm -mcpu=haswell").hardware, tmp_path / "records.json"
     seen, unseen = ([MeasureInput(task, hardware, tiled(task, n + 1)) for n in range(9)] for task in TWO_TASKS)
     save_records(file, seen + unseen, [MeasureResult([1e-3 * (n + 1)]) for n in range(18)])
     monkeypatch.setattr(store, "load", lambda _: [(seen[0], None)])

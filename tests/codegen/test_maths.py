@@ -106,6 +106,7 @@ void _start(void) { CALLS call(93, 0, 0, 0); }
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="qemu-user runs on Linux only")
+@pytest.mark.long
 def test_neon_code_links_freestanding_and_keeps_the_bounds(tmp_path):
     pytest.importorskip("ziglang")
     if not shutil.which("qemu-aarch64"):

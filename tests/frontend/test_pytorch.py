@@ -7,6 +7,8 @@ from autosched.graph.lower import lower
 from support.models import assert_close
 from support.plans import interpret
 
+pytestmark = pytest.mark.long
+
 torch = pytest.importorskip("torch", reason="importing PyTorch modules needs the torch extra")
 pytest.importorskip("onnxscript", reason="PyTorch's exporter needs onnxscript")
 

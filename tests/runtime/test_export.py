@@ -46,6 +46,7 @@ def with_numpy_alone(folder, source):
     return done.stdout
 
 
+@pytest.mark.long
 def test_the_wrapper_runs_every_bucket_and_explains_bad_input(exported, tmp_path):
     folder, model = exported
     source = f"""
@@ -68,6 +69,7 @@ del net
             assert_close([output], by_reference(model, {"x0": np.arange(rows)[::-1] * 400}))
 
 
+@pytest.mark.long
 def test_damaged_weights_are_refused(exported):
     folder, _ = exported
     whole = (weights := folder / "lookup.weights").read_bytes()
@@ -81,6 +83,7 @@ def test_damaged_weights_are_refused(exported):
 
 
 @devices.needs_linux
+@pytest.mark.long
 def test_the_example_in_c_gives_the_same_outputs_whatever_the_tensors_are_called(tmp_path):
     model, feed = small_network(name=HOSTILE)
     with pytest.warns(UserWarning):
@@ -103,6 +106,7 @@ def cross(tmp_path, target):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the host's own is tested there")
+@pytest.mark.long
 def test_a_library_for_android_asks_only_for_its_c_library_and_has_large_pages(tmp_path):
     cross(tmp_path, devices.ANDROID)
     library = (tmp_path / "libnetwork.so").read_bytes()
@@ -113,11 +117,13 @@ def test_a_library_for_android_asks_only_for_its_c_library_and_has_large_pages(t
     assert b"\0libc.so\0" in library and b"\0network_run\0" in library and b"_phase0" not in library
 
 
+@pytest.mark.long
 def test_the_libraries_for_macos_link(tmp_path):
     cross(tmp_path, "llvm -mtriple=arm64-apple-darwin -mcpu=apple-m1")
     assert struct.unpack_from("<II", (tmp_path / "libnetwork.dylib").read_bytes()) == (0xFEEDFACF, 1 << 24 | 12)
 
 
+@pytest.mark.long
 def test_an_object_for_windows_survives_being_spelled_out(tmp_path):
     """With constants, and a call of the stack probe. A whole DLL would take minutes of building its C library."""
     text = """define float @autosched_f(i64 %at, float %x) {
@@ -139,6 +145,7 @@ def test_an_object_for_windows_survives_being_spelled_out(tmp_path):
 
 
 @devices.needs_qemu
+@pytest.mark.long
 def test_a_processor_without_the_instructions_is_refused(tmp_path):
     cross(tmp_path, "llvm -mcpu=x86-64-v4")
     Linker("x86_64-linux-gnu", tmp_path).cc("-s", "example.c", "libnetwork.a", "-lpthread", "-lm", "-o", "example")

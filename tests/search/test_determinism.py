@@ -17,6 +17,7 @@ for seed in {seeds}:
 
 
 @pytest.mark.parametrize("policy", ["sketch.xgb", "sketch.random"])
+@pytest.mark.long
 def test_a_seed_gives_the_same_candidates_in_any_process_and_after_any_other_run(policy, monkeypatch):
     def runs(hash_seed, *seeds):
         monkeypatch.setenv("PYTHONHASHSEED", hash_seed)  # The order of sets must not matter.

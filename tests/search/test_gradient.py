@@ -4,10 +4,10 @@ from autosched.search.floor import least_flops
 from autosched.search.gradient import Contender, Gradient
 from autosched.search.history import History
 from autosched.search.similarity import similarity_class
-from autosched.target import Target
 from autosched.task import Task
 from support.definitions import conv, matmul, softmax, winograd
 from support.records import product, record
+from support.targets import pinned
 
 GRADIENT = Gradient(lambda latencies: 3 * latencies[0] + latencies[1], alpha=0.2, beta=2, window=3)
 
@@ -58,7 +58,7 @@ def test_a_heavy_task_near_its_peak_that_gains_nothing_yields_to_a_light_one_far
 
 
 def test_the_floor_counts_only_products_that_must_be_made():
-    hardware = Target("llvm -mcpu=x86-64-v3").hardware
+    hardware = pinned("llvm -mcpu=x86-64-v3").hardware
     assert least_flops(matmul(8, 16, 32), hardware) == 2 * 8 * 16 * 32
     assert least_flops(matmul(8, 16, 32, dtype="float64"), hardware) == 4 * 8 * 16 * 32
     assert least_flops(conv(7, 32, 32), hardware) == pytest.approx(2 * 19 * 19 * 32 * 32, rel=0.02)

@@ -20,6 +20,7 @@ from support.children import eventually, is_gone, run_script
 from support.cost_samples import programs
 from support.definitions import matmul
 from support.faults import tiled
+from support.targets import pinned
 
 UNSEEN, UNSEEN_SECONDS = programs(200, seed=99)
 BASELINE = UNSEEN.total(UNSEEN.baseline)
@@ -109,6 +110,7 @@ def test_a_hopeless_trainer_is_given_up_with_one_notice(xgb, fake_xgboost, sourc
 @pytest.mark.parametrize(
     "first", ["", "import torch; torch.ones(256, 256) @ torch.ones(256, 256)"], ids=["alone", "torch"]
 )
+@pytest.mark.long
 def test_xgboost_never_enters_the_users_process(first, tmp_path):
     if first:
         pytest.importorskip("torch")
@@ -151,7 +153,7 @@ def test_trouble_with_a_file_names_it(kind, tmp_path):
 
 
 def test_it_learns_from_a_record_file(xgb, tmp_path):
-    task, hardware = Task(matmul(1000, 64, 64)), Target("llvm -mcpu=haswell").hardware
+    task, hardware = Task(matmul(1000, 64, 64)), pinned("llvm -mcpu=haswell").hardware
     schedules = [tiled(task, rows) for rows in range(1, 25)]
     seconds = [1.0 if rows % 8 > 3 else 9.0 for rows in range(1, 24)] + [math.inf]
     results = [MeasureResult([each]) if each < math.inf else MeasureResult([], 4) for each in seconds]

@@ -48,6 +48,7 @@ def test_each_task_of_a_network_is_settled_and_compiling_and_resuming_go_by_that
 
 
 @pytest.mark.parametrize(("together", "place"), [(0.9, 1), (1.1, 0)])
+@pytest.mark.long
 def test_rivals_that_win_alone_are_taken_only_if_they_also_win_together(model, tmp_path, monkeypatch, together, place):
     races = []
 
@@ -69,6 +70,7 @@ def test_part_of_a_network_or_a_bare_number_of_trials_is_not_settled(model, tmp_
     assert tune(model, tmp_path / "counted.json", 5, time_limit_s=None)[1] == []
 
 
+@pytest.mark.long
 def test_extracting_tuning_and_settling_load_neither_llvm_nor_xgboost_into_the_users_process(tmp_path):
     source = """
 import autosched

@@ -9,6 +9,7 @@ import pytest
 
 def pytest_configure():
     os.umask(0o022)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, each of which would start a thread for every core
     if sys.platform == "win32":
         return
     import resource

@@ -27,6 +27,7 @@ from autosched.te.evaluate import evaluate
 from support.cost_samples import estimate
 from support.definitions import random_inputs
 from support.random_definitions import random_definition
+from support.targets import pinned
 
 TARGETS = ("host", "avx2", "sse", "wide")
 _CPUS = {"avx2": " -mcpu=x86-64-v3", "sse": " -mcpu=x86-64", "neon": " -mtriple=aarch64-linux-gnu"}
@@ -115,7 +116,7 @@ def check(definition, seed, target, count=PER_DEFINITION, run=run):
 
 def hardware_of(target, cores=1):
     """With "wide", the IR is that for AVX-512, and LLVM translates it for whatever this processor is."""
-    hardware = Target(f"llvm -num-cores={cores}{_CPUS.get(target, '')}").hardware
+    hardware = (Target if target == "host" else pinned)(f"llvm -num-cores={cores}{_CPUS.get(target, '')}").hardware
     return replace(hardware, isa="avx512", vector_bytes=64, vector_registers=32) if target == "wide" else hardware
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.steps import Tile
-from autosched.target import Target
 from autosched.task import Task
 from support.definitions import matmul
+from support.targets import pinned
 
 ZEN = replace(
-    Target("llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v3 -num-cores=4").hardware, cpu="znver3", model="Some Zen"
+    pinned("llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v3 -num-cores=4").hardware, cpu="znver3", model="Some Zen"
 )
 
 

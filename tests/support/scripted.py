@@ -5,13 +5,13 @@ import time
 from autosched import LocalBuilder, SearchTask, TaskScheduler, TuningOptions
 from autosched.measure.trial import Candidate
 from autosched.records.record import ErrorNo, MeasureResult
-from autosched.target import Target
 from support.records import product, tiled
+from support.targets import pinned
 
 
 def search_task(*shape, cores=1, **options):
     return SearchTask.of(
-        product(*shape, **options), Target(f"llvm -mcpu=x86-64-v3 -mtriple=x86_64-linux-gnu -num-cores={cores}")
+        product(*shape, **options), pinned(f"llvm -mcpu=x86-64-v3 -mtriple=x86_64-linux-gnu -num-cores={cores}")
     )
 
 

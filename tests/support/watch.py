@@ -85,6 +85,5 @@ class Watch:
 
 
 def _line(words):
-    return (
-        f"{time.strftime('%m-%d %H:%M:%SZ', time.gmtime())} {psutil.virtual_memory().available >> 20} MiB free {words}"
-    )
+    now = time.strftime("%m-%d %H:%M:%SZ", time.gmtime())
+    return f"{now} {psutil.virtual_memory().available >> 20} MiB free {words}"

@@ -13,6 +13,8 @@ from support import devices, emulated
 from support.definitions import matmul
 from support.kernels import kernel_of
 
+pytestmark = pytest.mark.long
+
 
 @devices.needs_linker
 @devices.needs_qemu

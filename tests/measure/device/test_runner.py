@@ -38,6 +38,7 @@ def measure(runner, rows, faults=None, on_result=lambda: None):
         return measurer.measure(None, inputs)
 
 
+@pytest.mark.long
 def test_every_kind_of_fault_costs_one_trial_and_nothing_is_left_in_an_awkward_folder(tmp_path):
     folder = tmp_path / 'it\'s $(a) "folder" *'
     faults = {1: delay(10**6), 2: SEGFAULT, 3: NEVER_RETURNS, 4: store(Y, 4 * 17), 5: store(Y, -4), 6: store(X, 0)}
@@ -51,6 +52,7 @@ def test_every_kind_of_fault_costs_one_trial_and_nothing_is_left_in_an_awkward_f
     assert eventually(lambda: not list(folder.iterdir()))
 
 
+@pytest.mark.long
 def test_the_device_describes_the_cores_that_its_launcher_allows():
     runner, here = (
         DeviceRunner("local", launcher=["taskset", "-c", str(min(os.sched_getaffinity(0)))]),
@@ -66,6 +68,7 @@ def test_the_device_describes_the_cores_that_its_launcher_allows():
             runner.accept(Target(other).hardware)
 
 
+@pytest.mark.long
 def test_a_whole_network_runs_there_and_refuses_a_bad_index():
     net = Net()
     model = net.model(
@@ -80,6 +83,7 @@ def test_a_whole_network_runs_there_and_refuses_a_bad_index():
 
 
 @devices.needs_sshd
+@pytest.mark.long
 def test_over_ssh_a_noexec_folder_is_named_or_avoided_and_a_dropped_connection_loses_nothing(tmp_path, monkeypatch):
     if subprocess.run("unshare -rm true", shell=True).returncode:
         pytest.skip("needs Linux's user namespaces")
@@ -118,6 +122,7 @@ def test_over_ssh_a_noexec_folder_is_named_or_avoided_and_a_dropped_connection_l
     ],
     ids=lambda client: client.split()[0],
 )
+@pytest.mark.long
 def test_what_an_ssh_host_is_configured_to_do_for_a_person_is_left_out(client, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         client = client.format(taken=taken.getsockname()[1])
@@ -127,6 +132,7 @@ def test_what_an_ssh_host_is_configured_to_do_for_a_person_is_left_out(client, t
 
 
 @pytest.mark.parametrize("program", ["probe", "agent", "[0-9]"], ids=["probe", "agent", "bench"])
+@pytest.mark.long
 def test_a_program_that_dies_as_it_starts_on_the_device_is_started_again(program, tmp_path):
     once = f'case "$1" in */{program}) mkdir "$0" 2>/dev/null && kill -SEGV $$;; esac; exec "$@"'
     runner = DeviceRunner("local", remote_dir=str(tmp_path), launcher=["sh", "-c", once, str(tmp_path / "died")])
@@ -134,6 +140,7 @@ def test_a_program_that_dies_as_it_starts_on_the_device_is_started_again(program
     assert (tmp_path / "died").exists()
 
 
+@pytest.mark.long
 def test_over_adb_a_device_is_picked_by_its_serial(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", devices.put_on_path(tmp_path, "adb", devices.ADB))
     assert not measure(DeviceRunner("adb://emulator-5554"), [1])[0].error_no

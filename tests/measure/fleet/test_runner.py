@@ -22,7 +22,7 @@ from support.records import product
 from support.scripted import CountingPolicy, NoBuilder
 from support.small_network import small_network
 
-pytestmark = needs_dask
+pytestmark = [pytest.mark.long, needs_dask]
 
 
 @pytest.fixture(scope="module")
