@@ -115,7 +115,7 @@ class Nest:
 def resolve(state: State, rows: int = 1) -> dict[str, Nest]:
     """Every stage's nest, consumers first."""
     found = units(state.definition)
-    readers = {name: [unit for unit in found.values() if name in unit.stage.reads] for name in found}
+    readers = {name: [found[each.name] for each in state.consumers(name)] for name in found}
     leaders = _leaders(state, found, readers)
     nests: dict[str, Nest] = {}
     for name, unit in reversed(found.items()):
@@ -144,6 +144,13 @@ def _leaders(state: State, found: dict[str, Unit], readers: dict[str, list[Unit]
     """Stages that feed each other inside one host share a loop: that of the last of them."""
     leaders = {name: name for name in found}
     position = {name: n for n, name in enumerate(found)}
+
+    def leader_of(name: str) -> str:
+        while leaders[name] != name:
+            leaders[name] = leaders[leaders[name]]
+            name = leaders[name]
+        return name
+
     for name in found:
         if (host := state.plan(name).host) is None:
             continue
@@ -151,10 +158,9 @@ def _leaders(state: State, found: dict[str, Unit], readers: dict[str, list[Unit]
             raise ScheduleError(
                 f"The stage {name!r} cannot be computed inside {host!r}, which must hold its consumers."
             )
-        linked = {leaders[name], *(leaders[each.name] for each in readers[name] if each.name != host)}
-        last = max(linked, key=position.__getitem__)
-        leaders = {each: last if leader in linked else leader for each, leader in leaders.items()}
-    return leaders
+        linked = {leader_of(name), *(leader_of(each.name) for each in readers[name] if each.name != host)}
+        leaders |= dict.fromkeys(linked, max(linked, key=position.__getitem__))
+    return {name: leader_of(name) for name in found}
 
 
 def _matrix(columns: Sequence[Column], rows: int) -> np.ndarray:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from functools import reduce
+from functools import lru_cache, reduce
+from itertools import groupby
 from typing import Any
 
 from autosched.errors import ScheduleError
@@ -12,9 +13,10 @@ from autosched.schedule.merge import MergeAxes
 from autosched.schedule.printer import loop_nest
 from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor
-from autosched.schedule.state import WHOLE, State, Step
+from autosched.schedule.state import WHOLE, Rewrite, State, Step
 from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile, Vectorize
 from autosched.task import Task
+from autosched.te.definition import Definition
 
 # These names, and the order of each step's fields, are part of the record format.
 _STEPS: dict[str, type[Step]] = {
@@ -36,7 +38,22 @@ _NAMES = {kind: name for name, kind in _STEPS.items()}
 
 
 def apply_steps(state: State, steps: Iterable[Step]) -> State:
+    for kind, run in groupby(steps, type):
+        if issubclass(kind, Rewrite):
+            state = State(_after(tuple(run), state.definition, state.definition.labels), state.plans)
+        else:
+            state = _in_turn(state, run)
+    return state
+
+
+def _in_turn(state: State, steps: Iterable[Step]) -> State:
     return reduce(lambda state, step: step.apply(state), steps, state)
+
+
+@lru_cache(maxsize=256)
+def _after(rewrites: tuple[Step, ...], definition: Definition, labels: tuple[str, ...]) -> Definition:
+    """Sketches share whole runs of rewrites, which may be longer than a cache of single ones."""
+    return _in_turn(State(definition), rewrites).definition
 
 
 @dataclass(frozen=True)

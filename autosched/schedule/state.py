@@ -41,13 +41,13 @@ class State:
     plans: Mapping[str, Plan] = field(default_factory=dict)
 
     def stage(self, name: str) -> Stage:
-        for stage in self.definition.stages:
-            if stage.name == name and name not in self.definition.constant_names:
-                return stage
-        raise ScheduleError(f"The definition has no stage {name!r} to schedule.")
+        if name not in self.definition.positions or name in self.definition.constant_names:
+            raise ScheduleError(f"The definition has no stage {name!r} to schedule.")
+        return self.definition.stages[self.definition.positions[name]]
 
     def consumers(self, name: str) -> list[Stage]:
-        return [stage for stage in self.definition.stages if name in stage.reads]
+        positions = sorted(self.definition.positions[each] for each in self.definition.readers.get(name, ()))
+        return [self.definition.stages[n] for n in positions]
 
     def plan(self, name: str) -> Plan:
         return self.plans.get(name, Plan())
@@ -57,13 +57,9 @@ class State:
 
     def with_stages(self, changes: Mapping[str, tuple[Stage, ...]], *added: Buffer) -> State:
         """Replace each named stage by none or several."""
-        stages = tuple(new for old in self.definition.stages for new in changes.get(old.name, (old,)))
-        computed = {stage.name for stage in stages}
-        buffers = (*self.definition.buffers, *added)
-        if len({buffer.name for buffer in buffers}) != len(buffers):
+        if any(buffer.name in self.definition.by_name for buffer in added):
             raise ScheduleError(f"The stage {added[0].name!r} is added twice.")
-        kept = tuple(buffer for buffer in buffers if buffer.role != "temp" or buffer.name in computed)
-        return State(Definition(kept, stages), self.plans)
+        return State(self.definition.replacing(changes, added), self.plans)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,11 +89,10 @@ class Rewrite(Step):
         raise NotImplementedError
 
     def apply(self, state: State) -> State:
-        labels = tuple(buffer.label for buffer in state.definition.buffers)
-        return State(_rewritten(self, state.definition, labels), state.plans)
+        return State(_rewritten(self, state.definition, state.definition.labels), state.plans)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _rewritten(step: Rewrite, definition: Definition, labels: tuple[str, ...]) -> Definition:
     """Equal definitions may differ in their labels."""
     return step.rewritten(State(definition)).definition

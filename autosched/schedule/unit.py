@@ -220,18 +220,29 @@ def is_unrolled(reduce: ir.Reduce, buffers: Mapping[str, Buffer]) -> bool:
 
 def units(definition: Definition) -> dict[str, Unit]:
     """The stages that run in every call, producers first."""
-    return _units(definition, tuple(buffer.label for buffer in definition.buffers))
+    return _units(definition, definition.labels)
 
 
 @lru_cache(maxsize=256)
 def _units(definition: Definition, labels: tuple[str, ...]) -> dict[str, Unit]:
-    found = {}
-    for stage in definition.stages:
-        if stage.name not in definition.constant_names:
-            reductions = [node for node in ir.walk(stage.body) if isinstance(node, ir.Reduce)]
-            looped = [each for each in reductions if not is_unrolled(each, definition.by_name)]
-            nested = {node for each in reductions for source in each.sources for node in ir.walk(source)}
-            if len(looped) > 1 or nested.intersection(looped):
-                raise ScheduleError(f"The stage {stage.name!r} would hold a reduction inside or beside another.")
-            found[stage.name] = Unit(stage, definition, looped[0] if looped else None)
-    return found
+    return {name: unit_of(definition, name) for name in definition.positions if name not in definition.constant_names}
+
+
+def unit_of(definition: Definition, name: str) -> Unit:
+    """One stage, at a cost that does not grow with the number of the others."""
+    known = _known_units(id(definition), definition)
+    if name not in known:
+        stage = definition.stages[definition.positions[name]]
+        reductions = [node for node in ir.walk(stage.body) if isinstance(node, ir.Reduce)]
+        looped = [each for each in reductions if not is_unrolled(each, definition.by_name)]
+        nested = {node for each in reductions for source in each.sources for node in ir.walk(source)}
+        if len(looped) > 1 or nested.intersection(looped):
+            raise ScheduleError(f"The stage {stage.name!r} would hold a reduction inside or beside another.")
+        known[name] = Unit(stage, definition, looped[0] if looped else None)
+    return known[name]
+
+
+@lru_cache(maxsize=256)
+def _known_units(identity: int, definition: Definition) -> dict[str, Unit]:
+    """By identity, as comparing two definitions visits all their stages."""
+    return {}

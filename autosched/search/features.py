@@ -3,6 +3,7 @@
 Features are relative to the hardware, so that a model carries over to other shapes and processors.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -124,8 +125,9 @@ def of_nests(nests: dict[str, Nest], setting: Setting) -> np.ndarray:
     """[row, statement, feature]"""
     found = footprints(nests, setting.hardware)
     matrix = np.empty((len(nests), len(NAMES), next(iter(nests.values())).rows), np.float32)
+    guests = Counter(nest.host for nest in nests.values())
     for n, nest in enumerate(nests.values()):
-        features = _statement(nest, nests, found, setting)
+        features = _statement(nest, nests, found, setting, guests[nest])
         for column, name in enumerate(NAMES):
             matrix[n, column] = getattr(features, name)
     return np.ascontiguousarray(matrix.transpose(2, 0, 1))
@@ -148,7 +150,9 @@ def of_schedules(schedules: Sequence[Schedule], setting: Setting) -> Batch:
     return Batch(batch.features, numbers[batch.program], batch.baseline, batch.programs)
 
 
-def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], setting: Setting) -> Features:
+def _statement(
+    nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], setting: Setting, guests: int
+) -> Features:
     hardware, rates = setting.hardware, bytes_per_cycle(setting.hardware)
     unit, own, every, cores = nest.unit, found[nest.unit.name], np.arange(nest.rows), hardware.num_cores
     spatial, outer = unit.spatial, nest.outer_loops
@@ -178,7 +182,7 @@ def _statement(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints],
         guarded=any(access.guarded for access in unit.reads),
         unrolled_by_tables=unit.granules.prod(),
         attached=nest.host is not None,
-        guests=sum(other.host is nest for other in nests.values()),
+        guests=guests,
         redundancy=own.runs * nest.extent[:, :spatial].prod(axis=1, dtype=float) / unit.stage.size,
         lanes=nest.lanes * unit.buffer.itemsize / hardware.vector_bytes,
         vector_is_reduction=along[spatial:].any(),

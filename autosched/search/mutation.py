@@ -21,12 +21,13 @@ def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.rand
     )
     picks = np.full((len(names), count, 2), -1)
     for n, name in enumerate(names):
-        odds = np.array([_ODDS.get(type(step), 1.0) * (step.stage == name) for step, _ in sketch.holes])
-        if odds.any():
-            picks[n] = np.where(changed[n, :, None], rng.choice(len(odds), (count, 2), p=odds / odds.sum()), -1)
+        if holes := sketch.holes_of[name]:
+            odds, starts = np.array([_ODDS.get(type(step), 1.0) for step, _ in holes]), [at.start for _, at in holes]
+            picks[n] = np.where(changed[n, :, None], rng.choice(starts, (count, 2), p=odds / odds.sum()), -1)
     picks[rng.random((len(names), count)) < 0.5, 1] = -1
-    for number, (step, columns) in enumerate(sketch.holes):
-        chosen = (picks[names.index(step.stage)] == number).any(axis=1).nonzero()[0]
+    picked = dict(zip(names, picks, strict=True))
+    for step, columns in sketch.holes:
+        chosen = (picked[step.stage] == columns.start).any(axis=1).nonzero()[0]
         if isinstance(step, Tile):
             unit = sketch.units[step.stage]
             n = unit.position(step.axis)
@@ -37,8 +38,8 @@ def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.rand
     for stage_changed, (name, unit) in zip(changed, sketch.units.items(), strict=True):
         chosen = (stage_changed & (rng.random(count) < _NEW_REGISTER_TILE)).nonzero()[0]
         registers = register_tiles(sketch, unit, len(chosen), hardware, rng)
-        for step, columns in sketch.holes:
-            if isinstance(step, Tile) and step.stage == name:
+        for step, columns in sketch.holes_of[name]:
+            if isinstance(step, Tile):
                 rows[chosen, columns.stop - 1] = registers[:, unit.position(step.axis)]
     return rows
 
@@ -100,7 +101,7 @@ def graft(sketch: Sketch, population: Population, mothers: np.ndarray, rng: np.r
         fathers = order[np.minimum(first + rng.geometric(0.4, len(rows)) - 1, end - 1)]
         taken = free[n] & (rng.random(len(rows)) < (0.9 if len(family) == 1 else 0.3))
         free[family] &= ~taken
-        for step, columns in sketch.holes:
-            if names.index(step.stage) in family and not (isinstance(step, Attach) and step.stage == names[n]):
+        for step, columns in (hole for member in family for hole in sketch.holes_of[names[member]]):
+            if not (isinstance(step, Attach) and step.stage == names[n]):
                 rows[taken, columns] = population.rows[fathers[taken], columns]
     return rows

@@ -7,7 +7,7 @@ from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor, can_inline
 from autosched.schedule.state import State, Step
 from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile, Vectorize
-from autosched.schedule.unit import Unit, units
+from autosched.schedule.unit import Unit, unit_of
 from autosched.search.estimate import streamed_bytes
 from autosched.search.vector_axis import lanes_for, packable, vector_axes
 from autosched.search.work import cost_per_point
@@ -22,7 +22,7 @@ _LEAST_HIDING_TERMS = 16  # a shorter reduction is over before a prefetch has ar
 
 
 def _unit(state: State, name: str) -> Unit:
-    return units(state.definition)[name]
+    return unit_of(state.definition, name)
 
 
 def inline(state: State, name: str, hardware: Hardware) -> Alternatives:

@@ -65,14 +65,23 @@ class Sketch:
         return holes
 
     @cached_property
+    def holes_of(self) -> dict[str, list[tuple[LoopStep, slice]]]:
+        """`holes`, for each stage."""
+        found: dict[str, list[tuple[LoopStep, slice]]] = {name: [] for name in self.units}
+        for step, columns in self.holes:
+            found[step.stage].append((step, columns))
+        return found
+
+    @cached_property
     def families(self) -> list[list[int]]:
         """For each stage, consumers first like `nests`: its own number, and those of all stages attached inside it."""
         names = list(reversed(self.units))
+        numbers = {name: n for n, name in enumerate(names)}
         hosts = {step.stage: step.host for step in self.steps if isinstance(step, Attach)}
         families = [[n] for n in range(len(names))]
         for n in reversed(range(len(names))):
             if names[n] in hosts:
-                families[names.index(hosts[names[n]])] += families[n]
+                families[numbers[hosts[names[n]]]] += families[n]
         return families
 
     @cached_property

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from autosched.errors import DefinitionError
@@ -35,6 +37,24 @@ class Definition:
         return {buffer.name: buffer for buffer in self.buffers}
 
     @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(map(attrgetter("label"), self.buffers))
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Of each stage in `stages`."""
+        return dict(zip(map(attrgetter("name"), self.stages), range(len(self.stages))))
+
+    @cached_property
+    def readers(self) -> dict[str, frozenset[str]]:
+        """For each buffer, the names of the stages that read it."""
+        found = defaultdict(list)
+        for stage in self.stages:
+            for name in stage.reads:
+                found[name].append(stage.name)
+        return {name: frozenset(found[name]) for name in self.by_name}
+
+    @cached_property
     def key(self) -> str:
         structure = serial.encode(self.buffers, self.stages)
         return hashlib.sha256(json.dumps(structure, separators=(",", ":")).encode()).hexdigest()[:24]
@@ -44,9 +64,39 @@ class Definition:
         """Constant arguments, tables, and the temporaries that depend on nothing else."""
         names = {buffer.name for buffer in self.buffers if buffer.role in ("constant", "table")}
         for stage in self.stages:
-            if self.by_name[stage.name].role == "temp" and stage.reads and names.issuperset(stage.reads):
+            if self._is_constant(stage, names):
                 names.add(stage.name)
         return frozenset(names)
+
+    def _is_constant(self, stage: Stage, constants: set[str]) -> bool:
+        return self.by_name[stage.name].role == "temp" and bool(stage.reads) and constants.issuperset(stage.reads)
+
+    def replacing(self, changes: Mapping[str, tuple[Stage, ...]], added: Sequence[Buffer]) -> Definition:
+        """With each named stage replaced by none or several.
+
+        A schedule may rewrite every stage in turn, so what is known of the others is copied, not worked out again.
+        """
+        stages, by_name = list(self.stages), self.by_name | {buffer.name: buffer for buffer in added}
+        readers = self.readers | {buffer.name: frozenset[str]() for buffer in added}
+        for name in sorted(changes, key=self.positions.__getitem__, reverse=True):
+            at = self.positions[name]
+            readers |= {each: readers[each] - {name} for each in stages[at].reads}
+            stages[at : at + 1] = changes[name]
+        pending = [stage for new in changes.values() for stage in new]
+        for stage in pending:
+            readers |= {each: readers[each] | {stage.name} for each in stage.reads}
+        for name in changes.keys() - {stage.name for stage in pending}:
+            del by_name[name], readers[name]
+        result = Definition(tuple(by_name.values()), tuple(stages))
+        vars(result).update(by_name=by_name, readers=readers)
+        constants = set(self.constant_names)
+        while pending:
+            stage = pending.pop()
+            if result._is_constant(stage, constants) != (stage.name in constants):
+                constants ^= {stage.name}
+                pending += (stages[result.positions[name]] for name in readers[stage.name])
+        vars(result).update(constant_names=frozenset(constants))
+        return result
 
     @cached_property
     def flop_ct(self) -> int:
@@ -54,7 +104,11 @@ class Definition:
         return sum(stage.operations for stage in self.stages if stage.name not in self.constant_names)
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(tuple(map(attrgetter("body"), self.stages)))  # far cheaper than the key, as bodies are interned
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.to_json(),)  # flat, so that a deep expression does not exhaust pickle's stack
@@ -72,7 +126,7 @@ class Definition:
         return {n: limits[arg.name] for n, arg in enumerate(self.args) if arg.name in limits and arg.role != "output"}
 
     def to_json(self) -> dict[str, Any]:
-        return {**serial.encode(self.buffers, self.stages), "labels": [buffer.label for buffer in self.buffers]}
+        return {**serial.encode(self.buffers, self.stages), "labels": list(self.labels)}
 
     @staticmethod
     def from_json(data: Any) -> Definition:
