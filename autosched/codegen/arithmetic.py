@@ -105,6 +105,9 @@ def _divide(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Value:
 
 
 def _floor_divide(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Value:
+    if sign == "s" and b.known is not None and int(b.known).bit_count() == 1 and b.known > 0:
+        places = const(int(b.known).bit_length() - 1, a.dtype)
+        return fn.binary("and", a, const(b.known - 1, a.dtype)) if kind == "mod" else fn.binary("ashr", a, places)
     rest = fn.binary(f"{sign}rem", a, b)
     result = rest if kind == "mod" else fn.binary(f"{sign}div", a, b)
     if sign == "u":
