@@ -30,16 +30,32 @@ def dtype_name(dtype: Any) -> str:
 
 
 def _operator(kind: str, swap: bool = False) -> Callable[[Any, Any], Value]:
-    def method(self: Any, other: Any) -> Value:
+    def method(self: Any, other: Any, modulus: Any = None) -> Value:
+        if modulus is not None:
+            raise DefinitionError("pow() with a modulus is not supported. Use * and %.")
         return binary(kind, other, self) if swap else binary(kind, self, other)
 
     return method
 
 
+def _refused(message: str) -> Callable[..., Any]:
+    def method(*args: Any) -> Any:
+        raise DefinitionError(message)
+
+    return method
+
+
+_UFUNCS = {
+    "add": "radd", "subtract": "rsub", "multiply": "rmul", "divide": "rtruediv", "floor_divide": "rfloordiv",
+    "remainder": "rmod", "divmod": "rdivmod", "power": "rpow", "bitwise_and": "rand", "bitwise_or": "ror",
+    "bitwise_xor": "rxor", "left_shift": "rlshift", "right_shift": "rrshift", "less": "gt", "less_equal": "ge",
+    "greater": "lt", "greater_equal": "le", "equal": "eq", "not_equal": "ne",
+}  # fmt: skip
+"""NumPy's name for each operator, and the method of its right operand."""
+
+
 class Arithmetic:
     """Python's operators, for everything that stands for one value."""
-
-    __array_ufunc__ = None  # so that `numpy_scalar * value` comes here
 
     __add__, __radd__ = _operator("add"), _operator("add", swap=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
@@ -51,10 +67,54 @@ class Arithmetic:
     __and__, __rand__ = _operator("and"), _operator("and", swap=True)
     __or__, __ror__ = _operator("or"), _operator("or", swap=True)
     __xor__, __rxor__ = _operator("xor"), _operator("xor", swap=True)
+    __lshift__, __rlshift__ = _operator("<<"), _operator("<<", swap=True)
+    __rshift__, __rrshift__ = _operator(">>"), _operator(">>", swap=True)
     __lt__, __gt__ = _operator("lt"), _operator("lt", swap=True)
     __le__, __ge__ = _operator("le"), _operator("le", swap=True)
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
     __hash__ = object.__hash__
+
+    __matmul__ = __rmatmul__ = _refused(
+        "`@` is not supported: a definition is written element by element, as in te.sum(a[i, r] * b[r, j], axis=r)."
+    )
+    __len__ = _refused("A tensor expression has no len(). Use a tensor's .shape.")
+    __setitem__ = _refused("A tensor cannot be assigned to. Define a new one with te.compute.")
+    __iter__ = __reversed__ = _refused(
+        "A tensor expression is not a list. Use te.sum, te.max or te.min over a te.reduce_axis."
+    )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        """`numpy_scalar * value` comes here, and so does `np.exp(value)`."""
+        if method == "__call__" and ufunc.__name__ in _UFUNCS and operands[1] is self and not options:
+            left = operands[0][()] if isinstance(operands[0], np.ndarray) else operands[0]
+            return getattr(self, f"__{_UFUNCS[ufunc.__name__]}__")(left)
+        raise DefinitionError(f"NumPy's {ufunc.__name__} takes no tensor expression. Use te's functions and operators.")
+
+    def __divmod__(self, other: Any) -> tuple[Value, Value]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Value, Value]:
+        return binary("floordiv", other, self), binary("mod", other, self)
+
+    def __round__(self, digits: int | None = None) -> Value:
+        if digits not in (None, 0):
+            raise DefinitionError("round() of a tensor expression takes no digits. Write te.round(x * 100) / 100.")
+        return unary("round", self)
+
+    def __floor__(self) -> Value:
+        return unary("floor", self)
+
+    def __ceil__(self) -> Value:
+        return unary("ceil", self)
+
+    def __trunc__(self) -> Value:
+        return unary("trunc", self)
+
+    def __bool__(self) -> bool:
+        raise DefinitionError(
+            "A tensor expression has no truth value while it is being defined. Use te.if_then_else for `if`, te.all "
+            "and te.any for `and`, `or` and `a <= x < b`, and te.max and te.min for max() and min()."
+        )
 
     def __index__(self) -> int:
         raise DefinitionError(
@@ -97,11 +157,7 @@ class Value(Arithmetic):
     def dtype(self) -> str:
         return self.expr.dtype
 
-    def __bool__(self) -> bool:
-        raise DefinitionError(
-            "A tensor expression has no truth value while it is being defined. Use te.if_then_else for `if`, te.all "
-            "and te.any for `and`, `or` and `a <= x < b`, and te.max and te.min for max() and min()."
-        )
+    __getitem__ = __call__ = _refused("This is one element already, so it takes no more indices.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +191,10 @@ class Tensor(Arithmetic):
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    def __bool__(self) -> bool:
+        """So that `if bias:` tells a tensor from None."""
+        return True
 
     def __repr__(self) -> str:
         return f"Tensor({self.name!r}, shape={self.shape}, dtype={self.dtype})"
@@ -234,6 +294,8 @@ def settled(thing: Any) -> Value:
 
 def binary(kind: str, left: Any, right: Any) -> Value:
     values = [value_of(left), value_of(right)]
+    if kind in ("<<", ">>"):
+        return _shift(kind, *values)
     dtype = common_type(values)
     a, b = (converted(value, dtype) for value in values)
     if kind == "power" and isinstance(b, ir.Const) and b.value in range(1, 9):
@@ -254,6 +316,27 @@ def binary(kind: str, left: Any, right: Any) -> Value:
         kind = "or" if kind in ("add", "max") else "and"
     weak = dtype == ir.INDEX and kind not in ir.COMPARISONS and all(value.weak for value in values)
     return Value(ir.op(kind, a, b), _tensors(values), weak)
+
+
+def _shift(kind: str, value: Value, count: Value) -> Value:
+    """As products and quotients, which the analysis of indices understands. A count out of range moves all bits out."""
+    dtype = common_type([value, count])
+    if dtype not in ir.INTEGERS:
+        raise DefinitionError(f"`{kind}` needs integer operands, not {dtype}. Use .astype('int32').")
+    bits, weak = 8 * np.dtype(dtype).itemsize, value.weak and count.weak
+    value = Value(converted(value, dtype), value.tensors, weak)
+
+    def moved(value: Value, places: int) -> Value:
+        if places > bits - 2:  # that power of two does not fit the type
+            return moved(moved(value, bits // 2), places - bits // 2)
+        return binary("mul" if kind == "<<" else "floordiv", value, 1 << places)
+
+    emptied = value * 0 if kind == "<<" else moved(value, bits)
+    if isinstance(count.expr, ir.Const):
+        return moved(value, int(count.expr.value)) if 0 <= count.expr.value < bits else emptied
+    for places in (1 << n for n in range(bits.bit_length() - 1)):
+        value = select((count & places) != 0, moved(value, places), value)
+    return select((count >= 0) & (count < bits), value, emptied)
 
 
 def unary(kind: str, operand: Any) -> Value:

@@ -1,5 +1,6 @@
 """Every construct against NumPy, through the evaluator and through generated code."""
 
+import math
 import operator
 import re
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 import scipy.special
 
 from autosched import te
-from autosched.errors import ArgumentError
+from autosched.errors import ArgumentError, DefinitionError
 from autosched.te import ir
 from autosched.te.definition import Definition, define
 from autosched.te.evaluate import evaluate
@@ -272,3 +273,74 @@ def test_the_manuals_examples_run():
         exec("\n".join(blocks), names)
     same(names["distances"], np.abs(names["a"][:, None] - names["b"]).sum(2))
     assert define([names["x"], names["padded"], names["position"], names["largest"]]).stages
+
+
+@pytest.mark.parametrize("dtype", ir.INTEGERS)
+@pytest.mark.parametrize("shift", [operator.lshift, operator.rshift])
+def test_shifts_are_numpys_for_every_count(run, shift, dtype):
+    info = np.iinfo(dtype)
+    values = np.array([info.min, info.min + 1, -77, -1, 0, 1, 77, info.max]).astype(dtype)
+    counts = np.array([*range(-1, info.bits + 2), info.min, info.max]).astype(dtype)
+    fixed = [0, 4, info.bits - 2, info.bits - 1, info.bits, 127]
+
+    def shifted(x, n):
+        by_data = te.compute((len(values), len(counts)), lambda i, j: shift(x[i], n[j]))
+        return by_data, *te.compute(x.shape, lambda i: [shift(x[i], each) for each in fixed])
+
+    wanted = [shift(values[:, None], counts), *(shift(values, each) for each in fixed)]
+    for got, each in zip(run(shifted, values, counts), wanted, strict=True):
+        same(got, each)
+
+
+def test_axes_are_shifted_and_shift_as_when_nibbles_are_unpacked(run):
+    def unpacked(x):
+        return te.compute((10,), lambda i: ((x[i >> 1] >> ((i & 1) << 2)) & 15, 1 << i))
+
+    nibbles, powers = run(unpacked, np.frombuffer(bytes.fromhex("1032547698"), np.int8))
+    assert nibbles.tolist() == list(range(10)) and powers.tolist() == [2**n for n in range(10)]
+
+
+def test_pythons_rounding_and_divmod_work_on_values(run):
+    def rounded(x):
+        return te.compute(
+            x.shape, lambda i: [*(f(x[i]) for f in (round, math.floor, math.ceil, math.trunc)), *divmod(x[i], 2)]
+        )
+
+    x = np.float32([-2.5, -0.5, 1.5, 3.25])
+    for got, wanted in zip(
+        run(rounded, x), [np.rint(x), np.floor(x), np.ceil(x), np.trunc(x), *divmod(x, 2)], strict=True
+    ):
+        same(got, wanted)
+
+
+BINARY = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift lt le gt ge eq ne"
+
+
+@pytest.mark.parametrize("name", BINARY.split())
+def test_a_numpy_scalar_on_the_left_is_a_python_number(name):
+    number = np.float32(3) if name in ("truediv", "pow") else np.int32(3)
+    x = te.placeholder((4,), number.dtype)
+    assert getattr(operator, name)(number, x[0]).expr is getattr(operator, name)(3, x[0]).expr
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda x: x[0, 0] >> 1, "integer operands"),
+        (lambda x: x << 1, "2 dimensions but was given 0"),
+        (lambda x: x @ x, "element by element"),
+        (lambda x: pow(x[0, 0], 2, 5), "modulus"),
+        (lambda x: round(x[0, 0], 2), "no digits"),
+        (lambda x: x[0, 0][0], "no more indices"),
+        (lambda x: max(x[0, 0]), "not a list"),
+        (lambda x: next(iter(x[0])), "not a list"),
+        (len, "shape"),
+        (lambda x: bool(x[0]), "no truth value"),
+        (lambda x: operator.setitem(x, 0, 1), "assigned"),
+        (lambda x: np.exp(x[0, 0]), "NumPy's exp"),
+        (lambda x: np.ones(3) * x[0, 0], "te.table"),
+    ],
+)
+def test_an_operator_without_a_meaning_says_what_to_write(use, message):
+    with pytest.raises(DefinitionError, match=message):
+        use(te.placeholder((4, 4)))
