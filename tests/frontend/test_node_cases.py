@@ -1,14 +1,16 @@
 """Every one of ONNX's node tests gives the expected values in generated code, or is refused for a documented reason."""
 
+import random
 import re
 
 import numpy as np
+import onnx
 import pytest
 
-from autosched.frontend.onnx.operators import OPERATORS
+from autosched.frontend.onnx.operators import NEWEST_OPSET, OPERATORS
 from autosched.te.ir import DTYPES
 from support.models import assert_close, by_onnxruntime
-from support.node_cases import arguments, node_cases, refusal
+from support.node_cases import LISTED_BY, PASSING, arguments, node_cases, refusal
 from support.plans import quickly_compiled
 
 # This one counts the last window's overhang as padding. PyTorch, whose pooling the specification refers to, does not,
@@ -30,16 +32,30 @@ def is_documented(line):
     return name not in OPERATORS or (OPERATORS[name].limits != "" and "run time" not in reason)
 
 
-@pytest.mark.parametrize("name", node_cases())
+def is_too_new(case):
+    """A later onnx may define an operator anew, and keep the names of its cases."""
+    return any(each.version > NEWEST_OPSET for each in case.model.opset_import)
+
+
+QUICK = random.Random(0).sample(sorted(PASSING), 60)
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.long) for name in node_cases()]
+)
 def test_a_case_is_right_or_refused_by_name(name):
     if name in CORRECTED_BY_1_24:
         pytest.importorskip("onnx", "1.24")  # An older one expects other values.
     case = node_cases()[name]
     params, feed, expected = arguments(case)
     if message := refusal(case.model, params):
+        if is_too_new(case):
+            pytest.skip(f"its opset is newer than {NEWEST_OPSET}")
+        assert name not in PASSING, message
         _, *lines, _ = message.splitlines()
         assert lines and all(map(is_documented, lines)), message
         return
+    assert name in PASSING or not onnx.__version__.startswith(LISTED_BY), "list it: python -m support.node_cases"
     outputs = quickly_compiled(case.model, params).run(feed)
     if name == DISPUTED:
         assert_close(outputs, by_onnxruntime(case.model, feed), 1e-6)

@@ -1,13 +1,22 @@
-"""ONNX's own node tests, from the installed onnx package."""
+"""ONNX's own node tests, from the installed onnx package.
+
+`python -m support.node_cases`, from `tests/`, adds those that are now imported to the list of those that must pass.
+"""
 
 import functools
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
 
 from autosched.frontend.errors import UnsupportedModel
 from autosched.frontend.load import graphs
+
+_LIST = Path(__file__).with_name("passing_node_cases.txt")
+PASSING = frozenset(_LIST.read_text(encoding="ascii").split())
+LISTED_BY = ("1.19", "1.24")
+"""The versions of onnx whose cases the list holds. Others have cases of their own."""
 
 
 @functools.cache
@@ -47,3 +56,8 @@ def refusal(model, params):
     except UnsupportedModel as error:
         return str(error)
     return ""
+
+
+if __name__ == "__main__":
+    imported = {name for name, case in node_cases().items() if not refusal(case.model, arguments(case)[0])}
+    _LIST.write_text("".join(f"{name}\n" for name in sorted(PASSING | imported)), encoding="ascii")
