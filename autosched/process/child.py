@@ -14,6 +14,7 @@ from typing import IO
 
 import psutil
 
+from autosched.process.failures import WorkerError
 from autosched.process.frames import Garbled, read_frame, write_frame
 from autosched.process.imports import OWN_FOLDER, OWN_PACKAGES, child_path
 from autosched.process.lifetime import Family
@@ -52,7 +53,8 @@ class Child:
         """It owes a reply."""
         self.resident = 0
         """Its bytes at the last inspection."""
-        self.evicted = False
+        self.evicted: type[WorkerError] | None = None
+        """The failure that its eviction counts as."""
         self._owner = os.getpid()
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._output = b""
@@ -79,9 +81,9 @@ class Child:
         self._listener.join(0.2)
         return self._output.decode(errors="replace").strip()
 
-    def evict(self) -> None:
+    def evict(self, failure: type[WorkerError]) -> None:
         """Take back its memory. Any thread may, and its worker finds it dead."""
-        self.evicted = True
+        self.evicted = failure
         self.process.kill()
 
     def kill(self) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
-from autosched.process.budget import child_to_evict, memory_budget
+from autosched.process.budget import make_room, memory_budget
 from autosched.process.child import Child
 from autosched.process.deadline import check_deadline
 from autosched.process.failures import (
@@ -194,8 +194,7 @@ class Worker:
             return Killed(f"the {self.name} was stopped from outside")
         if child.resident > self._memory_limit:
             return OutOfMemory(f"the {self.name} used more than {self._memory_limit >> 20} MiB of memory")
-        while victim := child_to_evict(self._budget):
-            victim.evict()
+        make_room(self._budget)
         # Not `child.ready`, which another thread may have set since: `_waited` would then be the time to start.
         if not self._was_ready and self._waited > START_TIMEOUT:
             return TimedOut(f"the {self.name} hung for {START_TIMEOUT:g} s")
@@ -205,9 +204,8 @@ class Worker:
 
     def _autopsy(self, child: Child) -> WorkerError:
         if child.evicted:
-            # One that had less than half is not to blame, and its call may fit when the others are done.
-            blame = OutOfMemory if child.busy and 2 * child.resident > self._budget else Killed
-            return blame(f"the {self.name} and the other children used more than {self._budget >> 20} MiB of memory")
+            words = f"the {self.name} and the other children used more than {self._budget >> 20} MiB of memory"
+            return child.evicted(words)
         if not isinstance(child.ended, Garbled):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 kind, words = cause_of_death(child.process.wait(1))

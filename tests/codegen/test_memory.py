@@ -18,6 +18,7 @@ from autosched.te.definition import define
 from autosched.te.evaluate import evaluate
 from support.definitions import random_inputs
 from support.programs import TARGETS, hardware_of, obstacle, run
+from support.targets import pinned
 
 X86 = "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v"
 
@@ -39,7 +40,7 @@ def assert_right(schedule, target):
 
 
 def assembly(schedule, target):
-    return autosched.build(schedule, schedule.task.definition.args, target).get_source("asm")
+    return autosched.build(schedule, schedule.task.definition.args, pinned(target)).get_source("asm")
 
 
 def transpose(rows, columns, dtype="float32"):

@@ -15,12 +15,13 @@ from autosched.task import Task
 from autosched.te.definition import define
 from support.definitions import conv, matmul
 from support.programs import hardware_of, obstacle, random_schedules, run
+from support.targets import pinned
 
 X86 = "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v"
 
 
 def innermost_loops(definition, steps, target):
-    kernel = autosched.build(Schedule(Task(definition), "direct", tuple(steps)), definition.args, target)
+    kernel = autosched.build(Schedule(Task(definition), "direct", tuple(steps)), definition.args, pinned(target))
     blocks = re.split(r"\n(?=\.LBB)", kernel.get_source("asm"))
     return [found[0] for block in blocks if (found := re.match(r"(?s)(\.LBB\w+):.*\t\1\n", block))]
 

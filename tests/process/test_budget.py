@@ -27,7 +27,7 @@ def test_an_idle_child_makes_room_for_a_busy_one_and_no_call_is_blamed(workers):
     assert idle.call(abs, -2) == 2
 
 
-@pytest.mark.parametrize(("sizes", "failure"), [((1, 100, 260), OutOfMemory), ((120, 120, 120), Killed)])
+@pytest.mark.parametrize(("sizes", "failure"), [((1, 80, 330), OutOfMemory), ((140, 140, 140), Killed)])
 def test_of_busy_children_the_largest_goes_and_is_blamed_only_if_it_took_most(workers, sizes, failure):
     for worker, size in zip(workers, sizes):
         worker.submit(hold_memory, size, 20)
