@@ -12,16 +12,18 @@ from autosched.task import Task
 from autosched.te.evaluate import evaluate
 from support import programs
 from support.definitions import matmul, random_inputs, softmax
+from support.targets import pinned
 
 PASS, APPLY, ONLY = range(3)
+AVX2 = pinned("llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v3 -num-cores=1")
 
 
-def policy_with(definition, apply, verdict=ONLY, where=lambda stage: stage.is_output):
+def policy_with(definition, apply, verdict=ONLY, where=lambda stage: stage.is_output, target=AVX2):
     def condition(policy, state, stage_id):
         return verdict if where(state.stages[stage_id]) else PASS
 
     rule = PreloadCustomSketchRule(condition, lambda policy, state, stage_id: apply(state, stage_id), "mine")
-    task = SearchTask.of(Task(definition), Target("llvm -num-cores=1"))
+    task = SearchTask.of(Task(definition), target)
     return SketchPolicy(task, RandomModel(seed=0), seed=0, init_search_callbacks=[rule])
 
 
@@ -64,7 +66,8 @@ def test_the_verdict_decides_whether_the_built_in_sketches_stay(verdict, axes):
     ],
 )
 def test_what_a_rule_asks_for_is_done_and_computes_the_definition(definition, apply, where, text):
-    policy, inputs = policy_with(definition, apply, where=where), random_inputs(definition, 0)
+    policy = policy_with(definition, apply, where=where, target=Target("llvm -num-cores=1"))
+    inputs = random_inputs(definition, 0)
     for schedule in searched(policy, 1)[:3]:
         assert text in str(schedule) if text else "allocate" not in str(schedule)
         module = compile_schedule(schedule, policy.task.target.hardware)
