@@ -79,4 +79,8 @@ def _model(name: str) -> Any:
     built_in = autosched.networks.__all__
     if name in built_in:
         return getattr(autosched.networks, name)()
+    if os.path.exists(name) and not os.path.isdir(name):  # a pipe, which can be read only once
+        from autosched.frontend.onnx.file import read
+
+        return read(name)
     raise ArgumentError(f"{name} is neither a file nor a built-in network ({', '.join(built_in)}).")

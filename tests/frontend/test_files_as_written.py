@@ -7,6 +7,8 @@ import lzma
 import os
 import pickle
 import struct
+import subprocess
+import sys
 import tarfile
 import threading
 
@@ -292,3 +294,11 @@ def test_a_model_may_come_through_a_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[RELU.SerializeToString()], daemon=True).start()
     assert keys(pipe) == keys(RELU)
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not os.path.exists("/dev/stdin"), reason="needs /dev/stdin")
+def test_a_command_that_needs_the_model_twice_takes_it_from_a_pipe(tmp_path):
+    command = [sys.executable, "-m", "autosched", "tune", "/dev/stdin", "--trials", "2"]
+    done = subprocess.run(command, input=RELU.SerializeToString(), cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr
