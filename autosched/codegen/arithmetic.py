@@ -1,15 +1,21 @@
-"""The operations of `te` as LLVM instructions, with NumPy's meaning at the edges."""
+"""The operations of `te` as LLVM instructions, with NumPy's meaning at the edges.
 
+None may be contracted. Left to itself, LLVM would fuse a product into one of its uses and round it for another, so
+that `x * s - max(x * s)` could be positive, and `a * a - a * a` negative.
+"""
+
+import itertools
 import math
 
 import numpy as np
 
 from autosched.codegen import maths
 from autosched.codegen.llvm import Function, Value, const, suffix, type_text
+from autosched.te import ir
 from autosched.te.ir import FLOATS
 
 _FLOAT_OPCODES = {
-    "add": "fadd contract", "sub": "fsub contract", "mul": "fmul contract", "div": "fdiv",
+    "add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv",
     "lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq", "ne": "fcmp une",
 }  # fmt: skip
 _FLOAT_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt"}
@@ -44,6 +50,24 @@ def _float(fn: Function, kind: str, *args: Value) -> Value:
             quotient = fn.select(wraps, fn.binary("fsub", quotient, const(1, a.dtype)), quotient)
             return fn.select(fn.binary("fcmp oeq", b, const(0, a.dtype)), fn.binary("fdiv", a, b), quotient)
     return maths.call(fn, kind, *args)
+
+
+def horner_step(node: ir.Expr) -> tuple[ir.Op, ir.Const] | None:
+    """The product and `c` of `(q * x + b) * x + c`, for literal `b` and `c`. A polynomial may be fused."""
+
+    def parts(total: ir.Expr) -> tuple[ir.Op, ir.Const] | None:
+        match total:
+            case ir.Op(
+                kind="add", args=(ir.Op(kind="mul") as p, ir.Const() as c) | (ir.Const() as c, ir.Op(kind="mul") as p)
+            ):
+                return p, c
+        return None
+
+    step = parts(node) if node.dtype in FLOATS else None
+    for rest, x in itertools.permutations(step[0].args) if step else ():
+        if (earlier := parts(rest)) and x in earlier[0].args and not isinstance(x, ir.Const):
+            return step
+    return None
 
 
 def bare_extremum(fn: Function, kind: str, a: Value, b: Value) -> Value:

@@ -96,8 +96,8 @@ def term_tests(reduction: ir.Reduce) -> list[ir.Expr]:
 
     def tests(expr: ir.Expr) -> list[ir.Expr]:
         match expr:
-            case ir.Op(kind="masked" | "select", args=(test, _, other)) if other is reduction.identity[0]:
-                return affine_tests(test)
+            case ir.Op(kind="masked" | "select", args=(test, then, other)) if other is reduction.identity[0]:
+                return affine_tests(test) + tests(then)
             case ir.Op(kind="mul", args=(a, b)) if reduction.kind == "add":
                 return tests(a) + tests(b)
         return []

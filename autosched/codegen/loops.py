@@ -33,6 +33,8 @@ class Loop:
     stop: ir.Expr
     step: int = 1
     may_be_empty: bool = False
+    restarts: tuple[int, ...] = ()
+    """A sum's loop runs in blocks of so many passes, the largest first. Each starts from zero, and is added as one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,7 +29,8 @@ class Printer:
 
     def _header(self, loop: Loop) -> str:
         step = f", {loop.step}" if loop.step > 1 else ""
-        return f"for {loop.var.name} in range({self._show(loop.start)}, {self._show(loop.stop)}{step}):"
+        blocks = f"  # summed in blocks of {', '.join(map(str, loop.restarts))}" if loop.restarts else ""
+        return f"for {loop.var.name} in range({self._show(loop.start)}, {self._show(loop.stop)}{step}):{blocks}"
 
     def _lines(self, body: tuple[Statement, ...], indent: str) -> Iterator[str]:
         for statement in body:

@@ -11,6 +11,7 @@ from autosched.codegen.layout import Layout
 from autosched.codegen.loops import Accumulate, Fetch, Loop, RegisterTile, Span
 from autosched.codegen.prefetch import fetches
 from autosched.schedule.nest import EPILOGUE, NEAR, REGISTER, Nest
+from autosched.schedule.unit import SHORT_CHAIN
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
 
@@ -110,12 +111,27 @@ class _Body:
         return Accumulate(
             reduce,
             tuple(self.spans[axis] for axis in original.axes),
-            tuple(self._bounded(axis) for axis in self.loops),
+            tuple(replace(self._bounded(axis), restarts=sizes) for axis, sizes in self._restarts().items()),
             first if blocks else None,
             last if blocks else None,
             tuple(check for source in original.sources for check in self._checks(source)),
             tuple(self._fetches(reduce)),
         )
+
+    def _restarts(self) -> dict[ir.Axis, tuple[int, ...]]:
+        """Blocks of blocks, so that a sum's error grows only with the logarithm of its length."""
+        restarts: dict[ir.Axis, tuple[int, ...]] = dict.fromkeys(self.loops, ())
+        if longest := self.unit.longest_chain:
+            in_a_row = [n for n in range(self.unit.spatial, len(self.unit.axes)) if n != self.nest.vector]
+            room = max(longest // int(self.nest.tiles[0, REGISTER, in_a_row].prod()), 1)
+            for axis, (_, count) in reversed(self.loops.items()):
+                size = 1
+                while count > room:
+                    blocks = -(-count // room)
+                    size *= -(-count // blocks)
+                    restarts[axis], count, room = (size, *restarts[axis]), blocks, SHORT_CHAIN
+                room //= count
+        return restarts
 
     def _bounding_tests(self) -> dict[ir.Expr, ir.Axis]:
         """A test that is the same for the whole tile, and removes its term, narrows the innermost loop that it uses."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from autosched.codegen import shuffles
@@ -256,11 +257,27 @@ class _Reduction:
             return self._loops(loops[1:], sizes, current)
 
         if span is None or loop.var is not span.counter or not span.tail:
-            return run_loop(self.values, loop, inner, carried, hot=hot)
+            return self._in_blocks(loop, inner, carried, hot)
         whole = span.extent // span.element.extent
-        carried = run_loop(self.values, Loop(loop.var, loop.start, ir.index(whole)), inner, carried, hot=hot)
+        carried = self._in_blocks(replace(loop, stop=ir.index(whole)), inner, carried, hot)
         self.values.bindings[span.counter] = Index(whole)
         return self._loops(loops[1:], {**sizes, span.element: span.tail}, carried)
+
+    def _in_blocks(
+        self, loop: Loop, body: Callable[[list[Value]], list[Value]], carried: list[Value], hot: bool
+    ) -> list[Value]:
+        if not loop.restarts:
+            return run_loop(self.values, loop, body, carried, hot=hot)
+        size, *smaller = loop.restarts
+        first = loop.var if size == 1 else ir.Axis(f"{loop.var.name}.{size}", loop.var.extent)
+        end = ir.op("min", ir.op("add", first, ir.index(size)), loop.stop)
+        block = Loop(loop.var, first, end, restarts=tuple(smaller))
+
+        def add_block(totals: list[Value]) -> list[Value]:
+            sums = body(self.start) if size == 1 else self._in_blocks(block, body, self.start, hot)
+            return [self.fn.binary("fadd", *pair) for pair in zip(totals, sums, strict=True)]
+
+        return run_loop(self.values, replace(loop, var=first, step=size), add_block, carried)
 
     def _update(self, own: Sizes, carried: list[Value], finishing: bool = False) -> list[Value]:
         tile, values, reduce = self.tile, self.values, self.part.reduce

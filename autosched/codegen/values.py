@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autosched.codegen.arithmetic import bare_extremum, operate
+from autosched.codegen.arithmetic import bare_extremum, horner_step, operate
 from autosched.codegen.indexing import Condition, Index
 from autosched.codegen.llvm import Value, const
 from autosched.codegen.memory import TRANSPOSED_ROWS, Memory
@@ -146,6 +146,11 @@ class Evaluator:
             case ir.Op(kind="mul") if node.dtype != ir.INDEX:
                 factors = self._factors(node)
                 return factors[0] if len(factors) == 1 else self._operate(node.kind, factors, node.dtype)
+            case ir.Op(kind="add") if step := horner_step(node):
+                factors, coefficient = self._factors(step[0]), step[1]
+                if len(factors) == 2:
+                    return self.fn.intrinsic("fmuladd", *map(self.materialize, factors), self.value(coefficient))
+                return self._operate("add", [factors[0], self.result(coefficient)], node.dtype)
             case ir.Op():
                 return self._operate(node.kind, [self.result(arg) for arg in node.args], node.dtype)
         raise AssertionError(node)

@@ -211,11 +211,19 @@ def _fit_tiles(unit: Unit, plan: Plan, vector: int | None, extent: np.ndarray) -
 
     wanted = np.clip(wishes[REGISTER] // granule, 1, MOST_UNROLLED)
     register = even(ceil_div(extent, granule), wanted) * granule
-    for n in range(unit.spatial, len(unit.axes)):
+    # A sum's unrolled terms are one chain of additions, and so are its blocks, which meet in memory.
+    unrolled, blocks = np.full((2, len(extent)), unit.longest_chain or WHOLE)
+    for n in reversed(range(unit.spatial, len(unit.axes))):
         if n != vector:
-            register[:, n] = _divisors(unit.axes[n].extent // granule[n])[wanted[:, n]] * granule[n]
+            most = np.clip(unrolled // granule[n], 1, wanted[:, n])
+            register[:, n] = _divisors(unit.axes[n].extent // granule[n])[most] * granule[n]
         if n == vector or not unit.can_split_reduction:
             wishes[1][:, n] = WHOLE
+        if unit.longest_chain and n != vector:
+            unrolled //= register[:, n]
+    for n in range(unit.spatial, len(unit.axes)) if unit.longest_chain else ():
+        wishes[1][:, n] = np.maximum(wishes[1][:, n], ceil_div(extent[:, n], blocks))
+        blocks //= ceil_div(extent[:, n], np.maximum(wishes[1][:, n], register[:, n]))
     outer = even(ceil_div(extent, register), ceil_div(wishes[0], register))
     middle = even(outer, ceil_div(wishes[1], register))
     return np.stack([outer * register, middle * register, register], axis=1)

@@ -19,6 +19,7 @@ _LARGEST_UNROLLED_REDUCTION = 64
 _LARGEST_DIVISOR = 8
 _LARGEST_TABLE_AXIS = 16
 _LARGEST_FORCED_TILE = 128
+SHORT_CHAIN, _PRODUCT_CHAIN = 32, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +113,17 @@ class Unit:
     def has_reuse(self) -> bool:
         """Whether the reduction reads some element for several outputs."""
         return any(access.in_loop and self.reuse(access) > 1 for access in self.reads)
+
+    @cached_property
+    def longest_chain(self) -> int | None:
+        """How many terms one accumulator may add up, if a floating-point sum has more. Errors grow with that number.
+
+        A sum with reuse is bound by arithmetic, and would pay for restarting as often as the others.
+        """
+        if self.reduction is None or self.reduction.kind != "add" or self.reduction.dtype not in ir.FLOATS:
+            return None
+        longest = _PRODUCT_CHAIN if self.has_reuse else SHORT_CHAIN
+        return longest if self.reduction.size > longest else None
 
     @cached_property
     def alike(self) -> tuple[Buffer, ...]:
