@@ -11,14 +11,16 @@ from autosched.schedule.schedule import Schedule
 from autosched.search import prior
 from autosched.search.annotation import sample
 from autosched.search.derivation import derive
+from autosched.search.estimate import is_zen
 from autosched.search.evolution import Evolution
-from autosched.search.features import Setting
+from autosched.search.features import Setting, column
 from autosched.search.population import Population
 from autosched.search.sketch import Sketch
 from autosched.search.transfer import transferred
 from autosched.target import Hardware
 from autosched.target.cores import usable_cpus
 from autosched.task import Task
+from cost_model import Batch
 
 SEED = 0
 _POPULATION = 128
@@ -26,6 +28,9 @@ KEPT = 48
 """Candidates of a sketch that live on from one round to the next."""
 _CLOSE = 1.3
 """A variant that is further behind after its likeliest sketch is not worth the others."""
+_PRICE_OF_IDLE_REGISTERS = 0.3
+_FEWEST_PASSES = 16
+"""In a shorter loop, what matters is how soon a tile starts and ends."""
 FEWEST_TO_SPREAD = 6
 """Fewer tournaments take no longer than starting children for them."""
 _MOST_CHILDREN, _MOST_PLAYED = 8, 128
@@ -80,8 +85,20 @@ def seeded(evolution: Evolution, sketch: Sketch, donor: Sketch, rows: np.ndarray
     return evolution.rate(sketch, np.concatenate([given, sample(sketch, _POPULATION // 2, hardware, rng)]))
 
 
+def _hedged(batch: Batch) -> np.ndarray:
+    """The prior's opinion, with a price on a product's tile that fills under half of the registers.
+
+    All that it knows of AMD's AVX-512 comes from Zen 4, which halves those vectors, so that such a tile loses nothing.
+    On other processors it does, and no measurement corrects a default.
+    """
+    filled, reuse, passes = (column(batch.features, name) for name in ("accumulators", "reuse", "passes"))
+    price = _PRICE_OF_IDLE_REGISTERS * np.maximum(0.5 - filled, 0) * reuse * (passes >= _FEWEST_PASSES)
+    return prior.predict(replace(batch, baseline=batch.baseline * (1 + price)))
+
+
 def _tournament(task: Task, setting: Setting) -> dict[Sketch, Population]:
-    evolution, sketches = Evolution(setting, prior.predict, np.random.default_rng(SEED)), derive(task, setting.hardware)
+    predict = _hedged if is_zen(setting.hardware) and setting.hardware.vector_bytes == 64 else prior.predict
+    evolution, sketches = Evolution(setting, predict, np.random.default_rng(SEED)), derive(task, setting.hardware)
     likeliest = {sketch.variant: sketch for sketch in reversed(sketches)}
     populations = {
         sketch: evolution.evolve(sketch, evolution.sample(sketch, 2 * _POPULATION), _POPULATION, 3)

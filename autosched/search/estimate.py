@@ -48,7 +48,11 @@ class Estimate:
 
 def bytes_per_cycle(hardware: Hardware) -> tuple[float, float, float]:
     """What one core gets into its first cache, into its second, and into the last."""
-    return (34, 18, 6.5) if "AMD" in hardware.model or hardware.cpu.startswith("znver") else (44, 9, 4.5)
+    return (34, 18, 6.5) if is_zen(hardware) else (44, 9, 4.5)
+
+
+def is_zen(hardware: Hardware) -> bool:
+    return "AMD" in hardware.model or hardware.cpu.startswith("znver")
 
 
 def streamed_bytes(unit: Unit, hardware: Hardware) -> int:

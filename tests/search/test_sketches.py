@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -13,13 +15,13 @@ from autosched.search.evolution import Evolution
 from autosched.search.mutation import crossover, mutate
 from autosched.search.sketch import Sketch
 from autosched.search.transfer import transferred
-from autosched.target import Target
 from autosched.task import Task
 from autosched.te.definition import define
 from support.cost_samples import estimate
 from support.definitions import conv, matmul, norm, softmax, winograd
+from support.targets import pinned
 
-AVX2, AVX512 = (Target(f"llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v{n} -num-cores=2").hardware for n in (3, 4))
+AVX2, AVX512 = (pinned(f"llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v{n} -num-cores=2").hardware for n in (3, 4))
 
 
 def upsampled():
@@ -80,7 +82,12 @@ def test_evolution_beats_sampling_as_many():
 
 
 @pytest.mark.parametrize("hardware", [AVX2, AVX512], ids=["avx2", "avx512"])
-def test_the_default_schedule_is_vectorised_parallel_and_fits_the_registers(hardware):
+@pytest.mark.parametrize(
+    ("model", "l1_kib", "l2_kib"),
+    [("AMD EPYC", 32, 512), ("AMD EPYC", 48, 1024), ("Xeon", 32, 1024), ("Xeon", 48, 2048)],
+)
+def test_the_default_schedule_is_vectorised_parallel_and_fits_the_registers(hardware, model, l1_kib, l2_kib):
+    hardware = replace(hardware, model=model, l1_bytes=l1_kib << 10, l2_bytes=l2_kib << 10)
     schedule = default_schedule(Task(matmul(200, 384, 256)), hardware)
     values = features.of_schedules([schedule], features.Setting(hardware)).features[0]
     found = dict(zip(features.NAMES, values))
