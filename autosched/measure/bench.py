@@ -18,6 +18,7 @@ from autosched.task import Task
 
 _FIXTURE_BYTES = min(1 << 30, memory_budget() // 4)
 """The tasks that were measured longest ago are dropped beyond this, and prepared again when their turn comes."""
+_MAY_BE_CHOSEN = 1.5  # times the best one's time
 
 Load = Callable[[Job, Fixture, Ring | None], Loaded]
 
@@ -60,6 +61,8 @@ class Bench:
         plan = dataclasses.replace(plan, budget=plan.budget - (time.monotonic() - began))
         if plan.is_hopeless(first_run, recorded) or (3 * first_run > plan.budget and not plan.repeat):
             return Timing((first_run,))
+        hard_cases = self._fixture.hard_cases
+        plan = dataclasses.replace(plan, budget=plan.budget - len(hard_cases) * first_run)
         sample = functools.partial(candidate.sample, plan, best)
         if best is None:
             timing = time_alone(sample, plan, time.monotonic)
@@ -67,6 +70,8 @@ class Bench:
             timing = time_against(sample, functools.partial(best.sample, plan), recorded, plan, time.monotonic)
         if statistics.fmean(timing.costs) < recorded:
             candidate.check()  # A race between threads, or a need for fresh scratch memory, may show only now.
+        for case in hard_cases if statistics.fmean(timing.costs) < _MAY_BE_CHOSEN * recorded else ():
+            self.load(job, case, None).check()
         return timing
 
     def _make_room(self) -> None:

@@ -14,7 +14,6 @@ _BASE = {"float32": 5e-5, "float64": 1e-9}
 _VARIANT_FACTOR = 10
 """A variant such as Winograd F(6,3) trades accuracy for speed."""
 _NOISE_FACTOR = 4
-_JUMPS = ("floor", "ceil", "round", "trunc", "floordiv", "mod", *ir.COMPARISONS)
 _BLOCK = 1 << 15  # Elements compared at a time: the differences stay in the cache.
 
 
@@ -93,9 +92,5 @@ def _rounds(reduction: ir.Reduce) -> bool:
 
 
 def _jumps(node: ir.Expr, exact: set[str]) -> bool:
-    if not isinstance(node, ir.Op) or not (
-        node.kind in _JUMPS or (node.kind == "cast" and node.dtype not in ir.FLOATS)
-    ):
-        return False
-    given = (isinstance(arg, ir.Const) or (isinstance(arg, ir.Load) and arg.buffer in exact) for arg in node.args)
-    return node.args[0].dtype in ir.FLOATS and not all(given)
+    given = (isinstance(arg, ir.Const) or (isinstance(arg, ir.Load) and arg.buffer in exact) for arg in node.children)
+    return ir.jumps(node) and not all(given)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from autosched.errors import AutoschedError
 from autosched.measure.check import Tolerance, largest
 from autosched.measure.guarded import Guarded, GuardedArray
-from autosched.measure.reference import reference_for, rounding_noise
+from autosched.measure.reference import Reference, hard_cases, reference_for, rounding_noise
+from autosched.measure.stability import is_stable
 from autosched.runtime.module import Module
 from autosched.runtime.packing import Packing
 from autosched.task import DIRECT, Task
@@ -27,8 +29,8 @@ class StrayWrite(WrongAnswer):
 
 
 class Fixture:
-    def __init__(self, task: Task) -> None:
-        self._definition, self._reference = task.definition, (reference := reference_for(task))
+    def __init__(self, task: Task, reference: Reference | None = None) -> None:
+        self._definition, self._reference = task.definition, (reference := reference or reference_for(task))
         self.args = task.definition.args
         self.indices = set(task.definition.index_limits())
         self._tolerances = {variant: Tolerance.of(task.definition, variant=variant) for variant in (False, True)}
@@ -42,11 +44,14 @@ class Fixture:
             self._checksums[position] = self.buffers[position].checksum()
         self._packed: dict[object, np.ndarray] = {}
         self._stages: dict[str, dict[str, np.ndarray]] = {}
+        others = {} if isinstance(self, HardCase) else hard_cases(task, reference)
+        self.hard_cases = [HardCase(task, case, name, weakref.proxy(self)) for name, case in others.items()]
 
     @property
     def nbytes(self) -> int:
         arguments = sum(arg.nbytes * (1 if arg.role == "constant" else 2) for arg in self.args)
-        return arguments + _bytes_in(self._packed) + sum(map(_bytes_in, self._stages.values()))
+        others = sum(case.nbytes for case in self.hard_cases)
+        return arguments + others + _bytes_in(self._packed) + sum(map(_bytes_in, self._stages.values()))
 
     def forget_packings(self) -> bool:
         """False if there were none."""
@@ -92,17 +97,42 @@ class Fixture:
                 raise StrayWrite(f"the candidate wrote outside {self.args[position].label}")
             if position in self._checksums and buffer.checksum() != self._checksums[position]:
                 raise StrayWrite(f"the candidate changed its input {self.args[position].label}")
-        for position, (expected, scale) in self._expected.items():
-            check = functools.partial(
-                self._tolerances[variant != DIRECT].fault, self.buffers[position].array, expected, scale
-            )
-            if check() and (fault := check(self._noise[position])):
+        for position in self._expected:
+            if self._fault(position, variant) and (fault := self._confirmed_fault(position, variant)):
                 raise WrongAnswer(f"wrong answer in {self.args[position].label}: {fault}")
+
+    def _fault(self, position: int, variant: str, noise: np.ndarray | None = None) -> str | None:
+        return self._tolerances[variant != DIRECT].fault(self.buffers[position].array, *self._expected[position], noise)
+
+    def _confirmed_fault(self, position: int, variant: str) -> str | None:
+        return self._fault(position, variant, self._noise[position])
 
     @functools.cached_property
     def _noise(self) -> dict[int, np.ndarray]:
         """Only a definition that amplifies rounding errors ever needs it, or a wrong program."""
         return rounding_noise(self._definition, self._reference)
+
+
+class HardCase(Fixture):
+    """Other data for the same constants, whose packings it shares. It counts only if its answer is beyond doubt."""
+
+    def __init__(self, task: Task, reference: Reference, name: str, usual: Fixture) -> None:
+        super().__init__(task, reference)
+        self._name, self._usual = name, usual
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * sum(buffer.memory.nbytes for buffer in self.buffers.values())
+
+    def packed(self, module: Module, packing: Packing) -> np.ndarray:
+        return self._usual.packed(module, packing)
+
+    def _confirmed_fault(self, position: int, variant: str) -> str | None:
+        return f"on {self._name}, {self._fault(position, variant)}" if self._is_stable else None
+
+    @functools.cached_property
+    def _is_stable(self) -> bool:
+        return is_stable(self._definition, self._reference)
 
 
 def _bytes_in(cache: dict[Any, np.ndarray]) -> int:

@@ -17,6 +17,7 @@ from autosched.te.definition import Definition
 from autosched.te.evaluate import evaluate
 
 _FEW_OUTPUTS = 8
+_FLAT = 0.9  # Its products are inexact.
 _SENSITIVE = ("div", "log", "power")
 _DRAWS = ((True, 1, False), (False, 1, False), (True, 1 / 32, False), (False, 1 / 1024, False), (False, 1, True))
 """Whether the data are signed, their size, and whether indices are all zero."""
@@ -58,6 +59,29 @@ def reference_for(task: Task) -> Reference:
     if usable is None:
         raise ArgumentError(f"{refusal} Give the task valid data with task_inputs=.")
     return usable
+
+
+def hard_cases(task: Task, reference: Reference) -> dict[str, Reference]:
+    """The same weights and indices, on what random data lack: zeros, equal values, and sums that cannot be negative."""
+    definition, cases = task.definition, {}
+    fixed = {*task.inputs, *definition.index_limits()}
+    free = [n for n in reference.inputs if definition.args[n].role == "input" and n not in fixed]
+    for name, make in {"flat data": _flat, "zeros around a non-negative patch": _patch}.items() if free else ():
+        inputs = {n: _as_stored(make(reference.inputs[n]), definition.args[n]) for n in free}
+        with contextlib.suppress(ArgumentError):  # a computed index may be out of range
+            cases[name] = _evaluated(definition, reference.inputs | inputs)
+    return {name: case for name, case in cases.items() if all(np.isfinite(y).all() for y in case.outputs.values())}
+
+
+def _flat(like: np.ndarray) -> np.ndarray:
+    return np.full_like(like, _FLAT if like.dtype.kind == "f" else 1)
+
+
+def _patch(like: np.ndarray) -> np.ndarray:
+    """Its edges lie at odd places, inside tiles."""
+    values, corner = np.zeros_like(like), tuple(slice(extent // 3 | 1) for extent in like.shape)
+    values[corner] = np.abs(like[corner])
+    return values
 
 
 def _evaluated(definition: Definition, inputs: dict[int, np.ndarray]) -> Reference:

@@ -94,7 +94,7 @@ def _factors(body: ir.Expr, arrays: Mapping[str, np.ndarray]) -> list[ir.Expr]:
             factors.append(node)
     finite = all(np.isfinite(arrays[name]).all() for name in {load.buffer for load in ir.loads(body)})
     kinds = {node.kind for node in ir.walk(body) if isinstance(node, ir.Op) and node.dtype in ir.FLOATS}
-    plain = kinds <= {"select", "add", "sub", "mul", "cast"}
+    plain = kinds <= {"select", "add", "sub", "mul", "abs", "cast"}
     return factors if finite and plain and not pending and len(factors) > 1 else []
 
 

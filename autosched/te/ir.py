@@ -31,6 +31,7 @@ ARITHMETIC = ("add", "sub", "mul", "div", "floordiv", "mod", "min", "max", "powe
 COMPARISONS = ("lt", "le", "eq", "ne")
 BITWISE = ("and", "or", "xor")
 FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "sin", "cos", "floor", "ceil", "round", "trunc")
+_JUMPS = ("floor", "ceil", "round", "trunc", "floordiv", "mod", *COMPARISONS)
 ARITY = {
     **dict.fromkeys((*ARITHMETIC, *COMPARISONS, *BITWISE), 2),
     **dict.fromkeys((*FUNCTIONS, "neg", "abs", "not", "cast"), 1),
@@ -175,6 +176,13 @@ def index(value: int) -> Const:
 def op(kind: str, *args: Expr) -> Op:
     """An operation whose type follows from its operands."""
     return Op(kind, args, "bool" if kind in COMPARISONS else args[-1].dtype)
+
+
+def jumps(node: Expr) -> bool:
+    """Whether the smallest change of a floating-point operand can change the result by a whole step."""
+    if not isinstance(node, Op) or node.args[0].dtype not in FLOATS:
+        return False
+    return node.kind in _JUMPS or (node.kind == "cast" and node.dtype not in FLOATS)
 
 
 def cast(expr: Expr, dtype: str) -> Expr:

@@ -29,14 +29,17 @@ _PAUSE_S = 2.0
 class _Session:
     agent: Agent
     batch: Batch | None = None
-    mirror: Mirror | None = None
+    process: Process | None = None
+    mirrors: dict[Fixture, Mirror]
     timeout = 0.0
 
     def load(self, job: Job, fixture: Fixture, ring: Ring | None) -> DeviceLoaded:
         assert self.batch
-        if self.mirror is None:
-            self.mirror = Mirror(Process(self.agent, self.batch, job.threads, self.timeout), fixture, ring)
-        return DeviceLoaded(job, self.mirror, ring)
+        if self.process is None:
+            self.process, self.mirrors = Process(self.agent, self.batch, job.threads, self.timeout), {}
+        if fixture not in self.mirrors:
+            self.mirrors[fixture] = Mirror(self.process, fixture, ring)
+        return DeviceLoaded(job, self.mirrors[fixture], ring)
 
 
 _SESSION = _Session()
@@ -64,7 +67,7 @@ def expect(codes: Sequence[Code], timeout: float) -> None:
     """The next trials are of these codes, in a fresh process."""
     if _SESSION.batch is None or not set(codes) <= set(_SESSION.batch.codes):
         _SESSION.batch = Batch(_SESSION.agent.arch, codes)
-    _SESSION.mirror, _SESSION.timeout = None, timeout
+    _SESSION.process, _SESSION.timeout = None, timeout
     bench.load_with(_SESSION.load)
 
 
