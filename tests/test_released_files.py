@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import autosched
+from autosched.records.outdated import predecessors
 from autosched.search.samples import comparable
 from autosched.target import Target
 from cost_model.metrics import pairwise_accuracy
@@ -28,9 +29,11 @@ def test_every_record_still_applies_to_a_task_of_the_model(case):
     tasks = {each.workload_key: each.task for each in autosched.extract_tasks(case[0], target=TARGET)[0]}
     records = autosched.load_records(RECORDS)
     assert len(records) == 39
-    assert {inp.task.key: inp.task.desc for inp, _ in records if inp.task.key not in tasks} == {}
+    # The transposed convolution now leaves out its missing taps. Its steps still apply as they are.
+    [(corrected, former)] = predecessors(list(tasks.values()), (inp.task for inp, _ in records)).items()
+    assert corrected.desc == former.desc == "deconv 3×3/2 16→4 26×26"
     for inp, _ in records:
-        inp.for_task(tasks[inp.task.key]).check()
+        inp.for_task((tasks | {former.key: corrected})[inp.task.key]).check()
 
 
 @needs_x86_linux

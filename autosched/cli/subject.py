@@ -34,6 +34,7 @@ class Subject:
         self.shapes = dict(options.shape)
         if len(self.shapes) < len(options.shape):
             raise ArgumentError("--shape gives one name twice. For several sizes write NAME=16,32.")
+        self.exact: bool = options.exact
         self.model = _model(self.name)
         self.feed = Feed(getattr(options, "inputs", None))
         self.runner = runner_of(options, getattr(options, "timeout", 10))
@@ -51,10 +52,10 @@ class Subject:
         return [self.records] if self._records_were_named or os.path.exists(self.records) else []
 
     def tasks(self) -> tuple[list[SearchTask], Sequence[float]]:
-        return autosched.extract_tasks(self.model, target=self.target, shapes=self.shapes)
+        return autosched.extract_tasks(self.model, target=self.target, shapes=self.shapes, exact=self.exact)
 
     def compile(self, records: list[str]) -> Network:
-        return autosched.compile(self.model, target=self.target, records=records, shapes=self.shapes)
+        return autosched.compile(self.model, target=self.target, records=records, shapes=self.shapes, exact=self.exact)
 
     def describe(self, net: Network | None = None) -> dict[str, Any]:
         hardware = net._image.hardware if net else self.target.hardware

@@ -9,7 +9,7 @@ from autosched.deploy.agree import agreed_schedules
 from autosched.deploy.link import link
 from autosched.deploy.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
-from autosched.graph.lower import lower
+from autosched.graph.lower import lower_buckets
 from autosched.records.best import best_schedules, completed, ranked, records_of
 from autosched.records.errors import RecordError, notify
 from autosched.records.machine import Machine, by_task_and_machine
@@ -20,6 +20,7 @@ from autosched.runtime.network import Network
 from autosched.schedule.schedule import Schedule
 from autosched.search.default import default_schedule, play_ahead
 from autosched.search.estimate import Setting
+from autosched.search.transfer import adapted
 from autosched.target import Target
 from autosched.task import Task
 
@@ -33,19 +34,21 @@ def compile(
     shapes: Shapes = None,
     example_inputs: Any = None,
     strict: bool = False,
+    exact: bool = False,
 ) -> Network:
     """The model, as `extract_tasks` takes it, with the best schedules in `records` or an enclosing `ApplyHistoryBest`.
 
     A task without a record gets the default schedule and is listed in `untuned`; with `strict` that is an error.
+    With `exact`, records of fast algorithms such as Winograd's are passed over.
     """
     asked = Target.of(target)
-    plans = [lower(graph) for graph in graphs(model, params, shapes, example_inputs)]
+    plans = lower_buckets(graphs(model, params, shapes, example_inputs), exact=exact)
     tasks = list(dict.fromkeys(call.task for plan in plans for call in plan.calls))
     weight_bytes = max(plan.weight_bytes for plan in plans)
     records = None if records is None else paths_of(records)
     resolved = completed(asked, records, tasks)
     hardware = resolved.hardware
-    best = best_schedules(records, tasks, hardware)
+    best = best_schedules(records, tasks, hardware, inherit=True)
     if untuned := [task for task in tasks if task.key not in best]:
         lack = f"There is no record of {some_tasks(untuned)}, of {len(tasks)}, for {hardware}."
         if strict:
@@ -55,12 +58,16 @@ def compile(
     for _ in play_ahead([(task, Setting(hardware, weight_bytes)) for task in untuned]):
         pass
 
+    own = {key: record for key, record in best.items() if record[0].task.key == key}
+
     def default(task: Task) -> Schedule:
+        if task.key in best:
+            return adapted(best[task.key][0].state, task, hardware)
         return default_schedule(task, hardware, weight_bytes)
 
-    schedules, fingerprints = {task: best[task.key][0].state for task in tasks if task.key in best}, Fingerprints()
+    schedules, fingerprints = {task: own[task.key][0].state for task in tasks if task.key in own}, Fingerprints()
     if len(plans) > 1:
-        schedules |= agreed_schedules(plans, _rivals(records, tasks, best), default, fingerprints)
+        schedules |= agreed_schedules(plans, _rivals(records, tasks, own), default, fingerprints)
     modules = {task: compile_schedule(schedules.get(task) or default(task), hardware) for task in tasks}
     return link(plans, modules, hardware, untuned, fingerprints, resolved.threads_here)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from autosched.deploy.outline import Outline
 from autosched.frontend.load import Shapes, graphs
-from autosched.graph.lower import lower
+from autosched.graph.lower import lower_buckets
 from autosched.search.task import SearchTask
 from autosched.target import HardwareParams, Target
 from autosched.task import Task
@@ -21,16 +21,18 @@ def extract_tasks(
     hardware_params: HardwareParams | None = None,
     shapes: Shapes = None,
     example_inputs: Any = None,
+    exact: bool = False,
 ) -> tuple[list[SearchTask], list[int]]:
     """The distinct subgraphs of a model, and how often each occurs in one run of every bucket.
 
     `model` is an ONNX file's path, an `onnx.ModelProto`, or a `torch.nn.Module` with `example_inputs`. `params` makes
     inputs constant. `shapes` fixes open dimensions, by input or by name; a list of such mappings gives buckets.
+    `exact` leaves out the fast algorithms, such as Winograd's.
     """
     resolved = Target.of(target, hardware_params, target_host)
     counts: Counter[Task] = Counter()
     weight_bytes, network = 0, []
-    for plan in map(lower, graphs(model, params, shapes, example_inputs)):
+    for plan in lower_buckets(graphs(model, params, shapes, example_inputs), exact=exact):
         counts.update(call.task for call in plan.calls)
         network.append(Outline(plan))
         weight_bytes = max(weight_bytes, plan.weight_bytes)

@@ -1,5 +1,7 @@
 """From a graph to a plan: simplify, fuse, lay out, and give every task its memory."""
 
+from collections.abc import Iterable
+
 from autosched.graph.chains import chain
 from autosched.graph.fusion import fuse
 from autosched.graph.ir import Copy, Graph, Node, Value, placeholder
@@ -12,18 +14,21 @@ from autosched.graph.passes.scales import (
     fold_into_weights,
     multiply_by_reciprocals,
     normalize_after_products,
+    pin_roundings,
     scale_after_products,
 )
 from autosched.graph.passes.share import share_repeats
 from autosched.graph.passes.siblings import merge_siblings
 from autosched.graph.plan import Call, Plan, Region, Storage
 from autosched.graph.tasks import make_call
+from autosched.graph.variants import with_common_variants, with_fast_algorithms
 from autosched.graph.view import Order, View
 from autosched.task import Task
 
 
 def simplify(graph: Graph) -> Graph:
     graph = share_repeats(graph)
+    graph = pin_roundings(graph)
     graph = rewrite(graph, scale_after_products)
     graph = rewrite(graph, align)
     graph = rewrite(graph, fold_into_weights)
@@ -34,7 +39,12 @@ def simplify(graph: Graph) -> Graph:
 
 
 def lower(graph: Graph) -> Plan:
-    return _Lowering(simplify(graph)).plan()
+    return lower_buckets([graph])[0]
+
+
+def lower_buckets(graphs: Iterable[Graph], *, exact: bool = False) -> list[Plan]:
+    """With `exact`, no task has a fast algorithm."""
+    return with_common_variants([_Lowering(simplify(graph), exact).plan() for graph in graphs])
 
 
 def _whole(storage: Storage, order: Order | None = None) -> Region:
@@ -42,13 +52,14 @@ def _whole(storage: Storage, order: Order | None = None) -> Region:
 
 
 class _Lowering:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, exact: bool) -> None:
         self.graph = graph
+        self.fast = set() if exact else with_fast_algorithms(graph)
         self.layouts = choose_layouts(graph)
         self.homes: dict[Node, Region] = {}
         self.copies: dict[Value, Region] = {}
         self.calls: list[Call] = []
-        self.tasks: dict[str, Task] = {}
+        self.tasks: dict[tuple[str, ...], Task] = {}
 
     def plan(self) -> Plan:
         inputs = [Storage(node.shape, node.dtype, node.op.name) for node in self.graph.inputs]
@@ -70,7 +81,8 @@ class _Lowering:
                 for value, destination in copied[group[-1]]:
                     self._copy(self._locate(value), destination)
             else:
-                self.calls.append(make_call(group, self._read, self.homes[group[-1]], self.layouts, self.tasks))
+                home = self.homes[group[-1]]
+                self.calls.append(make_call(group, self._read, home, self.layouts, self.fast, self.tasks))
         for value, destination in late:
             self._copy(self._locate(value), destination)
         return Plan(tuple(inputs), tuple(outputs), tuple(self.calls))
@@ -113,7 +125,7 @@ class _Lowering:
         assert target is not None
         node = Node(Copy(), (placeholder("source", spread.shape, dtype),), spread.shape, dtype)
         origin, result = Region(source.storage, spread), Region(destination.storage, target)
-        self.calls.append(make_call((node,), lambda *_: origin, result, {}, self.tasks))
+        self.calls.append(make_call((node,), lambda *_: origin, result, {}, (), self.tasks))
 
 
 def _pieces(node: Node, axis: int, home: Region) -> list[tuple[Value, Region]]:

@@ -42,6 +42,8 @@ class Map(Loops):
     kind = Kind.MAP
     name: str = field()
     function: Callable[..., Expr]
+    smooth: bool = False
+    """Whether it has neither a jump nor a singularity, even though its formula compares, divides or takes roots."""
 
     def __call__(self, *operands: Value | float) -> Value:
         dtype = [each.dtype for each in operands if isinstance(each, Value)][-1]
@@ -72,6 +74,8 @@ def _result_type(function: Callable[..., Expr], *dtypes: str) -> str:
 add, sub, mul = Map("add", operator.add), Map("sub", operator.sub), Map("mul", operator.mul)
 div, reciprocal = Map("div", operator.truediv), Map("reciprocal", lambda x: 1 / x)
 exp, sqrt = Map("exp", te.exp), Map("sqrt", te.sqrt)
+averaged = Map("div", lambda total, count: total / count)
+"""A division by a constant that becomes a multiplication wherever that is harmless."""
 
 
 def is_shifted_exp(node: Node) -> bool:

@@ -1,6 +1,6 @@
 """From a group of nodes to its task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
@@ -20,9 +20,13 @@ def make_call(
     read: Callable[[Node, int], Region],
     result: Region,
     layouts: Mapping[Node, View],
-    known: dict[str, Task],
+    fast: Collection[Node],
+    known: dict[tuple[str, ...], Task],
 ) -> Call:
-    """`read` says where an operand from outside the group lies. Equal tasks are one object, kept in `known`."""
+    """`read` says where an operand from outside the group lies, and `fast` which nodes may use their variants.
+
+    Equal tasks are one object, kept in `known`.
+    """
     arguments = Arguments()
     args: list[Region | np.ndarray] = []
     outside: dict[tuple[Node, int], Reader] = {}
@@ -53,10 +57,10 @@ def make_call(
         return arguments.define(stages[group[-1]], result.view)
 
     direct = definition({})
-    if direct.key not in known:
-        variants = {name: definition({node: op}) for node in group for name, op in node.op.variants(node).items()}
-        known[direct.key] = Task(direct, variants, describe(group))
-    return Call(known[direct.key], (*args, result))
+    variants = {name: {node: op} for node in group if node in fast for name, op in node.op.variants(node).items()}
+    if (key := (direct.key, *variants)) not in known:
+        known[key] = Task(direct, {name: definition(each) for name, each in variants.items()}, describe(group))
+    return Call(known[key], (*args, result))
 
 
 def _seen_through(stage: Reader, value: Value) -> Reader:

@@ -10,6 +10,7 @@ from autosched.errors import AutoschedError
 from autosched.records.errors import notify
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import explain_unmatched, some_tasks
+from autosched.records.outdated import predecessors
 from autosched.records.reader import FileName, FileNames, load_all, load_records, paths_of
 from autosched.records.record import MeasureInput, MeasureResult, Record
 from autosched.target import Hardware, Target
@@ -64,17 +65,22 @@ def completed(target: Target, paths: FileNames | None, tasks: Sequence[Task]) ->
     return target.on(machine if target.is_cross else replace(machine, triple=target.hardware.triple))
 
 
-def best_schedules(paths: FileNames | None, tasks: Sequence[Task], hardware: Hardware) -> dict[str, Record]:
+def best_schedules(
+    paths: FileNames | None, tasks: Sequence[Task], hardware: Hardware, *, inherit: bool = False
+) -> dict[str, Record]:
     """The best record of each task that has one, by key. `None` stands for the enclosing `ApplyHistoryBest`s.
 
     Warns wherever records were made for another machine, shape or type, whether or not they are used.
+    With `inherit`, a task that was never recorded gets the best record of its predecessor.
     """
     names, records = records_of(paths)
     source, target, groups = ", ".join(names), Machine.of(hardware), by_task_and_machine(records)
     best: dict[str, Record] = {}
     borrowed: dict[Machine, list[Task]] = {}
+    former = predecessors(tasks, (inp.task for inp, _ in records)) if inherit else {}
     for task in {task.key: task for task in tasks}.values():
-        if record := nearest_best(groups.get(task.key, {}), target, task):
+        recorded = former.get(task, task)
+        if record := nearest_best(groups.get(recorded.key, {}), target, recorded):
             best[task.key] = record
             if (machine := Machine.of(record[0].hardware)) != target:
                 borrowed.setdefault(machine, []).append(task)
@@ -82,6 +88,11 @@ def best_schedules(paths: FileNames | None, tasks: Sequence[Task], hardware: Har
         notify(
             f"{source}: using records made for {machine.differences(target)} for {some_tasks(borrowers)}. "
             "Tune for this target to get its best."
+        )
+    if heirs := [task for task in former if task.key in best]:
+        notify(
+            f"{source}: using records made for another formula, with the same shapes and sums, for "
+            f"{some_tasks(heirs)}. Tune again to get its best."
         )
     explain_unmatched(source, tasks, best.keys(), groups, target)
     return best
@@ -115,7 +126,8 @@ def fastest(records: Iterable[Record], task: Task | None = None) -> Record | Non
     """The best of one machine's records whose schedule still applies, to `task` if one is given."""
     by_task: dict[str, list[Record]] = {}
     for record in records:
-        by_task.setdefault(record[0].task.key, []).append(record)
+        if not (task and record[0].is_ruled_out_for(task)):
+            by_task.setdefault(record[0].task.key, []).append(record)
     rankings = sorted(filter(None, map(ranked, by_task.values())), key=lambda each: each[0][1].seconds)
     for rank, (inp, res) in enumerate(itertools.chain(*rankings)):
         inp = inp.for_task(task) if task else inp

@@ -7,6 +7,8 @@ from autosched.records.machine import Machine
 from autosched.records.record import Record
 from autosched.task import Task
 
+_RULED_OUT = "its records use a fast algorithm, which exact=True or the numerical policy rules out here"
+
 
 def some_tasks(tasks: Sequence[Task]) -> str:
     first = f"the task {tasks[0].desc or tasks[0].key!r}"
@@ -30,8 +32,9 @@ def explain_unmatched(
             continue
         if key not in groups:
             unknown.append(task)
-        elif any(map(target.runs_schedules_of, groups[key])):
-            causes.setdefault("none of its trials succeeded", []).append(task)
+        elif usable := [record for m in filter(target.runs_schedules_of, groups[key]) for record in groups[key][m]]:
+            fast = any(inp.is_ruled_out_for(task) and not res.error_no for inp, res in usable)
+            causes.setdefault(_RULED_OUT if fast else "none of its trials succeeded", []).append(task)
         else:
             nearest = min(groups[key], key=target.distance)
             causes.setdefault(f"its records were made for {nearest.differences(target)}", []).append(task)

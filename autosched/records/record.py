@@ -75,6 +75,11 @@ class MeasureInput:
         """Raise an `AutoschedError` unless the steps apply to the task. A file's may not, if it was edited."""
         resolve(self.state.state())
 
+    def is_ruled_out_for(self, task: Task) -> bool:
+        """Whether it uses a fast algorithm that a caller's task of the same key does not allow."""
+        others = self.task.variants.keys() - task.variants.keys()
+        return any(f'"variant":{json.dumps(name)}' in self.state_json for name in others)
+
     def for_task(self, task: Task) -> MeasureInput:
         """The same steps on a caller's own task of the same key, which has the caller's names and input data."""
         return MeasureInput(task, self.hardware, self.state_json, self.weight_bytes, self.count)

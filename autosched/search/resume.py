@@ -91,8 +91,9 @@ class EarlierRuns:
             self._explain(", ".join(paths), machine, its_tasks)
 
     def records(self, task: SearchTask) -> list[Record]:
-        """Those made on the task's own machine."""
-        return self._groups.get(task.workload_key, {}).get(Machine.of(task.target.hardware), [])
+        """Those made on the task's own machine, with an algorithm that it allows."""
+        own = self._groups.get(task.workload_key, {}).get(Machine.of(task.target.hardware), [])
+        return [record for record in own if not record[0].is_ruled_out_for(task.task)]
 
     def starting_points(self, task: SearchTask) -> list[Schedule]:
         """For a task with no records of its own: a similar machine's best, and Ansor's. Their times mean nothing."""

@@ -5,11 +5,14 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from autosched.schedule.schedule import Schedule
 from autosched.schedule.state import WHOLE
 from autosched.schedule.steps import Attach, Reorder, Tile
 from autosched.search.annotation import sample
+from autosched.search.derivation import derive
 from autosched.search.sketch import Sketch
 from autosched.target import Hardware
+from autosched.task import Task
 
 
 def transferred(
@@ -28,6 +31,15 @@ def transferred(
                     numbers[:, -1] = numbers[:, -1] // plan.lanes * target.skeleton.plan(step.stage).lanes
             result[:, columns] = numbers
     return result
+
+
+def adapted(schedule: Schedule, task: Task, hardware: Hardware) -> Schedule:
+    """The schedule of `task` that is most like another task's."""
+    source, row = Sketch.of(schedule)
+    sketches = [each for each in derive(task, hardware) if each.variant == source.variant]
+    sketch = max(sketches, key=lambda each: overlap(source, each))
+    rows = transferred(source, np.array([row], np.int64), sketch, hardware, np.random.default_rng(0))
+    return sketch.schedule(rows[0])
 
 
 def overlap(source: Sketch, target: Sketch) -> float:

@@ -62,10 +62,12 @@ def by_reference(model, feed):
     return ReferenceEvaluator(model).run(None, feed)
 
 
-def by_onnxruntime(model, feed):
+def by_onnxruntime(model, feed, optimise=True):
     runtime = pytest.importorskip("onnxruntime", reason="the answers to compare with come from onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
+    if not optimise:
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return runtime.InferenceSession(model.SerializeToString(), options).run(None, feed)
 
 

@@ -10,7 +10,7 @@ from support.models import Net, by_reference
 
 def random_graph(seed):
     """A model and its inputs."""
-    grower = _Grower(seed)
+    grower = Grower(seed)
     for _ in range(grower.integer(3, 14)):
         grower.grow()
     names = list(grower.shapes)
@@ -18,7 +18,7 @@ def random_graph(seed):
     return grower.net.model(*outputs), grower.net.feed
 
 
-class _Grower:
+class Grower:
     def __init__(self, seed):
         self.net = Net(seed=seed)
         shape = tuple(self.choice([1, 2, 3, 4, 4, 6]) for _ in range(self.choice([2, 3, 4, 4, 4])))
@@ -30,13 +30,15 @@ class _Grower:
     def choice(self, options):
         return options[self.integer(0, len(options) - 1)]
 
+    def steps(self):
+        steps = [self.unary, self.binary, self.reshape, self.transpose, self.concat, self.matmul, self.conv] * 2
+        steps += [self.slice, self.reduce, self.normalize, self.gather, self.pad, self.tile, self.where]
+        return [*steps, self.attention, self.split, self.einsum, self.count, self.between_literals, self.resample]
+
     def grow(self):
         x = self.choice(list(self.shapes)[-2:] * 4 + list(self.shapes))
         shape = self.shapes[x]
-        steps = [self.unary, self.binary, self.reshape, self.transpose, self.concat, self.matmul, self.conv] * 2
-        steps += [self.slice, self.reduce, self.normalize, self.gather, self.pad, self.tile, self.where]
-        steps += [self.attention, self.split, self.einsum, self.count, self.between_literals, self.resample]
-        y = self.choice(steps)(x, shape, self.integer(0, len(shape) - 1))
+        y = self.choice(self.steps())(x, shape, self.integer(0, len(shape) - 1))
         [value] = by_reference(self.net.model(y), self.net.feed)
         if 0 < value.size <= 2000 and 0 < value.ndim <= 5:
             self.shapes[y] = value.shape

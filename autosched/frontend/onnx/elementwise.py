@@ -54,28 +54,32 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Expr], *tuple[str, ...]]] = {
     "Softsign": (lambda x: x / (1 + te.abs(x)),),
     "Shrink": (lambda x, bias, edge: where(x < -edge, x + bias, where(x > edge, x - bias, 0)), "bias", "lambd"),
 }  # fmt: skip
+_SMOOTH = {"PRelu", "LeakyRelu", "Elu", "Celu", "Selu", "Mish", "Softplus", "Softsign", "Sinh", "Cosh", "Atan", "Asinh"}
+_SMOOTH |= {"Expm1"}
+_REAL = {"Erf", "Shrink"}
+"""They take integers too, compute in floats, and give the type that they took."""
 
 
-def _apply(function: Callable[..., Value], attributes: tuple[str, ...], site: Site) -> Value:
-    x = site[0]
-    if not attributes or ops.is_float(x):
-        return function(*site.all, *(site.attributes[name] for name in attributes))
-    return ops.cast(function(ops.cast(x, "float64"), *(site.attributes[name] for name in attributes)), x.dtype)
+def _apply(name: str, function: Callable[..., Value], attributes: tuple[str, ...], site: Site) -> Value:
+    x, settings = site[0], [site.attributes[each] for each in attributes]
+    if name in _REAL and not ops.is_float(x):
+        return ops.cast(function(ops.cast(x, "float64"), *settings), x.dtype)
+    return function(*site.all, *settings)
 
 
 for _name, _shared in _SHARED.items():
-    converts(_name)(functools.partial(_apply, _shared, ()))
+    converts(_name)(functools.partial(_apply, _name, _shared, ()))
 for _name, (_function, *_attributes) in _FUNCTIONS.items():
-    converts(_name)(functools.partial(_apply, Map(_name.lower(), _function), tuple(_attributes)))
+    _map = Map(_name.lower(), _function, _name in _SMOOTH)
+    converts(_name)(functools.partial(_apply, _name, _map, tuple(_attributes)))
 for _name, _pair in {"Max": ops.maximum, "Min": ops.minimum, "Sum": add}.items():
     converts(_name)(functools.partial(lambda pair, site: functools.reduce(pair, site.all), _pair))
 expands("SwiGLU", "GeGLU")
 
-_gelu = Map("gelu", maths.gelu)
+_gelu = Map("gelu", maths.gelu, smooth=True)
 _gelu_tanh = Map("gelu", lambda x: x * te.sigmoid(x * (math.sqrt(8 / math.pi) * (1 + 0.044715 * (x * x)))))
 _clip = Map("clip", lambda x, low, high: te.min(te.max(x, low), high))
-_modulo, _remainder = Map("mod", operator.mod), Map("remainder", maths.remainder)
-_floor_divide = Map("floordiv", operator.floordiv)
+_remainder = Map("remainder", maths.remainder)
 
 
 @converts("Mean")
@@ -101,7 +105,7 @@ def clip(site: Site) -> Value:
 
 @converts("Mod")
 def mod(site: Site) -> Value:
-    return (_remainder if site.attributes["fmod"] else _modulo)(site[0], site[1])
+    return (_remainder if site.attributes["fmod"] else ops.modulo)(site[0], site[1])
 
 
 @converts("IsInf")
@@ -116,7 +120,7 @@ def bit_shift(site: Site) -> Value:
     """By each bit of the amount in turn, in 64 bits: 2**32 is then a number, and the cast back drops what overflows."""
     x, amount = (ops.cast(each, "int64") for each in site.all)
     bits = 8 * np.dtype(site[0].dtype).itemsize
-    step = mul if site.attributes["direction"] == "LEFT" else _floor_divide
+    step = mul if site.attributes["direction"] == "LEFT" else ops.floor_divide
     beyond = ops.either(ops.less(amount, 0), ops.less(bits - 1, amount))
     result = x
     for bit in (1 << n for n in range(bits.bit_length() - 1)):

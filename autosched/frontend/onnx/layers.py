@@ -30,15 +30,17 @@ def einsum(site: Site) -> Value:
 @converts("Gemm")
 def gemm(site: Site) -> Value:
     def scaled(x: Value, factor: float) -> Value:
-        return x if factor == 1 else mul(x if is_float(x) else cast(x, "float64"), factor)
+        return x if factor == 1 else mul(x, factor)
 
     def operand(x: Value, swapped: bool) -> Value:
         return x.transpose([*range(x.rank - 2), x.rank - 1, x.rank - 2]) if swapped and x.rank > 1 else x
 
     a, b = operand(site[0], site.attributes["transA"]), operand(site[1], site.attributes["transB"])
-    result = scaled(products.matmul(a, b), site.attributes["alpha"])
-    if (c := site.optional(2)) and site.attributes["beta"]:
-        result = add(result, scaled(c, site.attributes["beta"]).broadcast(result.shape))
+    alpha, beta = site.attributes["alpha"], site.attributes["beta"]
+    dtype = a.dtype if is_float(a) or all(each % 1 == 0 and abs(each) < 2**31 for each in (alpha, beta)) else "float64"
+    result = scaled(cast(products.matmul(a, b), dtype), alpha)
+    if (c := site.optional(2)) and beta:
+        result = add(result, scaled(cast(c, dtype), beta).broadcast(result.shape))
     return cast(result, a.dtype)
 
 
@@ -46,7 +48,9 @@ def _windows(site: Site, kernel: Sequence[int], transposed: bool = False) -> lis
     space, given, count = site[0].shape[2:], site.attributes, len(kernel)
     if len(space) != count or not count:
         raise ValueError(f"a kernel of shape {list(kernel)} does not fit the input")
-    pads, mode = given.get("pads") or [0] * 2 * count, given.get("auto_pad", "NOTSET")
+    pads, mode = given.get("pads") or [0] * 2 * count, given.get("auto_pad") or "NOTSET"
+    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ValueError(f"there is no auto_pad {mode!r}")
     windows = []
     for dim, (extent, size) in enumerate(zip(space, kernel, strict=True)):
         stride, dilation = ((given.get(name) or [1] * count)[dim] for name in ("strides", "dilations"))

@@ -27,10 +27,10 @@ def resize(site: Site) -> Value:
     crops = transform == "tf_crop_and_resize"
     roi = (site.known("roi") if crops else None) or [0] * len(axes) + [1] * len(axes)
     nearest = given["mode"] == "nearest"
-    result = x if nearest or is_float(x) else cast(x, "float32")
+    result = x if nearest or is_float(x) else cast(x, "float64" if x.dtype in ("int32", "int64") else "float32")
     outside = np.zeros([1] * x.rank, bool)
     for axis, (scale, size), start, end in zip(axes, _sizes(site, axes), roi, roi[len(axes) :], strict=False):
-        if size == 0 == x.shape[axis]:
+        if size == x.shape[axis] and (size == 0 or (scale, start, end) == (1, 0, 1)):
             continue
         places = _places(transform, x.shape[axis], size, scale, start, end)
         if crops:

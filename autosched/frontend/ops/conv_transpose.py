@@ -37,7 +37,10 @@ class ConvTranspose(Product):
         def element(n: Expr, group: Expr, out: Expr, *at: Expr) -> Expr:
             place = map(_position, self.windows, at[::2], at[1::2], taps)
             kernel = [index for pair in zip(at[1::2], taps, strict=True) for index in pair]
-            return reduced(te.sum, source[n, group, channel, *place] * weights[*kernel, channel, group, out], inner)
+            value = source[n, group, channel, *place]
+            if tests := [test for each in zip(self.windows, at[1::2], taps) for test in _has_tap(*each)]:
+                value = te.if_then_else(te.all(*tests), value, 0)  # The zero weight of a missing tap would keep a NaN.
+            return reduced(te.sum, value * weights[*kernel, channel, group, out], inner)
 
         return compute(shape, order, element, self.name)
 
@@ -58,10 +61,26 @@ class ConvTranspose(Product):
 
 
 def _position(along: Window, q: Expr, phase: Expr, tap: Expr) -> Expr:
+    return affine((1, q), (1, _shift(along, phase)), (1, tap))
+
+
+def _shift(along: Window, phase: Expr) -> Expr:
     """Later phases begin one input further on, unless the padding is a whole number of strides."""
     spare = along.before % along.stride
-    shift = 0 if not spare else phase if along.stride == 2 else (phase + spare) // along.stride
-    return affine((1, q), (1, shift), (1, tap))
+    return 0 if not spare else phase if along.stride == 2 else (phase + spare) // along.stride
+
+
+def _offset(along: Window, phase: Expr, tap: Expr) -> Expr:
+    """Where a phase's tap lies in the dilated kernel."""
+    first = along.before % along.stride + (along.span - 1) // along.stride * along.stride
+    return phase + first - along.stride * (_shift(along, phase) + tap)
+
+
+def _has_tap(along: Window, phase: Expr, tap: Expr) -> list[Expr]:
+    """The tests, where some can fail: a phase may have fewer taps than others, and dilation leaves holes."""
+    offset = _offset(along, phase, tap)
+    tests = [offset < along.span] if along.span % along.stride else []
+    return [*tests, offset % along.dilation == 0] if along.dilation > 1 and along.size > 1 else tests
 
 
 def conv_transpose(x: Value, weights: Value, bias: Value | None, windows: Sequence[Window], groups: int) -> Value:
@@ -90,8 +109,7 @@ def conv_transpose(x: Value, weights: Value, bias: Value | None, windows: Sequen
 
 def _by_phase(weights: Value, axis: int, along: Window) -> Value:
     """Replaces one dimension of the kernel by [phase, tap], with zeros where a phase has fewer taps."""
-    stride = along.stride
-    offsets = (np.arange(stride)[:, None] + along.before) % stride + stride * np.arange(-(-along.span // stride))[::-1]
+    offsets = _offset(along, np.arange(along.stride)[:, None], np.arange(-(-along.span // along.stride)))
     real = (offsets % along.dilation == 0) & (offsets < along.span)
     if not real.all():
         after = [int(dim == axis) for dim in range(weights.rank)]

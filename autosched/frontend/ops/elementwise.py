@@ -3,19 +3,28 @@
 import functools
 import operator
 
+import numpy as np
+
 from autosched import te
 from autosched.frontend.ops import maths
 from autosched.graph import ops
 from autosched.graph.ir import Value, constant
 from autosched.graph.ops import Map
 
+_DEEPEST_SIGN = 6
+
 maximum, minimum = Map("max", te.max), Map("min", te.min)
 equal, less, less_equal = Map("equal", operator.eq), Map("less", operator.lt), Map("less_equal", operator.le)
 either, both, invert = Map("or", operator.or_), Map("and", operator.and_), Map("not", operator.invert)
-where, isnan = Map("where", te.if_then_else), Map("isnan", te.isnan)
+where, isnan = Map("where", te.if_then_else), Map("isnan", te.isnan, smooth=True)
 absolute, log, square = Map("abs", te.abs), Map("log", te.log), Map("square", lambda x: x * x)
-_quotient, _power, _round = Map("quotient", maths.quotient), Map("power", te.power), Map("round", te.round)
-_cube = Map("cube", lambda x: x * x * x)
+floor_divide, modulo = Map("floordiv", operator.floordiv), Map("mod", operator.mod)
+_quotient, _power, _whole_power = (
+    Map("quotient", maths.quotient),
+    Map("power", te.power),
+    Map("power", maths.whole_power),
+)
+_cube, _root = Map("cube", lambda x: x * x * x), Map("sqrt", maths.root)
 
 
 def is_float(x: Value) -> bool:
@@ -49,10 +58,25 @@ def power(base: Value, exponent: Value | float) -> Value:
             case 3:
                 return _cube(base)
             case 0.5 if is_float(base):
-                return ops.sqrt(base)
+                return _square_root(base)
             case -0.5 if is_float(base):
-                return ops.reciprocal(ops.sqrt(base))
+                return ops.reciprocal(_square_root(base))
     if is_float(base):
         return _power(base, cast(exponent, base.dtype))
-    exact = _power(cast(base, "float64"), cast(exponent, "float64"))
-    return cast(exact if is_float(exponent) else _round(exact), base.dtype)
+    if is_float(exponent):
+        return cast(_power(cast(base, "float64"), cast(exponent, "float64")), base.dtype)
+    return _whole_power(base, exponent)
+
+
+def _square_root(x: Value) -> Value:
+    return (ops.sqrt if _has_no_sign(x, _DEEPEST_SIGN) else _root)(x)
+
+
+def _has_no_sign(x: Value, depth: int) -> bool:
+    """Whether its structure shows that it is neither negative nor -0, as a variance's does."""
+    if x.is_constant:
+        return not np.signbit(x.compact).any()
+    op = x.source.op
+    keeps_sign = op in (ops.add, ops.mul, ops.div) or isinstance(op, ops.Reduce)
+    inherits = keeps_sign and depth > 0 and all(_has_no_sign(each, depth - 1) for each in x.source.operands)
+    return inherits or op in (square, absolute, ops.exp)

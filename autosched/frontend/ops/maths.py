@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from autosched import te
 from autosched.graph.stages import Expr
 
@@ -47,8 +49,8 @@ def gelu(x: Expr) -> Expr:
 
 
 def cosh(x: Expr) -> Expr:
-    root = te.exp(te.abs(x) * 0.5)  # exp(x) itself overflows before cosh(x) does
-    return 0.5 * root * root + 0.5 / root / root
+    half = te.exp(te.abs(x) * 0.5)  # exp(x) itself overflows before cosh(x) does
+    return 0.5 * half * half + 0.5 / half / half
 
 
 def sinh(x: Expr) -> Expr:
@@ -86,6 +88,22 @@ def asin(x: Expr) -> Expr:
 
 def acos(x: Expr) -> Expr:
     return 2 * atan(te.sqrt((1 - x) / (1 + x)))
+
+
+def root(x: Expr) -> Expr:
+    """x to the power of a half, which unlike a square root is inf at -inf and 0 at -0."""
+    return te.abs(te.sqrt(where(x == -math.inf, math.inf, x)))
+
+
+def whole_power(base: Expr, exponent: Expr) -> Expr:
+    """Of integers, by squaring. It wraps as a product does, and a negative exponent rounds towards zero."""
+    square, factors = base, []
+    for bit in range(np.iinfo(exponent.dtype).max.bit_length()):
+        factors.append(where(exponent & (1 << bit) != 0, square, 1))
+        square = square * square
+    while factors[1:]:  # in pairs, which keeps the expression shallow
+        factors = [*factors[2:], factors[0] * factors[1]]
+    return where(te.all(exponent < 0, te.abs(base) != 1), 0, factors[0])
 
 
 def _was_rounded_down(a: Expr, b: Expr) -> Expr:

@@ -12,7 +12,7 @@ from autosched.frontend.ops.reductions import reduce
 from autosched.frontend.ops.window import Window, padded_for
 from autosched.graph.fold import make
 from autosched.graph.ir import Kind, Node, Op, Value, constant, times
-from autosched.graph.ops import REDUCERS, mul
+from autosched.graph.ops import REDUCERS, averaged
 from autosched.graph.stages import Expr, Reader, compute, reduce_axes, reduced
 from autosched.graph.view import Order, Shape
 
@@ -62,5 +62,5 @@ def average_pool(x: Value, windows: Sequence[Window], count_padding: bool) -> Va
         taps = each.position(np.arange(each.count(extent))[:, None], np.arange(each.size)) - each.before
         low, high = (-each.before, extent + each.after) if count_padding else (0, extent)
         counts.append(((taps >= low) & (taps < high)).sum(axis=1))
-    shares = 1 / np.maximum(functools.reduce(np.multiply.outer, counts), 1)
-    return mul(pool("sum", x, windows), constant(shares.flat[0] if np.ptp(shares) == 0 else shares, x.dtype))
+    terms = np.maximum(functools.reduce(np.multiply.outer, counts), 1)
+    return averaged(pool("sum", x, windows), constant(terms.flat[0] if np.ptp(terms) == 0 else terms, x.dtype))

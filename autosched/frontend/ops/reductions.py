@@ -1,5 +1,6 @@
 """Reductions, and what is made of them: norms, softmax, running sums."""
 
+import dataclasses
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from autosched.frontend.ops import maths
-from autosched.frontend.ops.elementwise import absolute, cast, divide, either, equal, isnan, less, log, square, where
+from autosched.frontend.ops.elementwise import (
+    absolute,
+    both,
+    cast,
+    divide,
+    either,
+    equal,
+    floor_divide,
+    is_float,
+    isnan,
+    less,
+    log,
+    modulo,
+    square,
+    where,
+)
 from autosched.graph.fold import make
 from autosched.graph.ir import Kind, Node, Op, Value, constant
 from autosched.graph.ops import REDUCERS, Map, Reduce, add, div, exp, is_shifted_exp, mul, reciprocal, sqrt, sub
@@ -15,7 +31,9 @@ from autosched.graph.stages import Expr, Reader, compute, reduce_axes
 from autosched.graph.view import Order, Shape
 from autosched.te import max_value, min_value
 
-_log1p = Map("log1p", maths.log1p)
+_log1p = Map("log1p", maths.log1p, smooth=True)
+_same, _below = (dataclasses.replace(each, smooth=True) for each in (equal, less))
+"""For choosing between two formulas of one value."""
 
 
 def reduce(name: str, x: Value, axes: Collection[int]) -> Value:
@@ -34,7 +52,15 @@ def reduce(name: str, x: Value, axes: Collection[int]) -> Value:
 
 
 def mean(x: Value, axes: Collection[int]) -> Value:
-    return divide(reduce("sum", x, axes), math.prod(x.shape[dim] for dim in axes))
+    """That of integers is exact, and rounded towards zero, even where their sum would not fit their type."""
+    count = math.prod(x.shape[dim] for dim in axes)
+    if is_float(x):
+        return div(reduce("sum", x, axes), count)
+    if x.dtype != "int64":
+        return cast(divide(reduce("sum", cast(x, "int64"), axes), count), x.dtype)
+    rest = reduce("sum", modulo(x, count), axes)
+    floor = add(reduce("sum", floor_divide(x, count), axes), floor_divide(rest, count))
+    return add(floor, cast(both(less(floor, 0), less(0, modulo(rest, count))), x.dtype))
 
 
 def softmax(x: Value, axes: Collection[int]) -> Value:
@@ -51,15 +77,15 @@ def logarithm(x: Value) -> Value:
     """Of a softmax's sum, the largest term is 1. It is kept apart, or the others would be rounded away."""
     match x.source:
         case Node(op=Reduce(name="sum") as total, operands=(powers,), shape=shape) if is_shifted_exp(powers.source):
-            others = make(total, [where(equal(powers, 1), 0, powers)], shape, x.dtype)
-            ones = make(total, [cast(equal(powers, 1), x.dtype)], shape, x.dtype)
-            return where(equal(ones, 0), log(others), _log1p(add(others, sub(ones, 1)))).through(x.view)
+            others = make(total, [where(_same(powers, 1), 0, powers)], shape, x.dtype)
+            ones = make(total, [cast(_same(powers, 1), x.dtype)], shape, x.dtype)
+            return where(_same(ones, 0), log(others), _log1p(add(others, sub(ones, 1)))).through(x.view)
     return log(x)
 
 
 def log_sum_exp(x: Value, axes: Collection[int]) -> Value:
     top = reduce("max", x, axes)
-    shift = where(less(absolute(top), math.inf), top, 0)  # inf - inf would be NaN
+    shift = where(_below(absolute(top), math.inf), top, 0)  # inf - inf would be NaN
     return add(log(reduce("sum", exp(sub(x, shift)), axes)), shift)
 
 

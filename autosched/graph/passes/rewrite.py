@@ -1,7 +1,7 @@
 """The loop that every pass shares."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from autosched.graph.ir import Graph, Kind, Node, Value
 
@@ -9,8 +9,8 @@ Rule = Callable[[Node, Counter[Node]], Value | None]
 """What to use in place of a node, given how often each earlier node is used."""
 
 
-def rewrite(graph: Graph, rule: Rule) -> Graph:
-    """Offer each node to `rule`, producers first and with its operands already rewritten."""
+def rewrite(graph: Graph, rule: Rule, among: Collection[Node] | None = None) -> Graph:
+    """Offer each node, or those `among`, to `rule`: producers first, and with their operands already rewritten."""
     replaced: dict[Node, Value] = {}
     uses: Counter[Node] = Counter()
 
@@ -23,7 +23,7 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
             continue
         operands = tuple(map(updated, node.operands))
         current = node if operands == node.operands else Node(node.op, operands, node.shape, node.dtype)
-        result = rule(current, uses)
+        result = rule(current, uses) if among is None or node in among else None
         if result is not None or current is not node:
             replaced[node] = result or current.value
         uses[result.source if result else current] += len(graph.users[node]) + (node in graph.results)

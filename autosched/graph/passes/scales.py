@@ -4,13 +4,15 @@ from collections import Counter
 
 import numpy as np
 
-from autosched.graph.ir import Node, Value, constant
+from autosched import te
+from autosched.graph.ir import Graph, Node, Value, constant
 from autosched.graph.ops import (
     Contract,
     Map,
     Product,
     Reduce,
     add,
+    averaged,
     div,
     is_shifted_exp,
     mul,
@@ -19,7 +21,34 @@ from autosched.graph.ops import (
     sqrt,
     sub,
 )
+from autosched.graph.passes.rewrite import rewrite
+from autosched.graph.sensitivity import has_learned_weights, seen_by_jumps
 from autosched.graph.view import View
+
+_FARTHEST_SCALE = 64  # that may move across a sum, whose range it changes by as much
+_PINNED_MUL, _PINNED_DIV = Map("mul", lambda a, b: a * b), Map("div", lambda a, b: a / b)
+"""No pass takes them for `mul` and `div`."""
+_zero_for_nan = Map("where", lambda x: te.if_then_else(te.isnan(x), 0, x), smooth=True)
+_share_of = Map("reciprocal", lambda total: 1 / te.if_then_else(total < 1, 1, total), smooth=True)
+
+
+def pin_roundings(graph: Graph) -> Graph:
+    """Keep a scale where it is, and a division a division, if a jump can see it: 549 * (1 / 9) may be under 61."""
+
+    def must_stay(node: Node) -> bool:
+        if node.op == mul and _by_constant(node):
+            while pair := _by_constant(node):
+                node = pair[0].source
+            return not has_learned_weights(node)
+        return node.op in (div, averaged) and (node.operands[1].is_constant or node.operands[1].source.op == sqrt)
+
+    def pinned(node: Node, _: Counter[Node]) -> Value:
+        return Node(_PINNED_MUL if node.op == mul else _PINNED_DIV, node.operands, node.shape, node.dtype).value
+
+    def unpinned_average(node: Node, _: Counter[Node]) -> Value | None:
+        return mul(node.operands[0], reciprocal(node.operands[1])) if node.op == averaged else None
+
+    return rewrite(rewrite(graph, pinned, set(filter(must_stay, seen_by_jumps(graph)))), unpinned_average)
 
 
 def _by_constant(node: Node) -> tuple[Value, Value] | None:
@@ -36,7 +65,12 @@ def _factor(node: Node, c: Value) -> np.ndarray | None:
     """What a multiplication or division by `c` multiplies by, if it is safe to apply that elsewhere."""
     with np.errstate(all="ignore"):
         factor = c.compact if node.op == mul else 1 / c.compact
-    return factor if node.op in (mul, div) and np.isfinite(factor).all() else None
+    normal = (np.abs(factor) >= np.finfo(node.dtype).tiny) | (node.op == mul)
+    return factor if node.op in (mul, div) and (np.isfinite(factor) & normal).all() else None
+
+
+def _is_moderate(scale: float) -> bool:
+    return 1 / _FARTHEST_SCALE <= abs(scale) <= _FARTHEST_SCALE
 
 
 def scale_after_products(node: Node, _: Counter[Node]) -> Value | None:
@@ -47,14 +81,16 @@ def scale_after_products(node: Node, _: Counter[Node]) -> Value | None:
     for position, operand in enumerate(node.operands):
         match _by_constant(operand.source):
             case (x, c) if c.compact.size == 1 and (factor := _factor(operand.source, c)) is not None:
-                literal &= c.literal is not None
-                operands[position], scale = x.through(operand.view), scale * factor.item()
+                if _is_moderate(factor.item()) and _is_moderate(scale * factor.item()):
+                    literal &= c.literal is not None
+                    operands[position], scale = x.through(operand.view), scale * factor.item()
     if tuple(operands) == node.operands:
         return None
     factors = spread_over(np.full([1] * max(len(node.shape), 1), scale, node.dtype), node.shape)
     return mul(Node(node.op, tuple(operands), node.shape, node.dtype).value, scale if literal else factors)
 
 
+@np.errstate(all="ignore")
 def fold_into_weights(node: Node, uses: Counter[Node]) -> Value | None:
     """(x @ w + b) * s + t   →   x @ (w * s) + (b * s + t), which is all there is to folding a batch norm."""
     match _by_constant(node):
@@ -71,10 +107,21 @@ def fold_into_weights(node: Node, uses: Counter[Node]) -> Value | None:
     elif (factor := _factor(node, c)) is not None:
         along = factor.transpose([*(dim for dim in axes if dim is not None), *set(range(factor.ndim)) - set(axes)])
         scaled = weights.array * along.reshape([1 if dim is None else factor.shape[dim] for dim in axes])
-        weights, shift = spread_over(scaled, weights.shape), bias.compact * factor
+        if _leaves_range(weights.array, scaled):
+            return None
+        weights = spread_over(scaled, weights.shape)
+        shift = bias.compact * c.compact if node.op == mul else bias.compact / c.compact
     else:
         return None
+    if (np.isinf(shift) & np.isfinite(bias.compact) & np.isfinite(c.compact)).any():
+        return None
     return Node(product.op, (x, weights, spread_over(shift, node.shape)), node.shape, node.dtype).value
+
+
+def _leaves_range(weights: np.ndarray, scaled: np.ndarray) -> bool:
+    """Whether scaling overflows, or loses even the largest weight's digits. Dead channels underflow in any network."""
+    limits, (before, after) = np.finfo(weights.dtype), (max(each.max(), -each.min()) for each in (weights, scaled))
+    return bool(after > limits.max or after < min(before, limits.tiny / limits.eps))
 
 
 def multiply_by_reciprocals(node: Node, _: Counter[Node]) -> Value | None:
@@ -109,16 +156,17 @@ def _is_softmax(powers: Value, total: Node) -> bool:
 def normalize_after_products(node: Node, uses: Counter[Node]) -> Value | None:
     """softmax(s) @ v   →   (exp(s - max(s)) @ v) / sum, which spares a pass over the scores, the largest tensor here.
 
-    A guard that turns the shares of a fully masked row from NaN to 0 moves along: they are NaN just if their sum is.
+    A guard that turns the shares of a fully masked row from NaN to 0 goes to the powers, which are then all NaN or 0.
+    After the product it would also hide a NaN in `v`.
     """
     if not isinstance(node.op, Contract) or len(node.operands) != 2 or uses[node.operands[0].source] != 1:
         return None
-    shares, guard = node.operands[0], None
+    shares, guarded = node.operands[0], False
     match shares.source:
-        case Node(op=Map(name="where") as where, operands=(test, zero, inner)) if (
+        case Node(op=Map(name="where"), operands=(test, zero, inner)) if (
             zero.literal == 0 and test.source.op.name == "isnan" and uses[inner.source] == 2
         ) and test.source.operands[0].through(test.view) == inner:
-            shares, guard = inner.through(shares.view), (where, test.source.op)
+            shares, guarded = inner.through(shares.view), True
     if shares.source.op != mul:
         return None
     powers, scale = (each.through(shares.view) for each in shares.source.operands)
@@ -127,9 +175,12 @@ def normalize_after_products(node: Node, uses: Counter[Node]) -> Value | None:
     along = list(zip(node.op.axes(node, 0), scale.view.dims, strict=True))
     if any(digit.stride for axis, dim in along if axis is None for digit in dim):
         return None
+    if guarded:
+        total, cleaned = scale.source.operands[0], _zero_for_nan(powers.source.value)
+        summed = Node(
+            total.source.op, (cleaned.through(total.source.operands[0].view),), total.source.shape, node.dtype
+        )
+        powers, scale = cleaned.through(powers.view), _share_of(Value(summed, total.view)).through(scale.view)
     still = View.strided(node.shape, [0] * len(node.shape)).dims
     scale = Value(scale.source, View(tuple(dict(along).get(n, dim) for n, dim in enumerate(still)), scale.view.offset))
-    result = mul(Node(node.op, (powers, node.operands[1]), node.shape, node.dtype).value, scale)
-    if guard and isinstance(isnan := guard[1], Map):
-        return guard[0](isnan(scale), 0, result)
-    return result
+    return mul(Node(node.op, (powers, node.operands[1]), node.shape, node.dtype).value, scale)
