@@ -60,6 +60,10 @@ def _without_crossover(seed: int) -> AbstractContextManager[Any]:
     )
 
 
+def _without_local_search(seed: int) -> AbstractContextManager[Any]:
+    return patch.object(SketchPolicy, "_neighbours", lambda *_: [])
+
+
 def _without_transfer(seed: int) -> AbstractContextManager[Any]:
     return patch.object(SketchPolicy, "adopt", lambda *_: None)
 
@@ -101,6 +105,7 @@ VARIANTS = {
     "no-evolution": Variant((_without_evolution,)),
     "random-sampling": Variant((_random_first_ranks, _without_evolution, _without_transfer), "sketch.random"),
     "no-crossover": Variant((_without_crossover,)),
+    "no-local-search": Variant((_without_local_search,)),
     "no-transfer": Variant((_without_transfer,), needs_several_tasks=True),
     "round-robin": Variant(strategy="round-robin", needs_several_tasks=True),
     NOISY: Variant((neighbour,)),
