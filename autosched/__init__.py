@@ -10,10 +10,10 @@ from autosched.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from autosched import networks, te
-    from autosched.codegen.build import build, lower
-    from autosched.deploy.compile import compile
-    from autosched.deploy.extract import extract_tasks
-    from autosched.deploy.load import load
+    from autosched.backends.build import build, lower
+    from autosched.compiler.compile import compile
+    from autosched.compiler.extract import extract_tasks
+    from autosched.compiler.load import load
     from autosched.errors import AutoschedError
     from autosched.measure.builder import LocalBuilder
     from autosched.measure.device.runner import DeviceRunner
@@ -23,16 +23,16 @@ if TYPE_CHECKING:
     from autosched.records.reader import load_records
     from autosched.records.writer import RecordToFile, save_records
     from autosched.runtime.kernel import Kernel
-    from autosched.runtime.network import Network
-    from autosched.search.custom import PreloadCustomSketchRule
-    from autosched.search.model import RandomModel, XGBModel
-    from autosched.search.options import TuningOptions
-    from autosched.search.policy import SketchPolicy
-    from autosched.search.resume import PreloadMeasuredStates
-    from autosched.search.scheduler import TaskScheduler
-    from autosched.search.task import SearchTask
-    from autosched.search.workloads import register_workload
+    from autosched.runtime.network.network import Network
+    from autosched.search.model.cost_models import RandomModel, XGBModel
+    from autosched.search.policy.sketch_policy import SketchPolicy
+    from autosched.search.space.custom import PreloadCustomSketchRule
     from autosched.target import HardwareParams, Target
+    from autosched.tuning.options import TuningOptions
+    from autosched.tuning.resume import PreloadMeasuredStates
+    from autosched.tuning.scheduler import TaskScheduler
+    from autosched.tuning.task import SearchTask
+    from autosched.tuning.workloads import register_workload
 
 __all__ = [
     "ApplyHistoryBest",
@@ -75,26 +75,26 @@ _HOMES = {
     "Kernel": "runtime.kernel",
     "LocalBuilder": "measure.builder",
     "LocalRunner": "measure.runner",
-    "Network": "runtime.network",
-    "PreloadCustomSketchRule": "search.custom",
-    "PreloadMeasuredStates": "search.resume",
+    "Network": "runtime.network.network",
+    "PreloadCustomSketchRule": "search.space.custom",
+    "PreloadMeasuredStates": "tuning.resume",
     "RPCRunner": "measure.fleet.runner",
-    "RandomModel": "search.model",
+    "RandomModel": "search.model.cost_models",
     "RecordToFile": "records.writer",
-    "SearchTask": "search.task",
-    "SketchPolicy": "search.policy",
+    "SearchTask": "tuning.task",
+    "SketchPolicy": "search.policy.sketch_policy",
     "Target": "target",
-    "TaskScheduler": "search.scheduler",
-    "TuningOptions": "search.options",
-    "XGBModel": "search.model",
-    "build": "codegen.build",
-    "compile": "deploy.compile",
-    "extract_tasks": "deploy.extract",
-    "load": "deploy.load",
+    "TaskScheduler": "tuning.scheduler",
+    "TuningOptions": "tuning.options",
+    "XGBModel": "search.model.cost_models",
+    "build": "backends.build",
+    "compile": "compiler.compile",
+    "extract_tasks": "compiler.extract",
+    "load": "compiler.load",
     "load_best_record": "records.best",
     "load_records": "records.reader",
-    "lower": "codegen.build",
-    "register_workload": "search.workloads",
+    "lower": "backends.build",
+    "register_workload": "tuning.workloads",
     "save_records": "records.writer",
 }
 

@@ -24,7 +24,7 @@ import autosched
 from autosched.cli.bench import relative_error
 from autosched.cli.values import duration
 from autosched.process.worker import Worker
-from autosched.runtime.network import made_up_inputs
+from autosched.runtime.network.network import made_up_inputs
 from benchmarks import models
 
 TOLERANCE = 1e-4

@@ -1,6 +1,6 @@
 import pytest
 
-from autosched.search import workloads
+from autosched.tuning import workloads
 
 pytest_plugins = ["support.host", "support.watch"]
 

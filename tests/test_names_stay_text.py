@@ -8,7 +8,7 @@ import pytest
 import autosched
 from autosched import te
 from autosched.records.record import MeasureInput, MeasureResult
-from autosched.search.default import default_schedule
+from autosched.search.policy.default import default_schedule
 from support.records import write
 from support.scripted import tune
 

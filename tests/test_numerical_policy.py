@@ -8,12 +8,12 @@ import pytest
 
 import autosched
 from autosched import te
-from autosched.codegen.build import compile_schedule
-from autosched.deploy.link import link
+from autosched.backends.build import compile_schedule
+from autosched.backends.cpu.sampler import sample
+from autosched.compiler.link import link
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
-from autosched.search.annotation import sample
-from autosched.search.derivation import derive
+from autosched.search.space.derivation import derive
 from autosched.target import Target
 from support.models import Net, assert_close, by_reference
 from support.plans import evaluate_model, plan_of, quickly_compiled

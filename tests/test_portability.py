@@ -12,10 +12,10 @@ import warnings
 import pytest
 
 import autosched
-from autosched.codegen.build import compile_schedule
-from autosched.codegen.machine import object_code
+from autosched.backends.build import compile_schedule
+from autosched.backends.llvm.machine import object_code
 from autosched.runtime.loader import load, undefined_symbols
-from autosched.search.default import default_schedule
+from autosched.search.policy.default import default_schedule
 from autosched.target import Target
 from autosched.task import Task
 from support import definitions, faults

@@ -5,7 +5,7 @@ import pytest
 
 import autosched
 from autosched.records.outdated import predecessors
-from autosched.search.samples import comparable
+from autosched.search.model.samples import comparable
 from autosched.target import Target
 from cost_model.metrics import pairwise_accuracy
 from support.models import assert_close, by_reference

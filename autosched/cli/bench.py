@@ -10,7 +10,7 @@ from autosched.cli.peer import check_installed, comparison, difference, open_pee
 from autosched.cli.subject import Subject
 from autosched.progress import text
 from autosched.progress.table import name_cell, plain_table
-from autosched.runtime.network_image import LayerTime
+from autosched.runtime.network.image import LayerTime
 from autosched.runtime.timings import in_turns
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from autosched.cli.peer import comparison, open_peer, relative_error
 from autosched.cli.subject import Subject
-from autosched.runtime.network import Network
+from autosched.runtime.network.network import Network
 from autosched.runtime.timings import turns, typical
 
 _FEWEST_CALLS = 6

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import ArgumentError
-from autosched.runtime.network import Inputs, Network, made_up_inputs, unchecked
-from autosched.runtime.network_image import Visit
-from autosched.runtime.visit import visit
+from autosched.runtime.network.image import Visit
+from autosched.runtime.network.network import Inputs, Network, made_up_inputs, unchecked
+from autosched.runtime.network.remote import visit
 
 _ADVICE = "Write it with numpy.savez(path, name=array), with the model's input names."
 

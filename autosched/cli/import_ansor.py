@@ -8,6 +8,7 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from typing import Any
 
+from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.cli.machines import runner_of
 from autosched.errors import ArgumentError
 from autosched.measure.builder import LocalBuilder
@@ -17,12 +18,11 @@ from autosched.records.ansor import AnsorLine, unused
 from autosched.records.reader import read_all
 from autosched.records.record import MeasureInput, Record
 from autosched.records.writer import write_records
-from autosched.search.ansor import starting_points
-from autosched.search.default import default_schedule
-from autosched.search.estimate import Setting
-from autosched.search.task import SearchTask
-from autosched.search.workloads import is_registered
+from autosched.search.policy.ansor import starting_points
+from autosched.search.policy.default import default_schedule
 from autosched.target import HardwareParams, Target
+from autosched.tuning.task import SearchTask
+from autosched.tuning.workloads import is_registered
 
 _UNKNOWN = "of {}, which no file given in --workloads registers"
 

@@ -23,8 +23,8 @@ from autosched.records.reader import path_of
 from autosched.target import HardwareParams, Target
 
 if TYPE_CHECKING:
-    from autosched.runtime.network import Network
-    from autosched.search.task import SearchTask
+    from autosched.runtime.network.network import Network
+    from autosched.tuning.task import SearchTask
 
 
 class Subject:

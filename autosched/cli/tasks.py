@@ -11,9 +11,9 @@ from autosched.measure.runner import LocalRunner
 from autosched.progress.table import name_cell, plain_table
 from autosched.records.best import best_schedules, completed
 from autosched.records.machine import Machine
-from autosched.search.task import SearchTask
 from autosched.target import Hardware, why_not_runnable
 from autosched.target.cores import usable_cpus
+from autosched.tuning.task import SearchTask
 
 
 def run(options: Namespace) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.cli.contest import Contest
 from autosched.cli.output import latency
 from autosched.cli.peer import check_installed, difference
@@ -15,11 +16,10 @@ from autosched.process.deadline import until
 from autosched.progress import text
 from autosched.progress.display import open_display
 from autosched.records.writer import RecordToFile
-from autosched.search.default import first_populations, play_ahead
-from autosched.search.estimate import Setting
-from autosched.search.options import TuningOptions
-from autosched.search.scheduler import TaskScheduler
-from autosched.search.task import SearchTask
+from autosched.search.policy.default import first_populations, play_ahead
+from autosched.tuning.options import TuningOptions
+from autosched.tuning.scheduler import TaskScheduler
+from autosched.tuning.task import SearchTask
 
 # Of the time limit. The least times go beyond a limit that is too short for anything to come of it.
 _DEFAULTS_SHARE, _LEAST_DEFAULTS_S = 0.75, 8.0

@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 
-from autosched.frontend import pytorch
+from autosched.frontend import torch as pytorch
 from autosched.frontend.errors import ModelError
 from autosched.frontend.onnx import file, inputs
 from autosched.frontend.onnx.importer import import_graph

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from autosched import te
-from autosched.graph.ir import Value
+from autosched.graph.ir import Edge
 from autosched.graph.stages import Expr, Reader
 from autosched.graph.view import View
 from autosched.te.definition import Definition, define
@@ -41,7 +41,7 @@ class Arguments:
 
         return Reader(shape, dtype, view.order, load)
 
-    def constant(self, value: Value, checked: Collection[int] = ()) -> Reader:
+    def constant(self, value: Edge, checked: Collection[int] = ()) -> Reader:
         order = tuple(range(value.rank))
         if value.literal is not None and not checked:
             return Reader(value.shape, value.dtype, order, lambda _: te.const(value.literal, value.dtype))

@@ -7,7 +7,7 @@ import numpy as np
 
 from autosched.errors import AutoschedError
 from autosched.graph.arguments import Arguments
-from autosched.graph.ir import Node, Op, Value, constant
+from autosched.graph.ir import Edge, Node, NodeOp, constant
 from autosched.graph.view import View
 from autosched.te.evaluate import evaluate
 
@@ -24,7 +24,7 @@ def check_size(shape: Sequence[int]) -> None:
         raise TooLarge(f"a constant of more than {MOST_ELEMENTS} elements")
 
 
-def make(op: Op, operands: Sequence[Value], shape: Sequence[int], dtype: str) -> Value:
+def make(op: NodeOp, operands: Sequence[Edge], shape: Sequence[int], dtype: str) -> Edge:
     """The result of `op`: a new node, or a constant if it can be known now."""
     if 0 in shape:
         return constant(np.empty(shape, dtype))

@@ -1,4 +1,4 @@
-"""The graph. A node computes a tensor; an edge is a `Value`, which looks at a node through a view."""
+"""The graph. A node computes a tensor; an edge is a `Edge`, which looks at a node through a view."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Kind(enum.Enum):
     JOIN = enum.auto()  # computes nothing: its operands are written side by side
 
 
-class Op:
+class NodeOp:
     kind: ClassVar[Kind]
     name: str
 
@@ -35,7 +35,7 @@ class Op:
         """The stages that compute the result, which is stored in `order`."""
         raise NotImplementedError
 
-    def variants(self, node: Node) -> Mapping[str, Op]:
+    def variants(self, node: Node) -> Mapping[str, NodeOp]:
         """Other ways to the same result from the same operands."""
         return {}
 
@@ -61,20 +61,20 @@ class Op:
 
 
 @dataclass(frozen=True)
-class Input(Op):
+class Input(NodeOp):
     kind = Kind.LEAF
     name: str = field()
 
 
 @dataclass(frozen=True, eq=False)
-class Constant(Op):
+class Constant(NodeOp):
     kind = Kind.LEAF
     name = "constant"
     array: np.ndarray
 
 
 @dataclass(frozen=True)
-class Copy(Op):
+class Copy(NodeOp):
     kind = Kind.MAP
     name = "copy"
 
@@ -84,8 +84,8 @@ class Copy(Op):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
-    op: Op
-    operands: tuple[Value, ...]
+    op: NodeOp
+    operands: tuple[Edge, ...]
     shape: Shape
     dtype: str
     depth: int = field(init=False)
@@ -95,12 +95,12 @@ class Node:
         object.__setattr__(self, "depth", 1 + max((each.source.depth for each in self.operands), default=-1))
 
     @property
-    def value(self) -> Value:
-        return Value(self, View.dense(self.shape))
+    def value(self) -> Edge:
+        return Edge(self, View.dense(self.shape))
 
 
 @dataclass(frozen=True)
-class Value:
+class Edge:
     source: Node
     view: View
     """Its positions count the source's elements in row-major order, however those come to be stored."""
@@ -145,45 +145,45 @@ class Value:
     def compact(self) -> np.ndarray:
         """A constant's elements, with one in each dimension that is broadcast."""
         dims = tuple(dim if any(digit.stride or not digit.extent for digit in dim) else () for dim in self.view.dims)
-        return Value(self.source, View(dims, self.view.offset)).array
+        return Edge(self.source, View(dims, self.view.offset)).array
 
-    def through(self, outer: View) -> Value:
+    def through(self, outer: View) -> Edge:
         if 0 in outer.shape:
             return constant(np.empty(outer.shape, self.dtype))
         if view := self.view.compose(outer):
-            return Value(self.source, view)
+            return Edge(self.source, view)
         if self.is_constant:
-            return Value(constant(self.array).source, outer)
-        spread = Value(self.source, self.view.spread())
-        return Value(Node(Copy(), (spread,), spread.shape, self.dtype), outer)
+            return Edge(constant(self.array).source, outer)
+        spread = Edge(self.source, self.view.spread())
+        return Edge(Node(Copy(), (spread,), spread.shape, self.dtype), outer)
 
-    def reshape(self, shape: Sequence[int]) -> Value:
+    def reshape(self, shape: Sequence[int]) -> Edge:
         if math.prod(shape) != self.size or min(shape, default=0) < 0:
             raise ValueError(f"cannot reshape {list(self.shape)} to {list(shape)}")
         return self.through(View.dense(shape))
 
-    def transpose(self, permutation: Sequence[int]) -> Value:
-        return Value(self.source, self.view.transposed(permutation))
+    def transpose(self, permutation: Sequence[int]) -> Edge:
+        return Edge(self.source, self.view.transposed(permutation))
 
-    def broadcast(self, shape: Sequence[int]) -> Value:
+    def broadcast(self, shape: Sequence[int]) -> Edge:
         own = (1,) * (len(shape) - self.rank) + self.shape
         if len(own) != len(shape) or any(have not in (1, want) for have, want in zip(own, shape, strict=True)):
             raise ValueError(f"cannot broadcast {list(self.shape)} to {list(shape)}")
         return self if self.shape == tuple(shape) else self.through(View.strided(shape, View.dense(own).strides))
 
-    def slice(self, axis: int, positions: range) -> Value:
+    def slice(self, axis: int, positions: range) -> Edge:
         shape, strides = list(self.shape), list(View.dense(self.shape).strides)
         offset = positions.start * strides[axis]
         shape[axis], strides[axis] = len(positions), strides[axis] * positions.step
         return self.through(View.strided(shape, strides, offset))
 
 
-def constant(data: Any, dtype: str | None = None) -> Value:
+def constant(data: Any, dtype: str | None = None) -> Edge:
     array = np.asarray(data, dtype, order="C")
     return Node(Constant(array), (), array.shape, array.dtype.name).value
 
 
-def placeholder(name: str, shape: Sequence[int], dtype: str) -> Value:
+def placeholder(name: str, shape: Sequence[int], dtype: str) -> Edge:
     return Node(Input(name), (), tuple(shape), dtype).value
 
 
@@ -194,7 +194,7 @@ def times(shape: Sequence[int]) -> str:
 @dataclass(frozen=True)
 class Graph:
     inputs: tuple[Node, ...]
-    outputs: tuple[tuple[str, Value], ...]
+    outputs: tuple[tuple[str, Edge], ...]
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
@@ -225,7 +225,7 @@ class Graph:
     def __str__(self) -> str:
         numbers = {node: n for n, node in enumerate(node for node in self.nodes if node.op.kind is not Kind.LEAF)}
 
-        def show(value: Value) -> str:
+        def show(value: Edge) -> str:
             if value.is_constant:
                 return f"constant{list(value.compact.shape)}" if value.literal is None else f"{value.literal:g}"
             name = f"%{numbers.get(value.source, value.source.op.name)}"

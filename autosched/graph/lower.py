@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
-from autosched.graph.chains import chain
-from autosched.graph.fusion import fuse
-from autosched.graph.ir import Copy, Graph, Node, Value, placeholder
-from autosched.graph.layout import choose_layouts, placed
-from autosched.graph.ops import Join
+from autosched.graph.ir import Copy, Edge, Graph, Node, placeholder
+from autosched.graph.ops.base import Join
+from autosched.graph.partition.chains import chain
+from autosched.graph.partition.fusion import fuse
+from autosched.graph.partition.layout import choose_layouts, placed
+from autosched.graph.partition.tasks import make_call
+from autosched.graph.partition.variants import with_common_variants, with_fast_algorithms
 from autosched.graph.passes.align import align
 from autosched.graph.passes.join import join_in_place
 from autosched.graph.passes.rewrite import rewrite
@@ -19,9 +21,7 @@ from autosched.graph.passes.scales import (
 )
 from autosched.graph.passes.share import share_repeats
 from autosched.graph.passes.siblings import merge_siblings
-from autosched.graph.plan import Call, Plan, Region, Storage
-from autosched.graph.tasks import make_call
-from autosched.graph.variants import with_common_variants, with_fast_algorithms
+from autosched.graph.plan import Allocation, Call, ExecutionPlan, Region
 from autosched.graph.view import Order, View
 from autosched.task import Task
 
@@ -38,16 +38,16 @@ def simplify(graph: Graph) -> Graph:
     return rewrite(graph, join_in_place)
 
 
-def lower(graph: Graph) -> Plan:
+def lower(graph: Graph) -> ExecutionPlan:
     return lower_buckets([graph])[0]
 
 
-def lower_buckets(graphs: Iterable[Graph], *, exact: bool = False) -> list[Plan]:
+def lower_buckets(graphs: Iterable[Graph], *, exact: bool = False) -> list[ExecutionPlan]:
     """With `exact`, no task has a fast algorithm."""
     return with_common_variants([_Lowering(simplify(graph), exact).plan() for graph in graphs])
 
 
-def _whole(storage: Storage, order: Order | None = None) -> Region:
+def _whole(storage: Allocation, order: Order | None = None) -> Region:
     return Region(storage, View.dense(storage.shape, order))
 
 
@@ -57,22 +57,22 @@ class _Lowering:
         self.fast = set() if exact else with_fast_algorithms(graph)
         self.layouts = choose_layouts(graph)
         self.homes: dict[Node, Region] = {}
-        self.copies: dict[Value, Region] = {}
+        self.copies: dict[Edge, Region] = {}
         self.calls: list[Call] = []
         self.tasks: dict[tuple[str, ...], Task] = {}
 
-    def plan(self) -> Plan:
-        inputs = [Storage(node.shape, node.dtype, node.op.name) for node in self.graph.inputs]
-        outputs = [Storage(value.shape, value.dtype, name) for name, value in self.graph.outputs]
+    def plan(self) -> ExecutionPlan:
+        inputs = [Allocation(node.shape, node.dtype, node.op.name) for node in self.graph.inputs]
+        outputs = [Allocation(value.shape, value.dtype, name) for name, value in self.graph.outputs]
         self.homes |= zip(self.graph.inputs, map(_whole, inputs), strict=True)
         results = [(value, _whole(out)) for (_, value), out in zip(self.graph.outputs, outputs, strict=True)]
         groups = chain(self.graph, fuse(self.graph))
 
         # Last first: a result or a concatenation tells the tasks before it where to write.
         late = [pair for pair in results if pair[0].size and not self._claim(*pair)]
-        copied: dict[Node, list[tuple[Value, Region]]] = {}
+        copied: dict[Node, list[tuple[Edge, Region]]] = {}
         for *_, node in reversed(groups):
-            home = self.homes.setdefault(node, Region(Storage(node.shape, node.dtype), self.layouts[node]))
+            home = self.homes.setdefault(node, Region(Allocation(node.shape, node.dtype), self.layouts[node]))
             if isinstance(node.op, Join):
                 copied[node] = [pair for pair in _pieces(node, node.op.axis, home) if not self._claim(*pair)]
 
@@ -85,20 +85,21 @@ class _Lowering:
                 self.calls.append(make_call(group, self._read, home, self.layouts, self.fast, self.tasks))
         for value, destination in late:
             self._copy(self._locate(value), destination)
-        return Plan(tuple(inputs), tuple(outputs), tuple(self.calls))
+        return ExecutionPlan(tuple(inputs), tuple(outputs), tuple(self.calls))
 
-    def _claim(self, value: Value, destination: Region) -> bool:
+    def _claim(self, value: Edge, destination: Region) -> bool:
         """Have `value` computed straight into `destination`, if that can be."""
         view = None if value.source in self.homes else placed(value, destination.view)
         if view:
             self.homes[value.source] = Region(destination.storage, view)
         return view is not None
 
-    def _locate(self, value: Value) -> Region:
+    def _locate(self, value: Edge) -> Region:
         if value.is_constant:
             data = value.compact
             return Region(
-                Storage(data.shape, value.dtype, data=data), View.strided(value.shape, View.dense(data.shape).strides)
+                Allocation(data.shape, value.dtype, data=data),
+                View.strided(value.shape, View.dense(data.shape).strides),
             )
         home = self.homes[value.source]
         if view := home.view.compose(value.view):
@@ -114,7 +115,7 @@ class _Lowering:
         return self.copies[value]
 
     def _rearranged(self, source: Region, order: Order | None) -> Region:
-        destination = _whole(Storage(source.view.shape, source.storage.dtype), order)
+        destination = _whole(Allocation(source.view.shape, source.storage.dtype), order)
         self._copy(source, destination)
         return destination
 
@@ -128,7 +129,7 @@ class _Lowering:
         self.calls.append(make_call((node,), lambda *_: origin, result, {}, (), self.tasks))
 
 
-def _pieces(node: Node, axis: int, home: Region) -> list[tuple[Value, Region]]:
+def _pieces(node: Node, axis: int, home: Region) -> list[tuple[Edge, Region]]:
     pieces, offset = [], home.view.offset
     for operand in node.operands:
         pieces.append((operand, Region(home.storage, View.strided(operand.shape, home.view.strides, offset))))

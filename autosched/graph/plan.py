@@ -12,7 +12,7 @@ from autosched.task import Task
 
 
 @dataclass(frozen=True, eq=False)
-class Storage:
+class Allocation:
     """A block of memory: an input, an output, an activation or, if it has `data`, a constant as it is."""
 
     shape: Shape
@@ -27,7 +27,7 @@ class Storage:
 
 @dataclass(frozen=True)
 class Region:
-    storage: Storage
+    storage: Allocation
     view: View
 
     @property
@@ -45,9 +45,9 @@ class Call:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    inputs: tuple[Storage, ...]
-    outputs: tuple[Storage, ...]
+class ExecutionPlan:
+    inputs: tuple[Allocation, ...]
+    outputs: tuple[Allocation, ...]
     calls: tuple[Call, ...]
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from autosched import te
 from autosched.graph.ir import Graph, Node
-from autosched.graph.ops import Map, Product, Reduce
+from autosched.graph.ops.base import Map, Product, ReduceOp
 from autosched.te import ir
 
 _STEEP = ("sqrt", "log", "power")
@@ -25,7 +25,7 @@ def seen_by_singularities(graph: Graph) -> set[Node]:
     """The nodes that reach a root, a logarithm or a quotient, other than through a sum."""
 
     def sums(node: Node) -> bool:
-        return isinstance(node.op, Product) or (isinstance(node.op, Reduce) and node.op.name == "sum")
+        return isinstance(node.op, Product) or (isinstance(node.op, ReduceOp) and node.op.name == "sum")
 
     return _seen_by(graph, _singular, sums)
 

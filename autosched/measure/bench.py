@@ -12,7 +12,7 @@ from collections.abc import Callable
 from autosched.measure.fixture import Fixture
 from autosched.measure.loaded import Job, Loaded, LoadedHere
 from autosched.measure.ring import Ring
-from autosched.measure.timing import Plan, Timing, time_against, time_alone
+from autosched.measure.timing import SamplingPlan, Timing, time_against, time_alone
 from autosched.process.budget import memory_budget
 from autosched.task import Task
 
@@ -52,7 +52,7 @@ class Bench:
         best.check()
         self._best = best, recorded
 
-    def trial(self, job: Job, plan: Plan) -> Timing:
+    def trial(self, job: Job, plan: SamplingPlan) -> Timing:
         """Check a candidate, and time it against the best one if that has been set."""
         began = time.monotonic()
         best, recorded = self._best or (None, math.inf)
@@ -95,5 +95,5 @@ def set_best(job: Job, recorded: float) -> None:
     _BENCH.set_best(job, recorded)
 
 
-def trial(job: Job, plan: Plan) -> Timing:
+def trial(job: Job, plan: SamplingPlan) -> Timing:
     return _BENCH.trial(job, plan)

@@ -53,7 +53,7 @@ class LocalBuilder:
         self.n_parallel = whole_number("n_parallel", n_parallel, 1) or fitting
         self.build_func = build_func
         self._function = _pickled(build_func)
-        preload = [__name__, "autosched.codegen.build", "llvmlite.binding"]
+        preload = [__name__, "autosched.backends.build", "llvmlite.binding"]
         self._workers = [Worker("builder", preload=preload) for _ in range(self.n_parallel)]
 
     def start(self) -> None:
@@ -131,7 +131,7 @@ def _pickled(build_func: str | BuildFunction) -> bytes | None:
 
 
 def _build(function: bytes | None, task: bytes, state: str, hardware: Hardware) -> tuple[Module, float]:
-    from autosched.codegen.build import compile_schedule
+    from autosched.backends.build import compile_schedule
 
     began = time.perf_counter()
     own_task: Task = _unpickled(task)

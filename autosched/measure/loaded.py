@@ -12,9 +12,9 @@ import numpy as np
 from autosched.measure.fixture import Fixture
 from autosched.measure.guarded import Guarded
 from autosched.measure.ring import Ring
-from autosched.measure.timing import Plan
+from autosched.measure.timing import SamplingPlan
 from autosched.runtime.module import Module
-from autosched.runtime.program import Call, Program
+from autosched.runtime.program import Invocation, Program
 
 _MOST_COLD_RUNS = 128
 """Each needs an address table of its own."""
@@ -59,7 +59,7 @@ class Loaded(ABC):
         self._verify()
         return self._first_run
 
-    def sample(self, plan: Plan, like: Loaded | None = None) -> float:
+    def sample(self, plan: SamplingPlan, like: Loaded | None = None) -> float:
         """The seconds of one run. A sample has as many runs as one of `like` if they are close, to share its bias."""
         seconds = self._run(self.runs) if self.runs else self._first_run
         while True:
@@ -84,10 +84,10 @@ class Loaded(ABC):
         return self._cold.timed() / runs
 
     def _load(self, calls: int) -> Timed:
-        return self._link([Call(self._job.module.executable, self._addresses)] * calls)
+        return self._link([Invocation(self._job.module.executable, self._addresses)] * calls)
 
     @abstractmethod
-    def _link(self, calls: Sequence[Call]) -> Timed: ...
+    def _link(self, calls: Sequence[Invocation]) -> Timed: ...
 
     @abstractmethod
     def _poison(self) -> None:
@@ -104,7 +104,7 @@ class LoadedHere(Loaded):
         addresses = [*fixture.addresses(), *(int(each.ctypes.data) for each in self._packed), self._workspace.address]
         super().__init__(job, fixture, addresses, ring, int(ring.memory.ctypes.data) if ring else 0)
 
-    def _link(self, calls: Sequence[Call]) -> Program:
+    def _link(self, calls: Sequence[Invocation]) -> Program:
         return Program(calls, self._job.threads)
 
     def _poison(self) -> None:

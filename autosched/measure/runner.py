@@ -16,8 +16,8 @@ from autosched.measure.settings import Settings
 from autosched.measure.trial import warn_of_cores
 from autosched.process.failures import Killed, WorkerError, repeated
 from autosched.process.worker import Worker
-from autosched.runtime.network_image import Image, Visit
-from autosched.runtime.visit import visit_here
+from autosched.runtime.network.image import Image, Visit
+from autosched.runtime.network.remote import visit_here
 from autosched.target import Hardware, Target, TargetError, why_not_runnable
 from autosched.target.cores import usable_cpus
 from autosched.te.definition import Definition

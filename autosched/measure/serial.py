@@ -16,14 +16,14 @@ from autosched.errors import AutoschedError
 from autosched.measure import bench
 from autosched.measure.fixture import StrayWrite, WrongAnswer
 from autosched.measure.loaded import Job
-from autosched.measure.moments import Moments
+from autosched.measure.noise import NoiseMonitor
 from autosched.measure.settings import Settings
 from autosched.measure.timing import Timing
 from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed
 from autosched.process.failures import Crashed, Killed, OutOfMemory, Raised, StartFailed, TimedOut
 from autosched.process.worker import Worker, wait
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
-from autosched.runtime.network_image import Image, Visit
+from autosched.runtime.network.image import Image, Visit
 from autosched.target import Hardware
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ class SerialRunner(ABC):
     def __init__(self, settings: Settings, worker: Worker) -> None:
         self.settings, self._worker = settings, worker
         self._unfit: Candidate | None = None
-        self._moments = Moments()
+        self._moments = NoiseMonitor()
 
     def start(self) -> None:
         self._worker.start()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from autosched.arguments import check_duration, whole_number
 from autosched.errors import ArgumentError
-from autosched.measure.timing import Plan
+from autosched.measure.timing import SamplingPlan
 from autosched.records.record import MeasureInput
 
 _SAMPLING_SHARE = 0.6
@@ -34,9 +34,9 @@ class Settings:
             raise ArgumentError(f"repeat × min_repeat_ms does not fit into timeout={self.timeout} s: raise the timeout")
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> SamplingPlan:
         sample_seconds = None if self.min_repeat_ms is None else self.min_repeat_ms / 1000
-        return Plan(self.number, self.repeat, sample_seconds, _SAMPLING_SHARE * self.timeout)
+        return SamplingPlan(self.number, self.repeat, sample_seconds, _SAMPLING_SHARE * self.timeout)
 
     def trial_timeout(self, *, against_best: bool) -> float:
         """The best schedule gets as many samples as the user wants of the candidate, not at the candidate's cost."""

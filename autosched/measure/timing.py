@@ -36,7 +36,7 @@ _PATIENCE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class SamplingPlan:
     """The user's wishes; `None` adapts."""
 
     number: int | None = None
@@ -65,7 +65,7 @@ class Timing:
     """See `MeasureResult.drift`."""
 
 
-def time_alone(candidate: Sampler, plan: Plan, clock: Callable[[], float]) -> Timing:
+def time_alone(candidate: Sampler, plan: SamplingPlan, clock: Callable[[], float]) -> Timing:
     """For a task's first candidate."""
     samples: list[float] = []
     began = clock()
@@ -74,7 +74,9 @@ def time_alone(candidate: Sampler, plan: Plan, clock: Callable[[], float]) -> Ti
     return Timing(_costs(samples, statistics.median(samples), plan.repeat or 1))
 
 
-def time_against(candidate: Sampler, best: Sampler, recorded: float, plan: Plan, clock: Callable[[], float]) -> Timing:
+def time_against(
+    candidate: Sampler, best: Sampler, recorded: float, plan: SamplingPlan, clock: Callable[[], float]
+) -> Timing:
     """The mean of the costs is less than `recorded`, the time on record for `best`, only if the candidate is faster."""
     ours: list[float] = []
     theirs: list[float] = []
@@ -131,7 +133,7 @@ def _samples_deserved(ratios: list[float], seconds: float) -> int:
     return next((count for slower, count in _SAMPLES_FOR_RATIO if ratio > slower), FINALIST_SAMPLES)
 
 
-def _goes_on(plan: Plan, taken: int, deserved: int, elapsed: float) -> bool:
+def _goes_on(plan: SamplingPlan, taken: int, deserved: int, elapsed: float) -> bool:
     if taken < (plan.repeat or 0):
         return True
     if elapsed * (taken + 1) / taken > plan.budget:

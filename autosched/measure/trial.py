@@ -12,7 +12,7 @@ import numpy as np
 from autosched.errors import AutoschedError
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.runtime.module import Module
-from autosched.runtime.network_image import Image, Visit
+from autosched.runtime.network.image import Image, Visit
 from autosched.target import Hardware
 
 ATTEMPTS = 5

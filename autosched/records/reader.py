@@ -15,7 +15,7 @@ from autosched.records.ansor import AnsorLine
 from autosched.records.errors import RecordError, notify, too_new
 from autosched.records.format import VERSION, DamagedLine, compact, parse_result
 from autosched.records.record import MeasureInput, Record
-from autosched.records.text import HEAD_BYTES, Unreadable, Value, encoding_of, read_values
+from autosched.records.text import HEAD_BYTES, ParsedLine, Unreadable, encoding_of, read_values
 from autosched.target import Hardware
 from autosched.task import Task
 
@@ -116,10 +116,10 @@ class _Reader:
         self._machines: dict[str, Hardware] = {}
         # Every run that appends to a file repeats the definitions; each is parsed once.
         self._parsed_tasks: dict[str, Task] = {}
-        self._ahead_of_their_definitions: list[Value] = []
+        self._ahead_of_their_definitions: list[ParsedLine] = []
         self._skipped: defaultdict[str, list[int]] = defaultdict(list)
 
-    def add(self, value: Value | Unreadable, *, last_chance: bool = False) -> None:
+    def add(self, value: ParsedLine | Unreadable, *, last_chance: bool = False) -> None:
         if isinstance(value, Unreadable):
             self._skipped[value.reason].append(value.line)
             return
@@ -139,7 +139,7 @@ class _Reader:
             notify(f"{self.name}: skipped {reasons}. The other {len(self._records):,} records count.")
         return Contents(self._records, self._ansor)
 
-    def _interpret(self, value: Value) -> None:
+    def _interpret(self, value: ParsedLine) -> None:
         fields = value.fields
         if type(fields) is dict and fields.keys() >= {"i", "r"}:
             self._ansor.append(ansor.parse(fields))
@@ -152,7 +152,7 @@ class _Reader:
         else:
             self._define(fields)
 
-    def _refuse(self, value: Value) -> None:
+    def _refuse(self, value: ParsedLine) -> None:
         fields = value.fields if type(value.fields) is dict else {}
         version = fields.get("autosched")
         if type(version) is int and version > VERSION:

@@ -21,7 +21,7 @@ _CERTAINLY = re.compile(r'"autosched"\s*:\s*[0-9]+\s*(?:[,}]|$)|"i"\s*:\s*\[\s*\
 _decoder = json.JSONDecoder()
 
 
-class Value(NamedTuple):
+class ParsedLine(NamedTuple):
     """`schedule` is the text of a "schedule" field that was left out of `fields`."""
 
     line: int
@@ -68,7 +68,7 @@ def newest_format(file: BinaryIO, encoding: str) -> int:
     return max(versions)
 
 
-def read_values(file: BinaryIO, name: str) -> Iterator[Value | Unreadable]:
+def read_values(file: BinaryIO, name: str) -> Iterator[ParsedLine | Unreadable]:
     encoding = encoding_of(file, name)
     file.seek(0)
     # Lines that are not a whole trial gather here, as a value may be spread over several.
@@ -84,7 +84,7 @@ def read_values(file: BinaryIO, name: str) -> Iterator[Value | Unreadable]:
                 continue
             line = raw.strip(_BLANK)
             if not pending and (trial := split_trial_line(line)):
-                yield Value(number, *trial)
+                yield ParsedLine(number, *trial)
                 continue
             if not pending:
                 first = number
@@ -103,7 +103,7 @@ def _bounded_lines(text: io.TextIOWrapper) -> Iterator[str | None]:
         yield None
 
 
-def _parse(text: str, line: int) -> Iterator[Value | Unreadable]:
+def _parse(text: str, line: int) -> Iterator[ParsedLine | Unreadable]:
     """Every value in `text`. After damage it goes on at the next one, which `cat` may have glued to a cut line."""
     start = end = 0
     while gap := _BETWEEN_VALUES.match(text, end):
@@ -123,4 +123,4 @@ def _parse(text: str, line: int) -> Iterator[Value | Unreadable]:
                 if part:
                     yield Unreadable(line + offset, "cut short or not JSON")
         else:
-            yield Value(line, fields)
+            yield ParsedLine(line, fields)

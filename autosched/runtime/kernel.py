@@ -12,7 +12,7 @@ from autosched.errors import ArgumentError, AutoschedError
 from autosched.runtime.entry import builtin
 from autosched.runtime.memory import allocate
 from autosched.runtime.module import Module
-from autosched.runtime.program import Call, Program
+from autosched.runtime.program import Invocation, Program
 from autosched.runtime.timings import Timings, time_calls
 from autosched.te.dag import Buffer
 
@@ -104,7 +104,9 @@ class Kernel:
         addresses = [array.ctypes.data for array in (*map(given.__getitem__, self._passed), *packed)]
         if local.program is None:
             local.workspace = allocate(module.workspace_bytes)
-            local.program = Program([Call(module.executable, [*addresses, local.workspace.ctypes.data])], self._threads)
+            local.program = Program(
+                [Invocation(module.executable, [*addresses, local.workspace.ctypes.data])], self._threads
+            )
             local.shortcut = self._shortcut(local.program) or local.shortcut
         local.program.tables[0][:-1] = addresses
         return local.program, packed

@@ -17,7 +17,7 @@ SCRATCH_HEADER = SCRATCH_ZEROS + ZERO_BYTES
 
 
 @dataclass(frozen=True, slots=True)
-class Phase:
+class EntryPoint:
     """A function `(buffers, scratch, first chunk, end)`. All its chunks finish before the next phase starts."""
 
     symbol: str
@@ -28,7 +28,7 @@ class Phase:
 class Code:
     code: bytes
     dispatcher: bytes
-    phases: tuple[Phase, ...]
+    phases: tuple[EntryPoint, ...]
     scratch_bytes: int
     checks_indices: bool
 

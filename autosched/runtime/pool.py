@@ -25,7 +25,7 @@ _FAULT_STATUS = 139  # what a shell reports for a segmentation fault
 _POINTER, _NUMBER = ctypes.c_void_p, ctypes.c_int64
 
 
-class Pool:
+class ThreadPool:
     """Lives as long as the process. Its helpers sleep between runs, and use no processor time then."""
 
     def __init__(self, dispatcher: bytes, threads: int) -> None:
@@ -98,12 +98,12 @@ def _libc() -> ctypes.PyDLL:
     return ctypes.PyDLL(None)
 
 
-_pools: dict[tuple[bytes, int], Pool] = {}
+_pools: dict[tuple[bytes, int], ThreadPool] = {}
 
 
-def pool(dispatcher: bytes, threads: int) -> Pool:
+def pool(dispatcher: bytes, threads: int) -> ThreadPool:
     key = (dispatcher, threads)
-    return _pools.get(key) or _pools.setdefault(key, Pool(dispatcher, threads))
+    return _pools.get(key) or _pools.setdefault(key, ThreadPool(dispatcher, threads))
 
 
 def _after_fork() -> None:

@@ -16,7 +16,7 @@ _PAGE = 4096  # between threads' scratch memory, which keeps each one's prefetch
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class Invocation:
     code: Code
     addresses: Sequence[int]
 
@@ -24,7 +24,7 @@ class Call:
 class Program:
     """One thread at a time may run it. The memory behind its addresses is the caller's to keep alive."""
 
-    def __init__(self, calls: Sequence[Call], threads: int) -> None:
+    def __init__(self, calls: Sequence[Invocation], threads: int) -> None:
         self.tables = [np.array(call.addresses, np.uint64) for call in calls]
         """Each call's addresses, which may be changed between runs."""
         self._libraries = [load(call.code.code) for call in calls]

@@ -13,9 +13,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from autosched.errors import ScheduleError
-from autosched.schedule.state import WHOLE, Column, Plan, State
-from autosched.schedule.unit import Unit, units
-from autosched.schedule.window import Region, Window, box, origin_of, whole
+from autosched.schedule.analysis import StageAnalysis, units
+from autosched.schedule.bounds import Bounds, Region, box, origin_of, whole
+from autosched.schedule.state import WHOLE, Column, StageSchedule, State
 from autosched.te.affine import linear
 
 LEVELS = ((True, 0), (True, 1), (False, 1), (True, 2), (False, 2))
@@ -26,7 +26,7 @@ NEAR, FAR, EPILOGUE = 1, 2, 4
 """The parts of a prefetch mode, which `steps.Prefetch` explains."""
 
 
-def level_axes(unit: Unit, level: int) -> range:
+def level_axes(unit: StageAnalysis, level: int) -> range:
     return range(unit.spatial) if LEVELS[level][0] else range(unit.spatial, len(unit.axes))
 
 
@@ -36,10 +36,10 @@ def ceil_div(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Nest:
-    unit: Unit
+    unit: StageAnalysis
     vector: int | None
     lanes: int
-    windows: Sequence[Window]
+    windows: Sequence[Bounds]
     """[axis]: what one run of the nest computes."""
     extent: np.ndarray
     """[row, axis]"""
@@ -90,7 +90,7 @@ class Nest:
         for n, (axis, window) in enumerate(zip(self.unit.axes, self.windows, strict=True)):
             moved = self.unit.granules[n] == 1
             steps = np.gcd(align[:, n], self.extent[:, n] - size[:, n]) if moved else align[:, n]
-            region[axis] = Window(
+            region[axis] = Bounds(
                 linear(origin_of(self.unit.name, axis)), size[:, n], np.gcd(steps, window.align), moved
             )
         return region
@@ -98,7 +98,7 @@ class Nest:
     def box_region(self) -> Region:
         """What one run covers."""
         return {
-            axis: w if w.inside else Window(linear(origin_of(self.unit.name, axis)), w.size, w.align, True)
+            axis: w if w.inside else Bounds(linear(origin_of(self.unit.name, axis)), w.size, w.align, True)
             for axis, w in zip(self.unit.axes, self.windows, strict=True)
         }
 
@@ -140,7 +140,7 @@ def can_attach(state: State, name: str, host: str) -> bool:
     return state.definition.by_name[name].role == "temp" and bool(consumers) and enclosed
 
 
-def _leaders(state: State, found: dict[str, Unit], readers: dict[str, list[Unit]]) -> dict[str, str]:
+def _leaders(state: State, found: dict[str, StageAnalysis], readers: dict[str, list[StageAnalysis]]) -> dict[str, str]:
     """Stages that feed each other inside one host share a loop: that of the last of them."""
     leaders = {name: name for name in found}
     position = {name: n for n, name in enumerate(found)}
@@ -170,7 +170,9 @@ def _matrix(columns: Sequence[Column], rows: int) -> np.ndarray:
     return matrix
 
 
-def _nest(unit: Unit, plan: Plan, windows: list[Window], host: Nest | None, depth: np.ndarray) -> Nest:
+def _nest(
+    unit: StageAnalysis, plan: StageSchedule, windows: list[Bounds], host: Nest | None, depth: np.ndarray
+) -> Nest:
     rows = len(depth)
     vector = None if plan.vector is None else unit.position(plan.vector)
     extent = _matrix([window.size for window in windows], rows)
@@ -191,14 +193,14 @@ def _nest(unit: Unit, plan: Plan, windows: list[Window], host: Nest | None, dept
     return Nest(unit, vector, plan.lanes, windows, extent, tiles, *loops, host, depth, parallel, borders & 1, prefetch)
 
 
-def _effective_prefetch(unit: Unit, mode: np.ndarray, looped: np.ndarray) -> np.ndarray:
+def _effective_prefetch(unit: StageAnalysis, mode: np.ndarray, looped: np.ndarray) -> np.ndarray:
     if unit.reduction is None:
         return np.where(mode & FAR, FAR, mode & NEAR)
     constant = any(access.packed and access.in_loop for access in unit.reads)
     return np.asarray(mode & (EPILOGUE + (NEAR + FAR) * constant) * looped)
 
 
-def _fit_tiles(unit: Unit, plan: Plan, vector: int | None, extent: np.ndarray) -> np.ndarray:
+def _fit_tiles(unit: StageAnalysis, plan: StageSchedule, vector: int | None, extent: np.ndarray) -> np.ndarray:
     """Each size is an upper bound. Tiles are evened out: 49 in tiles of at most 12 is five of 10, the last of 9."""
     sizes = [plan.tiles.get(axis.name, (WHOLE, WHOLE, 1)) for axis in unit.axes]
     wishes = [_matrix([(WHOLE, *each)[n - 3] for each in sizes], len(extent)) for n in range(3)]

@@ -21,7 +21,7 @@ WHOLE = 1 << 40
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class StageSchedule:
     """The choices for one stage. They are wishes: `nest.resolve` fits them to the stage's extents."""
 
     vector: str | None = None
@@ -38,7 +38,7 @@ class Plan:
 @dataclass(frozen=True, slots=True)
 class State:
     definition: Definition
-    plans: Mapping[str, Plan] = field(default_factory=dict)
+    plans: Mapping[str, StageSchedule] = field(default_factory=dict)
 
     def stage(self, name: str) -> Stage:
         if name not in self.definition.positions or name in self.definition.constant_names:
@@ -49,8 +49,8 @@ class State:
         positions = sorted(self.definition.positions[each] for each in self.definition.readers.get(name, ()))
         return [self.definition.stages[n] for n in positions]
 
-    def plan(self, name: str) -> Plan:
-        return self.plans.get(name, Plan())
+    def plan(self, name: str) -> StageSchedule:
+        return self.plans.get(name, StageSchedule())
 
     def with_plan(self, name: str, **changes: Any) -> State:
         return State(self.definition, {**self.plans, name: replace(self.plan(name), **changes)})

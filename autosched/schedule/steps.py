@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from autosched.errors import ScheduleError
+from autosched.schedule.analysis import StageAnalysis, units
 from autosched.schedule.nest import LEVELS, Nest, level_axes
 from autosched.schedule.state import Column, State, Step
-from autosched.schedule.unit import Unit, units
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class LoopStep(Step):
         """The step's numbers as they took effect. Rows that differ only in what had no effect become equal."""
         return ()
 
-    def _unit(self, state: State) -> Unit:
+    def _unit(self, state: State) -> StageAnalysis:
         found = units(state.definition)
         if self.stage not in found:
             raise ScheduleError(f"The definition has no stage {self.stage!r} to schedule.")

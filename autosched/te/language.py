@@ -15,9 +15,9 @@ import numpy as np
 from autosched.errors import DefinitionError
 from autosched.te import ir
 from autosched.te.tensor import (
+    PrimExpr,
     ReduceAxis,
     Tensor,
-    Value,
     binary,
     converted,
     dtype_name,
@@ -114,23 +114,23 @@ def compute(
             raise DefinitionError(f"{label} has more than {ir.MAX_AXES} axes, with those that it reduces over.")
         return Tensor(label, extents, body.dtype, axes, body, layout_free=constants)
 
-    result = fcompute(*(Value(axis, weak=True) for axis in axes))
+    result = fcompute(*(PrimExpr(axis, weak=True) for axis in axes))
     if isinstance(result, tuple | list):
         return tuple(tensor(each, f"{name}.v{n}") for n, each in enumerate(result))
     return tensor(result, name)
 
 
-def const(value: ir.Scalar, dtype: Any = None) -> Value:
-    return settled(value) if dtype is None else Value(ir.const(value, dtype_name(dtype)))
+def const(value: ir.Scalar, dtype: Any = None) -> PrimExpr:
+    return settled(value) if dtype is None else PrimExpr(ir.const(value, dtype_name(dtype)))
 
 
-def min_value(dtype: Any) -> Value:
+def min_value(dtype: Any) -> PrimExpr:
     """The value that no other of the type is below: the identity of `max`."""
     name = dtype_name(dtype)
     return const(-math.inf if name in ir.FLOATS else name != "bool" and np.iinfo(name).min, name)
 
 
-def max_value(dtype: Any) -> Value:
+def max_value(dtype: Any) -> PrimExpr:
     """The value that no other of the type is above: the identity of `min`."""
     name = dtype_name(dtype)
     return const(math.inf if name in ir.FLOATS else name == "bool" or np.iinfo(name).max, name)
@@ -152,7 +152,7 @@ def comm_reducer(
         if len(set(axes)) != len(given):
             raise DefinitionError(f"The axes of {name} must be distinct, and come from te.reduce_axis.")
         types = [source.dtype for source in sources]
-        operands = [Value(ir.Operand(n, dtype)) for n, dtype in enumerate(types * 2)]
+        operands = [PrimExpr(ir.Operand(n, dtype)) for n, dtype in enumerate(types * 2)]
         count = len(sources)
 
         def components(result: Any) -> tuple[ir.Expr, ...]:
@@ -168,11 +168,13 @@ def comm_reducer(
         if len(identity) != count:
             raise DefinitionError(f"The identity of {name} must be a constant, such as te.const(0, dtype).")
         if where is not None:
-            sources = [select(where, source, Value(neutral)) for source, neutral in zip(sources, identity, strict=True)]
+            sources = [
+                select(where, source, PrimExpr(neutral)) for source, neutral in zip(sources, identity, strict=True)
+            ]
         tensors = frozenset[Tensor]().union(*(source.tensors for source in sources))
         exprs = tuple(source.expr for source in sources)
         results = tuple(
-            Value(ir.Reduce(exprs, axes, combine, identity, n) if axes else exprs[n], tensors) for n in range(count)
+            PrimExpr(ir.Reduce(exprs, axes, combine, identity, n) if axes else exprs[n], tensors) for n in range(count)
         )
         return results if several else results[0]
 
@@ -186,7 +188,7 @@ def sum(expr: Any, axis: Any, where: Any = None) -> Any:
     return reducer(value.astype("int32") if value.dtype == "bool" else value, axis, where)
 
 
-def _extremum(kind: str, identity: Callable[[Any], Value]) -> Callable[..., Any]:
+def _extremum(kind: str, identity: Callable[[Any], PrimExpr]) -> Callable[..., Any]:
     reducer = comm_reducer(functools.partial(binary, kind), identity, f"te.{kind}")
 
     def function(expr: Any, other: Any = None, where: Any = None, *, axis: Any = None) -> Any:
@@ -205,46 +207,46 @@ max = _extremum("max", min_value)
 min = _extremum("min", max_value)
 
 
-def if_then_else(cond: Any, t: Any, f: Any) -> Value:
+def if_then_else(cond: Any, t: Any, f: Any) -> PrimExpr:
     """`t` where `cond` holds, else `f`. A branch may read outside a tensor where it is not taken."""
     return select(cond, t, f)
 
 
-def _junction(kind: str, conditions: Sequence[Any]) -> Value:
+def _junction(kind: str, conditions: Sequence[Any]) -> PrimExpr:
     values = [value_of(each).astype("bool") for each in conditions]
     return functools.reduce(functools.partial(binary, kind), values) if values else value_of(kind == "and")
 
 
-def all(*conditions: Any) -> Value:
+def all(*conditions: Any) -> PrimExpr:
     return _junction("and", conditions)
 
 
-def any(*conditions: Any) -> Value:
+def any(*conditions: Any) -> PrimExpr:
     return _junction("or", conditions)
 
 
-def isnan(x: Any) -> Value:
+def isnan(x: Any) -> PrimExpr:
     return binary("ne", x, x)
 
 
-def rsqrt(x: Any) -> Value:
+def rsqrt(x: Any) -> PrimExpr:
     return 1 / unary("sqrt", x)
 
 
-def power(x: Any, y: Any) -> Value:
+def power(x: Any, y: Any) -> PrimExpr:
     return binary("power", x, y)
 
 
-def indexdiv(a: Any, b: Any) -> Value:
+def indexdiv(a: Any, b: Any) -> PrimExpr:
     return binary("floordiv", a, b)
 
 
-def indexmod(a: Any, b: Any) -> Value:
+def indexmod(a: Any, b: Any) -> PrimExpr:
     return binary("mod", a, b)
 
 
-def _function(kind: str) -> Callable[[Any], Value]:
-    def function(x: Any) -> Value:
+def _function(kind: str) -> Callable[[Any], PrimExpr]:
+    def function(x: Any) -> PrimExpr:
         return unary(kind, x)
 
     function.__name__ = function.__qualname__ = kind

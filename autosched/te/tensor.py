@@ -29,8 +29,8 @@ def dtype_name(dtype: Any) -> str:
     return name
 
 
-def _operator(kind: str, swap: bool = False) -> Callable[[Any, Any], Value]:
-    def method(self: Any, other: Any, modulus: Any = None) -> Value:
+def _operator(kind: str, swap: bool = False) -> Callable[[Any, Any], PrimExpr]:
+    def method(self: Any, other: Any, modulus: Any = None) -> PrimExpr:
         if modulus is not None:
             raise DefinitionError("pow() with a modulus is not supported. Use * and %.")
         return binary(kind, other, self) if swap else binary(kind, self, other)
@@ -90,24 +90,24 @@ class Arithmetic:
             return getattr(self, f"__{_UFUNCS[ufunc.__name__]}__")(left)
         raise DefinitionError(f"NumPy's {ufunc.__name__} takes no tensor expression. Use te's functions and operators.")
 
-    def __divmod__(self, other: Any) -> tuple[Value, Value]:
+    def __divmod__(self, other: Any) -> tuple[PrimExpr, PrimExpr]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> tuple[Value, Value]:
+    def __rdivmod__(self, other: Any) -> tuple[PrimExpr, PrimExpr]:
         return binary("floordiv", other, self), binary("mod", other, self)
 
-    def __round__(self, digits: int | None = None) -> Value:
+    def __round__(self, digits: int | None = None) -> PrimExpr:
         if digits not in (None, 0):
             raise DefinitionError("round() of a tensor expression takes no digits. Write te.round(x * 100) / 100.")
         return unary("round", self)
 
-    def __floor__(self) -> Value:
+    def __floor__(self) -> PrimExpr:
         return unary("floor", self)
 
-    def __ceil__(self) -> Value:
+    def __ceil__(self) -> PrimExpr:
         return unary("ceil", self)
 
-    def __trunc__(self) -> Value:
+    def __trunc__(self) -> PrimExpr:
         return unary("trunc", self)
 
     def __bool__(self) -> bool:
@@ -122,25 +122,25 @@ class Arithmetic:
             "math's, te.table in place of a list or an array that it indexes, and te.reduce_axis in place of range()."
         )
 
-    def __neg__(self) -> Value:
+    def __neg__(self) -> PrimExpr:
         return unary("neg", self)
 
-    def __pos__(self) -> Value:
+    def __pos__(self) -> PrimExpr:
         return value_of(self)
 
-    def __abs__(self) -> Value:
+    def __abs__(self) -> PrimExpr:
         return unary("abs", self)
 
-    def __invert__(self) -> Value:
+    def __invert__(self) -> PrimExpr:
         return unary("not", self)
 
-    def astype(self, dtype: Any) -> Value:
+    def astype(self, dtype: Any) -> PrimExpr:
         value = value_of(self)
-        return Value(ir.cast(value.expr, dtype_name(dtype)), value.tensors)
+        return PrimExpr(ir.cast(value.expr, dtype_name(dtype)), value.tensors)
 
 
 @dataclass(frozen=True, eq=False)
-class Value(Arithmetic):
+class PrimExpr(Arithmetic):
     expr: ir.Expr
     tensors: frozenset[Tensor] = frozenset()
     weak: bool = False
@@ -161,7 +161,7 @@ class Value(Arithmetic):
 
 
 @dataclass(frozen=True, eq=False)
-class _TensorComparison(Value):
+class _TensorComparison(PrimExpr):
     """Of two tensors of rank 0. In a definition it compares their values; `tensor in tensors` asks about identity."""
 
     truth: bool = field(kw_only=True)
@@ -171,7 +171,7 @@ class _TensorComparison(Value):
 
 
 @dataclass(frozen=True, eq=False)
-class ReduceAxis(Value):
+class ReduceAxis(PrimExpr):
     axis: ir.Axis = field(kw_only=True)
 
 
@@ -183,7 +183,7 @@ class Tensor(Arithmetic):
     shape: tuple[int, ...]
     dtype: str
     axes: tuple[ir.Axis, ...] = ()
-    body: Value | None = None
+    body: PrimExpr | None = None
     values: np.ndarray | None = None
     layout_free: tuple[Tensor, ...] = ()
     uid: str = field(default_factory=lambda: fresh("tensor"))
@@ -212,12 +212,12 @@ class Tensor(Arithmetic):
         if isinstance(other, Tensor) and not self.ndim and not other.ndim:
             value = binary(kind, self, other)
             return _TensorComparison(value.expr, value.tensors, truth=truth)
-        return binary(kind, self, other) if isinstance(other, Value | Row | int | float | np.number) else truth
+        return binary(kind, self, other) if isinstance(other, PrimExpr | Row | int | float | np.number) else truth
 
-    def __call__(self, *indices: Any) -> Value:
+    def __call__(self, *indices: Any) -> PrimExpr:
         return self[indices]
 
-    def __getitem__(self, key: Any) -> Value:
+    def __getitem__(self, key: Any) -> PrimExpr:
         indices = tuple(key) if isinstance(key, tuple | list) else (key,)
         if len(indices) < self.ndim:
             return Row(self, indices)  # type: ignore[return-value]
@@ -228,7 +228,7 @@ class Tensor(Arithmetic):
             if value.dtype not in ir.INTEGERS:
                 raise DefinitionError(f"An index of {self.name} is {value.dtype}. Use // to divide, or .astype().")
         load = ir.Load(self.uid, tuple(ir.cast(value.expr, ir.INDEX) for value in values), self.dtype)
-        return Value(load, _tensors(values) | {self})
+        return PrimExpr(load, _tensors(values) | {self})
 
     def __iter__(self) -> Any:
         raise DefinitionError(f"{self.name} is one tensor, not a list. Put it in brackets, or index it.")
@@ -241,13 +241,13 @@ class Row(Arithmetic):
     tensor: Tensor
     indices: tuple[Any, ...]
 
-    def __getitem__(self, key: Any) -> Value:
+    def __getitem__(self, key: Any) -> PrimExpr:
         return self.tensor[self.indices + (key if isinstance(key, tuple) else (key,))]
 
 
-def value_of(thing: Any) -> Value:
+def value_of(thing: Any) -> PrimExpr:
     match thing:
-        case Value():
+        case PrimExpr():
             return thing
         case Tensor(shape=()):
             return thing[()]
@@ -255,27 +255,27 @@ def value_of(thing: Any) -> Value:
             tensor, given = (thing.tensor, len(thing.indices)) if isinstance(thing, Row) else (thing, 0)
             raise DefinitionError(f"{tensor.name} has {tensor.ndim} dimensions but was given {given} indices.")
         case bool() | np.bool_():
-            return Value(ir.Const(bool(thing), "bool"))
+            return PrimExpr(ir.Const(bool(thing), "bool"))
         case int() if thing.bit_length() > 64:  # such as 10**20, which only a float can meet
-            return Value(ir.const(thing, "float64"), weak=True)
+            return PrimExpr(ir.const(thing, "float64"), weak=True)
         case int() | np.integer():
-            return Value(ir.const(int(thing), ir.INDEX), weak=True)
+            return PrimExpr(ir.const(int(thing), ir.INDEX), weak=True)
         case float() | np.floating():
-            return Value(ir.Const(float(thing), "float64"), weak=True)
+            return PrimExpr(ir.Const(float(thing), "float64"), weak=True)
     raise DefinitionError(f"{thing!r:.80} cannot be part of a tensor expression. For a constant array, use te.table.")
 
 
-def _tensors(values: Iterable[Value]) -> frozenset[Tensor]:
+def _tensors(values: Iterable[PrimExpr]) -> frozenset[Tensor]:
     return frozenset[Tensor]().union(*(value.tensors for value in values))
 
 
-def converted(value: Value, dtype: str) -> ir.Expr:
+def converted(value: PrimExpr, dtype: str) -> ir.Expr:
     if value.weak and isinstance(value.expr, ir.Const):
         return ir.const(value.expr.value, dtype)
     return ir.cast(value.expr, dtype)
 
 
-def common_type(values: Sequence[Value]) -> str:
+def common_type(values: Sequence[PrimExpr]) -> str:
     """Floats win over integers and the wider type over the narrower, but a weak value never widens a tensor's."""
     strong = [value.dtype for value in values if not value.weak]
     if any(value.dtype in ir.FLOATS for value in values):
@@ -286,20 +286,20 @@ def common_type(values: Sequence[Value]) -> str:
     return "int32" if dtype == "bool" and any(value.weak for value in values) else dtype
 
 
-def settled(thing: Any) -> Value:
+def settled(thing: Any) -> PrimExpr:
     """The value with its type decided."""
     value = value_of(thing)
-    return Value(converted(value, common_type([value])), value.tensors)
+    return PrimExpr(converted(value, common_type([value])), value.tensors)
 
 
-def binary(kind: str, left: Any, right: Any) -> Value:
+def binary(kind: str, left: Any, right: Any) -> PrimExpr:
     values = [value_of(left), value_of(right)]
     if kind in ("<<", ">>"):
         return _shift(kind, *values)
     dtype = common_type(values)
     a, b = (converted(value, dtype) for value in values)
     if kind == "power" and isinstance(b, ir.Const) and b.value in range(1, 9):
-        product = base = Value(a, _tensors(values))
+        product = base = PrimExpr(a, _tensors(values))
         for _ in range(int(b.value) - 1):
             product = product * base
         return product
@@ -315,18 +315,18 @@ def binary(kind: str, left: Any, right: Any) -> Value:
             raise DefinitionError(f"`{kind}` has no meaning for bool. Use .astype('int32').")
         kind = "or" if kind in ("add", "max") else "and"
     weak = dtype == ir.INDEX and kind not in ir.COMPARISONS and all(value.weak for value in values)
-    return Value(ir.op(kind, a, b), _tensors(values), weak)
+    return PrimExpr(ir.op(kind, a, b), _tensors(values), weak)
 
 
-def _shift(kind: str, value: Value, count: Value) -> Value:
+def _shift(kind: str, value: PrimExpr, count: PrimExpr) -> PrimExpr:
     """As products and quotients, which the analysis of indices understands. A count out of range moves all bits out."""
     dtype = common_type([value, count])
     if dtype not in ir.INTEGERS:
         raise DefinitionError(f"`{kind}` needs integer operands, not {dtype}. Use .astype('int32').")
     bits, weak = 8 * np.dtype(dtype).itemsize, value.weak and count.weak
-    value = Value(converted(value, dtype), value.tensors, weak)
+    value = PrimExpr(converted(value, dtype), value.tensors, weak)
 
-    def moved(value: Value, places: int) -> Value:
+    def moved(value: PrimExpr, places: int) -> PrimExpr:
         if places > bits - 2:  # that power of two does not fit the type
             return moved(moved(value, bits // 2), places - bits // 2)
         return binary("mul" if kind == "<<" else "floordiv", value, 1 << places)
@@ -339,7 +339,7 @@ def _shift(kind: str, value: Value, count: Value) -> Value:
     return select((count >= 0) & (count < bits), value, emptied)
 
 
-def unary(kind: str, operand: Any) -> Value:
+def unary(kind: str, operand: Any) -> PrimExpr:
     value = value_of(operand)
     dtype = common_type([value])
     if kind in ("floor", "ceil", "round", "trunc") and dtype not in ir.FLOATS:
@@ -348,15 +348,15 @@ def unary(kind: str, operand: Any) -> Value:
         dtype = "float32"
     if dtype in (ir.FLOATS if kind == "not" else ("bool",)):
         raise DefinitionError(f"`{'~' if kind == 'not' else kind}` has no meaning for {dtype}.")
-    return Value(ir.op(kind, converted(value, dtype)), value.tensors, value.weak and dtype == ir.INDEX)
+    return PrimExpr(ir.op(kind, converted(value, dtype)), value.tensors, value.weak and dtype == ir.INDEX)
 
 
-def select(condition: Any, then: Any, otherwise: Any) -> Value:
+def select(condition: Any, then: Any, otherwise: Any) -> PrimExpr:
     test, *values = (value_of(thing) for thing in (condition, then, otherwise))
     dtype = common_type(values)
     weak = dtype == ir.INDEX and all(value.weak for value in values)
     if isinstance(test.expr, ir.Const):
         chosen = values[0 if test.expr.value else 1]
-        return Value(converted(chosen, dtype), chosen.tensors, weak)
+        return PrimExpr(converted(chosen, dtype), chosen.tensors, weak)
     expr = ir.op("select", ir.cast(test.expr, "bool"), *(converted(value, dtype) for value in values))
-    return Value(expr, _tensors([test, *values]), weak)
+    return PrimExpr(expr, _tensors([test, *values]), weak)

@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any
 
 import autosched
+from autosched.backends.build import compile_schedule
 from autosched.cli.bench import by_task
-from autosched.codegen.build import compile_schedule
-from autosched.measure.race import Course
+from autosched.measure.network_timing import Course
 from autosched.measure.roofline import streaming_seconds, traffic
 from autosched.progress.text import latency
 from autosched.records.best import best_schedules

@@ -44,7 +44,7 @@ def compile_to(saved: Path, path: Path, records: Sequence[Path], settings: Mappi
 
 def hold_estimate(course: Any) -> None:
     """What the tuner times for its estimate: the chosen layers in a row, on made-up weights."""
-    from autosched.measure.race import lined_up
+    from autosched.measure.network_timing import lined_up
 
     [profile], tensors, workspace = lined_up(course)
     hold(lambda: (profile.run(tensors), workspace))
@@ -119,7 +119,7 @@ PEERS = tuple(_LOADERS)[1:]
 
 def enter(engine: str, path: Path, inputs: Inputs, threads: int) -> tuple[list[np.ndarray], dict[str, Any]]:
     """The engine's outputs, the time of loading, and the resident memory that it and a run added to the imports."""
-    for module in {"autosched": ["autosched.runtime.network_file", "llvmlite.binding"]}.get(engine, [engine, "onnx"]):
+    for module in {"autosched": ["autosched.runtime.network.file", "llvmlite.binding"]}.get(engine, [engine, "onnx"]):
         importlib.import_module(module)
     before, began = psutil.Process().memory_info().rss, time.perf_counter()
     run = _LOADERS[engine](path, inputs, threads)

@@ -13,8 +13,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from autosched.backends.cpu import prior
 from autosched.cli.values import count, duration
-from autosched.search import prior
 from benchmarks.models import MODELS
 from benchmarks.prior import evaluate, store, train
 from benchmarks.prior.collect import collect

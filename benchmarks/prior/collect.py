@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from autosched import LocalBuilder, LocalRunner, RecordToFile, SearchTask, SketchPolicy, XGBModel
+from autosched.backends.cpu import features, prior
 from autosched.measure.measurer import Measurer
 from autosched.progress.text import latency
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
-from autosched.search import features, prior
-from autosched.search.evolution import Evolution
+from autosched.search.policy.evolution import Evolution
 from benchmarks.prior import store
 from benchmarks.prior.tasks import tasks_at
 from cost_model import Batch

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from autosched import load_records
+from autosched.backends.cpu import features, prior
 from autosched.progress.text import latency
-from autosched.search import features, prior
-from autosched.search.samples import Trials
+from autosched.search.model.samples import Trials
 from benchmarks.prior import store
 from benchmarks.prior.tasks import family_of, index_of
 from benchmarks.prior.train import fit, rankable

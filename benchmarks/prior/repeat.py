@@ -12,7 +12,7 @@ import numpy as np
 
 from autosched import LocalBuilder, LocalRunner, Target
 from autosched.measure.measurer import Measurer
-from autosched.search.samples import Trials, without_drift
+from autosched.search.model.samples import Trials, without_drift
 from benchmarks.prior.evaluate import Row, print_table, scores
 from cost_model.forest import Forest
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autosched.search.model import LEAST_SAMPLES, OWN, SHARED
-from autosched.search.samples import Trials
+from autosched.search.model.cost_models import LEAST_SAMPLES, OWN, SHARED
+from autosched.search.model.samples import Trials
 from benchmarks.prior.evaluate import Row, print_table, scores
 from cost_model.forest import Forest
 from cost_model.samples import Samples

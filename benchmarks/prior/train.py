@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from autosched.backends.cpu import features, prior
 from autosched.files import write_output
 from autosched.records.record import ErrorNo, Record
-from autosched.search import features, prior
-from autosched.search.samples import Trials, comparable
+from autosched.search.model.samples import Trials, comparable
 from benchmarks.prior import store
 from benchmarks.prior.tasks import benchmark_keys
 from cost_model.forest import Forest

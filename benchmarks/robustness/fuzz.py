@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import autosched
-from autosched.codegen.emit import emit
-from autosched.codegen.lower import lower_state
+from autosched.backends.cpu.emitter.emit import emit
+from autosched.lowering.lower import lower_state
 from autosched.records.best import best_schedules
-from autosched.search.resume import teach
+from autosched.tuning.resume import teach
 from benchmarks.robustness.scale import residual_model
 
 _JUNK: list[Any] = [None, True, -1, 0, 1, 2, 3, 7, 64, 10**6, 2**62, 10**400, 0.5, 1e308]

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import autosched
 from autosched.records.record import MeasureInput, MeasureResult
-from autosched.search import default
+from autosched.search.policy import default
 from benchmarks.engines import Engine
 from benchmarks.search.subjects import subject
 from benchmarks.search.variants import variant

@@ -12,10 +12,11 @@ from typing import Any
 from unittest.mock import patch
 
 from autosched import RandomModel, SketchPolicy, XGBModel
-from autosched.search import default, prior
-from autosched.search.evolution import Evolution
-from autosched.search.population import Population
-from autosched.search.sketch import Sketch
+from autosched.backends.cpu import prior
+from autosched.schedule.sketch import Sketch
+from autosched.search.policy import default
+from autosched.search.policy.evolution import Evolution
+from autosched.search.policy.population import Population
 from benchmarks.search.neighbour import neighbour
 from cost_model.forest import Forest
 

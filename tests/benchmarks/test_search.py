@@ -4,7 +4,8 @@ import numpy as np
 import psutil
 import pytest
 
-from autosched.search import default, evolution, policy, prior
+from autosched.backends.cpu import prior
+from autosched.search.policy import default, evolution
 from benchmarks.search import contest, metaschedule, plots, retime
 from benchmarks.search.runs import OutOfTime, Run, Store
 from benchmarks.search.variants import VARIANTS, variant
@@ -43,7 +44,7 @@ def test_an_ablation_takes_out_its_part_and_no_other(name, absent, monkeypatch):
         lambda s, rows, *rest: calls.update(["crossover"] * len(rows)) or crossover(s, rows, *rest),
     )
     spy(evolution, "mutate", "mutate")
-    spy(policy, "mutate", "mutate")
+    spy(sketch_policy, "mutate", "mutate")
     spy(Forest, "predict", "predict")
     default._played.clear()
     with variant(name).applied(0):

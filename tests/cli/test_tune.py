@@ -15,9 +15,9 @@ import autosched
 from autosched.cli.main import main
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.runtime import timings
-from autosched.runtime.network import Network
-from autosched.search.default import default_schedule
-from autosched.search.evolution import Evolution
+from autosched.runtime.network.network import Network
+from autosched.search.policy.default import default_schedule
+from autosched.search.policy.evolution import Evolution
 from support.clock import Clock
 from support.models import Net, table_of_years
 from support.records import write

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from autosched import te
-from autosched.codegen.build import compile_schedule
+from autosched.backends.build import compile_schedule
 from autosched.measure.fixture import Fixture, WrongAnswer
 from autosched.measure.loaded import Job, LoadedHere
 from autosched.measure.reference import reference_for

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from autosched import te
-from autosched.codegen.build import compile_schedule
+from autosched.backends.build import compile_schedule
 from autosched.measure.bench import Bench
 from autosched.measure.fixture import WrongAnswer
 from autosched.measure.loaded import Job
-from autosched.measure.timing import Plan
+from autosched.measure.timing import SamplingPlan
 from autosched.target import Target
 from autosched.task import DIRECT, Task
 from autosched.te.definition import define
@@ -25,7 +25,7 @@ def try_out(task, program, count=1):
     bench, hardware = Bench(), Target("llvm -num-cores=1").hardware
     bench.select(task.key, 0, task)
     schedules = random_schedules(program, hardware, np.random.default_rng(0), count)
-    return [bench.trial(Job(compile_schedule(each, hardware), DIRECT, 1), Plan(1, 1)) for each in schedules]
+    return [bench.trial(Job(compile_schedule(each, hardware), DIRECT, 1), SamplingPlan(1, 1)) for each in schedules]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from autosched.measure.moments import Moments
+from autosched.measure.noise import NoiseMonitor
 from autosched.measure.runner import LocalRunner
 from autosched.measure.trial import Incumbent
 from autosched.records.record import MeasureResult
@@ -48,7 +48,7 @@ def test_a_bad_moment_makes_no_winner(timings, seconds, used):
     [("turn_to", ("another", 1.0)), ("turn_to", ("task", 0.45)), ("follow", (MeasureResult((0.45,), drift=0.5),))],
 )
 def test_neither_another_task_nor_a_new_best_makes_an_ordinary_moment_look_bad(method, news):
-    moments = Moments()
+    moments = NoiseMonitor()
     moments.turn_to("task", 1.0)
     for _ in range(8):  # beside a best schedule that was recorded in a bad moment
         moments.timings_wanted(MeasureResult((1.5,)), 1.0, 0.5)

@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from autosched.measure.timing import Plan, time_against, time_alone
+from autosched.measure.timing import SamplingPlan, time_against, time_alone
 
 
 class Machine:
@@ -22,7 +22,7 @@ class Machine:
         return sample
 
     def duel(self, candidate, best, plan=None):
-        return time_against(self.program(candidate), self.program(best), best, plan or Plan(), lambda: self.now)
+        return time_against(self.program(candidate), self.program(best), best, plan or SamplingPlan(), lambda: self.now)
 
 
 def test_samples_go_to_the_close_candidates():
@@ -71,44 +71,46 @@ def test_one_stall_in_a_short_rematch_does_not_undo_a_large_gain():
 
 def test_a_first_candidate_gets_its_median():
     machine = Machine(lambda now: 9 if now == 0 else 1)
-    assert time_alone(machine.program(1e-3), Plan(), lambda: machine.now).costs == (1e-3,)
+    assert time_alone(machine.program(1e-3), SamplingPlan(), lambda: machine.now).costs == (1e-3,)
 
 
 def test_repeat_is_the_number_of_costs_for_fast_and_slow_alike():
     for seconds in (0.5e-3, 20e-3):
-        costs = Machine().duel(seconds, 1e-3, Plan(repeat=4)).costs
+        costs = Machine().duel(seconds, 1e-3, SamplingPlan(repeat=4)).costs
         assert len(costs) == 4
         assert statistics.fmean(costs) == pytest.approx(seconds)
 
 
 def test_repeat_is_the_number_of_costs_of_a_first_candidate_too():
     machine = Machine()
-    assert len(time_alone(machine.program(1e-3), Plan(repeat=3), lambda: machine.now).costs) == 3
+    assert len(time_alone(machine.program(1e-3), SamplingPlan(repeat=3), lambda: machine.now).costs) == 3
 
 
 def test_long_runs_get_few_samples_and_keep_within_the_budget():
     patient, hurried = Machine(), Machine()
     patient.duel(0.9, 1)
-    hurried.duel(0.9, 1, Plan(budget=4))
+    hurried.duel(0.9, 1, SamplingPlan(budget=4))
     assert patient.samples == 6
     assert hurried.now <= 4
 
 
 def test_number_and_min_repeat_ms_set_the_length_of_a_sample():
-    assert Plan().runs_per_sample(1e-5) == 100
-    assert Plan(number=3).runs_per_sample(1e-5) == 3
-    assert Plan(number=3, sample_seconds=0.1).runs_per_sample(1e-3) == 100
-    assert Plan(number=3, sample_seconds=0.1).runs_per_sample(1) == 3
+    assert SamplingPlan().runs_per_sample(1e-5) == 100
+    assert SamplingPlan(number=3).runs_per_sample(1e-5) == 3
+    assert SamplingPlan(number=3, sample_seconds=0.1).runs_per_sample(1e-3) == 100
+    assert SamplingPlan(number=3, sample_seconds=0.1).runs_per_sample(1) == 3
 
 
 def test_only_a_long_and_clearly_slow_first_run_stands_alone():
-    assert Plan().is_hopeless(0.05, 0.01)
-    assert not Plan().is_hopeless(0.02, 0.01)
-    assert not Plan().is_hopeless(1e-4, 1e-6)
-    assert not Plan().is_hopeless(8e-3, 0.7e-3), "a first run may stall for a time slice"
-    assert not Plan(repeat=3).is_hopeless(0.05, 0.01)
+    assert SamplingPlan().is_hopeless(0.05, 0.01)
+    assert not SamplingPlan().is_hopeless(0.02, 0.01)
+    assert not SamplingPlan().is_hopeless(1e-4, 1e-6)
+    assert not SamplingPlan().is_hopeless(8e-3, 0.7e-3), "a first run may stall for a time slice"
+    assert not SamplingPlan(repeat=3).is_hopeless(0.05, 0.01)
 
 
 def test_one_stalled_sample_does_not_condemn_a_good_candidate():
     samples = iter([8e-3, *[0.9e-3] * 20])
-    assert time_against(lambda: next(samples), lambda: 1e-3, 1e-3, Plan(), lambda: 0).costs == pytest.approx([0.9e-3])
+    assert time_against(lambda: next(samples), lambda: 1e-3, 1e-3, SamplingPlan(), lambda: 0).costs == pytest.approx(
+        [0.9e-3]
+    )

@@ -9,10 +9,10 @@ import pytest
 
 import autosched
 from autosched import AutoschedError
-from autosched.codegen.machine import object_code
-from autosched.runtime.module import Code, Phase
+from autosched.backends.llvm.machine import object_code
+from autosched.runtime.module import Code, EntryPoint
 from autosched.runtime.native.linker import Linker
-from autosched.runtime.network_image import TensorInfo
+from autosched.runtime.network.image import TensorInfo
 from autosched.target import Target
 from support import devices
 from support.models import Net, assert_close, by_reference
@@ -134,7 +134,9 @@ def test_an_object_for_windows_survives_being_spelled_out(tmp_path):
         ret float %sum
     }"""
     code = object_code(text, Target("llvm -mtriple=x86_64-windows").hardware)
-    [symbol] = Linker("x86_64-pc-windows-msvc", tmp_path).add(Code(code, b"", (Phase("autosched_f", 1),), 0, False))
+    [symbol] = Linker("x86_64-pc-windows-msvc", tmp_path).add(
+        Code(code, b"", (EntryPoint("autosched_f", 1),), 0, False)
+    )
     coff = (tmp_path / "batch0000_.o").read_bytes()
     assert coff[:2] == b"\x64\x86" and all(each in coff for each in (symbol.encode(), b"___chkstk_ms"))
     constant, load = (

@@ -192,9 +192,9 @@ def test_a_child_that_is_forked_while_other_threads_load_and_run_kernels_can_do_
     script = """
 import os, signal, threading
 import numpy as np
-from autosched.codegen.build import compile_schedule
+from autosched.backends.build import compile_schedule
 from autosched.runtime.kernel import Kernel
-from autosched.search.default import default_schedule
+from autosched.search.policy.default import default_schedule
 from autosched.target import Target
 from autosched.task import Task
 from support.definitions import matmul

@@ -4,7 +4,7 @@ import weakref
 
 import pytest
 
-from autosched.codegen.machine import object_code
+from autosched.backends.llvm.machine import object_code
 from autosched.errors import AutoschedError
 from autosched.runtime.loader import load, undefined_symbols
 from autosched.target import Target

@@ -8,7 +8,7 @@ import pytest
 
 import autosched
 from autosched import AutoschedError
-from autosched.deploy.link import link
+from autosched.compiler.link import link
 from autosched.target import Target
 from support.models import Net, assert_close, by_reference
 from support.plans import plan_of, quick_modules, quickly_compiled

@@ -13,8 +13,8 @@ import pytest
 
 import autosched
 from autosched import AutoschedError
-from autosched.codegen import services
-from autosched.codegen.machine import object_code
+from autosched.backends.cpu import runtime_support
+from autosched.backends.llvm.machine import object_code
 from autosched.target import Target
 from support.models import Net, assert_close, by_reference
 from support.plans import quickly_compiled
@@ -132,14 +132,14 @@ def test_the_first_format_keeps_loading():
 
 def test_a_saved_dispatcher_is_used_only_while_it_is_this_versions(saved, monkeypatch):
     path, net, feed = saved
-    compiled, source = [], services.dispatcher_source
-    monkeypatch.setattr(services, "object_code", lambda *given: compiled.append(given) or object_code(*given))
+    compiled, source = [], runtime_support.dispatcher_source
+    monkeypatch.setattr(runtime_support, "object_code", lambda *given: compiled.append(given) or object_code(*given))
     for suffix, count in (("", 0), ("; a later version\n", 2)):
-        services.services.cache_clear()
-        monkeypatch.setattr(services, "dispatcher_source", lambda hardware, end=suffix: source(hardware) + end)
+        runtime_support.runtime_support.cache_clear()
+        monkeypatch.setattr(runtime_support, "dispatcher_source", lambda hardware, end=suffix: source(hardware) + end)
         assert_close(autosched.load(path).run(feed), net.run(feed), 0)
         assert len(compiled) == count
-    services.services.cache_clear()
+    runtime_support.runtime_support.cache_clear()
 
 
 def test_loading_imports_nothing_that_only_tuning_or_importing_needs(saved):

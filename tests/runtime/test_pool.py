@@ -5,15 +5,15 @@ import threading
 import numpy as np
 import pytest
 
-from autosched.codegen.build import dispatcher
-from autosched.codegen.llvm import Function, Source, const
-from autosched.codegen.machine import object_code
+from autosched.backends.build import dispatcher
+from autosched.backends.llvm.builder import Function, Source, const
+from autosched.backends.llvm.machine import object_code
 from autosched.errors import AutoschedError
 from autosched.process.failures import Crashed
 from autosched.process.worker import Worker
 from autosched.runtime.memory import ALIGNMENT, allocate
-from autosched.runtime.module import Code, Phase
-from autosched.runtime.program import Call, Program
+from autosched.runtime.module import Code, EntryPoint
+from autosched.runtime.program import Invocation, Program
 from autosched.target import Target
 from support.children import run_script, script
 from support.faults import NEVER_RETURNS, SEGFAULT, delay, keep_running
@@ -38,12 +38,12 @@ def counting(chunks, threads):
                 fn.effect(f"atomicrmw add {place}, {seen} monotonic")
 
         fn.loop(begin, end, chunk)
-    phases = (Phase("count", chunks), Phase("copy", chunks))
+    phases = (EntryPoint("count", chunks), EntryPoint("copy", chunks))
     code, counts = (
         Code(object_code(source.text(), HERE), dispatcher(HERE), phases, 0, False),
         np.zeros((2, chunks), int),
     )
-    return Program([Call(code, [counts.ctypes.data])], threads), counts
+    return Program([Invocation(code, [counts.ctypes.data])], threads), counts
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 8])
@@ -97,7 +97,7 @@ print(out[0, 0])
 
 def one_phase(instructions):
     text = f"define void @phase(ptr %buffers, ptr %scratch, i64 %begin, i64 %end) {{\n{instructions}\nret void\n}}"
-    return Call(Code(object_code(text, HERE), dispatcher(HERE), (Phase("phase", 2),), 0, False), [0])
+    return Invocation(Code(object_code(text, HERE), dispatcher(HERE), (EntryPoint("phase", 2),), 0, False), [0])
 
 
 def test_a_fault_in_a_helper_ends_a_worker_at_once():

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from autosched import AutoschedError, PreloadCustomSketchRule, RandomModel, SearchTask, SketchPolicy
-from autosched.codegen.build import compile_schedule
+from autosched.backends.build import compile_schedule
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.nest import resolve
 from autosched.schedule.steps import Vectorize
-from autosched.search.default import default_schedule
+from autosched.search.policy.default import default_schedule
 from autosched.target import Target
 from autosched.task import Task
 from autosched.te.evaluate import evaluate

@@ -2,7 +2,7 @@ import gc
 import tracemalloc
 
 from autosched.records.record import MeasureInput, MeasureResult
-from autosched.search.history import History
+from autosched.search.policy.history import History
 from support.faults import tiled
 from support.scripted import search_task
 

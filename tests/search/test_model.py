@@ -5,13 +5,14 @@ import numpy as np
 import psutil
 import pytest
 
+from autosched.backends.cpu import features
 from autosched.records.reader import load_records
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.records.writer import save_records
-from autosched.search import features, model
-from autosched.search.history import History
-from autosched.search.model import ModelError, ModelWarning, RandomModel, XGBModel
-from autosched.search.samples import comparable
+from autosched.search.model import cost_models
+from autosched.search.model.cost_models import CostModelError, ModelWarning, RandomModel, XGBModel
+from autosched.search.model.samples import comparable
+from autosched.search.policy.history import History
 from autosched.target import Target
 from autosched.task import Task
 from cost_model.forest import Forest
@@ -115,14 +116,14 @@ def test_xgboost_never_enters_the_users_process(first, tmp_path):
     if first:
         pytest.importorskip("torch")
     source = f"""{first}
-from autosched.search.features import NAMES
-from autosched.search.model import XGBModel
+from autosched.backends.cpu.features import NAMES
+from autosched.search.model.cost_models import XGBModel
 from support.cost_samples import programs
 model, (batch, seconds) = XGBModel(), programs(50, width=len(NAMES))
-model.update(batch, seconds, "task")
-model.save("model")
-model.load("model")
-print(model.predict(batch).sum() > 2 * batch.baseline.sum(), "xgboost" in sys.modules)
+cost_models.update(batch, seconds, "task")
+cost_models.save("model")
+cost_models.load("model")
+print(cost_models.predict(batch).sum() > 2 * batch.baseline.sum(), "xgboost" in sys.modules)
 """
     assert run_script(source, cwd=tmp_path) == "True False\n"
 
@@ -144,11 +145,11 @@ def test_a_loaded_model_predicts_the_same_and_goes_on_learning(xgb, tmp_path):
 @pytest.mark.parametrize("kind", [XGBModel, RandomModel])
 def test_trouble_with_a_file_names_it(kind, tmp_path):
     (tmp_path / "other").write_text("{}")
-    with pytest.raises(ModelError, match="other: it is not a saved cost model"):
+    with pytest.raises(CostModelError, match="other: it is not a saved cost model"):
         kind().load(tmp_path / "other")
-    with pytest.raises(ModelError, match="missing"):
+    with pytest.raises(CostModelError, match="missing"):
         kind().load(tmp_path / "missing")
-    with pytest.raises(ModelError, match=r"cannot save.*missing"):
+    with pytest.raises(CostModelError, match=r"cannot save.*missing"):
         kind().save(tmp_path / "missing" / "model")
 
 
@@ -164,7 +165,7 @@ def test_it_learns_from_a_record_file(xgb, tmp_path):
 
 
 def test_the_samples_that_it_keeps_are_bounded(xgb, monkeypatch):
-    monkeypatch.setattr(model, "MOST_STATEMENTS", 600)
+    monkeypatch.setattr(cost_models, "MOST_STATEMENTS", 600)
     for seed in range(40):
         xgb.update(*programs(32, seed=seed), f"task {seed % 3}")
     assert 400 < sum(len(samples.batch.baseline) for samples in xgb._all_samples()) <= 600

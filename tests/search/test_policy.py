@@ -6,11 +6,11 @@ import autosched
 from autosched import AutoschedError, SearchTask, SketchPolicy, TaskScheduler, TuningOptions, XGBModel, te
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.records.writer import save_records
-from autosched.search.default import default_schedule
-from autosched.search.floor import least_flops
+from autosched.search.policy.default import default_schedule
 from autosched.target import Target
 from autosched.task import Task
 from autosched.te.definition import define
+from autosched.tuning.lower_bound import least_flops
 from support.definitions import matmul, softmax
 from support.scripted import search_task
 

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 from autosched import te
+from autosched.backends.cpu import features
+from autosched.backends.cpu.sampler import sample
 from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor
+from autosched.schedule.sketch import Sketch
 from autosched.schedule.steps import Attach, Tile, Vectorize
-from autosched.search import features
-from autosched.search.annotation import sample
-from autosched.search.default import default_schedule
-from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution
-from autosched.search.mutation import crossover, mutate
-from autosched.search.sketch import Sketch
-from autosched.search.transfer import transferred
+from autosched.search.policy.default import default_schedule
+from autosched.search.policy.evolution import Evolution
+from autosched.search.policy.mutation import crossover, mutate
+from autosched.search.policy.transfer import transferred
+from autosched.search.space.derivation import derive
 from autosched.task import Task
 from autosched.te.definition import define
 from support.cost_samples import estimate

@@ -12,7 +12,7 @@ from autosched.measure.device.address import Device
 from autosched.measure.device.agent import Agent
 from autosched.measure.device.process import Batch, Process, RemoteProgram
 from autosched.measure.guarded import GUARD_BYTES, Guarded, GuardedArray
-from autosched.runtime.program import Call
+from autosched.runtime.program import Invocation
 from support import programs
 from support.devices import QEMU
 from support.random_definitions import random_definition
@@ -29,7 +29,7 @@ def run(agent, module, inputs, rng, threads):
     buffers = [*arrays.values(), *packed, Guarded(module.workspace_bytes)]
     process = Process(agent, Batch(agent.arch, [module.executable]), threads or 1, 60)
     blocks = [process.block_of(each.memory) for each in buffers]
-    RemoteProgram(process, [Call(module.executable, [each.address + GUARD_BYTES for each in blocks])]).timed()
+    RemoteProgram(process, [Invocation(module.executable, [each.address + GUARD_BYTES for each in blocks])]).timed()
     for buffer, block in zip(buffers, blocks):
         buffer.memory[...] = block.fetch()
         assert buffer.is_intact(), "it wrote outside a buffer"

@@ -2,11 +2,11 @@
 
 import dataclasses
 
-from autosched.codegen.build import compile_schedule
-from autosched.codegen.emit import emit
-from autosched.codegen.lower import lower_state
-from autosched.codegen.machine import object_code
-from autosched.runtime.module import Phase
+from autosched.backends.build import compile_schedule
+from autosched.backends.cpu.emitter.emit import emit
+from autosched.backends.llvm.machine import object_code
+from autosched.lowering.lower import lower_state
+from autosched.runtime.module import EntryPoint
 from autosched.runtime.program import Program
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.steps import Tile
@@ -74,7 +74,7 @@ def with_fault(schedule, hardware, fault):
     source = emit(lower_state(schedule.state()), hardware)
     source += "\ndefine void @autosched_fault(ptr %buffers, ptr %scratch, i64 %begin, i64 %end)"
     source += f" {{\n{fault}\nret void\n}}"
-    phases = (*module.executable.phases, Phase("autosched_fault", 1))
+    phases = (*module.executable.phases, EntryPoint("autosched_fault", 1))
     code = dataclasses.replace(module.executable, code=object_code(source, hardware), phases=phases)
     return dataclasses.replace(module, executable=code)
 

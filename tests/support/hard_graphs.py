@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 
 import autosched
-from autosched.codegen.build import compile_schedule
-from autosched.deploy.link import link
+from autosched.backends.build import compile_schedule
+from autosched.compiler.link import link
 from autosched.frontend.load import graphs
 from autosched.graph.lower import lower_buckets
 from autosched.target import Target

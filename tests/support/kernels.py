@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from autosched.codegen.build import build
-from autosched.search.default import default_schedule
+from autosched.backends.build import build
+from autosched.search.policy.default import default_schedule
 from autosched.target import Target
 from autosched.task import Task
 

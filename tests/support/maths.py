@@ -6,9 +6,9 @@ import math
 import numpy as np
 import scipy.special
 
-from autosched.codegen import maths
-from autosched.codegen.llvm import Function, Source, const
-from autosched.codegen.machine import object_code
+from autosched.backends.llvm import maths
+from autosched.backends.llvm.builder import Function, Source, const
+from autosched.backends.llvm.machine import object_code
 from autosched.runtime.loader import load
 
 

@@ -5,13 +5,13 @@ import functools
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from autosched.codegen.build import compile_schedule
-from autosched.deploy.link import link
+from autosched.backends.build import compile_schedule
+from autosched.backends.cpu.features import Setting
+from autosched.compiler.link import link
 from autosched.frontend.load import graphs
 from autosched.graph.lower import lower
-from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution
-from autosched.search.features import Setting
+from autosched.search.policy.evolution import Evolution
+from autosched.search.space.derivation import derive
 from autosched.target import Target
 from autosched.te.evaluate import evaluate
 from support.cost_samples import estimate

@@ -12,15 +12,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from autosched.codegen.build import compile_schedule
+from autosched.backends.build import compile_schedule
+from autosched.backends.cpu.features import Setting
+from autosched.backends.cpu.sampler import sample
 from autosched.runtime.loader import load
 from autosched.runtime.module import SCRATCH_HEADER
-from autosched.runtime.program import Call, Program
-from autosched.search.annotation import sample
-from autosched.search.derivation import derive
-from autosched.search.evolution import Evolution
-from autosched.search.features import Setting
-from autosched.search.mutation import crossover, mutate
+from autosched.runtime.program import Invocation, Program
+from autosched.search.policy.evolution import Evolution
+from autosched.search.policy.mutation import crossover, mutate
+from autosched.search.space.derivation import derive
 from autosched.target import Target, why_not_runnable
 from autosched.task import Task
 from autosched.te.evaluate import evaluate
@@ -67,7 +67,7 @@ def run(module, inputs, rng, threads=None):
     blocks.append(fenced(max(module.workspace_bytes, 1), rng.random() < 0.6))
     code, table = module.executable, np.array([block.ctypes.data for block in blocks], np.uint64)
     if threads:
-        Program([Call(code, table.tolist())], threads).run()
+        Program([Invocation(code, table.tolist())], threads).run()
     else:
         library, scratch = load(code.code), fenced(code.scratch_bytes, True)
         scratch[:SCRATCH_HEADER] = 0

@@ -8,9 +8,9 @@ import autosched
 from autosched.cli.parser import make_parser
 from autosched.progress.summary import Summary, TaskSummary
 from autosched.records.record import MeasureInput, MeasureResult
-from autosched.runtime.network_image import LayerTime, TensorInfo
+from autosched.runtime.network.image import LayerTime, TensorInfo
 from autosched.runtime.timings import Timings
-from autosched.search.custom import SketchState, StageView
+from autosched.search.space.custom import SketchState, StageView
 from autosched.task import Task
 from autosched.te.definition import Definition
 

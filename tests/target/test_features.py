@@ -9,9 +9,9 @@ import pytest
 
 import autosched
 from autosched import AutoschedError
-from autosched.codegen.dispatcher import dispatcher_source
-from autosched.codegen.machine import assembly
-from autosched.deploy.link import link
+from autosched.backends.cpu.dispatcher import dispatcher_source
+from autosched.backends.llvm.machine import assembly
+from autosched.compiler.link import link
 from autosched.target import Target, machine
 from autosched.target.cpus import CPUS
 from support import devices

@@ -9,8 +9,8 @@ import pytest
 import autosched
 from autosched import te
 from autosched.schedule.state import State
-from autosched.search.derivation import derive
-from autosched.search.mutation import mutate
+from autosched.search.policy.mutation import mutate
+from autosched.search.space.derivation import derive
 from autosched.target import Target
 from autosched.task import Task
 from autosched.te.definition import Definition, define

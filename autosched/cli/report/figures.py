@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autosched.backends.cpu import features, prior
 from autosched.errors import AutoschedError
 from autosched.measure import roofline
 from autosched.measure.runner import LocalRunner
 from autosched.records.best import fastest
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.record import Record
-from autosched.search import features, prior
-from autosched.search.history import History
-from autosched.search.samples import without_drift
+from autosched.search.model.samples import without_drift
+from autosched.search.policy.history import History
 from autosched.target import Hardware, why_not_runnable
 from autosched.target.cores import usable_cpus
 from autosched.target.machine import model_name
@@ -43,7 +43,7 @@ class TaskFigures:
 
 
 @dataclass(frozen=True)
-class Run:
+class RecordedRun:
     """All that was measured on one machine."""
 
     hardware: Hardware
@@ -96,7 +96,7 @@ class Run:
         return predicted, measured
 
 
-def by_machine(records: Sequence[Record]) -> list[Run]:
+def by_machine(records: Sequence[Record]) -> list[RecordedRun]:
     groups: dict[Machine, list[list[Record]]] = {}
     for machines in by_task_and_machine(records).values():
         for machine, own in machines.items():
@@ -104,7 +104,7 @@ def by_machine(records: Sequence[Record]) -> list[Run]:
     return list(map(_run, groups.values()))
 
 
-def _run(groups: Sequence[list[Record]]) -> Run:
+def _run(groups: Sequence[list[Record]]) -> RecordedRun:
     hardware, runner = groups[0][0][0].hardware, LocalRunner()
     here = hardware.model == model_name() and not why_not_runnable(hardware) and hardware.num_cores <= usable_cpus()
     tasks = []
@@ -120,4 +120,4 @@ def _run(groups: Sequence[list[Record]]) -> Run:
             tasks.append(TaskFigures(desc, count, definition.flop_ct, moved, trials, fastest(records), bound))
     finally:
         runner.close()
-    return Run(hardware, sorted(tasks, key=lambda task: -task.total_s), peak)
+    return RecordedRun(hardware, sorted(tasks, key=lambda task: -task.total_s), peak)

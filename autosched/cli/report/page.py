@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 from autosched.cli.report import plots
-from autosched.cli.report.figures import Run, TaskFigures
+from autosched.cli.report.figures import RecordedRun, TaskFigures
 from autosched.progress import text
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -28,7 +28,7 @@ _PLOTS = {
 }
 
 
-def page(title: str, runs: Sequence[Run]) -> str:
+def page(title: str, runs: Sequence[RecordedRun]) -> str:
     head = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
@@ -47,7 +47,7 @@ def _safe(words: object) -> str:
     return html.escape(text.printable(str(words)))
 
 
-def _section(run: Run) -> Iterator[str]:
+def _section(run: RecordedRun) -> Iterator[str]:
     total, missing = sum(task.total_s for task in run.tasks), sum(task.best is None for task in run.tasks)
     yield f"<h2>{_safe(run.hardware)}</h2>"
     yield f"<p>{text.counted(run.trials, 'trial')} of {text.counted(len(run.tasks), 'task')}. "

@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from autosched.cli.report.figures import Run
+from autosched.cli.report.figures import RecordedRun
 
 _BLUE, _RED, _GREY = "#2563eb", "#dc2626", "#6b7280"
 
 
-def svg(draw: Callable[[Any, Run], None], run: Run) -> bytes:
+def svg(draw: Callable[[Any, RecordedRun], None], run: RecordedRun) -> bytes:
     figure = Figure(figsize=(5.4, 3.4), layout="constrained")
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
@@ -22,7 +22,7 @@ def svg(draw: Callable[[Any, Run], None], run: Run) -> bytes:
     return file.getvalue()
 
 
-def latency(axes: Any, run: Run) -> None:
+def latency(axes: Any, run: RecordedRun) -> None:
     seconds, latencies = run.progress()
     axes.step(seconds, 1e3 * np.array(latencies), where="post", color=_BLUE)
     axes.set(
@@ -33,7 +33,7 @@ def latency(axes: Any, run: Run) -> None:
     )
 
 
-def trials(axes: Any, run: Run) -> None:
+def trials(axes: Any, run: RecordedRun) -> None:
     numbers = range(1, len(run.tasks) + 1)
     failed = [sum(bool(res.error_no) for _, res in task.trials) for task in run.tasks]
     axes.bar(numbers, [len(task.trials) for task in run.tasks], color=_BLUE)
@@ -44,7 +44,7 @@ def trials(axes: Any, run: Run) -> None:
     axes.set(xlabel="task, by its share of the latency", ylabel="trials", xlim=(0.3, len(numbers) + 0.7))
 
 
-def roofline(axes: Any, run: Run) -> None:
+def roofline(axes: Any, run: RecordedRun) -> None:
     for number, task in enumerate(run.tasks, 1):
         if task.best and task.flop_ct:
             point = task.flop_ct / task.moved_bytes, task.flop_ct / task.best[1].seconds / 1e9
@@ -61,7 +61,7 @@ def roofline(axes: Any, run: Run) -> None:
     _logarithmic(axes, "operations a byte", "GFLOPS")
 
 
-def predictions(axes: Any, run: Run) -> None:
+def predictions(axes: Any, run: RecordedRun) -> None:
     predicted, measured = run.predictions()
     axes.scatter(predicted, measured, s=8, color=_BLUE, alpha=0.3, linewidths=0)
     ends = [min(measured.min(initial=1), 0.5), max(measured.max(initial=1), 2)]

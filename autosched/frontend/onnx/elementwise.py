@@ -10,12 +10,12 @@ import numpy as np
 from autosched import te
 from autosched.frontend.onnx.registry import Site, converts, expands
 from autosched.frontend.onnx.types import numpy_type, supported
-from autosched.frontend.ops import elementwise as ops
-from autosched.frontend.ops import maths
-from autosched.frontend.ops.maths import where
-from autosched.frontend.ops.reductions import logarithm
-from autosched.graph.ir import Constant, Value, constant
-from autosched.graph.ops import Map, add, div, exp, mul, reciprocal, sqrt, sub
+from autosched.graph.ir import Constant, Edge, constant
+from autosched.graph.ops import elementwise as ops
+from autosched.graph.ops import maths
+from autosched.graph.ops.base import Map, add, div, exp, mul, reciprocal, sqrt, sub
+from autosched.graph.ops.maths import where
+from autosched.graph.ops.reductions import logarithm
 from autosched.graph.stages import Expr
 
 
@@ -23,7 +23,7 @@ def _hard_sigmoid(x: Expr, alpha: Expr, beta: Expr) -> Expr:
     return te.max(te.min(x * alpha + beta, 1), 0)
 
 
-_SHARED: dict[str, Callable[..., Value]] = {
+_SHARED: dict[str, Callable[..., Edge]] = {
     "Add": add, "Sub": sub, "Mul": mul, "Div": ops.divide, "Pow": ops.power, "Reciprocal": reciprocal, "Exp": exp,
     "Sqrt": sqrt, "Log": logarithm, "Abs": ops.absolute, "IsNaN": ops.isnan, "Where": ops.where, "Equal": ops.equal,
     "Less": ops.less, "LessOrEqual": ops.less_equal, "And": ops.both, "Or": ops.either, "Not": ops.invert,
@@ -60,7 +60,7 @@ _REAL = {"Erf", "Shrink"}
 """They take integers too, compute in floats, and give the type that they took."""
 
 
-def _apply(name: str, function: Callable[..., Value], attributes: tuple[str, ...], site: Site) -> Value:
+def _apply(name: str, function: Callable[..., Edge], attributes: tuple[str, ...], site: Site) -> Edge:
     x, settings = site[0], [site.attributes[each] for each in attributes]
     if name in _REAL and not ops.is_float(x):
         return ops.cast(function(ops.cast(x, "float64"), *settings), x.dtype)
@@ -83,17 +83,17 @@ _remainder = Map("remainder", maths.remainder)
 
 
 @converts("Mean")
-def mean(site: Site) -> Value:
+def mean(site: Site) -> Edge:
     return div(functools.reduce(add, site.all), len(site.all))
 
 
 @converts("Gelu")
-def gelu(site: Site) -> Value:
+def gelu(site: Site) -> Edge:
     return (_gelu_tanh if site.attributes["approximate"] == "tanh" else _gelu)(site[0])
 
 
 @converts("Clip")
-def clip(site: Site) -> Value:
+def clip(site: Site) -> Edge:
     x = site[0]
     if site.opset < 11:
         return _clip(x, site.attributes["min"], site.attributes["max"])
@@ -104,19 +104,19 @@ def clip(site: Site) -> Value:
 
 
 @converts("Mod")
-def mod(site: Site) -> Value:
+def mod(site: Site) -> Edge:
     return (_remainder if site.attributes["fmod"] else ops.modulo)(site[0], site[1])
 
 
 @converts("IsInf")
-def is_inf(site: Site) -> Value:
+def is_inf(site: Site) -> Edge:
     signs = [sign for sign, side in ((1, "positive"), (-1, "negative")) if site.attributes[f"detect_{side}"]]
     tests = [ops.equal(site[0], sign * math.inf) for sign in signs]
     return functools.reduce(ops.either, tests) if tests else constant(False).broadcast(site[0].shape)
 
 
 @converts("BitShift")
-def bit_shift(site: Site) -> Value:
+def bit_shift(site: Site) -> Edge:
     """By each bit of the amount in turn, in 64 bits: 2**32 is then a number, and the cast back drops what overflows."""
     x, amount = (ops.cast(each, "int64") for each in site.all)
     bits = 8 * np.dtype(site[0].dtype).itemsize
@@ -130,22 +130,22 @@ def bit_shift(site: Site) -> Value:
 
 
 @converts("Cast", "CastLike", limits="a constant may also be cast from float16, bfloat16 or an unsigned type")
-def cast(site: Site) -> Value:
+def cast(site: Site) -> Edge:
     x = site[0]
     dtype = supported(numpy_type(site.attributes["to"]) if "to" in site.attributes else site[1].dtype)
     if isinstance(x.source.op, Constant) and x.dtype in ("float16", "bfloat16", "uint16", "uint32", "uint64"):
         wide = x.source.op.array.astype("float32" if "float" in x.dtype else dtype)
-        x = Value(constant(wide).source, x.view)
+        x = Edge(constant(wide).source, x.view)
     supported(x.dtype)
     return ops.cast(x, dtype)
 
 
 @converts("Identity")
-def identity(site: Site) -> Value:
+def identity(site: Site) -> Edge:
     return site[0]
 
 
 @converts("Dropout", limits="inference only")
-def dropout(site: Site) -> list[Value]:
+def dropout(site: Site) -> list[Edge]:
     site.inference_only(site.number("training_mode", False) and site.number("ratio", 0.5))
     return [site[0], constant(1, "bool" if site.opset >= 10 else site[0].dtype).broadcast(site[0].shape)]

@@ -30,7 +30,7 @@ from autosched.frontend.onnx.order import name_of, needed_names, producers_first
 from autosched.frontend.onnx.registry import Site
 from autosched.frontend.onnx.types import numpy_type, supported
 from autosched.graph.fold import TooLarge
-from autosched.graph.ir import Graph, Kind, Value, constant, placeholder
+from autosched.graph.ir import Edge, Graph, Kind, constant, placeholder
 from autosched.te.ir import MAX_AXES
 
 MAX_NODES = 1_000_000
@@ -47,7 +47,7 @@ class _Unknown(enum.Enum):
     VARYING = enum.auto()
 
 
-_Tensor = Value | _Unknown | None
+_Tensor = Edge | _Unknown | None
 """`None` is an input or an output that is left out."""
 
 
@@ -78,7 +78,7 @@ def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, A
             fed.append(value.source)
     names = [info.name for info in graph.output]
     results = importer.run(graph.node, names, _Scope(values, _opset(model.proto.opset_import)))
-    outputs = tuple((name, value) for name, value in zip(names, results, strict=True) if isinstance(value, Value))
+    outputs = tuple((name, value) for name, value in zip(names, results, strict=True) if isinstance(value, Edge))
     for name, value in outputs:
         with importer.refusals.noting("output", name):
             supported(value.dtype)
@@ -129,7 +129,7 @@ class _Importer:
                     wanted = [each in needed for each in node.output]
                     results = self._convert(node, operands, wanted, _Scope(scope.values, scope.opset, path))
             except _ILL_FORMED as error:
-                types = ", ".join(f"{each.dtype}{list(each.shape)}" for each in operands if isinstance(each, Value))
+                types = ", ".join(f"{each.dtype}{list(each.shape)}" for each in operands if isinstance(each, Edge))
                 raise ModelError(
                     f"{self.model.name}: the node {printable('/'.join(path))} ({printable(node.op_type)} of "
                     f"{types or 'nothing'}) is ill-formed, or does not fit the shapes given: {printable(str(error))}"
@@ -151,7 +151,7 @@ class _Importer:
             return self._call(function, node, operands, wanted, scope)
         if node.domain not in ("", "ai.onnx"):
             raise Unsupported("it is not a standard operator")
-        if node.op_type == "If" and isinstance(operands[0], Value) and operands[0].is_constant:
+        if node.op_type == "If" and isinstance(operands[0], Edge) and operands[0].is_constant:
             return self._branch(node, bool(operands[0].array.item()), scope)
         name, opset = standard_operator(node, scope.opset)
         if name not in OPERATORS:
@@ -171,7 +171,7 @@ class _Importer:
         if convert is None:
             return self._call(schema_function(node, schema, values, opset), node, operands, wanted, scope)
         converted = convert(site)
-        results = [converted] if isinstance(converted, Value) else converted
+        results = [converted] if isinstance(converted, Edge) else converted
         for result in results:
             _check_rank(result)
             self.has_computed |= result.source.op.kind is not Kind.LEAF
@@ -210,18 +210,18 @@ def _opset(imports: Iterable[onnx.OperatorSetIdProto]) -> int:
     return max((each.version for each in imports if each.domain in ("", "ai.onnx")), default=0)
 
 
-def _check_rank(value: Value) -> None:
+def _check_rank(value: Edge) -> None:
     if value.rank > MAX_AXES and not value.is_constant:
         raise Unsupported(f"it has {value.rank} dimensions, and a tensor at most {MAX_AXES}")
 
 
 def _unknown(node: onnx.NodeProto, operands: Sequence[_Tensor]) -> _Unknown:
-    varies = any(each is _Unknown.VARYING or (isinstance(each, Value) and not each.is_constant) for each in operands)
+    varies = any(each is _Unknown.VARYING or (isinstance(each, Edge) and not each.is_constant) for each in operands)
     is_varying = node.op_type in RANDOM or (varies and node.op_type not in ("Shape", "Size"))
     return _Unknown.VARYING if is_varying else _Unknown.CONSTANT
 
 
-def _stand_in(operand: _Tensor) -> Value | None:
+def _stand_in(operand: _Tensor) -> Edge | None:
     """So that a converter can say whether it too would refuse its node."""
     if not isinstance(operand, _Unknown):
         return operand

@@ -10,7 +10,7 @@ import onnx
 from autosched.frontend.errors import ModelError, printable
 from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.types import numpy_type
-from autosched.graph.ir import Value, constant
+from autosched.graph.ir import Edge, constant
 from autosched.graph.view import Shape
 from autosched.te.ir import DTYPES
 
@@ -126,7 +126,7 @@ def _ask_for(model: str, inputs: Mapping[str, list[Dim] | None], sizes: Mapping[
     )
 
 
-def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Value]:
+def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Edge]:
     """The inputs, or weights, that the user fixes."""
     graph = model.proto.graph
     known: dict[str, tuple[int, Sequence[Dim] | None]]

@@ -4,35 +4,35 @@ from collections.abc import Sequence
 
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, expands
-from autosched.frontend.ops import products
-from autosched.frontend.ops.conv import conv
-from autosched.frontend.ops.conv_transpose import conv_transpose
-from autosched.frontend.ops.elementwise import absolute, cast, is_float, power
-from autosched.frontend.ops.pool import average_pool, pool
-from autosched.frontend.ops.reductions import mean, reduce
-from autosched.frontend.ops.window import Window
-from autosched.graph.ir import Value
-from autosched.graph.ops import add, mul
+from autosched.graph.ir import Edge
+from autosched.graph.ops import products
+from autosched.graph.ops.base import add, mul
+from autosched.graph.ops.conv import conv
+from autosched.graph.ops.conv_transpose import conv_transpose
+from autosched.graph.ops.elementwise import absolute, cast, is_float, power
+from autosched.graph.ops.pool import average_pool, pool
+from autosched.graph.ops.reductions import mean, reduce
+from autosched.graph.ops.window import Window
 
 expands("Attention", "RotaryEmbedding")
 
 
 @converts("MatMul")
-def matmul(site: Site) -> Value:
+def matmul(site: Site) -> Edge:
     return products.matmul(site[0], site[1])
 
 
 @converts("Einsum")
-def einsum(site: Site) -> Value:
+def einsum(site: Site) -> Edge:
     return products.einsum(*products.parse_einsum(site.attributes["equation"], site.all))
 
 
 @converts("Gemm")
-def gemm(site: Site) -> Value:
-    def scaled(x: Value, factor: float) -> Value:
+def gemm(site: Site) -> Edge:
+    def scaled(x: Edge, factor: float) -> Edge:
         return x if factor == 1 else mul(x, factor)
 
-    def operand(x: Value, swapped: bool) -> Value:
+    def operand(x: Edge, swapped: bool) -> Edge:
         return x.transpose([*range(x.rank - 2), x.rank - 1, x.rank - 2]) if swapped and x.rank > 1 else x
 
     a, b = operand(site[0], site.attributes["transA"]), operand(site[1], site.attributes["transB"])
@@ -72,47 +72,47 @@ def _windows(site: Site, kernel: Sequence[int], transposed: bool = False) -> lis
 
 
 @converts("Conv")
-def convolution(site: Site) -> Value:
+def convolution(site: Site) -> Edge:
     result = conv(site[0], site[1], _windows(site, site[1].shape[2:]), site.attributes["group"])
     bias = site.optional(2)
     return add(result, bias.reshape([result.shape[1], *[1] * (result.rank - 2)])) if bias else result
 
 
 @converts("ConvTranspose")
-def transposed_convolution(site: Site) -> Value:
+def transposed_convolution(site: Site) -> Edge:
     windows = _windows(site, site[1].shape[2:], transposed=True)
     return conv_transpose(site[0], site[1], site.optional(2), windows, site.attributes["group"])
 
 
 @converts("MaxPool", limits="without the output `Indices`")
-def max_pool(site: Site) -> Value:
+def max_pool(site: Site) -> Edge:
     if any(site.outputs[1:]):
         raise Unsupported("its output `Indices` is not supported")
     return pool("max", site[0], _windows(site, site.attributes["kernel_shape"]))
 
 
 @converts("AveragePool")
-def average(site: Site) -> Value:
+def average(site: Site) -> Edge:
     return average_pool(site[0], _windows(site, site.attributes["kernel_shape"]), site.attributes["count_include_pad"])
 
 
 @converts("LpPool")
-def lp_pool(site: Site) -> Value:
+def lp_pool(site: Site) -> Edge:
     p = site.attributes["p"]
     return power(pool("sum", power(absolute(site[0]), p), _windows(site, site.attributes["kernel_shape"])), 1 / p)
 
 
 @converts("GlobalAveragePool")
-def global_average(site: Site) -> Value:
+def global_average(site: Site) -> Edge:
     return mean(site[0], range(2, site[0].rank))
 
 
 @converts("GlobalMaxPool")
-def global_max(site: Site) -> Value:
+def global_max(site: Site) -> Edge:
     return reduce("max", site[0], range(2, site[0].rank))
 
 
 @converts("GlobalLpPool")
-def global_lp(site: Site) -> Value:
+def global_lp(site: Site) -> Edge:
     p = site.attributes["p"]
     return power(reduce("sum", power(absolute(site[0]), p), range(2, site[0].rank)), 1 / p)

@@ -4,18 +4,18 @@ import numpy as np
 
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, normalized
-from autosched.frontend.ops import movement
-from autosched.frontend.ops.elementwise import cast, either, equal, where
-from autosched.graph.ir import Value, constant
+from autosched.graph.ir import Edge, constant
+from autosched.graph.ops import movement
+from autosched.graph.ops.elementwise import cast, either, equal, where
 
 
 @converts("Concat")
-def concat(site: Site) -> Value:
+def concat(site: Site) -> Edge:
     return movement.concat(site.all, site.axis(max(each.rank for each in site.all)))
 
 
 @converts("Pad")
-def pad(site: Site) -> Value:
+def pad(site: Site) -> Edge:
     x, pads = site[0], site.known("pads")
     axes = site.known("axes", range(x.rank))
     before, after = [0] * x.rank, [0] * x.rank
@@ -26,18 +26,18 @@ def pad(site: Site) -> Value:
 
 
 @converts("Gather")
-def gather(site: Site) -> Value:
+def gather(site: Site) -> Edge:
     return movement.take(site[0], site[1], site.axis())
 
 
 @converts("GatherElements")
-def gather_elements(site: Site) -> Value:
+def gather_elements(site: Site) -> Edge:
     along = [None if dim == site.axis() else dim for dim in range(site[0].rank)]
     return movement.gather(site[0], along, [site[1]], site[1].shape)
 
 
 @converts("GatherND")
-def gather_nd(site: Site) -> Value:
+def gather_nd(site: Site) -> Edge:
     data, indices, batch = site[0], site[1], site.attributes.get("batch_dims", 0)
     *outer, depth = indices.shape
     inner = data.shape[batch + depth :]
@@ -47,12 +47,12 @@ def gather_nd(site: Site) -> Value:
 
 
 @converts("ScatterND", limits="constant indices, no reduction")
-def scatter_nd(site: Site) -> Value:
+def scatter_nd(site: Site) -> Edge:
     return movement.scatter(site[0], tuple(np.moveaxis(_scattered_indices(site), -1, 0)), site[2])
 
 
 @converts("ScatterElements", "Scatter", limits="constant indices, no reduction")
-def scatter_elements(site: Site) -> Value:
+def scatter_elements(site: Site) -> Edge:
     indices, axis = _scattered_indices(site), site.axis()
     places = np.indices(indices.shape, sparse=True)
     return movement.scatter(site[0], (*places[:axis], indices, *places[axis + 1 :]), site[2])
@@ -65,7 +65,7 @@ def _scattered_indices(site: Site) -> np.ndarray:
 
 
 @converts("Trilu")
-def trilu(site: Site) -> Value:
+def trilu(site: Site) -> Edge:
     x, k = site[0], site.number("k", 0)
     rows, columns = x.shape[-2:]
     kept = ~np.tri(rows, columns, k - 1, bool) if site.attributes["upper"] else np.tri(rows, columns, k, bool)
@@ -73,7 +73,7 @@ def trilu(site: Site) -> Value:
 
 
 @converts("OneHot")
-def one_hot(site: Site) -> Value:
+def one_hot(site: Site) -> Edge:
     indices, depth = cast(site[0], "int64"), int(site.number("depth"))
     axis = site.axis(indices.rank + 1)
     indices = indices.reshape([*indices.shape[:axis], 1, *indices.shape[axis:]])

@@ -10,7 +10,7 @@ from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.operators import NEWEST_OPSET, OLDEST_OPSET
 from autosched.frontend.onnx.types import supported
-from autosched.graph.ir import Value
+from autosched.graph.ir import Edge
 
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 _ANTICIPATED = {
@@ -46,7 +46,7 @@ def schema_of(node: onnx.NodeProto, name: str, opset: int) -> onnx.defs.OpSchema
     return schema
 
 
-def check_types(schema: onnx.defs.OpSchema, operands: Sequence[Value | None]) -> None:
+def check_types(schema: onnx.defs.OpSchema, operands: Sequence[Edge | None]) -> None:
     """Converters rely on this: a sum of bools, or a product of two types, would not fit the memory that it is given."""
     formals = schema.inputs
     given = [(formals[min(n, len(formals) - 1)], supported(each.dtype)) for n, each in enumerate(operands) if each]
@@ -74,9 +74,9 @@ def attributes_of(node: onnx.NodeProto, schema: onnx.defs.OpSchema, model: Model
 
 
 def schema_function(
-    node: onnx.NodeProto, schema: onnx.defs.OpSchema, operands: Sequence[Value | None], opset: int
+    node: onnx.NodeProto, schema: onnx.defs.OpSchema, operands: Sequence[Edge | None], opset: int
 ) -> onnx.FunctionProto:
-    def type_of(value: Value | None) -> onnx.TypeProto:
+    def type_of(value: Edge | None) -> onnx.TypeProto:
         if value is None:
             return onnx.TypeProto()
         return onnx.helper.make_tensor_type_proto(

@@ -5,16 +5,16 @@ import math
 from collections.abc import Callable, Collection
 
 from autosched.frontend.onnx.registry import Site, converts, expands, normalized
-from autosched.frontend.ops import reductions
-from autosched.frontend.ops.elementwise import absolute, cast, equal, is_float, log, power, square, where
-from autosched.frontend.ops.pool import pool
-from autosched.frontend.ops.reductions import Scan, arg_extremum, mean, positions, reduce, standardize
-from autosched.frontend.ops.window import Window
 from autosched.graph.fold import make
-from autosched.graph.ir import Value, constant
-from autosched.graph.ops import add, div, mul, reciprocal, sqrt, sub
+from autosched.graph.ir import Edge, constant
+from autosched.graph.ops import reductions
+from autosched.graph.ops.base import add, div, mul, reciprocal, sqrt, sub
+from autosched.graph.ops.elementwise import absolute, cast, equal, is_float, log, power, square, where
+from autosched.graph.ops.pool import pool
+from autosched.graph.ops.reductions import Scan, arg_extremum, mean, positions, reduce, standardize
+from autosched.graph.ops.window import Window
 
-Reduction = Callable[[Value, Collection[int]], Value]
+Reduction = Callable[[Edge, Collection[int]], Edge]
 
 
 def _in_floats(function: Reduction) -> Reduction:
@@ -35,13 +35,13 @@ _REDUCTIONS: dict[str, Reduction] = {
 }
 
 
-def _dropping(site: Site, result: Value, axes: Collection[int]) -> Value:
+def _dropping(site: Site, result: Edge, axes: Collection[int]) -> Edge:
     if site.attributes["keepdims"]:
         return result
     return result.reshape([extent for dim, extent in enumerate(result.shape) if dim not in axes])
 
 
-def _reduce(function: Reduction, site: Site) -> Value:
+def _reduce(function: Reduction, site: Site) -> Edge:
     x, given = site[0], site.known("axes", [])
     axes = {normalized(axis, x.rank) for axis in (given if isinstance(given, list) else [given])}
     if not axes and not site.attributes.get("noop_with_empty_axes"):
@@ -49,17 +49,17 @@ def _reduce(function: Reduction, site: Site) -> Value:
     return _dropping(site, function(x, axes), axes)
 
 
-def _arg(name: str, site: Site) -> Value:
+def _arg(name: str, site: Site) -> Edge:
     result = arg_extremum(name, site[0], site.axis(), site.attributes.get("select_last_index", False))
     return _dropping(site, result, [site.axis()])
 
 
-def _scan(reducer: str, site: Site) -> Value:
+def _scan(reducer: str, site: Site) -> Edge:
     op = Scan(reducer, site.axis(), bool(site.attributes["exclusive"]), bool(site.attributes["reverse"]))
     return make(op, [site[0]], site[0].shape, site[0].dtype)
 
 
-def _over_rows(function: Reduction, site: Site) -> Value:
+def _over_rows(function: Reduction, site: Site) -> Edge:
     """Before opset 13, a row is all the dimensions from `axis` on."""
     return function(site[0], [site.axis()] if site.opset >= 13 else range(site.axis(), site[0].rank))
 
@@ -76,19 +76,19 @@ expands("MeanVarianceNormalization")
 
 
 @converts("Hardmax")
-def hardmax(site: Site) -> Value:
+def hardmax(site: Site) -> Edge:
     x, axis = site[0], site.axis()
     if site.opset < 13:
         x = x.reshape([*x.shape[:axis], math.prod(x.shape[axis:])])
     return cast(equal(arg_extremum("max", x, axis), positions(x, axis)), x.dtype).reshape(site[0].shape)
 
 
-def _per_channel(x: Value, *parameters: Value) -> list[Value]:
+def _per_channel(x: Edge, *parameters: Edge) -> list[Edge]:
     return [cast(each, x.dtype).reshape([*x.shape[1:2], *[1] * (x.rank - 2)]) for each in parameters]
 
 
 @converts("BatchNormalization", limits="inference only")
-def batch_norm(site: Site) -> Value:
+def batch_norm(site: Site) -> Edge:
     # Before opset 14, training is told by the further outputs alone, whether or not anything reads them.
     site.inference_only(site.attributes.get("training_mode", len(site.outputs) > 1) or any(site.outputs[1:]))
     x, *parameters = site.all
@@ -102,13 +102,13 @@ def batch_norm(site: Site) -> Value:
 
 
 @converts("InstanceNormalization")
-def instance_norm(site: Site) -> Value:
+def instance_norm(site: Site) -> Edge:
     x, (gamma, beta) = site[0], _per_channel(*site.all)
     return add(mul(standardize(x, range(2, x.rank), site.attributes["epsilon"])[0], gamma), beta)
 
 
 @converts("GroupNormalization")
-def group_norm(site: Site) -> Value:
+def group_norm(site: Site) -> Edge:
     x, groups = site[0], site.attributes["num_groups"]
     grouped = x.reshape([x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]])
     # Before opset 21, scale and bias were for each group.
@@ -118,7 +118,7 @@ def group_norm(site: Site) -> Value:
 
 
 @converts("LayerNormalization")
-def layer_norm(site: Site) -> list[Value]:
+def layer_norm(site: Site) -> list[Edge]:
     x, gamma = site[0], site[1]
     normal, centre, scale = standardize(x, range(site.axis(), x.rank), site.attributes["epsilon"])
     beta = site.optional(2) or constant(gamma.size * [0], x.dtype).reshape(gamma.shape)  # so that the key is the same
@@ -126,20 +126,20 @@ def layer_norm(site: Site) -> list[Value]:
 
 
 @converts("RMSNormalization")
-def rms_norm(site: Site) -> Value:
+def rms_norm(site: Site) -> Edge:
     x = site[0]
     scale = reciprocal(sqrt(add(mean(square(x), range(site.axis(), x.rank)), site.attributes["epsilon"])))
     return mul(cast(mul(x, scale), site[1].dtype), site[1])
 
 
 @converts("LpNormalization")
-def lp_norm(site: Site) -> Value:
+def lp_norm(site: Site) -> Edge:
     norm = _REDUCTIONS["ReduceL1" if site.attributes["p"] == 1 else "ReduceL2"](site[0], [site.axis()])
     return div(site[0], where(equal(norm, 0), 1, norm))
 
 
 @converts("LRN")
-def local_response_norm(site: Site) -> Value:
+def local_response_norm(site: Site) -> Edge:
     x, (size, alpha, beta, bias) = site[0], map(site.attributes.__getitem__, ("size", "alpha", "beta", "bias"))
     energy = pool("sum", square(x), [Window(size, before=(size - 1) // 2, after=size // 2), *[Window()] * (x.rank - 2)])
     return mul(x, power(add(mul(energy, alpha / size), bias), -beta))

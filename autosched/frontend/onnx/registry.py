@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from autosched.frontend.errors import Unsupported
-from autosched.graph.ir import Value, constant
+from autosched.graph.ir import Edge, constant
 
 
 @dataclass(frozen=True)
 class Site:
     """One node. `site[n]` is an input, and `site.attributes` include the defaults of the model's own opset."""
 
-    inputs: Sequence[Value | None]
+    inputs: Sequence[Edge | None]
     input_names: Sequence[str]
     """As the specification calls them."""
     attributes: Mapping[str, Any]
@@ -24,17 +24,17 @@ class Site:
     outputs: Sequence[bool]
     """Which of them are asked for."""
 
-    def __getitem__(self, position: int) -> Value:
+    def __getitem__(self, position: int) -> Edge:
         value = self.optional(position)
         if value is None:
             raise ValueError(f"input {position} is missing")
         return value
 
-    def optional(self, position: int) -> Value | None:
+    def optional(self, position: int) -> Edge | None:
         return self.inputs[position] if position < len(self.inputs) else None
 
     @property
-    def all(self) -> list[Value]:
+    def all(self) -> list[Edge]:
         return [value for value in self.inputs if value is not None]
 
     def known(self, name: str, default: Any = None) -> Any:
@@ -52,7 +52,7 @@ class Site:
         """`known`, for a scalar that exporters sometimes wrap in a list."""
         return np.asarray(self.known(name, default)).item()
 
-    def scalar(self, position: int) -> Value | None:
+    def scalar(self, position: int) -> Edge | None:
         """An input of one element, as a literal if it is constant."""
         value = self.optional(position)
         return value and (constant(value.array.reshape(())) if value.is_constant else value.reshape(()))
@@ -72,7 +72,7 @@ def normalized(axis: int, rank: int) -> int:
     return axis % rank
 
 
-Converter = Callable[[Site], Value | Sequence[Value]]
+Converter = Callable[[Site], Edge | Sequence[Edge]]
 
 
 @dataclass(frozen=True)

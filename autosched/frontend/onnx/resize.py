@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from autosched.frontend.onnx.registry import Site, converts, normalized
-from autosched.frontend.ops.elementwise import cast, is_float, where
-from autosched.frontend.ops.resize import interpolate, pick
-from autosched.graph.ir import Value, constant
-from autosched.graph.ops import add
+from autosched.graph.ir import Edge, constant
+from autosched.graph.ops.base import add
+from autosched.graph.ops.elementwise import cast, is_float, where
+from autosched.graph.ops.resize import interpolate, pick
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "floor": np.floor,
@@ -20,7 +20,7 @@ _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 @converts("Resize", "Upsample")
-def resize(site: Site) -> Value:
+def resize(site: Site) -> Edge:
     x, given = site[0], site.attributes
     axes = [normalized(axis, x.rank) for axis in given.get("axes") or range(x.rank)]
     transform = given.get("coordinate_transformation_mode", "asymmetric")

@@ -9,7 +9,7 @@ from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, expands, normalized
 from autosched.frontend.onnx.types import numpy_type, supported
 from autosched.graph.fold import check_size
-from autosched.graph.ir import Value, constant
+from autosched.graph.ir import Edge, constant
 
 expands("CenterCropPad")
 
@@ -20,7 +20,7 @@ def _limited(shape: list[int]) -> list[int]:
 
 
 @converts("Constant")
-def literal(site: Site) -> Value:
+def literal(site: Site) -> Edge:
     [(name, data)] = site.attributes.items()
     if name in ("value", "sparse_value"):
         return constant(data)
@@ -30,13 +30,13 @@ def literal(site: Site) -> Value:
 
 
 @converts("ConstantOfShape")
-def constant_of_shape(site: Site) -> Value:
+def constant_of_shape(site: Site) -> Edge:
     fill = site.attributes.get("value", np.zeros(1, "float32"))
     return constant(np.full(_limited(site.known("input")), fill.reshape(()), supported(fill.dtype.name)))
 
 
 @converts("Range")
-def arange(site: Site) -> Value:
+def arange(site: Site) -> Edge:
     start, limit, delta = map(site.number, ("start", "limit", "delta"))
     if not delta:
         raise ValueError("its step is zero")
@@ -48,31 +48,31 @@ def arange(site: Site) -> Value:
 
 
 @converts("EyeLike")
-def eye_like(site: Site) -> Value:
+def eye_like(site: Site) -> Edge:
     dtype = numpy_type(site.attributes["dtype"]) if "dtype" in site.attributes else site[0].dtype
     rows, columns = _limited(list(site[0].shape))
     return constant(np.eye(rows, columns, site.attributes["k"]), supported(dtype))
 
 
 @converts("NonZero", limits="of a constant only")
-def non_zero(site: Site) -> Value:
+def non_zero(site: Site) -> Edge:
     if not site[0].is_constant:
         raise Unsupported("its output's shape depends on the data")
     return constant(np.argwhere(site[0].array).T, "int64")
 
 
 @converts("Shape")
-def shape_of(site: Site) -> Value:
+def shape_of(site: Site) -> Edge:
     return constant(site[0].shape[site.attributes.get("start", 0) : site.attributes.get("end")], "int64")
 
 
 @converts("Size")
-def size_of(site: Site) -> Value:
+def size_of(site: Site) -> Edge:
     return constant(site[0].size, "int64")
 
 
 @converts("Reshape")
-def reshape(site: Site) -> Value:
+def reshape(site: Site) -> Edge:
     x, shape = site[0], site.known("shape")
     if not site.attributes.get("allowzero"):
         shape = [extent or x.shape[dim] for dim, extent in enumerate(shape)]
@@ -82,20 +82,20 @@ def reshape(site: Site) -> Value:
 
 
 @converts("Flatten")
-def flatten(site: Site) -> Value:
+def flatten(site: Site) -> Edge:
     x, axis = site[0], site.attributes["axis"]
     return x.reshape([math.prod(x.shape[:axis]), math.prod(x.shape[axis:])])
 
 
 @converts("Squeeze")
-def squeeze(site: Site) -> Value:
+def squeeze(site: Site) -> Edge:
     x, axes = site[0], site.known("axes")
     gone = [dim for dim in range(x.rank) if x.shape[dim] == 1] if axes is None else np.ravel(axes).tolist()
     return x.reshape(np.delete(x.shape, [normalized(dim, x.rank) for dim in gone]).astype(int).tolist())
 
 
 @converts("Unsqueeze")
-def unsqueeze(site: Site) -> Value:
+def unsqueeze(site: Site) -> Edge:
     shape, axes = list(site[0].shape), np.ravel(site.known("axes")).tolist()
     for axis in sorted(normalized(axis, len(shape) + len(axes)) for axis in axes):
         shape.insert(axis, 1)
@@ -103,7 +103,7 @@ def unsqueeze(site: Site) -> Value:
 
 
 @converts("Transpose")
-def transpose(site: Site) -> Value:
+def transpose(site: Site) -> Edge:
     x = site[0]
     permutation = site.attributes.get("perm", range(x.rank)[::-1])
     if sorted(permutation) != list(range(x.rank)):
@@ -112,19 +112,19 @@ def transpose(site: Site) -> Value:
 
 
 @converts("Expand")
-def expand(site: Site) -> Value:
+def expand(site: Site) -> Edge:
     return site[0].broadcast(np.broadcast_shapes(site[0].shape, site.known("shape")))
 
 
 @converts("Tile")
-def tile(site: Site) -> Value:
+def tile(site: Site) -> Edge:
     pairs = list(zip(site.known("repeats"), site[0].shape, strict=True))
     spaced = site[0].reshape([n for _, extent in pairs for n in (1, extent)])
     return spaced.broadcast([n for pair in pairs for n in pair]).reshape([count * extent for count, extent in pairs])
 
 
 @converts("Slice")
-def strided_slice(site: Site) -> Value:
+def strided_slice(site: Site) -> Edge:
     x, starts = site[0], site.known("starts")
     axes, steps = site.known("axes", range(len(starts))), site.known("steps", [1] * len(starts))
     for axis, start, end, step in zip(axes, starts, site.known("ends"), steps, strict=True):
@@ -135,7 +135,7 @@ def strided_slice(site: Site) -> Value:
 
 
 @converts("Split")
-def split(site: Site) -> list[Value]:
+def split(site: Site) -> list[Edge]:
     x, axis = site[0], site.axis()
     extent, count = x.shape[axis], len(site.outputs)
     step = -(-extent // count)
@@ -146,7 +146,7 @@ def split(site: Site) -> list[Value]:
 
 
 @converts("DepthToSpace")
-def depth_to_space(site: Site) -> Value:
+def depth_to_space(site: Site) -> Edge:
     (n, c, h, w), b = site[0].shape, site.attributes["blocksize"]
     if site.attributes.get("mode") == "CRD":
         blocks = site[0].reshape([n, c // b**2, b, b, h, w]).transpose([0, 1, 4, 2, 5, 3])
@@ -156,7 +156,7 @@ def depth_to_space(site: Site) -> Value:
 
 
 @converts("SpaceToDepth")
-def space_to_depth(site: Site) -> Value:
+def space_to_depth(site: Site) -> Edge:
     (n, c, h, w), b = site[0].shape, site.attributes["blocksize"]
     order = [0, 1, 3, 5, 2, 4] if site.attributes.get("mode") == "CRD" else [0, 3, 5, 1, 2, 4]
     return site[0].reshape([n, c, h // b, b, w // b, b]).transpose(order).reshape([n, c * b**2, h // b, w // b])

@@ -4,16 +4,16 @@ import itertools
 import math
 from collections import Counter
 
-from autosched.graph.ir import Kind, Node, Value
-from autosched.graph.ops import Contract, Loops, Map
+from autosched.graph.ir import Edge, Kind, Node
+from autosched.graph.ops.base import Contract, Loops, Map
 from autosched.graph.view import View
 
 
-def align(node: Node, _: Counter[Node]) -> Value | None:
+def align(node: Node, _: Counter[Node]) -> Edge | None:
     return _sink_view(node) or _split_loops(node)
 
 
-def _sink_view(node: Node) -> Value | None:
+def _sink_view(node: Node) -> Edge | None:
     """relu(reshape(x) + b)   →   reshape(relu(x + reshape⁻¹(b))), which can be part of the task that computes x."""
     if not isinstance(node.op, Map):
         return None
@@ -30,13 +30,13 @@ def _sink_view(node: Node) -> Value | None:
         view = each.view.compose(back)
         if view is None or not view.is_plain:
             return None
-        operands.append(Value(each.source, view))
+        operands.append(Edge(each.source, view))
     if lead == lead.source.value:
         return None
     return Node(node.op, tuple(operands), lead.source.shape, node.dtype).value.through(lead.view)
 
 
-def _split_loops(node: Node) -> Value | None:
+def _split_loops(node: Node) -> Edge | None:
     """y[i] = f(x[i // 64, i % 64])   →   y[h, d] = f(x[h, d]), and y is reshaped."""
     if not isinstance(node.op, Loops):
         return None
@@ -63,7 +63,7 @@ def _split_loops(node: Node) -> Value | None:
     return Node(op, operands, shape, node.dtype).value.reshape(node.shape)
 
 
-def _cuts(operand: Value, dim: int) -> set[int]:
+def _cuts(operand: Edge, dim: int) -> set[int]:
     """The sizes of the inner parts of a dimension: its digits, and those of the source's dimensions that it spans."""
     digits = operand.view.dims[dim]
     borders = [] if operand.source.op.kind is Kind.LEAF else View.dense(operand.source.shape).strides

@@ -2,20 +2,20 @@
 
 from collections import Counter
 
-from autosched.graph.ir import Kind, Node, Value
-from autosched.graph.ops import Concat, Join
+from autosched.graph.ir import Edge, Kind, Node
+from autosched.graph.ops.base import Concat, Join
 
 _MOST_SELECTED = 4
 
 
-def join_in_place(node: Node, _: Counter[Node]) -> Value | None:
+def join_in_place(node: Node, _: Counter[Node]) -> Edge | None:
     """In place where a piece has a task of its own anyway. Otherwise it is better fused, as in a rotary embedding."""
     if isinstance(node.op, Concat) and (len(node.operands) > _MOST_SELECTED or any(map(_has_own_task, node.operands))):
         return Node(Join(node.op.axis), node.operands, node.shape, node.dtype).value
     return None
 
 
-def _has_own_task(value: Value) -> bool:
+def _has_own_task(value: Edge) -> bool:
     while value.view.inverse(value.source.shape):
         if value.source.op.kind is not Kind.MAP:
             return value.source.op.kind in (Kind.HEAVY, Kind.JOIN)

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 
-from autosched.graph.ir import Graph, Kind, Node, Value
+from autosched.graph.ir import Edge, Graph, Kind, Node
 
-Rule = Callable[[Node, Counter[Node]], Value | None]
+Rule = Callable[[Node, Counter[Node]], Edge | None]
 """What to use in place of a node, given how often each earlier node is used."""
 
 
 def rewrite(graph: Graph, rule: Rule, among: Collection[Node] | None = None) -> Graph:
     """Offer each node, or those `among`, to `rule`: producers first, and with their operands already rewritten."""
-    replaced: dict[Node, Value] = {}
+    replaced: dict[Node, Edge] = {}
     uses: Counter[Node] = Counter()
 
-    def updated(value: Value) -> Value:
+    def updated(value: Edge) -> Edge:
         new = replaced.get(value.source)
         return value if new is None else new.through(value.view)
 

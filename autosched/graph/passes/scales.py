@@ -5,12 +5,12 @@ from collections import Counter
 import numpy as np
 
 from autosched import te
-from autosched.graph.ir import Graph, Node, Value, constant
-from autosched.graph.ops import (
+from autosched.graph.ir import Edge, Graph, Node, constant
+from autosched.graph.ops.base import (
     Contract,
     Map,
     Product,
-    Reduce,
+    ReduceOp,
     add,
     averaged,
     div,
@@ -42,16 +42,16 @@ def pin_roundings(graph: Graph) -> Graph:
             return not has_learned_weights(node)
         return node.op in (div, averaged) and (node.operands[1].is_constant or node.operands[1].source.op == sqrt)
 
-    def pinned(node: Node, _: Counter[Node]) -> Value:
+    def pinned(node: Node, _: Counter[Node]) -> Edge:
         return Node(_PINNED_MUL if node.op == mul else _PINNED_DIV, node.operands, node.shape, node.dtype).value
 
-    def unpinned_average(node: Node, _: Counter[Node]) -> Value | None:
+    def unpinned_average(node: Node, _: Counter[Node]) -> Edge | None:
         return mul(node.operands[0], reciprocal(node.operands[1])) if node.op == averaged else None
 
     return rewrite(rewrite(graph, pinned, set(filter(must_stay, seen_by_jumps(graph)))), unpinned_average)
 
 
-def _by_constant(node: Node) -> tuple[Value, Value] | None:
+def _by_constant(node: Node) -> tuple[Edge, Edge] | None:
     """`x` and `c` of a floating-point `x + c`, `x - c`, `x * c` or `x / c`."""
     if node.op not in (add, sub, mul, div) or not node.dtype.startswith("float"):
         return None
@@ -61,7 +61,7 @@ def _by_constant(node: Node) -> tuple[Value, Value] | None:
     return (x, c) if c.is_constant else None
 
 
-def _factor(node: Node, c: Value) -> np.ndarray | None:
+def _factor(node: Node, c: Edge) -> np.ndarray | None:
     """What a multiplication or division by `c` multiplies by, if it is safe to apply that elsewhere."""
     with np.errstate(all="ignore"):
         factor = c.compact if node.op == mul else 1 / c.compact
@@ -73,7 +73,7 @@ def _is_moderate(scale: float) -> bool:
     return 1 / _FARTHEST_SCALE <= abs(scale) <= _FARTHEST_SCALE
 
 
-def scale_after_products(node: Node, _: Counter[Node]) -> Value | None:
+def scale_after_products(node: Node, _: Counter[Node]) -> Edge | None:
     """(s * q) @ (t * k)   →   (s * t) * (q @ k), where the scaling is part of the product's task."""
     if not isinstance(node.op, Contract) or len(node.operands) != 2:
         return None
@@ -91,10 +91,10 @@ def scale_after_products(node: Node, _: Counter[Node]) -> Value | None:
 
 
 @np.errstate(all="ignore")
-def fold_into_weights(node: Node, uses: Counter[Node]) -> Value | None:
+def fold_into_weights(node: Node, uses: Counter[Node]) -> Edge | None:
     """(x @ w + b) * s + t   →   x @ (w * s) + (b * s + t), which is all there is to folding a batch norm."""
     match _by_constant(node):
-        case (Value(source=Node(op=Product(), operands=(x, weights, bias)) as product) as result, c):
+        case (Edge(source=Node(op=Product(), operands=(x, weights, bias)) as product) as result, c):
             axes = product.op.axes(product, 1)
         case _:
             return None
@@ -124,7 +124,7 @@ def _leaves_range(weights: np.ndarray, scaled: np.ndarray) -> bool:
     return bool(after > limits.max or after < min(before, limits.tiny / limits.eps))
 
 
-def multiply_by_reciprocals(node: Node, _: Counter[Node]) -> Value | None:
+def multiply_by_reciprocals(node: Node, _: Counter[Node]) -> Edge | None:
     """x / d   →   x * (1 / d), only where x or d already carries rounding errors and 1 / d cannot overflow."""
     if node.op != div:
         return None
@@ -137,9 +137,9 @@ def multiply_by_reciprocals(node: Node, _: Counter[Node]) -> Value | None:
     return None
 
 
-def _is_softmax(powers: Value, total: Node) -> bool:
+def _is_softmax(powers: Edge, total: Node) -> bool:
     """Whether each sum has a term of 1: it runs over the elements whose maximum was subtracted."""
-    if not (isinstance(total.op, Reduce) and total.op.name == "sum"):
+    if not (isinstance(total.op, ReduceOp) and total.op.name == "sum"):
         return False
     terms = total.operands[0]
     if terms.source is not powers.source or not is_shifted_exp(terms.source):
@@ -150,10 +150,10 @@ def _is_softmax(powers: Value, total: Node) -> bool:
     x, shift = (each.through(difference.view) for each in difference.source.operands)
     top, strides = shift.source, View.dense(total.shape).strides
     along = View.strided(terms.shape, [0 if axis is None else strides[axis] for axis in total.op.axes(total, 0)])
-    return top.op == Reduce("max", total.op.labels) and top.operands == (x,) and shift.view == along
+    return top.op == ReduceOp("max", total.op.labels) and top.operands == (x,) and shift.view == along
 
 
-def normalize_after_products(node: Node, uses: Counter[Node]) -> Value | None:
+def normalize_after_products(node: Node, uses: Counter[Node]) -> Edge | None:
     """softmax(s) @ v   →   (exp(s - max(s)) @ v) / sum, which spares a pass over the scores, the largest tensor here.
 
     A guard that turns the shares of a fully masked row from NaN to 0 goes to the powers, which are then all NaN or 0.
@@ -180,7 +180,7 @@ def normalize_after_products(node: Node, uses: Counter[Node]) -> Value | None:
         summed = Node(
             total.source.op, (cleaned.through(total.source.operands[0].view),), total.source.shape, node.dtype
         )
-        powers, scale = cleaned.through(powers.view), _share_of(Value(summed, total.view)).through(scale.view)
+        powers, scale = cleaned.through(powers.view), _share_of(Edge(summed, total.view)).through(scale.view)
     still = View.strided(node.shape, [0] * len(node.shape)).dims
-    scale = Value(scale.source, View(tuple(dict(along).get(n, dim) for n, dim in enumerate(still)), scale.view.offset))
+    scale = Edge(scale.source, View(tuple(dict(along).get(n, dim) for n, dim in enumerate(still)), scale.view.offset))
     return mul(Node(node.op, (powers, node.operands[1]), node.shape, node.dtype).value, scale)

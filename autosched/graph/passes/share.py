@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 
-from autosched.graph.ir import Graph, Node, Value
+from autosched.graph.ir import Edge, Graph, Node
 from autosched.graph.passes.rewrite import rewrite
 
 
@@ -11,7 +11,7 @@ def share_repeats(graph: Graph) -> Graph:
     """Weights are never taken for equal, even if they are: the tasks would change when the model is retrained."""
     seen: dict[Hashable, Node] = {}
 
-    def rule(node: Node, _: Counter[Node]) -> Value | None:
+    def rule(node: Node, _: Counter[Node]) -> Edge | None:
         if any(each.is_constant and each.literal is None for each in node.operands):
             return None
         operands = tuple(

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from autosched.graph.ir import Graph, Node, Value
-from autosched.graph.ops import Contract, spread_over
+from autosched.graph.ir import Edge, Graph, Node
+from autosched.graph.ops.base import Contract, spread_over
 from autosched.graph.passes.rewrite import rewrite
 
 
@@ -18,9 +18,9 @@ def merge_siblings(graph: Graph) -> Graph:
             families.setdefault((node.op, node.operands[0]), []).append(node)
     # A rule sees a node with its activation rewritten, so that it is known by its bias, which is its own.
     by_bias = {node.operands[2].source: family for family in families.values() if family[1:] for node in family}
-    slices: dict[Node, Value] = {}
+    slices: dict[Node, Edge] = {}
 
-    def rule(node: Node, _: Counter[Node]) -> Value | None:
+    def rule(node: Node, _: Counter[Node]) -> Edge | None:
         bias = node.operands[2].source if isinstance(node.op, Contract) and node.operands[2:] else None
         if bias not in by_bias:
             return None
@@ -43,7 +43,7 @@ def _may_merge(graph: Graph, node: Node) -> bool:
     return own_bias and all(isinstance(user.op, Contract) for user, _ in graph.users[node])
 
 
-def _merged(family: list[Node], x: Value) -> dict[Node, Value]:
+def _merged(family: list[Node], x: Edge) -> dict[Node, Edge]:
     weights = np.concatenate([node.operands[1].array for node in family], axis=-1)
     bias = np.concatenate([node.operands[2].compact for node in family], axis=-1)
     shape = (*family[0].shape[:-1], weights.shape[-1])

@@ -11,7 +11,7 @@ from autosched.measure.fixture import Fixture
 from autosched.measure.guarded import GUARD_BYTES, Guarded
 from autosched.measure.loaded import Job, Loaded
 from autosched.measure.ring import TYPICAL, Ring
-from autosched.runtime.program import Call
+from autosched.runtime.program import Invocation
 
 
 class Mirror:
@@ -39,7 +39,7 @@ class DeviceLoaded(Loaded):
         addresses += [*(block.address for block in self._packed), self._workspace.address + GUARD_BYTES]
         super().__init__(job, fixture, addresses, ring, mirror.ring.address)
 
-    def _link(self, calls: Sequence[Call]) -> RemoteProgram:
+    def _link(self, calls: Sequence[Invocation]) -> RemoteProgram:
         return RemoteProgram(self._mirror.process, calls)
 
     def _poison(self) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 
 from autosched.measure.device.agent import Agent
 from autosched.measure.device.process import Batch, Block, Process, RemoteProgram
-from autosched.runtime.network_image import Image, Visit
-from autosched.runtime.program import Call
+from autosched.runtime.network.image import Image, Visit
+from autosched.runtime.program import Invocation
 from autosched.runtime.timings import collect_timings
 
 _RUN_TIMEOUT_S = 600.0
@@ -21,7 +21,7 @@ def visit(agent: Agent, image: Image, number: int, inputs: Sequence[np.ndarray])
     outputs = [np.empty(shape, dtype) for _, shape, dtype in bucket.outputs]
     blocks = [*map(process.block_of, (image.weights, image.tables)), Block(process, bucket.arena_bytes)]
     blocks += [*map(process.block_of, inputs), *(results := [Block(process, each.nbytes) for each in outputs])]
-    calls = [Call(each.code, [blocks[n].address + offset for n, offset in each.places]) for each in bucket.layers]
+    calls = [Invocation(each.code, [blocks[n].address + offset for n, offset in each.places]) for each in bucket.layers]
     program = RemoteProgram(process, calls)
     timings = collect_timings(program.timed)
     for output, block in zip(outputs, results):

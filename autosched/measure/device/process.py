@@ -13,7 +13,7 @@ from autosched.measure.device.address import DeviceError
 from autosched.measure.device.agent import Agent
 from autosched.process.failures import Crashed, OutOfMemory, repeated
 from autosched.runtime.module import Code
-from autosched.runtime.program import Call, index_error, scratch_stride
+from autosched.runtime.program import Invocation, index_error, scratch_stride
 
 _Operation = IntEnum("_Operation", "PHASES ALLOCATE RELEASE FILL LOAD STORE FETCH SAME RUN", start=0)
 _HOUSEKEEPING_S = 300.0
@@ -86,7 +86,7 @@ class Block:
 class RemoteProgram:
     """As `runtime.program.Program`."""
 
-    def __init__(self, process: Process, calls: Sequence[Call]) -> None:
+    def __init__(self, process: Process, calls: Sequence[Invocation]) -> None:
         self._process, self._calls = process, calls
         self.tables = [np.array(call.addresses, np.uint64) for call in calls]
         self._stride = scratch_stride(call.code for call in calls)

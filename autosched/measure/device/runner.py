@@ -23,7 +23,7 @@ from autosched.records.record import MeasureInput, MeasureResult
 from autosched.runtime.module import Code
 from autosched.runtime.native.linker import check_installed
 from autosched.runtime.native.waiting import telling_of_the_wait
-from autosched.runtime.network_image import Image, Visit
+from autosched.runtime.network.image import Image, Visit
 from autosched.target import Hardware, TargetError
 
 PATIENCE_S = 120.0

@@ -20,7 +20,7 @@ from autosched.measure.loaded import Job
 from autosched.measure.ring import Ring
 from autosched.process.failures import repeated
 from autosched.runtime.module import Code
-from autosched.runtime.network_image import Image, Visit
+from autosched.runtime.network.image import Image, Visit
 from autosched.target import Hardware
 
 _PAUSE_S = 2.0

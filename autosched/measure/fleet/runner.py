@@ -24,7 +24,7 @@ from autosched.measure.settings import Settings
 from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed, warn_of_cores
 from autosched.process.failures import Killed, StartFailed, repeated
 from autosched.records.record import ErrorNo, MeasureResult
-from autosched.runtime.network_image import Image, Visit
+from autosched.runtime.network.image import Image, Visit
 from autosched.target import Hardware, TargetError
 
 PATIENCE_S = 600.0

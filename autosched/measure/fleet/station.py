@@ -25,7 +25,7 @@ from autosched.process.failures import StartFailed
 from autosched.records.lock import locked
 from autosched.records.machine import Machine
 from autosched.records.record import MeasureResult
-from autosched.runtime.network_image import Image, Visit
+from autosched.runtime.network.image import Image, Visit
 from autosched.target import Hardware, TargetError
 from autosched.version import __version__
 

@@ -15,7 +15,7 @@ from autosched.runtime.export.layers import header_fields, layers_source
 from autosched.runtime.export.names import check_against_headers, check_name
 from autosched.runtime.export.ours import exported_files, shared_library
 from autosched.runtime.native.linker import Linker, check_installed, system_of
-from autosched.runtime.network_image import Image
+from autosched.runtime.network.image import Image
 
 
 def export(image: Image, path: str | os.PathLike[str], name: str, force: bool) -> list[Path]:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from autosched.runtime import network_image as blocks
 from autosched.runtime.native.linker import Linker
-from autosched.runtime.network_image import Image, Place, TensorInfo
+from autosched.runtime.network import image as blocks
+from autosched.runtime.network.image import Image, Location, TensorInfo
 from autosched.runtime.program import scratch_stride
 from autosched.target.cpuid import BITS
 from autosched.target.features import usable_features
@@ -18,7 +18,7 @@ _PIECE = 1 << 20
 
 def layers_source(image: Image, name: str, linker: Linker) -> str:
     """Adds the layers' objects to `linker`."""
-    places: list[Place] = []
+    places: list[Location] = []
     steps: list[tuple[str, int, int]] = []
     buckets, symbols = [], {}
     for bucket in image.buckets:

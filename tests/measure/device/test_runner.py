@@ -14,7 +14,7 @@ from autosched import AutoschedError, DeviceRunner
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.measurer import Measurer
 from autosched.records.record import ErrorNo, MeasureInput
-from autosched.runtime.visit import visit
+from autosched.runtime.network.remote import visit
 from autosched.target import Target
 from autosched.task import Task
 from support import devices

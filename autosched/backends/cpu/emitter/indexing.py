@@ -1,0 +1,95 @@
+"""Indices and conditions that stay symbolic while a tile is unrolled, so that most of them fold away."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from autosched.backends.llvm.builder import Function, Value, const, vector
+
+
+class Index(NamedTuple):
+    """`offset + lane * (number of the lane) + sum(coefficient * value)`"""
+
+    offset: int = 0
+    terms: tuple[tuple[Value, int], ...] = ()
+    lane: int = 0
+
+    @property
+    def is_known(self) -> bool:
+        return not self.terms and not self.lane
+
+    def plus(self, other: Index, times: int = 1) -> Index:
+        terms = self.terms
+        if other.terms:
+            merged = dict(terms)
+            for value, coefficient in other.terms:
+                merged[value] = merged.get(value, 0) + coefficient * times
+            terms = tuple(term for term in merged.items() if term[1])
+        return Index(self.offset + other.offset * times, terms, self.lane + other.lane * times)
+
+
+class Condition(NamedTuple):
+    """Every one of these indices is at least zero."""
+
+    forms: tuple[Index, ...]
+
+
+class Ranges:
+    """What is known of the loop variables, and of the lanes in use."""
+
+    def __init__(self, fn: Function, lanes: int = 1) -> None:
+        self.fn = fn
+        self.lanes = self.active = lanes
+
+    def assume(self, value: Value, low: float, high: float) -> Index:
+        """From here to the end of the enclosing loop or branch."""
+        key = ("range", value)
+        self.fn.remember(key, (low, high))
+        return Index(0, ((value, 1),))
+
+    def bounds(self, index: Index) -> tuple[float, float]:
+        reach = index.lane * (self.active - 1)
+        low: float = index.offset + min(0, reach)
+        high: float = index.offset + max(0, reach)
+        for value, coefficient in index.terms:
+            least, most = self.fn.recall(("range", value)) or (-math.inf, math.inf)
+            low += coefficient * (least if coefficient > 0 else most)
+            high += coefficient * (most if coefficient > 0 else least)
+        return low, high
+
+    def at_least_zero(self, index: Index) -> Condition | bool:
+        low, high = self.bounds(index)
+        return True if low >= 0 else False if high < 0 else Condition((index,))
+
+    def value(self, index: Index) -> Value:
+        fn = self.fn
+        total = None
+        for value, coefficient in sorted(index.terms, key=lambda term: term[0].level):
+            part = fn.times(value, coefficient)
+            total = part if total is None else fn.binary("add", total, part)
+        if index.lane:
+            rest = vector([index.offset + index.lane * lane for lane in range(self.lanes)], "int64")
+        elif total is not None and not index.offset:
+            return total
+        else:
+            rest = const(index.offset)
+        return rest if total is None else fn.binary("add", total, rest)
+
+    def truth(self, condition: Condition) -> Value:
+        return self.fn.all_of(sorted(map(self._test, condition.forms), key=lambda test: (test.lanes, test.level)))
+
+    def _test(self, form: Index) -> Value:
+        varying = self.value(Index(0, form.terms))
+        if not form.lane:
+            return self.fn.binary("icmp sge", varying, const(-form.offset))
+        limits = [-form.offset - form.lane * lane for lane in range(self.lanes)]
+        if not form.terms:
+            return vector([limit <= 0 for limit in limits], "bool")
+        if max(map(abs, (*self.bounds(form), *limits))) < 1 << 30:  # then the comparison fits one register
+            return self.fn.binary("icmp sge", self.fn.convert("trunc", varying, "int32"), vector(limits, "int32"))
+        return self.fn.binary("icmp sge", varying, vector(limits, "int64"))
+
+    def lane_mask(self) -> Value | None:
+        """The lanes that hold elements, if not all do."""
+        return None if self.active == self.lanes else vector([lane < self.active for lane in range(self.lanes)], "bool")

@@ -1,0 +1,212 @@
+"""Loads and stores of a vector whose lanes are any distance apart."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from autosched.backends.cpu.emitter.indexing import Index, Ranges
+from autosched.backends.llvm.builder import Value, const, suffix, type_text, vector
+from autosched.backends.llvm.shuffles import joined, part, picked, transposed_row
+from autosched.lowering.loops import Phase, Storage
+from autosched.runtime.module import SCRATCH_ZEROS, ZERO_BYTES
+
+LARGEST_SHUFFLED_STRIDE = 4
+TRANSPOSED_ROWS = 4
+
+
+class Memory:
+    def __init__(self, ranges: Ranges, storage: Mapping[str, Storage], phase: Phase) -> None:
+        self.ranges, self.fn, self.storage, self.phase = ranges, ranges.fn, storage, phase
+        fn = self.fn
+        table, self.scratch = fn.parameters[:2]
+        self._zeros = fn.advance(self.scratch, const(SCRATCH_ZEROS), "int8")
+        self.tile = 0
+        """Counts the tiles emitted. Memory may change between them, so none takes a value from another."""
+        self._bases = {}
+        for name, each in storage.items():
+            if each.buffer.role == "table":
+                base = fn.source.table(name, each.buffer.values, _stored(each.buffer.dtype))
+            else:
+                base = self.scratch if each.slot is None else fn.load(fn.advance(table, const(each.slot), "ptr"), "ptr")
+            self._bases[name] = fn.advance(base, const(each.offset), "int8")
+
+    def address(self, name: str, index: Index) -> Value:
+        """Of the first lane. Built up from the outermost loop's part, so that each part is computed in its own loop."""
+        fn, dtype = self.fn, _stored(self.storage[name].buffer.dtype)
+        pointer = fn.recall(key := (name, index.terms))
+        if pointer is None:
+            pointer = self._bases[name]
+            for value, coefficient in sorted(index.terms, key=lambda term: term[0].level):
+                pointer = fn.stride(pointer, value, coefficient, dtype)
+            fn.remember(key, pointer)
+        return fn.advance(pointer, const(index.offset), dtype)
+
+    def load(self, name: str, index: Index | Value, mask: Value | None = None, row: int | None = None) -> Value:
+        """Lanes that are masked off give zero. `row` is the load's place among four that read adjacent elements."""
+        dtype = self.storage[name].buffer.dtype
+        value = self._load(name, index, mask, row, _stored(dtype))
+        return self.fn.binary("icmp ne", value, const(0, "int8")) if dtype == "bool" else value
+
+    def as_stored(self, value: Value) -> Value:
+        return self.fn.convert("zext", value, "int8") if value.dtype == "bool" else value
+
+    def store(self, name: str, index: Index, value: Value) -> None:
+        """Of one element, or of adjacent ones. `Scatter` makes the others."""
+        fn, ranges, value = self.fn, self.ranges, self.as_stored(value)
+        value = fn.splat(value, ranges.lanes) if index.lane else fn.extract(value, 0)
+        if not index.lane or (mask := ranges.lane_mask()) is None:
+            fn.store(self.address(name, index), value)
+        elif fn.source.isa != "avx512":  # others have no masked store, or one that takes dozens of cycles
+            for start, count in _pieces(ranges.active):
+                fn.store(self.address(name, index.plus(Index(start))), part(fn, value, start, count))
+        else:
+            for start, count in self._registers(value.dtype):
+                if start < ranges.active:
+                    pointer = self.address(name, index.plus(Index(start)))
+                    arguments = [
+                        part(fn, value, start, count),
+                        pointer,
+                        const(1, "int32"),
+                        part(fn, mask, start, count),
+                    ]
+                    fn.effect(fn.call_text(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", "void", arguments))
+
+    def prefetch(self, name: str, index: Index, near: bool) -> None:
+        flags = [const(flag, "int32") for flag in (0, 3 if near else 2, 1)]
+        self.fn.effect(self.fn.call_text("llvm.prefetch.p0", "void", [self.address(name, index), *flags]))
+
+    def _load(self, name: str, index: Index | Value, mask: Value | None, row: int | None, dtype: str) -> Value:
+        tests = [*(mask.conjuncts or [mask] if mask else ())]
+        tests += [last] if (last := self.ranges.lane_mask()) else []
+        if isinstance(index, Value):
+            return self._gathered(name, index, tests, dtype)
+        if not index.lane and (mask is None or mask.lanes == 1):
+            return self._run(name, index, 1, mask, dtype)
+        if index.lane == 1:
+            return self._adjacent(name, index, [] if mask is None and self.storage[name].packed else tests, dtype)
+        if mask is None:
+            return self._strided(name, index, row, dtype)
+        if 1 < index.lane <= LARGEST_SHUFFLED_STRIDE:
+            return self._masked_strided(name, index, tests, dtype)
+        return self._gathered(name, self.ranges.value(index), tests, dtype)
+
+    def _gathered(self, name: str, offsets: Value, tests: list[Value], dtype: str) -> Value:
+        fn, lanes = self.fn, self.ranges.lanes
+        pointers = fn.splat(fn.advance(self._bases[name], offsets, dtype), lanes)
+        return self._masked("gather", pointers, fn.splat(fn.all_of(tests or [const(True, "bool")]), lanes), dtype)
+
+    def _adjacent(self, name: str, index: Index, tests: list[Value], dtype: str) -> Value:
+        if not tests:
+            return self._run(name, index, self.ranges.lanes, None, dtype)
+        runs = [self._masked_run(name, index, tests, start, count, dtype) for start, count in self._registers(dtype)]
+        return joined(self.fn, runs)
+
+    def _masked_strided(self, name: str, index: Index, tests: list[Value], dtype: str) -> Value:
+        """Runs of adjacent elements, of which only the wanted ones are read, and shuffles."""
+        fn, lanes, stride = self.fn, self.ranges.lanes, index.lane
+        result = None
+        for start in range(0, (lanes - 1) * stride + 1, lanes):
+            owners = [(start + n) // stride for n in range(lanes)]
+            spread = [test if test.lanes == 1 else picked(fn, test, owners) for test in tests]
+            wanted = vector([(start + n) % stride == 0 for n in range(lanes)], "bool")
+            run = self._adjacent(name, index.plus(Index(start)), [*spread, wanted], dtype)
+            result = self._gleaned(result, run, [lane * stride - start for lane in range(lanes)])
+        assert result is not None
+        return result
+
+    def _gleaned(self, result: Value | None, run: Value, places: list[int]) -> Value:
+        """`result`, with the lanes whose places are in `run` taken from there."""
+        picks = [run.lanes + place if 0 <= place < run.lanes else lane for lane, place in enumerate(places)]
+        return self.fn.shuffle(result or run, run, picks)
+
+    def _masked_run(self, name: str, index: Index, tests: list[Value], start: int, count: int, dtype: str) -> Value:
+        """One register's lanes. Constant conditions are combined here: LLVM loses lanes that they make false."""
+        fn, index = self.fn, index.plus(Index(start))
+        wanted = [all(test.elements[start + n] for test in tests if test.elements) for n in range(count)]
+        if not any(wanted):
+            return const(0, dtype, count)
+        tests = [test for test in tests if not test.elements and test.known != 1]
+        masks = [part(fn, test, start, count) for test in tests if test.lanes > 1]
+        masks += [] if all(wanted) else [vector(wanted, "bool")]
+        uniform = [test for test in tests if test.lanes == 1]
+        if uniform and not masks and fn.source.isa == "avx512":  # a mask register costs less than a switched pointer
+            masks, uniform = uniform, []
+        switch = fn.all_of(uniform) if uniform else None
+        if not masks:
+            return self._run(name, index, count, switch, dtype)
+        pointer = self._switched(name, index, count, switch, dtype) if switch else self.address(name, index)
+        return self._masked("load", pointer, fn.splat(fn.all_of(masks), count), dtype)
+
+    def _registers(self, dtype: str) -> list[tuple[int, int]]:
+        """A vector in parts of one register. LLVM, left to split a masked access, may abort or drop the mask."""
+        count = min(self.ranges.lanes, self.fn.source.register_bytes // np.dtype(dtype).itemsize)
+        return [(start, count) for start in range(0, self.ranges.lanes, count)]
+
+    def _masked(self, kind: str, pointer: Value, mask: Value, dtype: str) -> Value:
+        intrinsic = f"llvm.masked.{kind}.{suffix(dtype, mask.lanes)}.{suffix('ptr', pointer.lanes)}"
+        arguments = [pointer, const(1, "int32"), mask, const(0, dtype, mask.lanes)]
+        return self.fn.emit(self.fn.call_text(intrinsic, type_text(dtype, mask.lanes), arguments), dtype, mask.lanes)
+
+    def _run(self, name: str, index: Index, count: int, mask: Value | None, dtype: str) -> Value:
+        """Adjacent elements."""
+        pointer = self.address(name, index) if mask is None else self._switched(name, index, count, mask, dtype)
+        key = (self.tile, pointer, dtype, count)
+        invariant = name not in self.phase.writes
+        return self.fn.recall(key) or self.fn.remember(key, self.fn.load(pointer, dtype, count, invariant=invariant))
+
+    def _switched(self, name: str, index: Index, count: int, mask: Value, dtype: str) -> Value:
+        """Under a condition the address is switched to a row of zeros, which needs no branch.
+
+        It is switched outside the loops that the condition does not depend on, as far as the row is long enough, and
+        once for neighbouring loads.
+        """
+        fn, room = self.fn, ZERO_BYTES // self.storage[name].buffer.itemsize - count
+        inner = Index()
+        for term in sorted(index.terms, key=lambda term: -term[0].level):
+            low, high = self.ranges.bounds(wider := inner.plus(Index(0, (term,))))
+            if term[0].level <= mask.level or low < 0 or high > room:
+                break
+            inner = wider
+        outer = index.plus(inner, -1)
+        anchor = fn.recall(key := (name, outer.terms, mask.text))
+        if anchor is None or not 0 <= outer.offset - anchor <= room - self.ranges.bounds(inner)[1]:
+            anchor = fn.remember(key, outer.offset)
+        pointer = fn.select(mask, self.address(name, Index(anchor, outer.terms)), self._zeros)
+        if inner.terms:
+            pointer = fn.advance(pointer, self.ranges.value(inner), dtype)
+        return fn.advance(pointer, const(outer.offset - anchor), dtype)
+
+    def _strided(self, name: str, index: Index, row: int | None, dtype: str) -> Value:
+        fn, lanes, active, stride = self.fn, self.ranges.lanes, self.ranges.active, index.lane
+        places = [min(lane, active - 1) * stride for lane in range(lanes)]
+        low, high = min(places), max(places)
+        if abs(stride) <= LARGEST_SHUFFLED_STRIDE and high - low + 1 >= lanes:
+            result = None
+            for wanted in range(low, high + 1, lanes):
+                start = min(wanted, high + 1 - lanes)  # the last run ends at the last element, never past it
+                run = self._run(name, index.plus(Index(start)), lanes, None, dtype)
+                result = self._gleaned(result, run, [place - start for place in places])
+            assert result is not None
+            return result
+        if row is not None and lanes >= TRANSPOSED_ROWS:
+            return self._transposed(name, index.plus(Index(-row)), places, row, dtype)
+        gathered = Value("poison", dtype, lanes)
+        for lane, place in enumerate(places):
+            gathered = fn.insert(gathered, self._run(name, index.plus(Index(place)), 1, None, dtype), lane)
+        return gathered
+
+    def _transposed(self, name: str, index: Index, places: list[int], row: int, dtype: str) -> Value:
+        """Load four elements for each lane, and transpose blocks of 4 x 4. Neighbouring rows share nearly all of it."""
+        runs = [self._run(name, index.plus(Index(place)), TRANSPOSED_ROWS, None, dtype) for place in places]
+        blocks = [joined(self.fn, runs[first::TRANSPOSED_ROWS]) for first in range(TRANSPOSED_ROWS)]
+        return transposed_row(self.fn, blocks, row)
+
+
+def _pieces(count: int) -> list[tuple[int, int]]:
+    """Starts and lengths, which are powers of two."""
+    lengths = [1 << bit for bit in reversed(range(count.bit_length())) if count >> bit & 1]
+    return [(sum(lengths[:n]), length) for n, length in enumerate(lengths)]
+
+
+def _stored(dtype: str) -> str:
+    return "int8" if dtype == "bool" else dtype

@@ -1,0 +1,140 @@
+"""The native function that Python calls with a kernel's arrays. `runtime/entry.py` has its purpose and its table."""
+
+from collections.abc import Callable
+from functools import reduce
+
+from autosched.backends.llvm.builder import Function, Source, Value, const
+from autosched.runtime import entry as words
+from autosched.runtime.pool import AWAKE
+from autosched.target import Hardware
+
+_ZERO, _ONE, _NO, _YES = const(0), const(1), const(False, "bool"), const(True, "bool")
+_NULL = Value("null", "ptr")
+
+
+def entry_source(hardware: Hardware) -> str:
+    source = Source(hardware)
+    _Entry(source)
+    return source.text()
+
+
+class _Entry(Function):
+    """`PyObject *enter(PyObject *table, PyObject **arrays, Py_ssize_t count)`"""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source, words.ENTER, {"self": "ptr", "arrays": "ptr", "count": "int64"})
+        table, self._arrays, self._count = self.parameters
+        self._table = self._field(table, words.DATA, "ptr")
+
+        def check_and_run() -> list[Value]:
+            counted = self._is(self._count, self._field(self._table, words.ARITY))
+            valid = self._then(self._then(counted, lambda: self._each(self._fits)), lambda: self._each(self._is_apart))
+            self.branch(valid, self._run)
+            return [self._python("PyBool_FromLong", self.convert("zext", valid, "int64"))]
+
+        [self._result] = self.branch(self._wake(), check_and_run, lambda: [_NULL])
+
+    def text(self) -> str:
+        return super().text().replace("define void", "define ptr").replace("ret void", f"ret {self._result}")
+
+    def _wake(self) -> Value:
+        """Comes before the checks, as other threads may run meanwhile. False after an exception."""
+        helpers = self.binary("sub", self._field(self._table, words.THREADS), _ONE)
+        counter = self.advance(self._field(self._table, words.POOL, "ptr"), const(AWAKE), "int64")
+        awake = self.emit(f"load atomic i64, {counter} monotonic, align 8", "int64")
+
+        def call() -> list[Value]:
+            result = self._python("PyObject_CallNoArgs", self._field(self._table, words.WAKE, "ptr"))
+            self._python("Py_DecRef", result)
+            return [self.binary("icmp ne", result, _NULL)]
+
+        return self.branch(self.binary("icmp slt", awake, helpers), call, lambda: [_YES])[0]
+
+    def _fits(self, number: Value) -> Value:
+        array, row = self._argument(number)
+
+        def has_type_and_rank() -> Value:
+            letters = self._field(self._field(array, words.DTYPE, "ptr"), words.LETTERS)
+            flags, rank = (self._field(array, each, "int32") for each in (words.FLAGS, words.RANK))
+            read_only = self._is(self.binary("and", flags, const(words.WRITEABLE, "int32")), const(0, "int32"))
+            return self._all(
+                self._is(self.binary("and", letters, const(words.LETTERS_MASK)), self._field(row, words.ROW_LETTERS)),
+                self._is(rank, self._field(row, words.ROW_RANK, "int32")),
+                self.binary("xor", self._all(read_only, self._is_output(row)), _YES),
+            )
+
+        def has_layout(dim: Value) -> Value:
+            layouts = self._field(row, words.ROW_LAYOUT, "ptr")
+            wanted = self.advance(layouts, self.binary("add", dim, dim), "int64")
+            extent, stride = (
+                self._field(self._field(array, each, "ptr"), dim) for each in (words.SHAPE, words.STRIDES)
+            )
+            stride_fits = self.binary("or", self._is(extent, _ONE), self._is(stride, self._field(wanted, 1)))
+            return self._all(self._is(extent, self._field(wanted, 0)), stride_fits)
+
+        is_array = self._is(self._field(array, words.TYPE), self._field(self._table, words.ARRAY_TYPE))
+        rank = self._field(row, words.ROW_RANK)
+        return self._then(self._then(is_array, has_type_and_rank), lambda: self._each(has_layout, rank))
+
+    def _is_apart(self, number: Value) -> Value:
+        """Puts the argument's address in its place, and says whether it is an input or overlaps no other argument."""
+        row = self._argument(number)[1]
+        start, end = self._span(number)
+        self.store(self._field(row, words.ROW_SLOT, "ptr"), start)
+
+        def misses(other: Value) -> Value:
+            other_start, other_end = self._span(other)
+            apart = self.binary(
+                "or", self.binary("icmp ule", end, other_start), self.binary("icmp ule", other_end, start)
+            )
+            return self.binary("or", apart, self._is(other, number))
+
+        return self.branch(self._is_output(row), lambda: [self._each(misses)], lambda: [_YES])[0]
+
+    def _run(self) -> None:
+        run, pool, calls, scratch = (
+            self._field(self._table, each, "ptr") for each in (words.RUN, words.POOL, words.CALLS, words.SCRATCH)
+        )
+        count, stride, threads = (self._field(self._table, each) for each in (words.COUNT, words.STRIDE, words.THREADS))
+        state = self._python("PyEval_SaveThread")
+        self.effect(f"call void {run.text}({pool}, {calls}, {scratch}, {count}, {_ONE}, {stride}, {threads})")
+        self._python("PyEval_RestoreThread", state)
+
+    def _argument(self, number: Value) -> tuple[Value, Value]:
+        """The array, and its row of the table."""
+        position = self.binary("add", self.binary("mul", number, const(words.ROW)), const(words.ROWS))
+        return self._field(self._arrays, number, "ptr"), self.advance(self._table, position, "int64")
+
+    def _span(self, number: Value) -> tuple[Value, Value]:
+        array, row = self._argument(number)
+        start = self._field(array, words.DATA)
+        return start, self.binary("add", start, self._field(row, words.ROW_BYTES))
+
+    def _is_output(self, row: Value) -> Value:
+        return self._is(self._field(row, words.ROW_IS_OUTPUT), _ONE)
+
+    def _field(self, base: Value, word: int | Value, dtype: str = "int64") -> Value:
+        return self.load(self.advance(base, const(word) if isinstance(word, int) else word, "int64"), dtype)
+
+    def _python(self, name: str, *arguments: Value) -> Value:
+        function = self._field(self._table, words.PYTHON.index(name), "ptr")
+        return self.emit(f"call ptr {function.text}({', '.join(map(str, arguments))})", "ptr")
+
+    def _is(self, a: Value, b: Value) -> Value:
+        return self.binary("icmp eq", a, b)
+
+    def _all(self, *tests: Value) -> Value:
+        return reduce(lambda a, b: self.binary("and", a, b), tests)
+
+    def _then(self, first: Value, second: Callable[[], Value]) -> Value:
+        """`first and second()`"""
+        return self.branch(first, lambda: [second()], lambda: [_NO])[0]
+
+    def _each(self, test: Callable[[Value], Value], count: Value | None = None) -> Value:
+        """`all(map(test, range(count)))`, by default over the arguments."""
+        stop = count or self._count
+
+        def loop() -> list[Value]:
+            return self.loop(_ZERO, stop, lambda number, so_far: [self._all(so_far[0], test(number))], [_YES])
+
+        return self.branch(self.binary("icmp sgt", stop, _ZERO), loop, lambda: [_YES])[0]

@@ -1,0 +1,117 @@
+"""What a nest's loops keep in each cache, and what they fetch into it again. For all rows at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autosched.schedule.analysis import Access
+from autosched.schedule.nest import Nest, ceil_div
+from autosched.target import Hardware
+
+_USABLE = 0.8
+_PAGE = 4096
+_STREAMS = 16
+_LONGEST_SWEEP = 1 << 16
+
+
+@dataclass(frozen=True)
+class Footprints:
+    passes: np.ndarray
+    """[row, depth]: how often the body of the first `depth` loops runs, in one run of the nest."""
+    runs: np.ndarray
+    """[row]: how often the nest runs in one call."""
+    touched: np.ndarray
+    """[access, row, depth]: bytes that one such pass touches. The store comes last."""
+    sweeps: np.ndarray
+    """[access, row]: the adjacent bytes that its loops run through, in few enough places for prefetchers to follow."""
+    resident: np.ndarray
+    """[row, depth]: the cache that it takes to hold them, with those of the stages attached inside."""
+
+
+def accesses(nest: Nest) -> tuple[Access, ...]:
+    return (*nest.unit.reads, nest.unit.write)
+
+
+def footprints(nests: dict[str, Nest], hardware: Hardware) -> dict[str, Footprints]:
+    found: dict[str, Footprints] = {}
+    for name, nest in nests.items():
+        counts = _tile_counts(nest)
+        span = nest.extent[:, None] / counts - 1
+        touched, occupied, sweeps = np.stack([_bytes(access, span, hardware) for access in accesses(nest)], axis=1)
+        every = np.arange(nest.rows)
+        for n, access in enumerate(nest.unit.reads):  # an attached buffer is used over and over
+            if (guest := nests.get(access.buffer.name)) and guest.host is not None:
+                box = guest.extent[:, : guest.unit.spatial].prod(axis=1, dtype=float) * access.buffer.itemsize
+                occupied[n] = np.minimum(occupied[n], box[:, None])
+        runs = np.ones(nest.rows)
+        if nest.host is not None:
+            host = found[nest.host.unit.name]
+            runs = host.runs * host.passes[every, nest.depth]
+        found[name] = Footprints(counts.prod(axis=2), runs, touched, sweeps.max(axis=2), occupied.sum(axis=0))
+    for name, nest in reversed(nests.items()):
+        if nest.host is not None:
+            own, host = found[name], found[nest.host.unit.name]
+            encloses = np.arange(host.resident.shape[1]) <= nest.depth[:, None]
+            host.resident[...] += encloses * (own.resident[:, :1] - own.touched[-1, :, :1])
+    return found
+
+
+def _tile_counts(nest: Nest) -> np.ndarray:
+    """[row, depth, axis]"""
+    extent, (outer, middle, register) = nest.extent, nest.tiles.swapaxes(0, 1)
+    within = extent // outer * ceil_div(outer, middle) + ceil_div(extent % outer, middle)
+    counts = np.stack([np.ones_like(extent), ceil_div(extent, outer), within, ceil_div(extent, register)], axis=1)
+    return np.take_along_axis(counts.astype(float), nest.passed, axis=1)
+
+
+def _bytes(access: Access, span: np.ndarray, hardware: Hardware) -> np.ndarray:
+    """Bytes in whole lines; the cache that they occupy, which is more where rows share sets; and the sweep."""
+    buffer = access.buffer
+    widths = np.minimum(span @ access.slope.T + access.spread, access.shape)
+    exact = widths.prod(axis=2) * buffer.itemsize
+    if access.packed or not buffer.shape:
+        return np.stack([exact, exact, np.full_like(exact, _LONGEST_SWEEP)])
+    order = np.argsort(buffer.strides)
+    run, whole = np.full_like(exact, buffer.itemsize), np.ones(exact.shape, bool)
+    for dim in order:
+        run *= np.where(whole, widths[:, :, dim], 1)
+        whole &= widths[:, :, dim] >= access.shape[dim]
+    lines = np.where(whole, run, np.maximum(run, hardware.cache_line_bytes))
+    touched = exact * lines / run
+    sweep = np.where(exact <= _STREAMS * run, np.minimum(run, _LONGEST_SWEEP), run[:, -1:])
+    if len(order) == 1 or buffer.role == "temp":
+        return np.stack([touched, touched, sweep])
+    spans = np.gcd(np.array(buffer.strides)[order[1:]] * buffer.itemsize, _PAGE)
+    apart = np.where(widths[:, :, order[1:]] > 1.5, spans, _PAGE).min(axis=2)
+    crowding = np.where(touched > 4 * lines, np.maximum(apart / lines, 1), 1)
+    return np.stack([touched, touched * np.sqrt(crowding), sweep])
+
+
+def traffic(
+    nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], capacity: float, cores: int
+) -> np.ndarray:
+    """[access, row]: bytes that one call brings into a cache. A loop keeps what it reuses if one of its passes fits."""
+    own, every = found[nest.unit.name], np.arange(nest.rows)
+    capacity *= _USABLE
+    loop = np.clip((own.resident > capacity).sum(axis=1) - 1, 0, None)
+    moved = own.touched[:, every, loop] * own.passes[every, loop] * own.runs
+
+    def stays(guest: Nest) -> np.ndarray:
+        assert guest.host is not None
+        return np.asarray(found[guest.host.unit.name].resident[every, guest.depth] <= capacity)
+
+    for n, access in enumerate(accesses(nest)):
+        producer = nests.get(access.buffer.name)
+        whole = access.buffer.size * access.buffer.itemsize
+        if producer is not None and producer.host is not None:
+            moved[n] *= ~stays(producer)
+        elif nest.host is not None:
+            moved[n] = np.where(
+                stays(nest),
+                np.minimum(moved[n], np.sqrt(whole * np.maximum(own.touched[n, :, 0], whole) * cores)),
+                moved[n],
+            )
+        elif nest.unit.spatial and cores > 1:  # every core fetches what the outermost parallel loop does not divide
+            outermost = nest.order[every, np.argmax(nest.trips[:, : nest.unit.spatial] > 1, axis=1)]
+            moved[n] = np.maximum(moved[n], own.touched[n, :, 0] * np.where(access.uses[outermost], 1, cores))
+    return moved

@@ -1,0 +1,155 @@
+"""The sketch rules. Each gives the alternatives for one stage, the likeliest first, from its structure alone."""
+
+import math
+
+from autosched.backends.cpu.estimate.cycles import streamed_bytes
+from autosched.backends.cpu.estimate.work import cost_per_point
+from autosched.backends.cpu.vector_axis import lanes_for, packable, vector_axes
+from autosched.schedule.analysis import StageAnalysis, unit_of
+from autosched.schedule.nest import LEVELS, can_attach, level_axes
+from autosched.schedule.residues import SplitAxis
+from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor, can_inline
+from autosched.schedule.state import State, Step
+from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile, Vectorize
+from autosched.target import Hardware
+from autosched.te import ir
+from autosched.te.affine import linear, within
+
+Alternatives = list[list[Step]]
+_SKIP: list[Step] = []
+_LEAST_SHARED_WORK = 1 << 15  # below this, a second thread costs more than it takes over
+_LEAST_HIDING_TERMS = 16  # a shorter reduction is over before a prefetch has arrived
+
+
+def _unit(state: State, name: str) -> StageAnalysis:
+    return unit_of(state.definition, name)
+
+
+def inline(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Ansor's inline, constant-tensor and fusion rules: compute a stage where it is read, unless that repeats work."""
+    if not can_inline(state, name):
+        return [_SKIP]
+    unit, consumers = _unit(state, name), [_unit(state, stage.name) for stage in state.consumers(name)]
+    reads = [(each, load) for each in consumers for load in ir.loads(each.stage.body) if load.buffer == name]
+    repeats = sum(_evaluations(each, load) for each, load in reads) / unit.stage.size
+    inlined: list[Step] = [Inline(name)]
+    if unit.reduction is not None:
+        consumer, load = reads[0]
+        plain = not any(isinstance(node, ir.Reduce) for node in ir.walk(consumer.stage.body))
+        inside = all(map(within, load.indices, unit.buffer.shape))
+        once = len(reads) == 1 and consumer.stage.size <= unit.stage.size
+        return [inlined if plain and inside and once else _SKIP]
+    cost = cost_per_point(unit)
+    rearranges = all(linear(index).is_affine for load in ir.loads(unit.stage.body) for index in load.indices)
+    pads = any(access.guarded for access in unit.reads)
+    looped = any(each.reduction for each in consumers)
+    if repeats <= 1 or (cost == 0 and rearranges and not (pads and looped)):
+        return [inlined]
+    if any(isinstance(node, ir.Reduce) for node in ir.walk(unit.stage.body)):
+        return [inlined if repeats <= 2 else _SKIP]
+    if cost * (repeats - 1) <= 4:
+        return [inlined, _SKIP] if rearranges else [_SKIP, inlined]
+    return [_SKIP, inlined] if repeats <= 3 else [_SKIP]
+
+
+def _evaluations(consumer: StageAnalysis, load: ir.Load) -> float:
+    """How often a load is made. Points of a register tile that read the same element share it."""
+    looped = consumer.reduction is not None and load in ir.loads(consumer.reduction)
+    affine = {atom for index in load.indices for atom, _ in linear(index).terms}
+    remainders = {axis for atom in affine if isinstance(atom, ir.Op) and atom.kind == "mod" for axis in atom.free}
+    count = float(math.prod(axis.extent for axis in load.free - set(consumer.axes)))
+    for axis, granule in zip(consumer.axes if looped else consumer.stage.axes, consumer.granules, strict=False):
+        count *= axis.extent if axis in affine | remainders else -(-axis.extent // granule)
+    return count
+
+
+def split_residues(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Where a remainder picks among a reduction's constants, outputs with equal remainders share them."""
+    unit = _unit(state, name)
+    divisors: dict[ir.Axis, int] = {}
+    for access in unit.reads if not state.consumers(name) else ():
+        for node in ir.walk(access.loads[0]) if access.in_loop and access.buffer.role == "constant" else ():
+            match node:
+                case ir.Op(kind="mod", args=(a, ir.Const(value=int(k)))) if k > 1:
+                    divisors |= {axis: k for axis in unit.stage.axes if axis in a.free and axis.extent % k == 0}
+    return [[SplitAxis(name, axis.name, k) for axis, k in divisors.items()]]
+
+
+def rfactor(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Much reduction and too few outputs to share out: part of the reduction becomes a spatial axis."""
+    unit = _unit(state, name)
+    reduce, parts = unit.reduction, 4 * hardware.num_cores
+    if reduce is None or len(reduce.sources) > 1 or hardware.num_cores == 1:
+        return [_SKIP]
+    axis = max(reduce.axes, key=lambda axis: min(axis.extent, 4 * parts))
+    few_outputs = unit.stage.size < parts * lanes_for(unit, hardware)
+    if not (few_outputs and reduce.size * unit.stage.size >= _LEAST_SHARED_WORK and axis.extent >= 2 * parts):
+        return [_SKIP]
+    return [[RFactor(name, axis.name, parts)], _SKIP]
+
+
+def cache_write(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """With reuse and no consumer to fuse with, partial sums may wait in a small buffer rather than in the output.
+
+    That pays only where the output's rows share cache sets, or its vectors are scattered.
+    """
+    unit = _unit(state, name)
+    if not (unit.reduction is unit.stage.body and unit.buffer.role == "output" and unit.has_reuse):
+        return [_SKIP]
+    crowded = any(stride and stride * unit.buffer.itemsize % 4096 == 0 for stride in unit.write.strides)
+    scattered = any(unit.write.strides[n] not in (0, 1) for n in vector_axes(unit, hardware, may_pack=True)[:1])
+    return [_SKIP, [CacheWrite(name)]] if crowded or scattered else [_SKIP]
+
+
+def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """An operand that is read again and again may be copied first, so that its vectors and rows are contiguous."""
+    unit = _unit(state, name)
+    ranked = vector_axes(unit, hardware, may_pack=True)
+    if not ranked:
+        return [_SKIP]
+    needed: list[Step] = []
+    optional: list[Step] = []
+    for access in filter(lambda access: packable(unit, access), unit.reads):
+        used = access.slope[:, ranked[0]].nonzero()[0]
+        step = CacheRead(name, access.buffer.name, int(used[0]) if len(used) else len(access.shape) - 1)
+        if access.strides[ranked[0]] not in (0, 1):
+            needed.append(step)
+        elif access.buffer.role == "input" and (len(used) or not access.guarded):
+            optional.insert(0 if len(used) else len(optional), step)
+    return [needed + optional[:count] for count in range(len(optional) + 1)] + [_SKIP] * bool(needed)
+
+
+def vectorize(state: State, name: str, hardware: Hardware) -> Alternatives:
+    unit = _unit(state, name)
+    axes = [unit.axes[n] for n in vector_axes(unit, hardware)]
+    return [[Vectorize(name, axis.name, lanes_for(unit, hardware, axis))] for axis in axes] or [_SKIP]
+
+
+def locate(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Compute a stage inside a consumer, beside its consumers in their host, or whole and on its own."""
+    consumers = [stage.name for stage in state.consumers(name)]
+    candidates = [*(state.plan(each).host for each in consumers), *consumers]
+    hosts = [host for host in dict.fromkeys(candidates) if host is not None and can_attach(state, name, host)]
+    attached: Alternatives = [[Attach(name, host, (0, 0))] for host in hosts if _unit(state, host).axes]
+    # A bare copy of a stage that is not inside it would be pointless.
+    copied = any(name == CacheWrite(each).added for each in consumers)
+    return attached if copied and attached else [*attached, _SKIP]
+
+
+def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Ansor's multi-level tiling, S S R S R S, with holes for all that is searched."""
+    unit = _unit(state, name)
+    steps: list[Step] = [
+        Tile(name, axis.name, (0,) * (3 if n < unit.spatial else 2)) for n, axis in enumerate(unit.axes)
+    ]
+    sizes = {level: len(level_axes(unit, level)) for level in range(len(LEVELS))}
+    steps += [Reorder(name, level, (0,) * size) for level, size in sizes.items() if size > 1]
+    if state.plan(name).host is None and unit.spatial:
+        steps.append(Parallel(name, (0,)))
+    if any(access.guarded for access in unit.reads):
+        steps.append(SplitBorders(name, (0,)))
+    weights = any(each.packed and each.in_loop and each.buffer.nbytes > hardware.l1_bytes for each in unit.reads)
+    results = unit.reduction and unit.reduction.size >= _LEAST_HIDING_TERMS and unit.buffer.nbytes > hardware.l1_bytes
+    if weights or results or (state.plan(name).host and streamed_bytes(unit, hardware)):
+        steps.append(Prefetch(name, (0,)))
+    return [steps]

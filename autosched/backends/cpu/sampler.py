@@ -1,0 +1,103 @@
+"""Random annotation: fill a sketch's holes, many rows at once."""
+
+import numpy as np
+
+from autosched.schedule.analysis import StageAnalysis
+from autosched.schedule.nest import LEVELS
+from autosched.schedule.sketch import Sketch
+from autosched.schedule.state import WHOLE
+from autosched.schedule.steps import Attach, LoopStep, Parallel, Prefetch, Reorder, Tile
+from autosched.target import Hardware
+
+_SHORT_REDUCTION = 8
+
+
+def granules(sketch: Sketch, unit: StageAnalysis) -> np.ndarray:
+    """[axis]: what its register tile is a multiple of."""
+    plan = sketch.skeleton.plan(unit.name)
+    return np.where([axis.name == plan.vector for axis in unit.axes], plan.lanes, unit.granules).astype(np.int64)
+
+
+def sample(sketch: Sketch, count: int, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
+    rows = np.empty((count, sketch.width), np.int64)
+    registers = {name: register_tiles(sketch, unit, count, hardware, rng) for name, unit in sketch.units.items()}
+    for step, columns in sketch.holes:
+        unit = sketch.units[step.stage]
+        if isinstance(step, Tile):
+            n = unit.position(step.axis)
+            rows[:, columns] = _tile_sizes(unit, n, registers[unit.name][:, n], rng)
+        else:
+            rows[:, columns] = choices(sketch, step, count, hardware, rng)
+    return rows
+
+
+def choices(sketch: Sketch, step: LoopStep, count: int, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
+    """[row, number] for a step other than a tile."""
+    unit = sketch.units[step.stage]
+    match step:
+        case Reorder(ranks=ranks):  # the definition's own order walks memory forwards, and is often the best
+            shuffled = rng.random((count, len(ranks))).argsort(axis=1)
+            return np.where(rng.random((count, 1)) < 0.4, np.arange(len(ranks)), shuffled)
+        case Attach(host=name):
+            host = sketch.units[name]
+            odds = np.array([4, 2, 2, 2] if host.reduction else [4, 1, 0, 0.3])
+            level = rng.choice(len(LEVELS) - 1, count, p=odds / odds.sum())
+            return np.stack([level, rng.integers(0, len(host.axes) + 1, count)], axis=1)
+        case Parallel():
+            fewer = rng.random((count, 1)) < 0.15 * (hardware.num_cores > 1)
+            return np.where(fewer, rng.integers(0, unit.spatial + 1, (count, 1)), unit.spatial)
+        case Prefetch():
+            return rng.integers(0, 8 if unit.reduction else 3, (count, 1))
+    return rng.integers(0, 2, (count, len(step.numbers)))
+
+
+def register_tiles(
+    sketch: Sketch, unit: StageAnalysis, count: int, hardware: Hardware, rng: np.random.Generator
+) -> np.ndarray:
+    """[row, axis]. The axes take turns at a budget of registers: the vector axis first, then those that bring reuse."""
+    granule, vector = granules(sketch, unit), sketch.skeleton.plan(unit.name).vector
+    most = -(-unit.extents // granule)
+    sizes = np.ones((count, len(unit.axes)), np.int64)
+    budget = (
+        hardware.vector_registers * rng.uniform(0.35, 0.95, count) if unit.reduction else 2 ** rng.uniform(0, 4, count)
+    )
+    unrolls = np.zeros(count, bool)
+    if unit.reduction and unit.reduction.size <= _SHORT_REDUCTION**2:  # with no loops, results need not all wait
+        unrolls = rng.random(count) < (0.6 if unit.reduction.size < 2 * _SHORT_REDUCTION else 0.2)
+        budget *= np.where(unrolls, rng.uniform(1, 3, count), 1)
+    budget /= unit.granules[: unit.spatial].prod()
+    shared = [any(not access.uses[n] for access in unit.reads) for n in range(unit.spatial)]
+    turns = rng.random((count, unit.spatial)) + np.where(shared, 0, 0.8)
+    for n, axis in enumerate(unit.axes):
+        if axis.name == vector:
+            widest = np.minimum(budget, 6.9 if unit.has_reuse else 12)
+            sizes[:, n] = np.clip(1 + rng.random(count) * widest, 1, most[n])
+            budget /= sizes[:, n]
+            turns[:, n : n + 1] = np.inf
+        elif n >= unit.spatial:
+            short = [1, axis.extent] if axis.extent <= _SHORT_REDUCTION else [1, 1, 2, 4]
+            sizes[:, n] = np.where(unrolls, axis.extent, rng.choice(short, count))
+    every = np.arange(count)
+    for axis_numbers in turns.argsort(axis=1).T:
+        share = np.where(rng.random(count) < 0.7, budget, budget ** rng.random(count))
+        size = np.clip(share, 1, most[axis_numbers]).astype(np.int64)
+        size = np.where(np.isinf(turns[every, axis_numbers]), 1, size)
+        sizes[every, axis_numbers] *= size
+        budget /= size
+    return sizes * granule
+
+
+def _tile_sizes(unit: StageAnalysis, n: int, register: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    count = len(register)
+
+    def below(limit: np.ndarray, whole: float, least: float) -> np.ndarray:
+        """Log-uniform from the register tile up to the limit, with extra weight on both ends."""
+        draw = rng.random(count)
+        size = register * np.maximum(limit / register, 1) ** np.where(draw > 1 - least, 0, rng.random(count))
+        return np.where(draw < whole, WHOLE, size.astype(np.int64))
+
+    extent = np.full(count, unit.axes[n].extent)
+    if n >= unit.spatial:
+        return np.stack([np.maximum(below(extent, 0.7, 0), 32 * (extent > 32)), register], axis=1)
+    outer = below(extent, 0.5, 0.1)
+    return np.stack([outer, below(np.minimum(outer, extent), 0.7 if unit.has_reuse else 0.95, 0.05), register], axis=1)

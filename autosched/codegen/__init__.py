@@ -1,1 +1,0 @@
-"""From a schedule to machine code: state, loop program, LLVM IR, object."""

@@ -1,0 +1,80 @@
+"""From a model and its records to a network that runs."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from autosched.backends.build import compile_schedule
+from autosched.backends.cpu.estimate.cycles import Setting
+from autosched.compiler.link import link
+from autosched.compiler.share_packings import agreed_schedules
+from autosched.compiler.weights import Fingerprints
+from autosched.frontend.load import Shapes, graphs
+from autosched.graph.lower import lower_buckets
+from autosched.records.best import best_schedules, completed, ranked, records_of
+from autosched.records.errors import RecordError, notify
+from autosched.records.machine import Machine, by_task_and_machine
+from autosched.records.mismatch import some_tasks
+from autosched.records.reader import FileNames, paths_of
+from autosched.records.record import Record
+from autosched.runtime.network.network import Network
+from autosched.schedule.schedule import Schedule
+from autosched.search.policy.default import default_schedule, play_ahead
+from autosched.search.policy.transfer import adapted
+from autosched.target import Target
+from autosched.task import Task
+
+
+def compile(
+    model: Any,
+    params: Mapping[str, Any] | None = None,
+    target: str | Target | None = None,
+    *,
+    records: FileNames | None = None,
+    shapes: Shapes = None,
+    example_inputs: Any = None,
+    strict: bool = False,
+    exact: bool = False,
+) -> Network:
+    """The model, as `extract_tasks` takes it, with the best schedules in `records` or an enclosing `ApplyHistoryBest`.
+
+    A task without a record gets the default schedule and is listed in `untuned`; with `strict` that is an error.
+    With `exact`, records of fast algorithms such as Winograd's are passed over.
+    """
+    asked = Target.of(target)
+    plans = lower_buckets(graphs(model, params, shapes, example_inputs), exact=exact)
+    tasks = list(dict.fromkeys(call.task for plan in plans for call in plan.calls))
+    weight_bytes = max(plan.weight_bytes for plan in plans)
+    records = None if records is None else paths_of(records)
+    resolved = completed(asked, records, tasks)
+    hardware = resolved.hardware
+    best = best_schedules(records, tasks, hardware, inherit=True)
+    if untuned := [task for task in tasks if task.key not in best]:
+        lack = f"There is no record of {some_tasks(untuned)}, of {len(tasks)}, for {hardware}."
+        if strict:
+            raise RecordError(f"{lack} Tune the model first, or leave out strict=True.")
+        notify(f"{lack} They get the default schedule, which is slower; `untuned` lists them.")
+
+    for _ in play_ahead([(task, Setting(hardware, weight_bytes)) for task in untuned]):
+        pass
+
+    own = {key: record for key, record in best.items() if record[0].task.key == key}
+
+    def default(task: Task) -> Schedule:
+        if task.key in best:
+            return adapted(best[task.key][0].state, task, hardware)
+        return default_schedule(task, hardware, weight_bytes)
+
+    schedules, fingerprints = {task: own[task.key][0].state for task in tasks if task.key in own}, Fingerprints()
+    if len(plans) > 1:
+        schedules |= agreed_schedules(plans, _rivals(records, tasks, own), default, fingerprints)
+    modules = {task: compile_schedule(schedules.get(task) or default(task), hardware) for task in tasks}
+    return link(plans, modules, hardware, untuned, fingerprints, resolved.threads_here)
+
+
+def _rivals(paths: FileNames | None, tasks: Sequence[Task], best: Mapping[str, Record]) -> dict[Task, list[Record]]:
+    """Each task's successes on the machine of its best record, the best first."""
+    with warnings.catch_warnings(action="ignore"):  # They were given when the best were chosen.
+        groups = by_task_and_machine(records_of(paths)[1])
+    machines = {key: Machine.of(inp.hardware) for key, (inp, _) in best.items()}
+    return {task: ranked(groups[task.key][machines[task.key]]) if task.key in best else [] for task in tasks}

@@ -1,0 +1,95 @@
+"""From plans and their tasks' compiled modules to a network."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from autosched.backends.cpu.runtime_support import runtime_support
+from autosched.compiler.arena import Lifetime, plan_arena
+from autosched.compiler.weights import Fingerprints, Offsets, Weights
+from autosched.graph.plan import Allocation, Call, ExecutionPlan, Region
+from autosched.runtime.module import Module
+from autosched.runtime.network.image import (
+    ARENA,
+    FIRST_TENSOR,
+    TABLES,
+    WEIGHTS,
+    Bucket,
+    Image,
+    Layer,
+    Location,
+    TensorInfo,
+)
+from autosched.runtime.network.network import Network
+from autosched.runtime.packing import Packing
+from autosched.target import Hardware
+from autosched.task import Task
+
+_LEAST_TABLE_BYTES = 4 << 20
+
+
+def link(
+    plans: Sequence[ExecutionPlan],
+    modules: Mapping[Task, Module],
+    hardware: Hardware,
+    untuned: Sequence[Task] = (),
+    fingerprints: Fingerprints | None = None,
+    threads: int | None = None,
+) -> Network:
+    """One bucket for each plan. The network keeps nothing of the plans, and so none of the unpacked weights."""
+    fingerprints = fingerprints or Fingerprints()
+    weights, tables = Weights(fingerprints), Weights(fingerprints)
+    buckets = tuple(bucket_of(plan, modules, weights, tables) for plan in plans)
+    names = tuple(task.desc for task in untuned)
+    return Network(Image(hardware, buckets, weights.block(), tables.block(), runtime_support(hardware), names), threads)
+
+
+def bucket_of(
+    plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Offsets, tables: Offsets | None = None
+) -> Bucket:
+    tensors = {storage: FIRST_TENSOR + n for n, storage in enumerate((*plan.inputs, *plan.outputs))}
+    offsets, arena_bytes = plan_arena(_lifetimes(plan, modules))
+
+    def place(region: Region) -> Location:
+        storage = region.storage
+        if storage in tensors:
+            return Location(tensors[storage], region.byte_offset)
+        if storage.data is not None:
+            return Location(WEIGHTS, weights.plain(storage.data) + region.byte_offset)
+        return Location(ARENA, offsets[storage] + region.byte_offset)
+
+    def layer(call: Call) -> Layer:
+        module = modules[call.task]
+        constants = {n: arg for n, arg in enumerate(call.args) if isinstance(arg, np.ndarray)}
+
+        def packed(packing: Packing) -> Location:
+            if tables and packing.is_gathered and packing.nbytes >= _LEAST_TABLE_BYTES:
+                return Location(TABLES, tables.packed(module, packing, constants))
+            return Location(WEIGHTS, weights.packed(module, packing, constants))
+
+        places = (
+            *(place(arg) for arg in call.args if isinstance(arg, Region)),
+            *map(packed, module.packings),
+            Location(ARENA, offsets[call]),
+        )
+        return Layer(module.executable, places, call.task.desc, call.task.key)
+
+    return Bucket(_infos(plan.inputs), _infos(plan.outputs), tuple(map(layer, plan.calls)), arena_bytes)
+
+
+def _lifetimes(plan: ExecutionPlan, modules: Mapping[Task, Module]) -> dict[Allocation | Call, Lifetime]:
+    """Of each activation, and of each call's workspace."""
+    outside = {*plan.inputs, *plan.outputs}
+    lifetimes: dict[Allocation | Call, Lifetime] = {}
+    for n, call in enumerate(plan.calls):
+        lifetimes[call] = Lifetime(modules[call.task].workspace_bytes, n, n)
+        for storage in (arg.storage for arg in call.args if isinstance(arg, Region)):
+            if storage.data is None and storage not in outside:
+                lifetimes[storage] = Lifetime(
+                    storage.nbytes, lifetimes[storage].first if storage in lifetimes else n, n
+                )
+    return lifetimes
+
+
+def _infos(storages: Sequence[Allocation]) -> tuple[TensorInfo, ...]:
+    return tuple(TensorInfo(each.name, tuple(map(int, each.shape)), each.dtype) for each in storages)

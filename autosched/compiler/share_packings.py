@@ -1,0 +1,97 @@
+"""Schedules under which buckets share their weights.
+
+One layer is a task of its own in each bucket, and the fastest schedules of these may pack its weights differently.
+Of the packings that they propose, the one that slows the buckets down least is taken for all.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from autosched.compiler.weights import Fingerprints
+from autosched.errors import AutoschedError
+from autosched.graph.plan import ExecutionPlan
+from autosched.lowering.lower import lower_state
+from autosched.records.record import Record
+from autosched.schedule.schedule import Schedule
+from autosched.task import Task
+
+_WORTH_SHARING = 1 << 15  # bytes of one constant
+_MOST_RECORDS = 64  # of one task are looked at, the fastest first
+_BORROWED = 1.25  # the slowdown that is assumed of another bucket's schedule, which was never measured in this one
+_UNSHARED = 100.0
+
+Family = dict[Task, frozenset[int]]
+"""Tasks that read the same large constants, and which of their arguments those are."""
+
+
+class _Option(NamedTuple):
+    slowdown: float
+    schedule: Schedule
+
+
+def agreed_schedules(
+    plans: Sequence[ExecutionPlan],
+    records: Mapping[Task, Sequence[Record]],
+    default: Callable[[Task], Schedule],
+    fingerprint: Fingerprints,
+) -> dict[Task, Schedule]:
+    """For the tasks that share weights with another bucket's. `records` are each task's usable ones, the best first."""
+    schedules: dict[Task, Schedule] = {}
+    for family in _families(plans, fingerprint):
+        schedules |= _agree(family, records, cache(default))
+    return schedules
+
+
+def _families(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) -> list[Family]:
+    firsts: dict[Task, dict[int, bytes]] = {}
+    for call in (call for plan in plans for call in plan.calls if call.task not in firsts):
+        large = [(n, arg) for n, arg in enumerate(call.args) if isinstance(arg, np.ndarray)]
+        firsts[call.task] = {n: fingerprint(arg) for n, arg in large if arg.nbytes >= _WORTH_SHARING}
+    readers = Counter(name for names in firsts.values() for name in set(names.values()))
+    families: dict[frozenset[bytes], Family] = {}
+    for task, names in firsts.items():
+        if shared := {n: name for n, name in names.items() if readers[name] > 1}:
+            families.setdefault(frozenset(shared.values()), {})[task] = frozenset(shared)
+    return [family for family in families.values() if len(family) > 1]
+
+
+def _agree(
+    family: Family, records: Mapping[Task, Sequence[Record]], default: Callable[[Task], Schedule]
+) -> dict[Task, Schedule]:
+    @cache
+    def packing(schedule: Schedule) -> frozenset[str] | None:
+        try:
+            packings = lower_state(schedule.state()).packings
+        except AutoschedError:  # another bucket's steps need not apply
+            return None
+        return frozenset(each.key for each in packings if family[schedule.task] & set(each.sources))
+
+    def measured(task: Task) -> Iterator[_Option]:
+        trials = [res.seconds for _, res in records[task][:2] if not res.settled]
+        for inp, res in records[task][:_MOST_RECORDS]:
+            try:
+                yield _Option(1 if res.settled else res.seconds / trials[0], inp.for_task(task).state)
+            except AutoschedError:
+                continue
+
+    def following(task: Task, leader: Schedule) -> _Option:
+        borrowed = _Option(_BORROWED if records[task] else 1, Schedule(task, leader.variant, leader.steps))
+        alike = (each for each in measured(task) if packing(each.schedule) == packing(leader))
+        if option := next(alike, None) or (packing(borrowed.schedule) == packing(leader) and borrowed):
+            return option
+        return _Option(_UNSHARED, own(task))
+
+    def own(task: Task) -> Schedule:
+        return next((each.schedule for each in measured(task) if packing(each.schedule) is not None), None) or default(
+            task
+        )
+
+    leading = [task for task in family if records[task]] or [max(family, key=lambda task: task.definition.flop_ct)]
+    leaders = {packing(own(task)): own(task) for task in leading}
+    choices = [{task: following(task, leader) for task in family} for leader in leaders.values()]
+    best = min(choices, key=lambda choice: sum(option.slowdown for option in choice.values()))
+    return {task: option.schedule for task, option in best.items()}

@@ -1,0 +1,89 @@
+"""Convolution in any number of dimensions.
+
+Channels are split into groups throughout: the input is [batch, group, channel, *space], and so is the result. The
+weights are [*kernel, input channel, group, output channel]. Dimensions of one element cost nothing.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from autosched import te
+from autosched.graph.ir import Edge, Node, NodeOp, times
+from autosched.graph.ops import window, winograd
+from autosched.graph.ops.base import Product
+from autosched.graph.ops.movement import Pad
+from autosched.graph.ops.window import Window, padded_for
+from autosched.graph.stages import Expr, Reader, compute, reduce_axes, reduced
+from autosched.graph.view import Order, Shape
+
+
+def channels_last(rank: int) -> Order:
+    return (0, *range(3, rank), 1, 2)
+
+
+def describe_channels(node: Node) -> str:
+    _, groups, before = node.operands[0].shape[:3]
+    after = node.shape[2]
+    if groups > 1 and before == after == 1:
+        return f"dw{groups}"
+    return f"{groups * before}→{groups * after}" + f" g{groups}" * (groups > 1)
+
+
+@dataclass(frozen=True)
+class Conv(Product):
+    name = "conv"
+    windows: tuple[Window, ...]
+
+    def sum(self, x: Reader, weights: Reader, shape: Shape, order: Order) -> Reader:
+        source = padded_for(x, self.windows, shape[3:], te.const(0, x.dtype))
+        *taps, channel = inner = reduce_axes(weights.shape[:-2])
+
+        def element(n: Expr, group: Expr, out: Expr, *at: Expr) -> Expr:
+            place = map(Window.position, self.windows, at, taps)
+            return reduced(te.sum, source[n, group, channel, *place] * weights[*taps, channel, group, out], inner)
+
+        return compute(shape, order, element, self.name)
+
+    def variants(self, node: Node) -> Mapping[str, NodeOp]:
+        return winograd.variants(node, self.windows)
+
+    def axes(self, node: Node, position: int) -> Sequence[int | None]:
+        return (*[None] * (len(self.windows) + 1), 1, 2) if position == 1 else range(len(node.shape))
+
+    def own_order(self, node: Node) -> Order:
+        return channels_last(len(node.shape))
+
+    def reading_order(self, node: Node, position: int) -> Order:
+        return super().reading_order(node, position) if position else channels_last(len(node.shape))
+
+    def describe(self, node: Node) -> str:
+        size = times((node.shape[0], *node.shape[3:]))
+        return f"conv {window.describe(self.windows)} {describe_channels(node)} {size}"
+
+
+def conv(x: Edge, weights: Edge, windows: Sequence[Window], groups: int) -> Edge:
+    """`x` is [batch, channel, *space] and `weights` [output channel, channel in its group, *kernel]."""
+    x, windows = _without_zero_padding(x, windows)
+    (batch, channels, *space), (filters, width, *kernel) = x.shape, weights.shape
+    if groups < 1 or channels != width * groups or filters % groups or kernel != [each.size for each in windows]:
+        raise ValueError(f"the weights do not fit the input, the kernel's shape and {groups} group(s)")
+    counts = [each.count(extent) for each, extent in zip(windows, space, strict=True)]
+    grouped = weights.reshape([groups, filters // groups, width, *kernel]).transpose([*range(3, x.rank + 1), 2, 0, 1])
+    # The padding at the end is implied by the result's shape.
+    op = Conv(tuple(dataclasses.replace(each, after=0) for each in windows))
+    result = op.apply(x.reshape([batch, groups, width, *space]), grouped, [batch, groups, filters // groups, *counts])
+    return result.reshape([batch, filters, *counts])
+
+
+def _without_zero_padding(x: Edge, windows: Sequence[Window]) -> tuple[Edge, Sequence[Window]]:
+    """Takes over the padding of a `Pad` before it, as models from TensorFlow have."""
+    match x.source:
+        case Node(op=Pad(before=(0, 0, *before)), operands=(inner, fill)) if (
+            fill.literal == 0 and x == x.source.value and inner.shape[:2] == x.shape[:2]
+        ):
+            return inner, [
+                dataclasses.replace(each, before=each.before + start, after=each.after + outer - extent - start)
+                for each, start, outer, extent in zip(windows, before, x.shape[2:], inner.shape[2:], strict=True)
+            ]
+    return x, windows

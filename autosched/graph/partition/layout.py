@@ -1,0 +1,69 @@
+"""The order in memory of each node's dimensions.
+
+Convolutions store channels last and the other operators follow their operands, so nothing is transposed between
+layers. A node departs from that where it spares a reader a copy: attention writes its heads side by side.
+"""
+
+from autosched.graph.ir import Edge, Graph, Kind, Node
+from autosched.graph.view import Order, View, order_of
+
+
+def choose_layouts(graph: Graph) -> dict[Node, View]:
+    layouts: dict[Node, View] = {}
+    required = {
+        value.source: view for _, value in reversed(graph.outputs) if (view := placed(value, View.dense(value.shape)))
+    }
+    for node in graph.nodes:
+        if node.op.kind is Kind.LEAF:
+            layouts[node] = View.dense(node.shape)
+        elif node in required:
+            layouts[node] = required[node]
+        else:
+            layouts[node] = _for_readers(graph, node, node.op.own_order(node) or _inherited(node, layouts))
+    return layouts
+
+
+def placed(value: Edge, destination: View) -> View | None:
+    """The layout of `value`'s source under which `value` lies at `destination`, if there is one."""
+    back = value.view.inverse(value.source.shape)
+    view = destination.compose(back) if back and value.source.op.kind is not Kind.LEAF else None
+    return view if view and view.is_plain else None
+
+
+def _inherited(node: Node, layouts: dict[Node, View]) -> Order:
+    """The order of the operand that says the most; of equals, of the one that was computed last."""
+    offers: list[tuple[int, int, Order]] = [(0, 0, tuple(range(len(node.shape))))]
+    for position, operand in enumerate(node.operands):
+        if not operand.is_constant and (view := layouts[operand.source].compose(operand.view)):
+            along = dict(zip(node.op.axes(node, position), view.strides, strict=True))
+            strides = [along.get(dim, 0) for dim in range(len(node.shape))]
+            offers.append((sum(map(bool, strides)), operand.source.depth, order_of(strides)))
+    return max(offers, key=lambda offer: offer[:2])[2]
+
+
+def _for_readers(graph: Graph, node: Node, natural: Order) -> View:
+    reads = [(user.operands[position].view, user, position) for user, position in graph.users[node]]
+
+    def copies(layout: View) -> int:
+        return sum(not (seen := layout.compose(view)) or not seen.is_plain for view, _, _ in reads)
+
+    best = View.dense(node.shape, natural)
+    if not copies(best):
+        return best
+    orders = [_order_of_reading(node, view.transposed(user.op.reading_order(user, at))) for view, user, at in reads]
+    layouts = [View.dense(node.shape, order) for order in (*orders, range(len(node.shape)))]
+    # Another innermost dimension would only hide the copy in scattered stores.
+    innermost = best.strides.index(1)
+    return min([best, *(layout for layout in layouts if layout.strides[innermost] == 1)], key=copies)
+
+
+def _order_of_reading(node: Node, view: View) -> Order:
+    """The node's dimensions in the order in which `view`'s digits run through them."""
+    strides = View.dense(node.shape).strides
+    met = [
+        dim
+        for extent, step in view.digits
+        for dim, stride in enumerate(strides)
+        if stride < extent * abs(step) and abs(step) < stride * node.shape[dim]
+    ]
+    return tuple(dict.fromkeys([*(dim for dim in range(len(strides)) if dim not in met), *met]))

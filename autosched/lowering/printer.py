@@ -1,0 +1,79 @@
+"""A loop program as pseudo-code."""
+
+from collections.abc import Iterator
+
+from autosched.lowering.loops import For, Let, Loop, LoopProgram, RegisterTile, Span, Statement
+from autosched.te import ir
+from autosched.te.printer import show
+
+
+class Printer:
+    def __init__(self, program: LoopProgram) -> None:
+        self._program = program
+
+    def text(self) -> str:
+        lines = []
+        for each in self._program.storage.values():
+            buffer = each.buffer
+            where = "" if buffer.role != "temp" else " per thread" if each.slot is None else " shared"
+            lines.append(f"{buffer.printed}: {buffer.role} {buffer.dtype}{list(buffer.shape)}{where}")
+        for phase in self._program.phases:
+            lines += [
+                f"parallel for {phase.chunk.name} in range({phase.chunk.extent}):",
+                *self._lines(phase.body, "  "),
+            ]
+        return "\n".join(lines)
+
+    def _show(self, expr: ir.Expr) -> str:
+        return show(expr, lambda name: self._program.storage[name].buffer.printed)
+
+    def _header(self, loop: Loop) -> str:
+        step = f", {loop.step}" if loop.step > 1 else ""
+        blocks = f"  # summed in blocks of {', '.join(map(str, loop.restarts))}" if loop.restarts else ""
+        return f"for {loop.var.name} in range({self._show(loop.start)}, {self._show(loop.stop)}{step}):{blocks}"
+
+    def _lines(self, body: tuple[Statement, ...], indent: str) -> Iterator[str]:
+        for statement in body:
+            match statement:
+                case For(loop=loop):
+                    yield indent + self._header(loop)
+                    yield from self._lines(statement.body, indent + "  ")
+                case Let(var=var, value=value):
+                    yield f"{indent}{var.name} = {self._show(value)}"
+                case RegisterTile(interior=(test, interior)):
+                    yield f"{indent}if {self._show(test)}:"
+                    yield from self._tile(interior, indent + "  ")
+                    yield f"{indent}else:"
+                    yield from self._tile(statement, indent + "  ")
+                case RegisterTile():
+                    yield from self._tile(statement, indent)
+
+    def _tile(self, tile: RegisterTile, indent: str) -> Iterator[str]:
+        def unrolled(spans: tuple[Span, ...]) -> str:
+            parts = [
+                f"{span.element.name}:{span.element.extent}"
+                + f" in vectors of {tile.lanes}" * (span.element is tile.vector)
+                + f" (last {span.tail})" * bool(span.tail)
+                for span in spans
+                if span.element.extent > 1
+            ]
+            return f"  # unrolled {', '.join(parts)}" if parts else ""
+
+        yield from (f"{indent}prefetch {self._show(load)}" for load in tile.ahead)
+        value = tile.value
+        if part := tile.accumulate:
+            value = ir.substitute(value, {ir.Operand(0, part.reduce.dtype): ir.Axis("acc", 0)})
+            yield f"{indent}acc = {', '.join(map(self._show, part.reduce.identity))}"
+            inner = indent
+            for loop in part.loops:
+                yield inner + self._header(loop)
+                inner += "  "
+            for fetch in part.fetches:
+                yield f"{inner}prefetch {self._show(ir.Load(fetch.buffer, (fetch.offset,), 'bool'))}"
+            sources = ", ".join(map(self._show, part.reduce.sources))
+            yield f"{inner}acc = {part.reduce.kind or 'combine'}(acc, {sources}){unrolled(tile.spans + part.spans)}"
+            if part.first and part.last:
+                target = self._show(tile.target)
+                yield f"{indent}if not ({self._show(part.first)}): acc = {part.reduce.kind or 'combine'}(acc, {target})"
+                yield f"{indent}if not ({self._show(part.last)}): {target} = acc; continue"
+        yield f"{indent}{self._show(tile.target)} = {self._show(value)}{unrolled(tile.spans)}"

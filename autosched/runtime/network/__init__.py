@@ -1,0 +1,1 @@
+"""A compiled network: its image, its file, and running it."""

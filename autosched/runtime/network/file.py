@@ -1,0 +1,193 @@
+"""A network in one file.
+
+    magic, version, the four parts' sizes  |  index (JSON)  |  objects  |  weights  |  tables  |  CRC-32 of all that
+
+The magic and the version stay where they are for ever. A version also stands for the way in which a phase is called,
+`(buffers, zeroed scratch, first chunk, end)`: when that changes, `_READERS` gets a new entry, and the old one stays.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import mmap
+import os
+import struct
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from autosched.errors import AutoschedError
+from autosched.files import checked_path, write_output
+from autosched.runtime.memory import aligned, allocate
+from autosched.runtime.module import Code, EntryPoint
+from autosched.runtime.network.image import Bucket, Image, Layer, Location, TensorInfo
+from autosched.target import Hardware, why_not_runnable
+
+VERSION = 1
+_MAGIC = b"\x89autosched net\r\n"
+_ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
+_SIZES = struct.Struct("<4Q")
+_CHECK = struct.Struct("<I")
+_PIECE = 1 << 16
+
+Services = Callable[[Hardware, Code], Code]
+"""Gives the clock and its dispatcher: the saved ones, or new ones if those are out of date."""
+_Parts = tuple[dict[str, Any], bytes, np.ndarray, np.ndarray]
+
+
+class NetworkFileError(AutoschedError):
+    """A saved network cannot be read, or run on this machine."""
+
+
+def read(path: str | os.PathLike[str], services: Services) -> Image:
+    name = checked_path(path, "a saved network")
+    try:
+        with open(name, "rb") as file:
+            parts = _read(file, name)
+    except OSError as error:
+        raise NetworkFileError(f"Cannot read the network {name}: {error.strerror or error}.") from error
+    if obstacle := why_not_runnable(Hardware.from_json(parts[0]["hardware"])):
+        raise NetworkFileError(f"{name} cannot run here: {obstacle}. Compile the model for this machine.")
+    return _image(parts, services)
+
+
+def write(image: Image, path: str | os.PathLike[str]) -> None:
+    write_output(checked_path(path, "a saved network"), _pieces(image))
+
+
+def to_bytes(image: Image) -> bytes:
+    return b"".join(_pieces(image))
+
+
+def from_bytes(data: bytes, services: Services) -> Image:
+    """Also of a network that cannot run here."""
+    return _image(_read(io.BytesIO(data), "The pickled network"), services)
+
+
+def _pieces(image: Image) -> list[Any]:
+    index, objects = _flatten(image)
+    text = json.dumps(index, separators=(",", ":")).encode()
+    others = _ENTRY.size + _SIZES.size + len(objects)
+    text = text.ljust(aligned(others + len(text)) - others)  # The first release maps the tables where they lie.
+    parts: list[Any] = [text, objects, image.weights.data, image.tables.data]
+    parts.insert(0, _ENTRY.pack(_MAGIC, VERSION) + _SIZES.pack(*map(len, parts)))
+    return [*parts, _CHECK.pack(_checksum(parts))]
+
+
+def _image(parts: _Parts, services: Services) -> Image:
+    index, joined, weights, tables = parts
+    hardware = Hardware.from_json(index["hardware"])
+    objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
+    clock = services(hardware, _code(index["codes"][index["clock"]], objects, objects[index["dispatcher"]]))
+    return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, tables, clock, tuple(index["untuned"]))
+
+
+def _checksum(parts: Iterable[Any], check: int = 0) -> int:
+    for part in parts:
+        check = zlib.crc32(part, check)
+    return check
+
+
+def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
+    objects: dict[bytes, int] = {}
+    codes: dict[Code, int] = {}
+
+    def number(code: Code) -> int:
+        return codes.setdefault(code, len(codes))
+
+    buckets = [
+        {
+            "inputs": bucket.inputs,
+            "outputs": bucket.outputs,
+            "arena_bytes": bucket.arena_bytes,
+            "layers": [(number(each.code), each.places, each.desc, each.workload_key) for each in bucket.layers],
+        }
+        for bucket in image.buckets
+    ]
+    index = {"hardware": image.hardware.to_json(), "untuned": image.untuned, "clock": number(image.clock)}
+    index["dispatcher"] = objects.setdefault(image.clock.dispatcher, len(objects))
+    listed = [
+        {
+            "code": objects.setdefault(code.code, len(objects)),
+            "phases": [(phase.symbol, int(phase.chunks)) for phase in code.phases],
+            "scratch_bytes": int(code.scratch_bytes),
+            "checks_indices": bool(code.checks_indices),
+        }
+        for code in codes
+    ]
+    return index | {"buckets": buckets, "codes": listed, "objects": list(map(len, objects))}, b"".join(objects)
+
+
+def _read(file: BinaryIO, name: str) -> _Parts:
+    entry = file.read(_ENTRY.size)
+    if len(entry) < _ENTRY.size or not entry.startswith(_MAGIC):
+        raise NetworkFileError(f"{name} is not a file that Network.save wrote. For a model, use autosched.compile.")
+    _, version = _ENTRY.unpack(entry)
+    if version not in _READERS:
+        raise NetworkFileError(
+            f"{name} is in format {version}, and this autosched reads up to {VERSION}. Upgrade it, or compile again."
+        )
+    return _READERS[version](file, name, entry)
+
+
+def _read_1(file: BinaryIO, name: str, entry: bytes) -> _Parts:
+    damaged = NetworkFileError(f"{name} is damaged or cut short. Copy it again, or compile and save the model again.")
+    header = file.read(_SIZES.size)
+    sizes = _SIZES.unpack(header.ljust(_SIZES.size))
+    start = file.tell()
+    if start + sum(sizes) + _CHECK.size != file.seek(0, os.SEEK_END):
+        raise damaged
+    file.seek(start)
+    index, objects, weights = file.read(sizes[0]), file.read(sizes[1]), allocate(sizes[2])
+    file.readinto(weights.data)  # type: ignore[attr-defined]
+    tables, check = _tables(file, sizes[3], _checksum([entry, header, index, objects, weights.data]))
+    if file.read() != _CHECK.pack(check):
+        raise damaged
+    return json.loads(index), objects, weights, tables
+
+
+def _tables(file: BinaryIO, size: int, check: int) -> tuple[np.ndarray, int]:
+    """Mapped, so that only the rows in use take memory; from a nameless copy, which nobody can write into or cut."""
+    start = file.tell()
+    if size and sys.platform != "win32":
+        with contextlib.suppress(OSError, ValueError), tempfile.TemporaryFile() as copy:  # no room, or no mapping
+            total = check
+            # Linux caches a file in blocks as large as its writes, and maps a whole one for a single row of a table.
+            for at in range(0, size, _PIECE):
+                copy.write(piece := file.read(min(_PIECE, size - at)))
+                total = _checksum([piece], total)
+            copy.flush()
+            return np.frombuffer(mmap.mmap(copy.fileno(), size, access=mmap.ACCESS_READ), np.uint8), total
+    file.seek(start)
+    tables = allocate(size)
+    file.readinto(tables.data)  # type: ignore[attr-defined]
+    return tables, _checksum([tables.data], check)
+
+
+def _code(entry: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> Code:
+    phases = tuple(EntryPoint(*phase) for phase in entry["phases"])
+    return Code(objects[entry["code"]], dispatcher, phases, entry["scratch_bytes"], entry["checks_indices"])
+
+
+def _buckets(index: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> tuple[Bucket, ...]:
+    codes = [_code(entry, objects, dispatcher) for entry in index["codes"]]
+
+    def tensors(listed: list[Any]) -> tuple[TensorInfo, ...]:
+        return tuple(TensorInfo(name, tuple(shape), dtype) for name, shape, dtype in listed)
+
+    def layers(listed: list[Any]) -> tuple[Layer, ...]:
+        return tuple(Layer(codes[n], tuple(map(Location._make, places)), desc, key) for n, places, desc, key in listed)
+
+    return tuple(
+        Bucket(tensors(each["inputs"]), tensors(each["outputs"]), layers(each["layers"]), each["arena_bytes"])
+        for each in index["buckets"]
+    )
+
+
+_READERS: dict[int, Callable[[BinaryIO, str, bytes], _Parts]] = {1: _read_1}

@@ -1,0 +1,260 @@
+"""Access analysis: what a stage's structure says, whatever its tile sizes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from autosched.errors import ScheduleError
+from autosched.te import ir
+from autosched.te.affine import Linear, linear, reads_data, within
+from autosched.te.dag import Buffer, Stage
+from autosched.te.definition import Definition
+
+_LARGEST_UNROLLED_REDUCTION = 64
+_LARGEST_DIVISOR = 8
+_LARGEST_TABLE_AXIS = 16
+_LARGEST_FORCED_TILE = 128
+SHORT_CHAIN, _PRODUCT_CHAIN = 32, 512
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """The loads of one buffer that differ by constant offsets alone, or the stage's own store."""
+
+    buffer: Buffer
+    loads: tuple[ir.Load, ...]
+    in_loop: bool
+    """Whether it is inside the reduction's loops."""
+    packed: bool
+    """A constant that is rearranged into the order of the loops, and so has one dimension for each axis it uses."""
+    slope: np.ndarray
+    """[dimension, axis]: how far a step along the axis moves the index."""
+    spread: np.ndarray
+    """[dimension]: the width of what one point reads."""
+    shape: np.ndarray
+    strides: tuple[int | None, ...]
+    """[axis]: the distance in elements between neighbouring points, or None where that varies."""
+    guarded: bool
+    """Whether it may fall outside its buffer, as padding does."""
+
+    @property
+    def uses(self) -> np.ndarray:
+        return np.asarray(self.slope.any(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class StageAnalysis:
+    """A stage that gets loops of its own. It has at most one reduction that loops; the others are unrolled."""
+
+    stage: Stage
+    definition: Definition
+    reduction: ir.Reduce | None
+
+    @property
+    def name(self) -> str:
+        return self.stage.name
+
+    @property
+    def buffer(self) -> Buffer:
+        return self.definition.by_name[self.name]
+
+    @cached_property
+    def axes(self) -> tuple[ir.Axis, ...]:
+        """The spatial axes, then the reduction's."""
+        return self.stage.axes + (self.reduction.axes if self.reduction else ())
+
+    @property
+    def spatial(self) -> int:
+        return len(self.stage.axes)
+
+    @cached_property
+    def extents(self) -> np.ndarray:
+        return np.array([axis.extent for axis in self.axes], np.int64)
+
+    def position(self, axis_name: str) -> int:
+        names = [axis.name for axis in self.axes]
+        if axis_name not in names:
+            raise ScheduleError(f"The stage {self.name!r} has no axis {axis_name!r}, only {names}.")
+        return names.index(axis_name)
+
+    @property
+    def can_split_reduction(self) -> bool:
+        """Partial results wait in the stage's own buffer, so they must be of its type."""
+        return self.reduction is not None and [s.dtype for s in self.reduction.sources] == [self.buffer.dtype]
+
+    @cached_property
+    def epilogue(self) -> ir.Expr:
+        """The body, with the first operand standing for the finished reduction."""
+        if self.reduction is None:
+            return self.stage.body
+        return ir.substitute(self.stage.body, {self.reduction: ir.Operand(0, self.reduction.dtype)})
+
+    @cached_property
+    def reads(self) -> tuple[Access, ...]:
+        groups: dict[tuple[bool, object], list[ir.Load]] = {}
+        inner = ir.loads(self.reduction) if self.reduction else ()
+        for in_loop, found in ((True, inner), (False, ir.loads(self.epilogue))):
+            for load in dict.fromkeys(found):
+                if self.definition.by_name[load.buffer].role != "table":
+                    shape = tuple(frozenset(linear(index).terms) for index in load.indices)
+                    groups.setdefault((in_loop, load if self.packs(load) else (load.buffer, shape)), []).append(load)
+        return tuple(self._access(tuple(loads), in_loop) for (in_loop, _), loads in groups.items())
+
+    @cached_property
+    def write(self) -> Access:
+        return self._access((ir.Load(self.name, self.stage.axes, self.buffer.dtype),), False)
+
+    @cached_property
+    def has_reuse(self) -> bool:
+        """Whether the reduction reads some element for several outputs."""
+        return any(access.in_loop and self.reuse(access) > 1 for access in self.reads)
+
+    @cached_property
+    def longest_chain(self) -> int | None:
+        """How many terms one accumulator may add up, if a floating-point sum has more. Errors grow with that number.
+
+        A sum with reuse is bound by arithmetic, and would pay for restarting as often as the others.
+        """
+        if self.reduction is None or self.reduction.kind != "add" or self.reduction.dtype not in ir.FLOATS:
+            return None
+        longest = _PRODUCT_CHAIN if self.has_reuse else SHORT_CHAIN
+        return longest if self.reduction.size > longest else None
+
+    @cached_property
+    def alike(self) -> tuple[Buffer, ...]:
+        """The inputs and outputs that have an element for each of this stage's, if it has no loops of a reduction."""
+        args = () if self.reduction else self.definition.args
+        return tuple(arg for arg in args if arg.role != "constant" and arg.shape == self.buffer.shape)
+
+    @cached_property
+    def streamed_by_epilogue(self) -> tuple[Access, ...]:
+        """The store, and the loads outside the reduction that move along with it, such as a residual's."""
+        reads = [each for each in self.reads if not (each.in_loop or each.packed or each.guarded)]
+        return (
+            *(each for each in reads if each.strides == self.write.strides and None not in each.strides),
+            self.write,
+        )
+
+    def reuse(self, access: Access) -> int:
+        """How many outputs read each element, going by the spatial axes that the access ignores."""
+        return math.prod(axis.extent for axis, used in zip(self.stage.axes, access.uses, strict=False) if not used)
+
+    def packs(self, load: ir.Load) -> bool:
+        buffer = self.definition.by_name[load.buffer]
+        if buffer.role == "table" or load.buffer not in self.definition.constant_names:
+            return False
+        return not any(map(reads_data, load.indices)) and math.prod(a.extent for a in load.free) <= 2 * buffer.size
+
+    @cached_property
+    def granules(self) -> np.ndarray:
+        """[axis]: its register tile is a multiple of this, so that tables, `// k` and `% k` fold into the code."""
+        sizes = dict.fromkeys(self.axes, 1)
+        opaque = {load: ir.Operand(0, load.dtype) for load in ir.loads(self.stage.body) if self.packs(load)}
+        for node in ir.walk(ir.substitute(self.stage.body, opaque)):
+            match node:
+                case ir.Op(kind="floordiv" | "mod", args=(a, ir.Const(value=int(k)))) if 1 < k <= _LARGEST_DIVISOR:
+                    wanted = [(atom, k // math.gcd(c, k)) for atom, c in linear(a).terms]
+                case ir.Load() if self.definition.by_name[node.buffer].role == "table":
+                    atoms = [atom for index in node.indices for atom, _ in linear(index).terms]
+                    wanted = [
+                        (a, a.extent) for a in atoms if isinstance(a, ir.Axis) and a.extent <= _LARGEST_TABLE_AXIS
+                    ]
+                case _:
+                    continue
+            for atom, size in wanted:
+                if isinstance(atom, ir.Axis) and atom in sizes:
+                    sizes[atom] = min(math.lcm(sizes[atom], size), atom.extent)
+        for axis in self.axes[self.spatial :]:  # a reduction is unrolled by a divisor of its extent
+            if axis.extent % sizes[axis]:
+                sizes[axis] = axis.extent if axis.extent <= _LARGEST_TABLE_AXIS else 1
+        while math.prod(sizes.values()) > _LARGEST_FORCED_TILE:
+            sizes[max(sizes, key=sizes.__getitem__)] = 1
+        return np.array(list(sizes.values()), np.int64)
+
+    def _access(self, loads: tuple[ir.Load, ...], in_loop: bool) -> Access:
+        load = loads[0]
+        buffer = self.definition.by_name[load.buffer]
+        guarded = not all(
+            reads_data(index) or within(index, extent)
+            for each in loads
+            for index, extent in zip(each.indices, buffer.shape, strict=True)
+        )
+        packed = self.packs(load)
+        if packed:
+            own = sorted(load.free, key=lambda axis: axis.name)
+            forms, shape, steps = [linear(axis) for axis in own], [axis.extent for axis in own], [0] * len(own)
+        else:
+            forms, shape, steps = [linear(index) for index in load.indices], list(buffer.shape), list(buffer.strides)
+        slope, spread = np.zeros((len(forms), len(self.axes))), np.ones(len(forms))
+        for dim, form in enumerate(forms):
+            offsets = [0] if packed else [linear(each.indices[dim]).offset for each in loads]
+            spread[dim] += max(offsets) - min(offsets)
+            for axis, rate in _rates(form, shape[dim]).items():
+                if axis in self.axes:
+                    slope[dim, self.axes.index(axis)] = rate
+                else:
+                    spread[dim] += rate * (axis.extent - 1)
+        flat = sum((form * step for form, step in zip(forms, steps, strict=True)), Linear())
+        varying = {axis for atom, _ in flat.terms if not isinstance(atom, ir.Axis) for axis in atom.free}
+        strides = tuple(
+            int(axis in load.free) if packed else None if axis in varying else flat.coefficient(axis)
+            for axis in self.axes
+        )
+        return Access(buffer, loads, in_loop, packed, slope, spread, np.array(shape, float), strides, guarded)
+
+
+def _rates(form: Linear, extent: int) -> dict[ir.Axis, float]:
+    """How far an index moves, on average, for a step along each axis."""
+    rates: dict[ir.Axis, float] = {}
+    for atom, coefficient in form.terms:
+        match atom:
+            case ir.Op(kind="floordiv" | "mod" as kind, args=(a, ir.Const(value=int(k)))) if k > 0:
+                own = {axis: r / (k if kind == "floordiv" else 1) for axis, r in _rates(linear(a), extent).items()}
+            case _:
+                own = dict.fromkeys(atom.free, 1.0)
+        for axis, rate in own.items():
+            rates[axis] = min(rates.get(axis, 0) + abs(coefficient) * rate, extent)
+    return rates
+
+
+def is_unrolled(reduce: ir.Reduce, buffers: Mapping[str, Buffer]) -> bool:
+    """A small reduction along a table has no loops, so that the table's constants fold."""
+    axes = {axis for axis in reduce.axes if axis.extent > 1}
+    return reduce.size <= _LARGEST_UNROLLED_REDUCTION and any(
+        buffers[load.buffer].role == "table" and load.free & axes for load in ir.loads(reduce)
+    )
+
+
+def units(definition: Definition) -> dict[str, StageAnalysis]:
+    """The stages that run in every call, producers first."""
+    return _units(definition, definition.labels)
+
+
+@lru_cache(maxsize=256)
+def _units(definition: Definition, labels: tuple[str, ...]) -> dict[str, StageAnalysis]:
+    return {name: unit_of(definition, name) for name in definition.positions if name not in definition.constant_names}
+
+
+def unit_of(definition: Definition, name: str) -> StageAnalysis:
+    """One stage, at a cost that does not grow with the number of the others."""
+    known = _known_units(id(definition), definition)
+    if name not in known:
+        stage = definition.stages[definition.positions[name]]
+        reductions = [node for node in ir.walk(stage.body) if isinstance(node, ir.Reduce)]
+        looped = [each for each in reductions if not is_unrolled(each, definition.by_name)]
+        nested = {node for each in reductions for source in each.sources for node in ir.walk(source)}
+        if len(looped) > 1 or nested.intersection(looped):
+            raise ScheduleError(f"The stage {stage.name!r} would hold a reduction inside or beside another.")
+        known[name] = StageAnalysis(stage, definition, looped[0] if looped else None)
+    return known[name]
+
+
+@lru_cache(maxsize=256)
+def _known_units(identity: int, definition: Definition) -> dict[str, StageAnalysis]:
+    """By identity, as comparing two definitions visits all their stages."""
+    return {}

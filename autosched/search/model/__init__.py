@@ -1,0 +1,1 @@
+"""The learned cost model, and its training data."""

@@ -1,0 +1,61 @@
+"""Schedules that resemble those in a log of TVM's `auto_scheduler`."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from autosched.backends.cpu import prior
+from autosched.backends.cpu.features import Setting
+from autosched.backends.cpu.sampler import sample
+from autosched.records.ansor import AnsorLine, Split
+from autosched.schedule.analysis import StageAnalysis
+from autosched.schedule.schedule import Schedule
+from autosched.schedule.sketch import Sketch
+from autosched.schedule.steps import Tile
+from autosched.search.policy.evolution import Evolution
+from autosched.search.space.derivation import derive
+from autosched.task import Task
+
+MOST_STARTS = 8
+_SAMPLES, _SKETCHES = 64, 3
+
+
+def starting_points(lines: Iterable[AnsorLine], task: Task, setting: Setting) -> list[Schedule]:
+    """The fastest lines' outer tile sizes. Ansor knows no registers, so the prior chooses all else."""
+    tilings = list(dict.fromkeys(line.tilings for line in sorted(lines, key=lambda line: line.seconds)))
+    evolution, starts = Evolution(setting, prior.predict, np.random.default_rng(0)), []
+    for tiling in tilings[:MOST_STARTS]:
+        rated = {}
+        for sketch in derive(task, setting.hardware)[:_SKETCHES]:
+            rows = sample(sketch, _SAMPLES, setting.hardware, evolution.rng)
+            _impose(tiling, sketch, rows)
+            rated[sketch] = evolution.rate(sketch, rows)
+        best = min(rated, key=lambda sketch: rated[sketch].best)
+        starts.append(best.schedule(rated[best].rows[0]))
+    return list(dict.fromkeys(starts))
+
+
+def _impose(tilings: Sequence[Sequence[Split]], sketch: Sketch, rows: np.ndarray) -> None:
+    """Every other row gets the innermost sizes too."""
+    reducing = [unit for unit in sketch.units.values() if unit.reduction and unit.has_reuse]
+    for unit, splits in zip(reducing, tilings):
+        sizes = _by_axis(unit, splits)
+        for step, columns in sketch.holes:
+            if isinstance(step, Tile) and step.stage == unit.name and (own := sizes.get(unit.position(step.axis))):
+                rows[:, columns.start : columns.stop - 1] = own[:2]
+                rows[::2, columns.stop - 1] = own[2] if len(own) > 2 else 1
+
+
+def _by_axis(unit: StageAnalysis, splits: Sequence[Split]) -> dict[int, tuple[int, ...]]:
+    """Neighbouring axes may have been merged here, and those of one element dropped."""
+    waiting, found = [split for split in splits if split.extent > 1], {}
+    for n, axis in enumerate(unit.axes):
+        if axis.extent == 1:
+            continue
+        taken: list[Split] = []
+        while waiting and np.prod([each.extent for each in taken], dtype=float) < axis.extent:
+            taken.append(waiting.pop(0))
+        if not taken or any(len(each.sizes) != (3 if n < unit.spatial else 1) for each in taken):
+            break
+        found[n] = tuple(int(min(size, axis.extent)) for size in np.prod([each.sizes for each in taken], 0, float))
+    return found

@@ -1,0 +1,76 @@
+"""Candidates of one sketch, as matrices with a row for each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from autosched.backends.cpu import features
+from autosched.backends.cpu.estimate.cycles import CYCLES_PER_SECOND, Setting
+from autosched.schedule.sketch import Sketch
+
+_MOST_INSTRUCTIONS = 2500  # for each statement. LLVM's time grows faster than the code
+_PRICE_OF_AN_INSTRUCTION = 2e-5
+"""As a share of the running time. Of programs that are as good, the smaller is built sooner."""
+_MOST_GAIN = 0.7
+"""The logarithm of how much faster than the analytic estimate a model is believed. Evolution would otherwise seek out
+the corners where its trees have seen nothing and promise most."""
+
+
+@dataclass(frozen=True)
+class Population:
+    rows: np.ndarray
+    features: np.ndarray
+    """[row, statement, feature]"""
+    prints: np.ndarray
+    """A hash of each one's features. Rows with the same one are the same program, or as good as."""
+    boxes: np.ndarray
+    """[row, statement]: a hash of the extents of what it computes at a time."""
+    parts: np.ndarray
+    """[row, statement]: seconds."""
+    seconds: np.ndarray
+
+    @staticmethod
+    def of(sketch: Sketch, rows: np.ndarray, setting: Setting) -> Population:
+        """Not rated yet."""
+        nests = sketch.nests(rows)
+        matrix = features.of_nests(nests, setting)
+        prints = _hashes(matrix.reshape(len(rows), -1).view(np.uint32))
+        boxes = np.stack([_hashes(nest.extent.astype(np.uint64)) for nest in nests.values()], axis=1)
+        unknown = np.full(boxes.shape, np.inf)
+        return Population(sketch.settled(nests), matrix, prints, boxes, unknown, unknown[:, 0])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def best(self) -> float:
+        return float(self.seconds.min(initial=np.inf))
+
+    def predicted(self, parts: np.ndarray) -> Population:
+        analytic = features.column(self.features, "cycles") / CYCLES_PER_SECOND
+        gain = np.log(analytic / parts.reshape(self.parts.shape))
+        parts = analytic / np.exp(np.minimum(gain, _MOST_GAIN * np.tanh(np.maximum(gain, 0) / _MOST_GAIN)))
+        size = features.column(self.features, "instructions").mean(axis=1, keepdims=True)
+        price = (1 + _PRICE_OF_AN_INSTRUCTION * size) * np.maximum(size / _MOST_INSTRUCTIONS, 1) ** 2
+        return replace(self, parts=parts * price, seconds=(parts * price).sum(axis=1))
+
+    def select(self, which: np.ndarray | slice) -> Population:
+        return Population(*(part[which].copy() for part in vars(self).values()))
+
+    def merged(self, other: Population) -> Population:
+        """Where both have a program, this one's time counts."""
+        return Population(*map(np.concatenate, zip(vars(self).values(), vars(other).values()))).ranked()
+
+    def ranked(self) -> Population:
+        """Distinct, and the most promising first."""
+        distinct = np.unique(self.prints, return_index=True)[1]
+        return self.select(distinct[np.argsort(self.seconds[distinct], kind="stable")])
+
+
+_FACTORS = np.random.default_rng(0).integers(1, 1 << 62, 4099, np.uint64) * np.uint64(2) + np.uint64(1)
+
+
+def _hashes(words: np.ndarray) -> np.ndarray:
+    return words @ np.resize(_FACTORS, words.shape[1])

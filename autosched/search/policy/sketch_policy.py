@@ -1,0 +1,242 @@
+"""The search for one task: which candidates to measure next, given what has been measured."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autosched.arguments import objects_with
+from autosched.backends.cpu import features
+from autosched.errors import ArgumentError
+from autosched.records.record import MeasureInput, MeasureResult
+from autosched.schedule.schedule import Schedule
+from autosched.schedule.sketch import Sketch, by_sketch
+from autosched.search.model.cost_models import RandomModel, XGBModel, checked_seed
+from autosched.search.model.samples import without_drift
+from autosched.search.policy.default import KEPT, favourite, first_populations, seeded
+from autosched.search.policy.evolution import Evolution
+from autosched.search.policy.mutation import mutate
+from autosched.search.policy.population import Population
+from autosched.search.policy.selection import Pick, select
+from autosched.search.policy.transfer import overlap, transferred
+from autosched.search.space.custom import PreloadCustomSketchRule, wishes_of
+from autosched.search.space.derivation import derive, derive_with
+from autosched.tuning.resume import forget
+
+if TYPE_CHECKING:
+    from autosched.tuning.task import SearchTask
+
+_PARENTS = 8
+_POPULATION, _GENERATIONS = 160, 4
+_LEAST_TRIALS_OF_A_VARIANT = 4
+_HOPE = 0.15
+"""How much faster than predicted a sketch that was never tried is taken to be."""
+_RANDOM_SHARE, _LOCAL_SHARE = 0.05, 0.3
+_LEAST_OVERLAP = 0.6
+
+
+class SketchPolicy:
+    """Derives the task's sketches, and evolves candidates for them under `program_cost_model`.
+
+    Each of the `init_search_callbacks` has its `callback(policy)` called once. Progress is shown by the run, so
+    `verbose` has no effect.
+    """
+
+    def __init__(
+        self,
+        task: SearchTask,
+        program_cost_model: XGBModel | RandomModel | None = None,
+        *,
+        seed: int | None = None,
+        verbose: int = 1,
+        init_search_callbacks: Sequence[Any] | None = None,
+    ) -> None:
+        if not hasattr(task, "compute_dag"):
+            raise ArgumentError(f"A SketchPolicy needs a SearchTask, not {type(task).__name__}.")
+        if isinstance(program_cost_model, type) or not hasattr(program_cost_model or XGBModel, "predict"):
+            raise ArgumentError("program_cost_model must be a model, such as XGBModel() or RandomModel().")
+        seed = checked_seed(seed)
+        self.task = task
+        self.model = XGBModel(seed=seed) if program_cost_model is None else program_cost_model
+        self.log_files: list[str] = []
+        """To resume from, once it is known which machine measures."""
+        self._rng = np.random.default_rng(None if seed is None else [seed, *task.workload_key.encode()])
+        self._rules: list[PreloadCustomSketchRule] = []
+        self._begin()
+        for each in objects_with("init_search_callbacks", init_search_callbacks, "callback"):
+            each.callback(self)
+
+    def add_rule(self, rule: PreloadCustomSketchRule) -> None:
+        self._rules.append(rule)
+        self._begin()
+
+    def follow_target(self) -> None:
+        """Start again if the task's machine has changed."""
+        if self._setting.hardware != self.task.target.hardware:
+            self._begin()
+
+    def _begin(self) -> None:
+        forget(self)
+        self._setting = features.Setting(self.task.target.hardware, self.task.weight_bytes)
+        self.__dict__.pop("_sketches", None)
+        key = self.task.task.key
+        self._evolution = Evolution(self._setting, lambda batch: self.model.predict(batch, key), self._rng)
+        self._populations: dict[Sketch, Population] = {}
+        self._fastest: dict[Sketch, Population] = {}
+        """With their measured times."""
+        self._measured: dict[Sketch, np.ndarray] = {}
+        self._seen: dict[Sketch, np.ndarray] = {}
+        """The prints of those, and of this round's picks."""
+        self._proposed: dict[Schedule, np.ndarray] = {}
+        self._gifts: list[Schedule] = []
+        self._drift = 1.0
+
+    def generate_sketches(self) -> list[Sketch]:
+        return list(self._sketches)
+
+    @cached_property
+    def _sketches(self) -> list[Sketch]:
+        if not self._rules:
+            return derive(self.task.task, self._setting.hardware)
+        wishes = derive_with(self.task.task, self._setting.hardware, partial(wishes_of, self._rules, self))
+        self._evolution = replace(self._evolution, wishes=wishes)
+        return list(wishes)
+
+    def propose(self, count: int) -> list[Schedule]:
+        """Up to `count` schedules that were never measured; none once there are no more. The default comes first."""
+        picks: list[Pick] = []
+        self._seen = dict(self._measured)  # What the last round had no time for may be proposed again.
+        if not self._populations or not self._measured:
+            self._populations = self._first_populations()
+        if not self._measured:
+            picks = self._take(
+                [favourite(first_populations(self.task.task, self._setting) if self._rules else self._populations)]
+            )
+        if len(picks) < count:
+            picks += self._search(count - len(picks))
+        self._proposed = {sketch.schedule(one.rows[0]): one.prints for sketch, one in picks}
+        return list(self._proposed)
+
+    def observe(self, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
+        """Learn from trials of this task, whether or not this policy proposed them."""
+        seconds, self._drift = without_drift(results, self._drift)
+        for sketch, (numbers, rows) in by_sketch([inp.state for inp in inputs]).items():
+            measured = replace(Population.of(sketch, rows, self._setting), seconds=seconds[numbers])
+            self.model.update(features.batch_of(measured.features), measured.seconds, self.task.task.key)
+            prints = [self._proposed.get(inputs[n].state, measured.prints[:0]) for n in numbers]
+            self._measured[sketch] = np.unique(
+                np.concatenate([self._measured.get(sketch, prints[0]), measured.prints, *prints])
+            )
+            measured = measured.select(np.isfinite(measured.seconds))
+            if len(measured) and (not self._rules or sketch in self._sketches):
+                self._fastest[sketch] = self._fastest.get(sketch, measured).merged(measured).select(slice(_PARENTS))
+
+    def adopt(self, schedules: Sequence[Schedule]) -> None:
+        """Good schedules of similar tasks, the likeliest first. The next round starts from them too."""
+        self._gifts += schedules
+
+    def _first_populations(self) -> dict[Sketch, Population]:
+        if self._rules:
+            return {sketch: self._evolution.sample(sketch, _POPULATION) for sketch in self._sketches}
+        return first_populations(self.task.task, self._setting)
+
+    def _search(self, count: int) -> list[Pick]:
+        self._reconsider()
+        picks = self._take(self._transferred()[: count // 4])
+        for n, sketch in enumerate(self._to_evolve(count)):
+            # Populations live on, so a small round, or one with many stages to rate, needs only take them a step on.
+            generations = min(max(count // (2 * len(sketch.units) * (n + 1)), 1), _GENERATIONS)
+            self._populations[sketch] = self._evolution.evolve(sketch, self._start(sketch), _POPULATION, generations)
+        if self._fastest and count > 1:
+            picks += self._take(self._neighbours(round(count * _LOCAL_SHARE)))
+        fresh = {sketch: self._unseen(sketch, each) for sketch, each in self._populations.items()}
+        for sketch, each in fresh.items():
+            self._populations[sketch] = (each if len(each) else self._populations[sketch]).select(slice(KEPT))
+        chosen = count - len(picks) - self._rng.binomial(count, _RANDOM_SHARE)
+        discounts = {sketch: self._discount(sketch) for sketch in fresh}
+        picks += self._take(select(fresh, discounts, self._owed(), chosen, self._rng))
+        for n in self._rng.permutation(len(self._sketches)):
+            if len(picks) < count:
+                picks += self._take(self._random(self._sketches[n], count - len(picks)))
+        return picks
+
+    def _reconsider(self) -> None:
+        """Rate what lives on with the model as it is now. The fastest so far join in, as predicted."""
+        for sketch, fastest in self._fastest.items():
+            self._populations[sketch] = self._populations.get(sketch, fastest).merged(fastest)
+        rated = self._evolution.rated(list(self._populations.values()))
+        self._populations = {sketch: each.ranked() for sketch, each in zip(self._populations, rated)}
+
+    def _start(self, sketch: Sketch) -> Population:
+        """A sketch that is behind also learns from the leader of its variant."""
+        kin = [each for each in self._populations if each.variant == sketch.variant]
+        leader, own = (
+            min(kin, key=lambda each: self._populations[each].best, default=sketch),
+            self._populations.get(sketch),
+        )
+        if leader == sketch:
+            return own or self._evolution.sample(sketch, _POPULATION)
+        learnt = seeded(self._evolution, sketch, leader, self._populations[leader].rows)
+        return own.merged(learnt) if own else learnt
+
+    def _to_evolve(self, count: int) -> list[Sketch]:
+        """The most promising sketch, and others by chance, as many as the round pays for."""
+        hopes = {sketch: each.best for sketch, each in self._populations.items()}
+        leader = min(hopes, key=hopes.__getitem__)
+        of_variant = {sketch.variant: hopes[sketch] for sketch in sorted(hopes, key=hopes.__getitem__, reverse=True)}
+        hopes |= {each: 1.15 * of_variant[each.variant] for each in self._sketches if each not in hopes}
+        noisy = {sketch: hope * self._discount(sketch) * self._rng.lognormal(0, 0.1) for sketch, hope in hopes.items()}
+        return sorted(noisy, key=lambda sketch: (sketch != leader, noisy[sketch]))[: 2 + count // 24]
+
+    def _discount(self, sketch: Sketch) -> float:
+        return 1 - _HOPE / (1 + len(self._seen.get(sketch, ())))
+
+    def _owed(self) -> dict[str, int]:
+        trials: Counter[str] = Counter()
+        for sketch, prints in self._seen.items():
+            trials[sketch.variant] += len(prints)
+        return {name: _LEAST_TRIALS_OF_A_VARIANT - trials[name] for name in self.task.task.variant_names}
+
+    def _transferred(self) -> list[Pick]:
+        """The best likeness of each gift, unless the model finds it hopeless. All likenesses join the populations."""
+        picks, (gifts, self._gifts) = {}, (self._gifts, [])
+        best = min(each.best for each in self._populations.values())
+        for gift in gifts:
+            donor, row = Sketch.of(gift)
+            kin = {each: overlap(donor, each) for each in self._sketches if each.variant == donor.variant}
+            if kin and kin[sketch := max(kin, key=kin.__getitem__)] >= _LEAST_OVERLAP:
+                rows = transferred(donor, np.tile(row, (8, 1)), sketch, self._setting.hardware, self._rng)
+                given = self._evolution.rate(sketch, rows)
+                self._populations[sketch] = self._populations.get(sketch, given).merged(given)
+                if (one := self._unseen(sketch, given.select(slice(1)))).best < 1.25 * best:
+                    picks[sketch, int(one.prints[0])] = sketch, one
+        return list(picks.values())
+
+    def _neighbours(self, count: int) -> list[Pick]:
+        """A local search around the fastest so far, which is often not what the model likes best."""
+        sketch = min(self._fastest, key=lambda sketch: self._fastest[sketch].best)
+        parents = self._fastest[sketch].rows[[0, 0, 0, min(1, len(self._fastest[sketch]) - 1)] * 24]
+        near = self._unseen(
+            sketch, self._evolution.rate(sketch, mutate(sketch, parents, self._setting.hardware, self._rng))
+        )
+        return select({sketch: near}, {sketch: 1}, {sketch.variant: 0}, count, self._rng)
+
+    def _random(self, sketch: Sketch, count: int) -> list[Pick]:
+        """From the best of a fresh sample: the worst are slow to build and to run, and teach little."""
+        fresh = self._unseen(sketch, self._evolution.sample(sketch, 64 + count))
+        numbers = self._rng.permutation(min(len(fresh), max(count, len(fresh) // 4)))[:count]
+        return [(sketch, fresh.select(slice(n, n + 1))) for n in numbers]
+
+    def _unseen(self, sketch: Sketch, population: Population) -> Population:
+        seen = self._seen.get(sketch)
+        return population if seen is None else population.select(~np.isin(population.prints, seen))
+
+    def _take(self, picks: list[Pick]) -> list[Pick]:
+        for sketch, taken in picks:
+            self._seen[sketch] = np.union1d(self._seen.get(sketch, taken.prints), taken.prints)
+        return picks

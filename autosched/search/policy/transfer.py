@@ -1,0 +1,72 @@
+"""Carry a schedule's numbers over to another sketch: of the same task, or of a similar one on any processor."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+import numpy as np
+
+from autosched.backends.cpu.sampler import sample
+from autosched.schedule.schedule import Schedule
+from autosched.schedule.sketch import Sketch
+from autosched.schedule.state import WHOLE
+from autosched.schedule.steps import Attach, Reorder, Tile
+from autosched.search.space.derivation import derive
+from autosched.target import Hardware
+from autosched.task import Task
+
+
+def transferred(
+    source: Sketch, rows: np.ndarray, target: Sketch, hardware: Hardware, rng: np.random.Generator
+) -> np.ndarray:
+    """A row of `target` for each of `rows`. Holes that the source does not have are filled at random."""
+    result, theirs = sample(target, len(rows), hardware, rng), _places(source)
+    for place, (step, columns) in zip(_places(target), target.holes, strict=True):
+        if place in theirs:
+            other, their_columns = source.holes[theirs.index(place)]
+            numbers = rows[:, their_columns].copy()
+            if isinstance(step, Tile) and isinstance(other, Tile):
+                unit, plan = source.units[other.stage], source.skeleton.plan(other.stage)
+                numbers[:, :-1][numbers[:, :-1] >= unit.axes[unit.position(other.axis)].extent] = WHOLE
+                if other.axis == plan.vector:
+                    numbers[:, -1] = numbers[:, -1] // plan.lanes * target.skeleton.plan(step.stage).lanes
+            result[:, columns] = numbers
+    return result
+
+
+def adapted(schedule: Schedule, task: Task, hardware: Hardware) -> Schedule:
+    """The schedule of `task` that is most like another task's."""
+    source, row = Sketch.of(schedule)
+    sketches = [each for each in derive(task, hardware) if each.variant == source.variant]
+    sketch = max(sketches, key=lambda each: overlap(source, each))
+    rows = transferred(source, np.array([row], np.int64), sketch, hardware, np.random.default_rng(0))
+    return sketch.schedule(rows[0])
+
+
+def overlap(source: Sketch, target: Sketch) -> float:
+    """The share of the two sketches' holes that correspond."""
+    theirs, ours = set(_places(source)), set(_places(target))
+    return len(theirs & ours) / max(len(theirs | ours), 1)
+
+
+def _places(sketch: Sketch) -> list[Hashable]:
+    """What each hole is for, free of names and extents. Stages of one form are told apart by their order."""
+    roles: dict[str, Hashable] = {}
+    forms: Counter[Hashable] = Counter()
+    for name, unit in reversed(sketch.units.items()):
+        vector = sketch.skeleton.plan(name).vector
+        form = (unit.spatial, len(unit.axes), vector and unit.position(vector), bool(unit.granules.max(initial=1) > 1))
+        forms[form] += 1
+        roles[name] = form, forms[form]
+    places: list[Hashable] = []
+    for step, _ in sketch.holes:
+        match step:
+            case Tile():
+                detail: Hashable = sketch.units[step.stage].position(step.axis)
+            case Reorder():
+                detail = step.level
+            case Attach():
+                detail = roles[step.host]
+            case _:
+                detail = None
+        places.append((roles[step.stage], type(step).__name__, detail))
+    return places

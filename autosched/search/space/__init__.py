@@ -1,0 +1,1 @@
+"""The search space: a task's sketches."""

@@ -1,0 +1,1 @@
+"""Tuning runs: tasks, their shared budget, and resuming."""
