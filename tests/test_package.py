@@ -25,5 +25,5 @@ def test_a_wheel_built_from_the_sdist_holds_every_file_of_the_packages_and_the_l
         shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
     files = (path for package in ("autosched", "cost_model") for path in (ROOT / package).rglob("*") if path.is_file())
     assert shipped == {path.relative_to(ROOT).as_posix() for path in files if "__pycache__" not in path.parts}
-    assert {"autosched/py.typed", "autosched/search/prior.model", "autosched/measure/device/agent.c"} <= shipped
+    assert {"autosched/py.typed", "autosched/backends/cpu/prior.model", "autosched/measure/device/agent.c"} <= shipped
     assert {"licenses/LICENSE", "entry_points.txt"} <= metadata

@@ -34,7 +34,7 @@ class Outline:
 
     def course(self, lineups: Sequence[Mapping[Task, Module]], hardware: Hardware) -> Course:
         every = [each for lineup in lineups for module in lineup.values() for each in module.packings]
-        zero_bytes = max((aligned(each.nbytes) for each in every if not each.dtype.startswith("float")), default=0)
+        zero_bytes = max((aligned(each.nbytes) for each in every if not each.dtype.is_float), default=0)
         blocks = [_Offsets(zero_bytes) for _ in lineups]
         buckets = tuple(bucket_of(self._plan, lineup, block) for lineup, block in zip(lineups, blocks))
         return Course(hardware, buckets, max(block.size for block in blocks), zero_bytes)
@@ -48,7 +48,7 @@ class _Offsets:
         self._known: dict[Hashable, int] = {}
 
     def packed(self, module: Module, packing: Packing, constants: Mapping[int, np.ndarray]) -> int:
-        if not packing.dtype.startswith("float"):
+        if not packing.dtype.is_float:
             return 0
         return self._offset((packing.key, *(id(constants[n]) for n in packing.sources)), packing.nbytes)
 

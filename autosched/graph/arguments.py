@@ -12,6 +12,7 @@ from autosched.graph.ir import Edge
 from autosched.graph.stages import Expr, Reader
 from autosched.graph.view import View
 from autosched.te.definition import Definition, define
+from autosched.te.dtype import DType
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Arguments:
     strides: dict[te.Tensor, list[int]] = field(default_factory=dict)
     _known: dict[Hashable, te.Tensor] = field(default_factory=dict)
 
-    def in_memory(self, address: Hashable, view: View, dtype: str, checked: Collection[int] = ()) -> Reader:
+    def in_memory(self, address: Hashable, view: View, dtype: DType, checked: Collection[int] = ()) -> Reader:
         """The same elements at the same `address` are one argument, under whatever shapes they are read.
 
         `checked` dimensions stay even if the position does not depend on them, for their index to be checked.

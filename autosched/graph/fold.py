@@ -9,6 +9,7 @@ from autosched.errors import AutoschedError
 from autosched.graph.arguments import Arguments
 from autosched.graph.ir import Edge, Node, NodeOp, constant
 from autosched.graph.view import View
+from autosched.te.dtype import DType
 from autosched.te.evaluate import evaluate
 
 MOST_ELEMENTS = 1 << 31
@@ -24,7 +25,7 @@ def check_size(shape: Sequence[int]) -> None:
         raise TooLarge(f"a constant of more than {MOST_ELEMENTS} elements")
 
 
-def make(op: NodeOp, operands: Sequence[Edge], shape: Sequence[int], dtype: str) -> Edge:
+def make(op: NodeOp, operands: Sequence[Edge], shape: Sequence[int], dtype: DType) -> Edge:
     """The result of `op`: a new node, or a constant if it can be known now."""
     if 0 in shape:
         return constant(np.empty(shape, dtype))

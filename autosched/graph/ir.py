@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from autosched.graph.stages import Reader, compute
 from autosched.graph.view import Order, Shape, View
+from autosched.te.dtype import DType
 
 
 class Kind(enum.Enum):
@@ -87,7 +88,7 @@ class Node:
     op: NodeOp
     operands: tuple[Edge, ...]
     shape: Shape
-    dtype: str
+    dtype: DType
     depth: int = field(init=False)
     """The length of the longest path to it."""
 
@@ -118,7 +119,7 @@ class Edge:
         return math.prod(self.shape)
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         return self.source.dtype
 
     @property
@@ -178,12 +179,12 @@ class Edge:
         return self.through(View.strided(shape, strides, offset))
 
 
-def constant(data: Any, dtype: str | None = None) -> Edge:
+def constant(data: Any, dtype: DType | None = None) -> Edge:
     array = np.asarray(data, dtype, order="C")
-    return Node(Constant(array), (), array.shape, array.dtype.name).value
+    return Node(Constant(array), (), array.shape, DType(array.dtype.name)).value
 
 
-def placeholder(name: str, shape: Sequence[int], dtype: str) -> Edge:
+def placeholder(name: str, shape: Sequence[int], dtype: DType) -> Edge:
     return Node(Input(name), (), tuple(shape), dtype).value
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from autosched.graph.view import Shape, View
 from autosched.task import Task
+from autosched.te.dtype import DType
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,13 +17,13 @@ class Allocation:
     """A block of memory: an input, an output, an activation or, if it has `data`, a constant as it is."""
 
     shape: Shape
-    dtype: str
+    dtype: DType
     name: str = ""
     data: np.ndarray | None = None
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Region:
     def byte_offset(self) -> int:
         """Of the lowest element, which is where an argument's address points."""
         backwards = sum((extent - 1) * stride for extent, stride in self.view.digits if stride < 0)
-        return (self.view.offset + backwards) * np.dtype(self.storage.dtype).itemsize
+        return (self.view.offset + backwards) * self.storage.dtype.itemsize
 
 
 @dataclass(frozen=True, eq=False)

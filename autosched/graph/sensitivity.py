@@ -9,6 +9,7 @@ from autosched import te
 from autosched.graph.ir import Graph, Node
 from autosched.graph.ops.base import Map, Product, ReduceOp
 from autosched.te import ir
+from autosched.te.dtype import DType
 
 _STEEP = ("sqrt", "log", "power")
 _SAMPLED_WEIGHTS = 4096
@@ -32,7 +33,7 @@ def seen_by_singularities(graph: Graph) -> set[Node]:
 
 def has_learned_weights(node: Node) -> bool:
     """Whether a product's weights have many values of many digits. A box or Sobel filter's sums can be exact."""
-    if not isinstance(node.op, Product) or not node.operands[1].is_constant or node.dtype not in ir.FLOATS:
+    if not isinstance(node.op, Product) or not node.operands[1].is_constant or not node.dtype.is_float:
         return False
     weights = node.operands[1].array
     sizes = np.abs(weights.flat[:: weights.size // _SAMPLED_WEIGHTS | 1])
@@ -56,7 +57,7 @@ def _seen_by(
 
 @functools.lru_cache(maxsize=1024)
 def _sensitive_operands(
-    op: Map, types: tuple[tuple[str, bool], ...], is_sensitive: Callable[[ir.Op, frozenset[str]], bool]
+    op: Map, types: tuple[tuple[DType, bool], ...], is_sensitive: Callable[[ir.Op, frozenset[str]], bool]
 ) -> list[int]:
     """`types` are the operands', each with whether it is constant."""
     operands = [te.placeholder((), dtype) for dtype, _ in types]

@@ -8,6 +8,7 @@ from typing import Any
 
 from autosched import te
 from autosched.graph.view import Order, Shape
+from autosched.te.dtype import DType
 
 Expr = Any
 """A `te` value, or a Python number."""
@@ -18,7 +19,7 @@ class Reader:
     """A tensor that is indexed in the model's coordinates."""
 
     shape: Shape
-    dtype: str
+    dtype: DType
     order: Order
     load: Callable[[Sequence[Expr]], Expr]
     tensor: te.Tensor | None = None

@@ -6,9 +6,10 @@ from functools import reduce
 from autosched.te import ir
 from autosched.te.affine import Linear, bounds, inequalities, linear, reads_data, within
 from autosched.te.dag import Buffer
+from autosched.te.dtype import BOOL
 from autosched.te.indices import checked_indices
 
-TRUE = ir.Const(True, "bool")
+TRUE = ir.Const(True, BOOL)
 
 
 def conjunction(tests: Iterable[ir.Expr]) -> ir.Expr:
@@ -69,8 +70,8 @@ def index_checks(expr: ir.Expr, buffers: Mapping[str, Buffer], bound: Iterable[i
     checks = []
     for outside, _ in checked_indices(expr, buffers):
         if inner := tuple(sorted(outside.free - set(bound), key=lambda axis: axis.name)):
-            either = ir.op("or", ir.Operand(0, "bool"), ir.Operand(1, "bool"))
-            outside = ir.Reduce((outside,), inner, (either,), (ir.Const(False, "bool"),), 0)
+            either = ir.op("or", ir.Operand(0, BOOL), ir.Operand(1, BOOL))
+            outside = ir.Reduce((outside,), inner, (either,), (ir.Const(False, BOOL),), 0)
         checks.append(guard(outside, buffers))
     return checks
 

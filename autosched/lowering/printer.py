@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from autosched.lowering.loops import For, Let, Loop, LoopProgram, RegisterTile, Span, Statement
 from autosched.te import ir
+from autosched.te.dtype import BOOL
 from autosched.te.printer import show
 
 
@@ -69,7 +70,7 @@ class Printer:
                 yield inner + self._header(loop)
                 inner += "  "
             for fetch in part.fetches:
-                yield f"{inner}prefetch {self._show(ir.Load(fetch.buffer, (fetch.offset,), 'bool'))}"
+                yield f"{inner}prefetch {self._show(ir.Load(fetch.buffer, (fetch.offset,), BOOL))}"
             sources = ", ".join(map(self._show, part.reduce.sources))
             yield f"{inner}acc = {part.reduce.kind or 'combine'}(acc, {sources}){unrolled(tile.spans + part.spans)}"
             if part.first and part.last:

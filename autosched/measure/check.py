@@ -9,8 +9,9 @@ import numpy as np
 
 from autosched.te import ir
 from autosched.te.definition import Definition
+from autosched.te.dtype import FLOAT32, FLOAT64
 
-_BASE = {"float32": 5e-5, "float64": 1e-9}
+_BASE = {FLOAT32: 5e-5, FLOAT64: 1e-9}
 _VARIANT_FACTOR = 10
 """A variant such as Winograd F(6,3) trades accuracy for speed."""
 _NOISE_FACTOR = 4
@@ -27,7 +28,7 @@ class Tolerance:
     @staticmethod
     def of(definition: Definition, *, variant: bool = False) -> Tolerance:
         nodes = [node for stage in definition.stages for node in ir.walk(stage.body)]
-        dtype = "float32" if any(node.dtype == "float32" for node in nodes) else "float64"
+        dtype = FLOAT32 if any(node.dtype == FLOAT32 for node in nodes) else FLOAT64
         terms = max((node.size for node in nodes if isinstance(node, ir.Reduce) and _rounds(node)), default=0)
         # Summed one by one, errors add up as a random walk; and once the terms near the sum's last place, as a bias.
         unit = float(np.finfo(dtype).eps) / 2
@@ -88,7 +89,7 @@ def _is_within(actual: np.ndarray, expected: np.ndarray, allowed: float) -> bool
 
 
 def _rounds(reduction: ir.Reduce) -> bool:
-    return reduction.dtype in ir.FLOATS and reduction.kind not in ("min", "max")
+    return reduction.dtype.is_float and reduction.kind not in ("min", "max")
 
 
 def _jumps(node: ir.Expr, exact: set[str]) -> bool:

@@ -32,7 +32,7 @@ class GuardedArray(Guarded):
     """An argument with its strides. The gaps between its elements belong to others, and are guarded too."""
 
     def __init__(self, arg: Buffer) -> None:
-        super().__init__(arg.nbytes, 0xFF if np.dtype(arg.dtype).kind == "f" else 0xA5)
+        super().__init__(arg.nbytes, 0xFF if arg.dtype.is_float else 0xA5)
         strides = [stride * arg.itemsize for stride in arg.strides]
         self.array = np.ndarray(arg.shape, arg.dtype, self.bytes, strides=strides)
         self._gaps = None

@@ -43,7 +43,7 @@ class Loaded(ABC):
             slot: packing.nbytes
             for slot, packing in enumerate(job.module.packings, len(fixture.buffers))
             if ring
-            and packing.dtype.startswith("float")
+            and packing.dtype.is_float
             and packing.nbytes <= ring.nbytes
             and fixture.indices.isdisjoint(packing.sources)
         }

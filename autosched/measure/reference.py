@@ -14,6 +14,7 @@ from autosched.task import Task
 from autosched.te import ir
 from autosched.te.dag import Buffer
 from autosched.te.definition import Definition
+from autosched.te.dtype import BOOL, UINT8
 from autosched.te.evaluate import evaluate
 
 _FEW_OUTPUTS = 8
@@ -100,7 +101,7 @@ def rounding_noise(definition: Definition, reference: Reference) -> dict[int, np
     for sign in (1, -1):
 
         def nudged(node: ir.Expr, sign: int = sign) -> ir.Expr:
-            fraction = isinstance(node, ir.Const) and node.dtype in ir.FLOATS and node.value * 1024 % 1 > 0
+            fraction = isinstance(node, ir.Const) and node.dtype.is_float and node.value * 1024 % 1 > 0
             return (
                 ir.const(node.value * (1 + sign * float(np.finfo(node.dtype).eps)), node.dtype)
                 if fraction and isinstance(node, ir.Const)
@@ -159,7 +160,7 @@ def _draw(
             values = generator.integers(1 if zero_indices else min(limits[position], largest_value + 1), size=arg.shape)
         else:
             values = _random(arg, generator, signed)
-            if arg.dtype in ir.FLOATS:
+            if arg.dtype.is_float:
                 values *= scale
             if arg.name in fan_in:
                 values *= fan_in[arg.name] ** (-0.5 if signed else -1)
@@ -169,14 +170,14 @@ def _draw(
 
 def _random(arg: Buffer, generator: np.random.Generator, signed: bool) -> np.ndarray:
     """Never near zero, so that every term counts and nothing is divided by zero."""
-    if arg.dtype == "bool":
+    if arg.dtype == BOOL:
         return generator.integers(2, size=arg.size)
-    if arg.dtype in ir.FLOATS:
+    if arg.dtype.is_float:
         values = generator.random(arg.size, np.dtype(arg.dtype))
         values += 0.5
     else:
         values = generator.integers(1, 12, arg.size)
-    if signed and arg.dtype != "uint8":
+    if signed and arg.dtype != UINT8:
         values *= generator.integers(2, size=arg.size, dtype=np.int8) * 2 - 1
     return values
 
@@ -196,7 +197,7 @@ def _fan_ins(definition: Definition) -> Iterator[tuple[str, int]]:
     Weights are scaled so that the sum is about 1, as in a trained network. Large sums would saturate an activation,
     which hides faults and makes rounding errors look large against the output.
     """
-    origins = {arg.name: [arg] for arg in definition.args if arg.role != "output" and arg.dtype in ir.FLOATS}
+    origins = {arg.name: [arg] for arg in definition.args if arg.role != "output" and arg.dtype.is_float}
     for stage in definition.stages:
         sources = [arg for name in stage.reads for arg in origins.get(name, ())]
         if not isinstance(stage.body, ir.Reduce):

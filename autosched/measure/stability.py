@@ -48,7 +48,7 @@ def _erring(definition: Definition, signs: np.ndarray) -> Definition:
             return _plus(node, node, sign * _FUNCTION_ERROR) if inexact else node
 
         body = ir.rewrite(stage.body, with_error)
-        if isinstance(body, ir.Reduce) and body.dtype in ir.FLOATS and body.kind in ("add", "mul"):
+        if isinstance(body, ir.Reduce) and body.dtype.is_float and body.kind in ("add", "mul"):
             sizes = ir.with_children(body, (_size(body.sources[0]),))
             parts = [Stage(f"{stage.name}.{n}", stage.axes, each) for n, each in enumerate((body, sizes))]
             total, size = (ir.Load(each.name, stage.axes, body.dtype) for each in parts)

@@ -35,5 +35,5 @@ def _outline(task: Task) -> Hashable:
         if isinstance(stage.body, ir.Reduce)
     )
     nodes = (node for stage in definition.stages for node in ir.walk(stage.body))
-    kinds = {node.kind for node in nodes if isinstance(node, ir.Op) and node.dtype in ir.FLOATS}
+    kinds = {node.kind for node in nodes if isinstance(node, ir.Op) and node.dtype.is_float}
     return memory, reductions, frozenset(kinds - _CORRECTIONS)

@@ -12,6 +12,7 @@ import numpy as np
 from autosched.runtime.memory import allocate
 from autosched.te import ir
 from autosched.te.definition import Definition
+from autosched.te.dtype import DType
 from autosched.te.evaluate import compute
 from autosched.te.grid import Grid
 from autosched.te.printer import show
@@ -40,12 +41,12 @@ class Packing:
     shape: tuple[int, ...] = field(compare=False)
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         return self.load.dtype
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * np.dtype(self.dtype).itemsize + _SLACK
+        return math.prod(self.shape) * self.dtype.itemsize + _SLACK
 
     @property
     def is_gathered(self) -> bool:

@@ -120,7 +120,7 @@ class StageAnalysis:
 
         A sum with reuse is bound by arithmetic, and would pay for restarting as often as the others.
         """
-        if self.reduction is None or self.reduction.kind != "add" or self.reduction.dtype not in ir.FLOATS:
+        if self.reduction is None or self.reduction.kind != "add" or not self.reduction.dtype.is_float:
             return None
         longest = _PRODUCT_CHAIN if self.has_reuse else SHORT_CHAIN
         return longest if self.reduction.size > longest else None

@@ -30,7 +30,7 @@ class Transform:
 
 def transform(reduce: ir.Reduce, table_of: Callable[[str], Buffer]) -> Transform | None:
     source = reduce.sources[0]
-    if not (reduce.kind == "add" and reduce.dtype in ir.FLOATS and len(reduce.axes) == 1):
+    if not (reduce.kind == "add" and reduce.dtype.is_float and len(reduce.axes) == 1):
         return None
     [axis] = reduce.axes
     for load, operand in permutations(source.args) if isinstance(source, ir.Op) and source.kind == "mul" else ():

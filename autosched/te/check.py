@@ -9,6 +9,7 @@ from autosched.errors import DefinitionError
 from autosched.te import ir
 from autosched.te.affine import inequalities, reads_data, within
 from autosched.te.dag import Buffer, Stage
+from autosched.te.dtype import BOOL
 from autosched.te.grid import Grid
 from autosched.te.printer import show
 
@@ -136,10 +137,12 @@ def _well_typed(node: ir.Expr, buffers: Mapping[str, Buffer], ready: set[str]) -
         case ir.Op(kind="cast"):
             return True
         case ir.Op(kind="select"):
-            return types == ["bool", node.dtype, node.dtype]
+            return types == [BOOL, node.dtype, node.dtype]
         case ir.Op(kind=kind) if kind in ir.COMPARISONS:
-            return node.dtype == "bool" and types[0] == types[1]
+            return node.dtype == BOOL and types[0] == types[1]
         case ir.Op(kind=kind):
-            allowed = (*ir.INTEGERS, "bool") if kind in (*ir.BITWISE, "not") else (*ir.FLOATS, *ir.INTEGERS)
-            return set(types) == {node.dtype} <= set(ir.FLOATS if kind in (*ir.FUNCTIONS, "div", "power") else allowed)
+            allowed = not node.dtype.is_float if kind in (*ir.BITWISE, "not") else node.dtype != BOOL
+            return set(types) == {node.dtype} and (
+                node.dtype.is_float if kind in (*ir.FUNCTIONS, "div", "power") else allowed
+            )
     return True

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from autosched.errors import printable
-from autosched.te.ir import FLOATS, Axis, Expr, Op, Reduce, Scalar, loads, walk
+from autosched.te.dtype import DType
+from autosched.te.ir import Axis, Expr, Op, Reduce, Scalar, loads, walk
 
 
 def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -20,7 +19,7 @@ class Buffer:
     name: str
     """Canonical: it follows from the buffer's place in the definition."""
     shape: tuple[int, ...]
-    dtype: str
+    dtype: DType
     role: str
     """An argument is "input", "constant" or "output"; the others are "temp" or "table"."""
     strides: tuple[int, ...]
@@ -45,7 +44,7 @@ class Buffer:
 
     @property
     def itemsize(self) -> int:
-        return np.dtype(self.dtype).itemsize
+        return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -76,7 +75,7 @@ class Stage:
             indexing = {node for load in loads(expr) for each in load.indices for node in walk(each)}
             ops = [node for node in walk(expr) if isinstance(node, Op) and node not in indexing]
             return sum(
-                node.kind not in ("select", "cast") and (node.dtype in FLOATS or bool(loads(node))) for node in ops
+                node.kind not in ("select", "cast") and (node.dtype.is_float or bool(loads(node))) for node in ops
             )
 
         if isinstance(self.body, Reduce):

@@ -9,6 +9,7 @@ from autosched.errors import ArgumentError
 from autosched.te import ir
 from autosched.te.dag import Buffer, Stage
 from autosched.te.definition import Definition
+from autosched.te.dtype import FLOAT64, DType
 from autosched.te.grid import OPERATIONS, Grid
 from autosched.te.indices import checked_indices
 
@@ -82,7 +83,7 @@ def _blocks(
 
 def _factors(body: ir.Expr, arrays: Mapping[str, np.ndarray]) -> list[ir.Expr]:
     """The factors of a floating-point sum of products, where no zero can meet an infinity."""
-    if not (isinstance(body, ir.Reduce) and body.kind == "add" and body.dtype in ir.FLOATS):
+    if not (isinstance(body, ir.Reduce) and body.kind == "add" and body.dtype.is_float):
         return []
     factors: list[ir.Expr] = []
     pending = [body.sources[0]]
@@ -93,7 +94,7 @@ def _factors(body: ir.Expr, arrays: Mapping[str, np.ndarray]) -> list[ir.Expr]:
         else:
             factors.append(node)
     finite = all(np.isfinite(arrays[name]).all() for name in {load.buffer for load in ir.loads(body)})
-    kinds = {node.kind for node in ir.walk(body) if isinstance(node, ir.Op) and node.dtype in ir.FLOATS}
+    kinds = {node.kind for node in ir.walk(body) if isinstance(node, ir.Op) and node.dtype.is_float}
     plain = kinds <= {"select", "add", "sub", "mul", "abs", "cast"}
     return factors if finite and plain and not pending and len(factors) > 1 else []
 
@@ -117,7 +118,7 @@ def _fold(grid: Grid, reduce: ir.Reduce, spatial: int) -> np.ndarray:
     shape = [len(span) for span in grid.ranges.values()]
     values = [np.broadcast_to(grid.value(source), shape) for source in reduce.sources]
     if reduce.kind in ("add", "mul", "min", "max", "and", "or"):
-        dtype = "float64" if reduce.kind == "add" and reduce.dtype in ir.FLOATS else reduce.dtype
+        dtype = FLOAT64 if reduce.kind == "add" and reduce.dtype.is_float else reduce.dtype
         inner = tuple(range(spatial, len(shape)))
         return np.asarray(OPERATIONS[reduce.kind].reduce(values[0], inner, dtype, initial=reduce.identity[0].value))  # type: ignore[attr-defined]
     values = [value.reshape([*shape[:spatial], -1]) for value in values]
@@ -127,6 +128,6 @@ def _fold(grid: Grid, reduce: ir.Reduce, spatial: int) -> np.ndarray:
             values = [np.pad(v, widths, constant_values=e.value) for v, e in zip(values, reduce.identity, strict=True)]
         pairs = Grid({}, {}, {})
         operands = [value[..., side::2] for side in (0, 1) for value in values]
-        pairs.values = {ir.Operand(n, operand.dtype.name): operand for n, operand in enumerate(operands)}
+        pairs.values = {ir.Operand(n, DType(operand.dtype.name)): operand for n, operand in enumerate(operands)}
         values = [np.broadcast_to(pairs.value(each), operands[0].shape) for each in reduce.combine]
     return values[reduce.pick][..., 0]

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from autosched.te import ir
 from autosched.te.affine import linear
 from autosched.te.dag import Buffer
+from autosched.te.dtype import DType
 
 
 def _erf(x: np.ndarray) -> Any:
@@ -20,8 +21,8 @@ def _erf(x: np.ndarray) -> Any:
     return erf(x)
 
 
-def _cast(x: np.ndarray, dtype: str) -> np.ndarray:
-    if x.dtype.kind == "f" and dtype in ir.INTEGERS:  # NumPy leaves these undefined: we saturate, and NaN gives 0
+def _cast(x: np.ndarray, dtype: DType) -> np.ndarray:
+    if x.dtype.kind == "f" and dtype.is_integer:  # NumPy leaves these undefined: we saturate, and NaN gives 0
         limits = np.iinfo(dtype)
         x = np.nan_to_num(x.astype("float64"))
         return np.where(x >= limits.max, limits.max, np.clip(x, limits.min, np.nextafter(limits.max, 0)).astype(dtype))
@@ -40,7 +41,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
-def apply(kind: str, args: list[np.ndarray], dtype: str) -> np.ndarray:
+def apply(kind: str, args: list[np.ndarray], dtype: DType) -> np.ndarray:
     with np.errstate(all="ignore"):
         return np.asarray(_cast(args[0], dtype) if kind == "cast" else OPERATIONS[kind](*args), dtype)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from autosched.te import ir
 from autosched.te.affine import reads_data, within
 from autosched.te.dag import Buffer
+from autosched.te.dtype import BOOL
 
 
 def checked_indices(root: ir.Expr, buffers: Mapping[str, Buffer]) -> list[tuple[ir.Expr, ir.Load]]:
@@ -24,7 +25,7 @@ def checked_indices(root: ir.Expr, buffers: Mapping[str, Buffer]) -> list[tuple[
     }
     if not risky:
         return []
-    always = ir.Const(True, "bool")
+    always = ir.Const(True, BOOL)
     used: dict[ir.Expr, ir.Expr] = {root: always}
     for node in reversed(nodes):  # parents before children
         conditions = [used[node]] * len(node.children)

@@ -16,11 +16,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from autosched.errors import DefinitionError
+from autosched.te.dtype import BOOL, INT64, DType
 
-INDEX = "int64"
-FLOATS = ("float32", "float64")
-INTEGERS = ("int8", "int16", "int32", "int64", "uint8")
-DTYPES = (*FLOATS, *INTEGERS, "bool")
+INDEX = INT64
 MAX_DEPTH = 200  # passes recurse over expressions, and must stay within Python's stack
 MAX_AXES = 32  # of a stage, with those that it reduces over: NumPy broadcasts no more
 MAX_ELEMENTS = 1 << 40
@@ -78,14 +76,14 @@ class Expr(metaclass=_Interned):
         return ()
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         return self.type  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, eq=False)
 class Const(Expr):
     value: Scalar
-    type: str
+    type: DType
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +99,7 @@ class Axis(Expr):
 class Load(Expr):
     buffer: str
     indices: tuple[Expr, ...]
-    type: str
+    type: DType
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -112,7 +110,7 @@ class Load(Expr):
 class Op(Expr):
     kind: str
     args: tuple[Expr, ...]
-    type: str
+    type: DType
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -124,7 +122,7 @@ class Operand(Expr):
     """An argument of a reducer. With n sources, 0..n-1 are the left operands and n..2n-1 the right ones."""
 
     position: int
-    type: str
+    type: DType
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +140,7 @@ class Reduce(Expr):
         return self.sources
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         return self.sources[self.pick].dtype
 
     @cached_property
@@ -157,13 +155,13 @@ class Reduce(Expr):
         return int(np.prod([axis.extent for axis in self.axes], dtype=object))
 
 
-def const(value: Scalar, dtype: str) -> Const:
+def const(value: Scalar, dtype: DType) -> Const:
     """The constant of that type nearest to `value`."""
     if not isinstance(value, int | float | np.bool_ | np.integer | np.floating):
         raise DefinitionError(f"A constant must be a number, not {type(value).__name__}.")
     if isinstance(value, int) and value.bit_length() > 1023:
         raise DefinitionError(f"A constant of {value.bit_length()} bits fits no type.")
-    if dtype in INTEGERS and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+    if dtype.is_integer and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
         raise DefinitionError(f"The constant {value} does not fit {dtype}. Widen the other operand with .astype().")
     with np.errstate(over="ignore"):
         return Const(np.dtype(dtype).type(value).item(), dtype)
@@ -175,17 +173,17 @@ def index(value: int) -> Const:
 
 def op(kind: str, *args: Expr) -> Op:
     """An operation whose type follows from its operands."""
-    return Op(kind, args, "bool" if kind in COMPARISONS else args[-1].dtype)
+    return Op(kind, args, BOOL if kind in COMPARISONS else args[-1].dtype)
 
 
 def jumps(node: Expr) -> bool:
     """Whether the smallest change of a floating-point operand can change the result by a whole step."""
-    if not isinstance(node, Op) or node.args[0].dtype not in FLOATS:
+    if not isinstance(node, Op) or not node.args[0].dtype.is_float:
         return False
-    return node.kind in _JUMPS or (node.kind == "cast" and node.dtype not in FLOATS)
+    return node.kind in _JUMPS or (node.kind == "cast" and not node.dtype.is_float)
 
 
-def cast(expr: Expr, dtype: str) -> Expr:
+def cast(expr: Expr, dtype: DType) -> Expr:
     return expr if expr.dtype == dtype else Op("cast", (expr,), dtype)
 
 

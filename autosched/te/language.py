@@ -14,6 +14,7 @@ import numpy as np
 
 from autosched.errors import DefinitionError
 from autosched.te import ir
+from autosched.te.dtype import BOOL, FLOAT32
 from autosched.te.tensor import (
     PrimExpr,
     ReduceAxis,
@@ -43,7 +44,7 @@ def _shape(shape: Any, name: str) -> tuple[int, ...]:
 
 def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Tensor:
     """An input. Its type is float32 unless `dtype` says otherwise."""
-    return Tensor(name, _shape(shape, name), dtype_name("float32" if dtype is None else dtype))
+    return Tensor(name, _shape(shape, name), dtype_name(FLOAT32 if dtype is None else dtype))
 
 
 def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
@@ -55,7 +56,7 @@ def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
     if array.dtype.kind not in "biuf":
         raise DefinitionError(f"The elements of {name} must be real numbers that fit 64 bits.")
     if dtype is None:
-        dtype = "float32" if array.dtype.kind == "f" and not isinstance(values, np.ndarray) else array.dtype
+        dtype = FLOAT32 if array.dtype.kind == "f" and not isinstance(values, np.ndarray) else array.dtype
     if array.size > ir.MAX_TABLE_ELEMENTS:
         raise DefinitionError(
             f"{name} has {array.size} elements and a table at most {ir.MAX_TABLE_ELEMENTS}. Make it a placeholder."
@@ -63,7 +64,7 @@ def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
     dtype = dtype_name(dtype)
     with np.errstate(all="ignore"):
         stored = array.astype(dtype)
-    if dtype not in ir.FLOATS and (lost := array[stored != array]).size:
+    if not dtype.is_float and (lost := array[stored != array]).size:
         raise DefinitionError(f"{name} holds {lost[0]}, which does not fit {dtype}. Give it another dtype.")
     return Tensor(name, _shape(array.shape, name), dtype, values=stored)
 
@@ -127,13 +128,13 @@ def const(value: ir.Scalar, dtype: Any = None) -> PrimExpr:
 def min_value(dtype: Any) -> PrimExpr:
     """The value that no other of the type is below: the identity of `max`."""
     name = dtype_name(dtype)
-    return const(-math.inf if name in ir.FLOATS else name != "bool" and np.iinfo(name).min, name)
+    return const(-math.inf if name.is_float else name != BOOL and np.iinfo(name).min, name)
 
 
 def max_value(dtype: Any) -> PrimExpr:
     """The value that no other of the type is above: the identity of `min`."""
     name = dtype_name(dtype)
-    return const(math.inf if name in ir.FLOATS else name == "bool" or np.iinfo(name).max, name)
+    return const(math.inf if name.is_float else name == BOOL or np.iinfo(name).max, name)
 
 
 def comm_reducer(
@@ -185,7 +186,7 @@ def sum(expr: Any, axis: Any, where: Any = None) -> Any:
     """The sum over an axis or a list of axes. Bools are counted."""
     value = settled(expr)
     reducer = comm_reducer(operator.add, lambda dtype: const(0, dtype), "te.sum")
-    return reducer(value.astype("int32") if value.dtype == "bool" else value, axis, where)
+    return reducer(value.astype("int32") if value.dtype == BOOL else value, axis, where)
 
 
 def _extremum(kind: str, identity: Callable[[Any], PrimExpr]) -> Callable[..., Any]:

@@ -8,6 +8,7 @@ from typing import Any
 from autosched.errors import DefinitionError
 from autosched.te import ir
 from autosched.te.dag import Buffer, Stage
+from autosched.te.dtype import DTYPES, DType
 
 _ROLES = ("input", "constant", "output", "temp", "table")
 
@@ -80,8 +81,8 @@ def _whole(number: Any, least: int) -> int:
     return number
 
 
-def _dtype(name: Any) -> str:
-    return ir.DTYPES[ir.DTYPES.index(name)]
+def _dtype(name: Any) -> DType:
+    return DTYPES[DTYPES.index(name)]
 
 
 def _const(value: Any, dtype: Any) -> ir.Const:

@@ -11,6 +11,7 @@ import numpy as np
 
 from autosched.errors import DefinitionError
 from autosched.te import ir
+from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, DType
 
 _serial = itertools.count()
 
@@ -19,14 +20,14 @@ def fresh(name: str) -> str:
     return f"{name}#{next(_serial)}"
 
 
-def dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: Any) -> DType:
     try:
         name = "None" if dtype is None else np.dtype(dtype).name
     except (TypeError, ValueError, SyntaxError):
         name = str(dtype)
-    if name not in ir.DTYPES:
-        raise DefinitionError(f"The type {name} is not supported. Use one of {', '.join(ir.DTYPES)}.")
-    return name
+    if name not in DTYPES:
+        raise DefinitionError(f"The type {name} is not supported. Use one of {', '.join(DTYPES)}.")
+    return DType(name)
 
 
 def _operator(kind: str, swap: bool = False) -> Callable[[Any, Any], PrimExpr]:
@@ -154,7 +155,7 @@ class PrimExpr(Arithmetic):
             )
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         return self.expr.dtype
 
     __getitem__ = __call__ = _refused("This is one element already, so it takes no more indices.")
@@ -181,7 +182,7 @@ class Tensor(Arithmetic):
 
     name: str
     shape: tuple[int, ...]
-    dtype: str
+    dtype: DType
     axes: tuple[ir.Axis, ...] = ()
     body: PrimExpr | None = None
     values: np.ndarray | None = None
@@ -225,7 +226,7 @@ class Tensor(Arithmetic):
             raise DefinitionError(f"{self.name} has {self.ndim} dimensions but was given {len(indices)} indices.")
         values = [value_of(each) for each in indices]
         for value in values:
-            if value.dtype not in ir.INTEGERS:
+            if not value.dtype.is_integer:
                 raise DefinitionError(f"An index of {self.name} is {value.dtype}. Use // to divide, or .astype().")
         load = ir.Load(self.uid, tuple(ir.cast(value.expr, ir.INDEX) for value in values), self.dtype)
         return PrimExpr(load, _tensors(values) | {self})
@@ -255,13 +256,13 @@ def value_of(thing: Any) -> PrimExpr:
             tensor, given = (thing.tensor, len(thing.indices)) if isinstance(thing, Row) else (thing, 0)
             raise DefinitionError(f"{tensor.name} has {tensor.ndim} dimensions but was given {given} indices.")
         case bool() | np.bool_():
-            return PrimExpr(ir.Const(bool(thing), "bool"))
+            return PrimExpr(ir.Const(bool(thing), BOOL))
         case int() if thing.bit_length() > 64:  # such as 10**20, which only a float can meet
-            return PrimExpr(ir.const(thing, "float64"), weak=True)
+            return PrimExpr(ir.const(thing, FLOAT64), weak=True)
         case int() | np.integer():
             return PrimExpr(ir.const(int(thing), ir.INDEX), weak=True)
         case float() | np.floating():
-            return PrimExpr(ir.Const(float(thing), "float64"), weak=True)
+            return PrimExpr(ir.Const(float(thing), FLOAT64), weak=True)
     raise DefinitionError(f"{thing!r:.80} cannot be part of a tensor expression. For a constant array, use te.table.")
 
 
@@ -269,21 +270,21 @@ def _tensors(values: Iterable[PrimExpr]) -> frozenset[Tensor]:
     return frozenset[Tensor]().union(*(value.tensors for value in values))
 
 
-def converted(value: PrimExpr, dtype: str) -> ir.Expr:
+def converted(value: PrimExpr, dtype: DType) -> ir.Expr:
     if value.weak and isinstance(value.expr, ir.Const):
         return ir.const(value.expr.value, dtype)
     return ir.cast(value.expr, dtype)
 
 
-def common_type(values: Sequence[PrimExpr]) -> str:
+def common_type(values: Sequence[PrimExpr]) -> DType:
     """Floats win over integers and the wider type over the narrower, but a weak value never widens a tensor's."""
     strong = [value.dtype for value in values if not value.weak]
-    if any(value.dtype in ir.FLOATS for value in values):
-        return "float64" if "float64" in strong else "float32"
+    if any(value.dtype.is_float for value in values):
+        return FLOAT64 if FLOAT64 in strong else FLOAT32
     if any(value.weak and not isinstance(value.expr, ir.Const) for value in values):
-        strong.append("int32" if strong else ir.INDEX)  # an axis may not fit a byte
-    dtype = np.result_type(*strong).name if strong else ir.INDEX
-    return "int32" if dtype == "bool" and any(value.weak for value in values) else dtype
+        strong.append(INT32 if strong else ir.INDEX)  # an axis may not fit a byte
+    dtype = DType(np.result_type(*strong).name) if strong else ir.INDEX
+    return INT32 if dtype == BOOL and any(value.weak for value in values) else dtype
 
 
 def settled(thing: Any) -> PrimExpr:
@@ -303,14 +304,14 @@ def binary(kind: str, left: Any, right: Any) -> PrimExpr:
         for _ in range(int(b.value) - 1):
             product = product * base
         return product
-    if kind in ("div", "power") and dtype not in ir.FLOATS:
+    if kind in ("div", "power") and not dtype.is_float:
         hint = "Use // to round down, or .astype('float32')" if kind == "div" else "Use .astype('float32')"
         raise DefinitionError(
             f"{'/' if kind == 'div' else 'power'} needs floating-point operands, not {dtype}. {hint}."
         )
-    if kind in ir.BITWISE and dtype in ir.FLOATS:
+    if kind in ir.BITWISE and dtype.is_float:
         raise DefinitionError(f"`{kind}` needs bool or integer operands, not {dtype}. Put comparisons in brackets.")
-    if dtype == "bool" and kind in ir.ARITHMETIC:
+    if dtype == BOOL and kind in ir.ARITHMETIC:
         if kind not in ("add", "max", "mul", "min"):
             raise DefinitionError(f"`{kind}` has no meaning for bool. Use .astype('int32').")
         kind = "or" if kind in ("add", "max") else "and"
@@ -321,9 +322,9 @@ def binary(kind: str, left: Any, right: Any) -> PrimExpr:
 def _shift(kind: str, value: PrimExpr, count: PrimExpr) -> PrimExpr:
     """As products and quotients, which the analysis of indices understands. A count out of range moves all bits out."""
     dtype = common_type([value, count])
-    if dtype not in ir.INTEGERS:
+    if not dtype.is_integer:
         raise DefinitionError(f"`{kind}` needs integer operands, not {dtype}. Use .astype('int32').")
-    bits, weak = 8 * np.dtype(dtype).itemsize, value.weak and count.weak
+    bits, weak = dtype.bits, value.weak and count.weak
     value = PrimExpr(converted(value, dtype), value.tensors, weak)
 
     def moved(value: PrimExpr, places: int) -> PrimExpr:
@@ -342,11 +343,11 @@ def _shift(kind: str, value: PrimExpr, count: PrimExpr) -> PrimExpr:
 def unary(kind: str, operand: Any) -> PrimExpr:
     value = value_of(operand)
     dtype = common_type([value])
-    if kind in ("floor", "ceil", "round", "trunc") and dtype not in ir.FLOATS:
+    if kind in ("floor", "ceil", "round", "trunc") and not dtype.is_float:
         return value
-    if kind in ir.FUNCTIONS and dtype not in ir.FLOATS:
-        dtype = "float32"
-    if dtype in (ir.FLOATS if kind == "not" else ("bool",)):
+    if kind in ir.FUNCTIONS and not dtype.is_float:
+        dtype = FLOAT32
+    if dtype.is_float if kind == "not" else dtype == BOOL:
         raise DefinitionError(f"`{'~' if kind == 'not' else kind}` has no meaning for {dtype}.")
     return PrimExpr(ir.op(kind, converted(value, dtype)), value.tensors, value.weak and dtype == ir.INDEX)
 
@@ -358,5 +359,5 @@ def select(condition: Any, then: Any, otherwise: Any) -> PrimExpr:
     if isinstance(test.expr, ir.Const):
         chosen = values[0 if test.expr.value else 1]
         return PrimExpr(converted(chosen, dtype), chosen.tensors, weak)
-    expr = ir.op("select", ir.cast(test.expr, "bool"), *(converted(value, dtype) for value in values))
+    expr = ir.op("select", ir.cast(test.expr, BOOL), *(converted(value, dtype) for value in values))
     return PrimExpr(expr, _tensors([test, *values]), weak)

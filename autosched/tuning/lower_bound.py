@@ -4,8 +4,6 @@ import math
 import time
 from collections.abc import Callable
 
-import numpy as np
-
 from autosched.backends.cpu import rules
 from autosched.backends.cpu.estimate.padding import borders
 from autosched.lowering import guards
@@ -68,11 +66,11 @@ def least_flops(definition: Definition, hardware: Hardware) -> float:
 
 def _products(unit: StageAnalysis) -> float:
     match unit.reduction:
-        case ir.Reduce(kind="add", sources=(ir.Op(kind="mul") as product,)) if product.dtype in ir.FLOATS:
+        case ir.Reduce(kind="add", sources=(ir.Op(kind="mul") as product,)) if product.dtype.is_float:
             if _may_skip_terms(product, unit):
                 return 0
             terms = unit.extents[[axis in product.free for axis in unit.axes]].prod(dtype=float)
-            return 2 * terms * math.prod(border.kept for border in borders(unit)) * np.dtype(product.dtype).itemsize / 4
+            return 2 * terms * math.prod(border.kept for border in borders(unit)) * product.dtype.itemsize / 4
     return 0
 
 

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from autosched.backends.cpu import prior
-from autosched.search.policy import default, evolution
+from autosched.search.policy import default, evolution, sketch_policy
 from benchmarks.search import contest, metaschedule, plots, retime
 from benchmarks.search.runs import OutOfTime, Run, Store
 from benchmarks.search.variants import VARIANTS, variant

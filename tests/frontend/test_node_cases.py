@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from autosched.frontend.onnx.operators import NEWEST_OPSET, OPERATORS
-from autosched.te.ir import DTYPES
+from autosched.te.dtype import DTYPES
 from support.models import assert_close, by_onnxruntime
 from support.node_cases import LISTED_BY, PASSING, arguments, node_cases, refusal
 from support.plans import quickly_compiled

@@ -15,6 +15,7 @@ from autosched.runtime.memory import ALIGNMENT, allocate
 from autosched.runtime.module import Code, EntryPoint
 from autosched.runtime.program import Invocation, Program
 from autosched.target import Target
+from autosched.te.dtype import INT64
 from support.children import run_script, script
 from support.faults import NEVER_RETURNS, SEGFAULT, delay, keep_running
 
@@ -25,7 +26,7 @@ def counting(chunks, threads):
     """Two phases. The first counts each chunk's runs; the second adds up the counts of the chunk opposite."""
     source = Source(HERE)
     for name in ("count", "copy"):
-        fn = Function(source, name, {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"})
+        fn = Function(source, name, {"buffers": "ptr", "scratch": "ptr", "begin": INT64, "end": INT64})
         table, _, begin, end = fn.parameters
         counts = fn.load(table, "ptr")
 
@@ -33,8 +34,8 @@ def counting(chunks, threads):
             if fn.name == "count":
                 fn.effect(f"atomicrmw add {fn.advance(counts, i, 'int64')}, i64 1 monotonic")
             else:
-                seen = fn.load(fn.advance(counts, fn.binary("sub", const(chunks - 1), i), "int64"), "int64")
-                place = fn.advance(counts, fn.binary("add", i, const(chunks)), "int64")
+                seen = fn.load(fn.advance(counts, fn.binary("sub", const(chunks - 1), i), INT64), INT64)
+                place = fn.advance(counts, fn.binary("add", i, const(chunks)), INT64)
                 fn.effect(f"atomicrmw add {place}, {seen} monotonic")
 
         fn.loop(begin, end, chunk)
@@ -115,8 +116,8 @@ def test_a_fault_in_a_helper_ends_a_worker_at_once():
 
 def test_a_fault_that_reaches_a_helper_as_an_exception_does_not_hang_its_caller():
     source = f"""
-from autosched.runtime.module import Code, Phase
-from autosched.runtime.program import Call, Program
+from autosched.runtime.module import Code, EntryPoint
+from autosched.runtime.program import Invocation, Program
 
 def violation(*arguments):
     raise OSError("exception: access violation")

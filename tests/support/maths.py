@@ -7,9 +7,10 @@ import numpy as np
 import scipy.special
 
 from autosched.backends.llvm import maths
-from autosched.backends.llvm.builder import Function, Source, const
+from autosched.backends.llvm.builder import POINTER, Function, Source, const
 from autosched.backends.llvm.machine import object_code
 from autosched.runtime.loader import load
+from autosched.te.dtype import INT64, DType
 
 
 def _erf(x):
@@ -25,9 +26,10 @@ BINARY = ("power", "fmod")
 
 
 def source(kind, dtype, lanes, hardware):
+    dtype = DType(dtype)
     """`apply(x, y, out, count)`"""
     module = Source(hardware)
-    fn = Function(module, "apply", {"x": "ptr", "y": "ptr", "out": "ptr", "count": "int64"})
+    fn = Function(module, "apply", {"x": POINTER, "y": POINTER, "out": POINTER, "count": INT64})
     *inputs, out, count = fn.parameters
 
     def body(i, _):

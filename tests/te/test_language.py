@@ -16,7 +16,9 @@ from autosched.te.definition import Definition, define
 from autosched.te.evaluate import evaluate
 from support.kernels import run_compiled
 
-NUMBERS = (*ir.FLOATS, *ir.INTEGERS)
+FLOATS, INTEGERS = ("float32", "float64"), ("int8", "int16", "int32", "int64", "uint8")
+NUMBERS = (*FLOATS, *INTEGERS)
+DTYPES = (*NUMBERS, "bool")
 RNG = np.random.default_rng(0)
 X, W = RNG.standard_normal((5, 19), "float32"), RNG.standard_normal((19, 3), "float32")
 
@@ -44,7 +46,7 @@ def same(got, wanted):
 
 
 def samples(dtype):
-    if dtype in ir.FLOATS:
+    if dtype in FLOATS:
         return np.array([0, -0.0, 1, -1, 0.5, 1.5, -2.5, 7, -3.25, 100, np.inf, -np.inf, np.nan], dtype)
     if dtype == "bool":
         return np.array([False, True])
@@ -63,7 +65,7 @@ def check_elementwise(run, functions, *arrays):
             same(got, numpys(*arrays))
 
 
-@pytest.mark.parametrize("dtype", ir.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_operators_on_two_values_are_numpys(run, dtype):
     functions = [operator.add, operator.mul, (te.max, np.maximum), (te.min, np.minimum)]
     functions += [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
@@ -77,7 +79,7 @@ def test_operators_on_two_values_are_numpys(run, dtype):
             (te.indexdiv, np.floor_divide),
             (te.indexmod, np.mod),
         ]
-    if dtype in ir.FLOATS:
+    if dtype in FLOATS:
         functions += [operator.truediv, operator.pow, (te.power, np.power)]
     else:
         functions += [operator.and_, operator.or_, operator.xor]
@@ -88,7 +90,7 @@ def test_operators_on_two_values_are_numpys(run, dtype):
 def test_functions_of_one_value_are_numpys(run, dtype):
     functions = [operator.neg, operator.pos, abs, (te.abs, np.abs), (te.isnan, np.isnan), lambda x: x**3]
     functions += [lambda x: 3 - x, lambda x: 100 // x, lambda x: x % 7, lambda x: x // 3, lambda x: 2 < x]  # noqa: SIM300
-    if dtype in ir.FLOATS:
+    if dtype in FLOATS:
         names = ["exp", "log", "sqrt", "tanh", "sin", "cos", "floor", "ceil", "round", "trunc"]
         functions += [(getattr(te, name), getattr(np, name)) for name in names]
         functions += [(te.erf, scipy.special.erf), (te.sigmoid, scipy.special.expit)]
@@ -98,16 +100,16 @@ def test_functions_of_one_value_are_numpys(run, dtype):
     check_elementwise(run, functions, samples(dtype))
 
 
-@pytest.mark.parametrize("source", ir.DTYPES)
+@pytest.mark.parametrize("source", DTYPES)
 def test_casts_are_numpys_and_saturate_where_numpy_leaves_them_open(run, source):
     def saturated(x, dtype):
-        if source in ir.FLOATS and dtype in ir.INTEGERS:
+        if source in FLOATS and dtype in INTEGERS:
             low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
             return np.array([0 if v != v else int(max(low, min(high, v))) for v in x.tolist()], dtype)
         return x.astype(dtype)
 
-    x = np.append(samples(source), np.array([300, -300, 2.0**31, 2.0**63] if source in ir.FLOATS else [], source))
-    check_elementwise(run, [(lambda x, t=t: x.astype(t), lambda x, t=t: saturated(x, t)) for t in ir.DTYPES], x)
+    x = np.append(samples(source), np.array([300, -300, 2.0**31, 2.0**63] if source in FLOATS else [], source))
+    check_elementwise(run, [(lambda x, t=t: x.astype(t), lambda x, t=t: saturated(x, t)) for t in DTYPES], x)
 
 
 def test_types_follow_the_manual():
@@ -128,7 +130,7 @@ def test_types_follow_the_manual():
         assert [value.dtype for value in values] == [dtype] * len(values)
 
 
-@pytest.mark.parametrize("dtype", ir.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_sum_max_and_min_reduce_over_any_axes(run, dtype):
     x = X > 1 if dtype == "bool" else (X * 20).astype("int64").astype(dtype)
 
@@ -192,7 +194,7 @@ def test_indices_round_down_and_may_be_guarded(run):
         same(*pair)
 
 
-@pytest.mark.parametrize("dtype", ir.INTEGERS)
+@pytest.mark.parametrize("dtype", INTEGERS)
 def test_a_value_may_be_an_index_and_is_checked_where_it_is_used(run, dtype):
     def gather(x, k):
         return te.compute((3, 19), lambda i, j: x[k[i], j])
@@ -275,7 +277,7 @@ def test_the_manuals_examples_run():
     assert define([names["x"], names["padded"], names["position"], names["largest"]]).stages
 
 
-@pytest.mark.parametrize("dtype", ir.INTEGERS)
+@pytest.mark.parametrize("dtype", INTEGERS)
 @pytest.mark.parametrize("shift", [operator.lshift, operator.rshift])
 def test_shifts_are_numpys_for_every_count(run, shift, dtype):
     info = np.iinfo(dtype)

@@ -6,11 +6,12 @@ only after it has claimed a chunk of it, and the caller waits only for chunks th
 asleep or gone holds nobody up. While another caller has the helpers, this one works alone.
 """
 
-from autosched.backends.llvm.builder import Function, Source, Value, const
+from autosched.backends.llvm.builder import POINTER, Function, Source, Value, const
 from autosched.runtime import pool as words
 from autosched.target import Hardware
+from autosched.te.dtype import BOOL, INT8, INT32, INT64
 
-PHASE_PARAMETERS = {"buffers": "ptr", "scratch": "ptr", "begin": "int64", "end": "int64"}
+PHASE_PARAMETERS = {"buffers": POINTER, "scratch": POINTER, "begin": INT64, "end": INT64}
 """Of every function that the dispatcher calls."""
 _ZERO, _ONE, _HALF_WORD = const(0), const(1), const(32)
 
@@ -23,7 +24,7 @@ def dispatcher_source(hardware: Hardware) -> str:
 
 
 def _word(fn: Function, base: Value, position: int | Value) -> Value:
-    return fn.advance(base, const(position) if isinstance(position, int) else position, "int64")
+    return fn.advance(base, const(position) if isinstance(position, int) else position, INT64)
 
 
 def _slot(fn: Function, pool: Value, thread: Value) -> Value:
@@ -31,7 +32,7 @@ def _slot(fn: Function, pool: Value, thread: Value) -> Value:
 
 
 def _read(fn: Function, pointer: Value) -> Value:
-    return fn.emit(f"load atomic i64, {pointer} acquire, align 8", "int64")
+    return fn.emit(f"load atomic i64, {pointer} acquire, align 8", INT64)
 
 
 def _publish(fn: Function, pointer: Value, value: Value) -> None:
@@ -40,13 +41,13 @@ def _publish(fn: Function, pointer: Value, value: Value) -> None:
 
 def _pause(fn: Function) -> None:
     name, arguments = (
-        ("llvm.aarch64.hint", [const(1, "int32")]) if fn.source.isa == "neon" else ("llvm.x86.sse2.pause", [])
+        ("llvm.aarch64.hint", [const(1, INT32)]) if fn.source.isa == "neon" else ("llvm.x86.sse2.pause", [])
     )
     fn.effect(fn.call_text(name, "void", arguments))
 
 
 def _call(fn: Function, call: Value, scratch: Value, begin: Value, end: Value) -> None:
-    function, buffers = (fn.load(_word(fn, call, position), "ptr") for position in (words.FUNCTION, words.BUFFERS))
+    function, buffers = (fn.load(_word(fn, call, position), POINTER) for position in (words.FUNCTION, words.BUFFERS))
     fn.effect(f"call void {function.text}({buffers}, {scratch}, {begin}, {end})")
 
 
@@ -67,13 +68,13 @@ def _work(fn: Function, pool: Value, thread: Value, threads: Value) -> Value:
                 rest = fn.select(
                     own, fn.binary("add", word, count), fn.binary("sub", word, fn.binary("shl", count, _HALF_WORD))
                 )
-                pair = fn.emit(f"cmpxchg {slot}, {word}, {rest} acq_rel acquire", "int64")
-                won = fn.emit(f"extractvalue {{ i64, i1 }} {pair.text}, 1", "bool")
+                pair = fn.emit(f"cmpxchg {slot}, {word}, {rest} acq_rel acquire", INT64)
+                won = fn.emit(f"extractvalue {{ i64, i1 }} {pair.text}, 1", BOOL)
 
                 def run() -> list[Value]:
                     begin = fn.select(own, front, fn.binary("sub", back, count))
-                    offset = fn.binary("mul", fn.load(_word(fn, pool, words.STRIDE), "int64"), thread)
-                    scratch = fn.advance(fn.load(_word(fn, pool, words.SCRATCH), "ptr"), offset, "int8")
+                    offset = fn.binary("mul", fn.load(_word(fn, pool, words.STRIDE), INT64), thread)
+                    scratch = fn.advance(fn.load(_word(fn, pool, words.SCRATCH), POINTER), offset, INT8)
                     _call(fn, pool, scratch, begin, fn.binary("add", begin, count))
                     return [fn.binary("add", done[0], count)]
 
@@ -90,19 +91,19 @@ def _work(fn: Function, pool: Value, thread: Value, threads: Value) -> Value:
 
 
 def _run(source: Source) -> None:
-    numbers = dict.fromkeys(("count", "repeat", "stride", "threads"), "int64")
-    fn = Function(source, words.RUN, {"pool": "ptr", "calls": "ptr", "scratch": "ptr", **numbers})
+    numbers = dict.fromkeys(("count", "repeat", "stride", "threads"), INT64)
+    fn = Function(source, words.RUN, {"pool": POINTER, "calls": POINTER, "scratch": POINTER, **numbers})
     pool, calls, scratch, count, repeat, stride, threads = fn.parameters
 
     def claim_helpers() -> list[Value]:
-        before = fn.emit(f"atomicrmw xchg {_word(fn, pool, words.RUNNING)}, {_ONE} acq_rel", "int64")
+        before = fn.emit(f"atomicrmw xchg {_word(fn, pool, words.RUNNING)}, {_ONE} acq_rel", INT64)
         return [fn.binary("icmp eq", before, _ZERO)]
 
-    [helped] = fn.branch(fn.binary("icmp sgt", threads, _ONE), claim_helpers, lambda: [const(False, "bool")])
+    [helped] = fn.branch(fn.binary("icmp sgt", threads, _ONE), claim_helpers, lambda: [const(False, BOOL)])
 
     def share(call: Value, chunks: Value) -> None:
         for position in (words.FUNCTION, words.BUFFERS):
-            fn.store(_word(fn, pool, position), fn.load(_word(fn, call, position), "ptr"))
+            fn.store(_word(fn, pool, position), fn.load(_word(fn, call, position), POINTER))
         fn.store(_word(fn, pool, words.SCRATCH), scratch)
         fn.store(_word(fn, pool, words.STRIDE), stride)
         goal = fn.binary("add", _read(fn, _word(fn, pool, words.DONE)), chunks)
@@ -128,7 +129,7 @@ def _run(source: Source) -> None:
 
     def one_call(number: Value, _: list[Value]) -> None:
         call = _word(fn, calls, fn.binary("mul", number, const(words.CALL)))
-        chunks = fn.load(_word(fn, call, words.CHUNKS), "int64")
+        chunks = fn.load(_word(fn, call, words.CHUNKS), INT64)
         shared = fn.binary("and", helped, fn.binary("icmp sgt", chunks, _ONE))
         fn.branch(shared, lambda: share(call, chunks), lambda: _call(fn, call, scratch, _ZERO, chunks))
 
@@ -137,7 +138,7 @@ def _run(source: Source) -> None:
 
 
 def _help(source: Source) -> None:
-    fn = Function(source, words.HELP, {"pool": "ptr", "thread": "int64", "threads": "int64", "patience": "int64"})
+    fn = Function(source, words.HELP, {"pool": POINTER, "thread": INT64, "threads": INT64, "patience": INT64})
     pool, thread, threads, patience = fn.parameters
 
     def poll(idle: list[Value]) -> tuple[Value, list[Value]]:

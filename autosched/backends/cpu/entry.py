@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from functools import reduce
 
-from autosched.backends.llvm.builder import Function, Source, Value, const
+from autosched.backends.llvm.builder import POINTER, Function, Source, Value, const
 from autosched.runtime import entry as words
 from autosched.runtime.pool import AWAKE
 from autosched.target import Hardware
+from autosched.te.dtype import BOOL, INT32, INT64, DType
 
-_ZERO, _ONE, _NO, _YES = const(0), const(1), const(False, "bool"), const(True, "bool")
-_NULL = Value("null", "ptr")
+_ZERO, _ONE, _NO, _YES = const(0), const(1), const(False, BOOL), const(True, BOOL)
+_NULL = Value("null", POINTER)
 
 
 def entry_source(hardware: Hardware) -> str:
@@ -22,15 +23,15 @@ class _Entry(Function):
     """`PyObject *enter(PyObject *table, PyObject **arrays, Py_ssize_t count)`"""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(source, words.ENTER, {"self": "ptr", "arrays": "ptr", "count": "int64"})
+        super().__init__(source, words.ENTER, {"self": POINTER, "arrays": POINTER, "count": INT64})
         table, self._arrays, self._count = self.parameters
-        self._table = self._field(table, words.DATA, "ptr")
+        self._table = self._field(table, words.DATA, POINTER)
 
         def check_and_run() -> list[Value]:
             counted = self._is(self._count, self._field(self._table, words.ARITY))
             valid = self._then(self._then(counted, lambda: self._each(self._fits)), lambda: self._each(self._is_apart))
             self.branch(valid, self._run)
-            return [self._python("PyBool_FromLong", self.convert("zext", valid, "int64"))]
+            return [self._python("PyBool_FromLong", self.convert("zext", valid, INT64))]
 
         [self._result] = self.branch(self._wake(), check_and_run, lambda: [_NULL])
 
@@ -40,11 +41,11 @@ class _Entry(Function):
     def _wake(self) -> Value:
         """Comes before the checks, as other threads may run meanwhile. False after an exception."""
         helpers = self.binary("sub", self._field(self._table, words.THREADS), _ONE)
-        counter = self.advance(self._field(self._table, words.POOL, "ptr"), const(AWAKE), "int64")
-        awake = self.emit(f"load atomic i64, {counter} monotonic, align 8", "int64")
+        counter = self.advance(self._field(self._table, words.POOL, POINTER), const(AWAKE), INT64)
+        awake = self.emit(f"load atomic i64, {counter} monotonic, align 8", INT64)
 
         def call() -> list[Value]:
-            result = self._python("PyObject_CallNoArgs", self._field(self._table, words.WAKE, "ptr"))
+            result = self._python("PyObject_CallNoArgs", self._field(self._table, words.WAKE, POINTER))
             self._python("Py_DecRef", result)
             return [self.binary("icmp ne", result, _NULL)]
 
@@ -54,20 +55,20 @@ class _Entry(Function):
         array, row = self._argument(number)
 
         def has_type_and_rank() -> Value:
-            letters = self._field(self._field(array, words.DTYPE, "ptr"), words.LETTERS)
-            flags, rank = (self._field(array, each, "int32") for each in (words.FLAGS, words.RANK))
-            read_only = self._is(self.binary("and", flags, const(words.WRITEABLE, "int32")), const(0, "int32"))
+            letters = self._field(self._field(array, words.DTYPE, POINTER), words.LETTERS)
+            flags, rank = (self._field(array, each, INT32) for each in (words.FLAGS, words.RANK))
+            read_only = self._is(self.binary("and", flags, const(words.WRITEABLE, INT32)), const(0, INT32))
             return self._all(
                 self._is(self.binary("and", letters, const(words.LETTERS_MASK)), self._field(row, words.ROW_LETTERS)),
-                self._is(rank, self._field(row, words.ROW_RANK, "int32")),
+                self._is(rank, self._field(row, words.ROW_RANK, INT32)),
                 self.binary("xor", self._all(read_only, self._is_output(row)), _YES),
             )
 
         def has_layout(dim: Value) -> Value:
-            layouts = self._field(row, words.ROW_LAYOUT, "ptr")
-            wanted = self.advance(layouts, self.binary("add", dim, dim), "int64")
+            layouts = self._field(row, words.ROW_LAYOUT, POINTER)
+            wanted = self.advance(layouts, self.binary("add", dim, dim), INT64)
             extent, stride = (
-                self._field(self._field(array, each, "ptr"), dim) for each in (words.SHAPE, words.STRIDES)
+                self._field(self._field(array, each, POINTER), dim) for each in (words.SHAPE, words.STRIDES)
             )
             stride_fits = self.binary("or", self._is(extent, _ONE), self._is(stride, self._field(wanted, 1)))
             return self._all(self._is(extent, self._field(wanted, 0)), stride_fits)
@@ -80,7 +81,7 @@ class _Entry(Function):
         """Puts the argument's address in its place, and says whether it is an input or overlaps no other argument."""
         row = self._argument(number)[1]
         start, end = self._span(number)
-        self.store(self._field(row, words.ROW_SLOT, "ptr"), start)
+        self.store(self._field(row, words.ROW_SLOT, POINTER), start)
 
         def misses(other: Value) -> Value:
             other_start, other_end = self._span(other)
@@ -93,7 +94,7 @@ class _Entry(Function):
 
     def _run(self) -> None:
         run, pool, calls, scratch = (
-            self._field(self._table, each, "ptr") for each in (words.RUN, words.POOL, words.CALLS, words.SCRATCH)
+            self._field(self._table, each, POINTER) for each in (words.RUN, words.POOL, words.CALLS, words.SCRATCH)
         )
         count, stride, threads = (self._field(self._table, each) for each in (words.COUNT, words.STRIDE, words.THREADS))
         state = self._python("PyEval_SaveThread")
@@ -103,7 +104,7 @@ class _Entry(Function):
     def _argument(self, number: Value) -> tuple[Value, Value]:
         """The array, and its row of the table."""
         position = self.binary("add", self.binary("mul", number, const(words.ROW)), const(words.ROWS))
-        return self._field(self._arrays, number, "ptr"), self.advance(self._table, position, "int64")
+        return self._field(self._arrays, number, POINTER), self.advance(self._table, position, INT64)
 
     def _span(self, number: Value) -> tuple[Value, Value]:
         array, row = self._argument(number)
@@ -113,12 +114,12 @@ class _Entry(Function):
     def _is_output(self, row: Value) -> Value:
         return self._is(self._field(row, words.ROW_IS_OUTPUT), _ONE)
 
-    def _field(self, base: Value, word: int | Value, dtype: str = "int64") -> Value:
-        return self.load(self.advance(base, const(word) if isinstance(word, int) else word, "int64"), dtype)
+    def _field(self, base: Value, word: int | Value, dtype: DType = INT64) -> Value:
+        return self.load(self.advance(base, const(word) if isinstance(word, int) else word, INT64), dtype)
 
     def _python(self, name: str, *arguments: Value) -> Value:
-        function = self._field(self._table, words.PYTHON.index(name), "ptr")
-        return self.emit(f"call ptr {function.text}({', '.join(map(str, arguments))})", "ptr")
+        function = self._field(self._table, words.PYTHON.index(name), POINTER)
+        return self.emit(f"call ptr {function.text}({', '.join(map(str, arguments))})", POINTER)
 
     def _is(self, a: Value, b: Value) -> Value:
         return self.binary("icmp eq", a, b)

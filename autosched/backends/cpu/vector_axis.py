@@ -1,7 +1,5 @@
 """Stride analysis: which of a stage's axes are worth running in vectors."""
 
-import numpy as np
-
 from autosched.schedule.analysis import Access, StageAnalysis
 from autosched.target import Hardware
 from autosched.te import ir
@@ -16,7 +14,7 @@ def lanes_for(unit: StageAnalysis, hardware: Hardware, axis: ir.Axis | None = No
     """A register's worth of the widest data, or fewer along a short axis."""
     types = {unit.buffer.dtype, *(access.buffer.dtype for access in unit.reads)}
     types |= {unit.reduction.dtype} if unit.reduction else set()
-    width = max(np.dtype(dtype).itemsize for dtype in (types & set(ir.FLOATS) or types))
+    width = max((dtype.is_float, dtype.itemsize) for dtype in types)[1]
     lanes = hardware.vector_bytes // width
     return lanes if axis is None else min(lanes, max(4, 1 << (axis.extent - 1).bit_length()))
 

@@ -12,7 +12,7 @@ import numpy as np
 from autosched.backends.llvm import maths
 from autosched.backends.llvm.builder import Function, Value, const, suffix, type_text
 from autosched.te import ir
-from autosched.te.ir import FLOATS
+from autosched.te.dtype import BOOL, UINT8, DType
 
 _FLOAT_OPCODES = {
     "add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv",
@@ -21,12 +21,12 @@ _FLOAT_OPCODES = {
 _FLOAT_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt"}
 
 
-def operate(fn: Function, kind: str, args: list[Value], dtype: str) -> Value:
+def operate(fn: Function, kind: str, args: list[Value], dtype: DType) -> Value:
     if kind == "cast":
         return _cast(fn, args[0], dtype)
     if kind == "select":
         return fn.select(*args)
-    return (_float if args[0].dtype in FLOATS else _integer)(fn, kind, *args)
+    return (_float if args[0].dtype.is_float else _integer)(fn, kind, *args)
 
 
 def _float(fn: Function, kind: str, *args: Value) -> Value:
@@ -63,7 +63,7 @@ def horner_step(node: ir.Expr) -> tuple[ir.Op, ir.Const] | None:
                 return p, c
         return None
 
-    step = parts(node) if node.dtype in FLOATS else None
+    step = parts(node) if node.dtype.is_float else None
     for rest, x in itertools.permutations(step[0].args) if step else ():
         if (earlier := parts(rest)) and x in earlier[0].args and not isinstance(x, ir.Const):
             return step
@@ -96,7 +96,7 @@ def _wraps(fn: Function, rest: Value, divisor: Value, less: str, unequal: str) -
 
 def _integer(fn: Function, kind: str, *args: Value) -> Value:
     a = args[0]
-    sign = "u" if a.dtype in ("uint8", "bool") else "s"
+    sign = "u" if a.dtype in (UINT8, BOOL) else "s"
     match kind:
         case "lt" | "le":
             return fn.binary(f"icmp {sign}{kind}", *args)
@@ -112,7 +112,7 @@ def _integer(fn: Function, kind: str, *args: Value) -> Value:
             return a if sign == "u" else fn.intrinsic("smax", a, _integer(fn, "neg", a))
         case "floordiv" | "mod":
             return _divide(fn, kind, a, args[1], sign)
-    return fn.all_of(args) if (kind, a.dtype) == ("and", "bool") else fn.binary(kind, *args)
+    return fn.all_of(args) if (kind, a.dtype) == ("and", BOOL) else fn.binary(kind, *args)
 
 
 def _divide(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Value:
@@ -140,19 +140,19 @@ def _floor_divide(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Val
     return fn.select(_wraps(fn, rest, b, "icmp slt", "icmp ne"), corrected, result)
 
 
-def _cast(fn: Function, value: Value, dtype: str) -> Value:
+def _cast(fn: Function, value: Value, dtype: DType) -> Value:
     source = value.dtype
-    if dtype == "bool":
-        return fn.binary("fcmp une" if source in FLOATS else "icmp ne", value, const(0, source))
-    unsigned = source in ("uint8", "bool")
-    growth = np.dtype(dtype).itemsize - (0 if source == "bool" else np.dtype(source).itemsize)
-    if source in FLOATS and dtype not in FLOATS:
+    if dtype == BOOL:
+        return fn.binary("fcmp une" if source.is_float else "icmp ne", value, const(0, source))
+    unsigned = source in (UINT8, BOOL)
+    growth = dtype.itemsize - (0 if source == BOOL else np.dtype(source).itemsize)
+    if source.is_float and not dtype.is_float:
         types = f"{suffix(dtype, value.lanes)}.{suffix(source, value.lanes)}"
         name = f"llvm.fpto{'u' if dtype == 'uint8' else 's'}i.sat.{types}"
         return fn.pure(fn.call_text(name, type_text(dtype, value.lanes), [value]), dtype, value.lanes, value)
-    if source in FLOATS:
+    if source.is_float:
         return fn.convert("fpext" if growth > 0 else "fptrunc", value, dtype)
-    if dtype in FLOATS:
+    if dtype.is_float:
         return fn.convert("uitofp" if unsigned else "sitofp", value, dtype)
     if growth == 0:
         return Value(value.text, dtype, value.lanes, value.level)

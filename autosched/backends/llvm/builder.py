@@ -18,24 +18,26 @@ from typing import Any, TypeVar
 from autosched.target import Hardware
 from autosched.target.cpus import tuning_for
 from autosched.target.features import enabled_features
+from autosched.te.dtype import BOOL, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, DType
 
 T = TypeVar("T")
 _NAME = re.compile(r"%\w+")
 
+POINTER = DType("ptr")
 _TYPES = {
-    "float32": "float", "float64": "double", "bool": "i1", "ptr": "ptr",
-    "int8": "i8", "uint8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
+    FLOAT32: "float", FLOAT64: "double", BOOL: "i1", POINTER: POINTER,
+    INT8: "i8", UINT8: "i8", INT16: "i16", INT32: "i32", INT64: "i64",
 }  # fmt: skip
-_SUFFIXES = {**_TYPES, "float32": "f32", "float64": "f64", "ptr": "p0"}
+_SUFFIXES = {**_TYPES, FLOAT32: "f32", FLOAT64: "f64", POINTER: "p0"}
 
 
 @cache
-def type_text(dtype: str, lanes: int = 1) -> str:
+def type_text(dtype: DType, lanes: int = 1) -> str:
     return _TYPES[dtype] if lanes == 1 else f"<{lanes} x {_TYPES[dtype]}>"
 
 
 @cache
-def suffix(dtype: str, lanes: int = 1) -> str:
+def suffix(dtype: DType, lanes: int = 1) -> str:
     """How a type appears in an intrinsic's name."""
     return _SUFFIXES[dtype] if lanes == 1 else f"v{lanes}{_SUFFIXES[dtype]}"
 
@@ -43,7 +45,7 @@ def suffix(dtype: str, lanes: int = 1) -> str:
 @dataclass(eq=False, slots=True)
 class Value:
     text: str
-    dtype: str
+    dtype: DType
     lanes: int = 1
     level: int = 0
     """How many loops and branches enclose its definition."""
@@ -62,24 +64,24 @@ class Value:
         return f"{self.type} {self.text}"
 
 
-def _literal(value: float, dtype: str) -> str:
-    if dtype == "float32":
+def _literal(value: float, dtype: DType) -> str:
+    if dtype == FLOAT32:
         value = struct.unpack("f", struct.pack("f", value))[0]
-    if dtype.startswith("float"):
+    if dtype.is_float:
         return "0x" + struct.pack(">d", value).hex().upper()
-    return str(bool(value)).lower() if dtype == "bool" else str(int(value))
+    return str(bool(value)).lower() if dtype == BOOL else str(int(value))
 
 
-def const(value: float, dtype: str = "int64", lanes: int = 1) -> Value:
+def const(value: float, dtype: DType = INT64, lanes: int = 1) -> Value:
     text = _literal(value, dtype)
     return Value(text if lanes == 1 else f"splat ({_TYPES[dtype]} {text})", dtype, lanes, 0, value)
 
 
-def _elements(values: Sequence[float], dtype: str) -> str:
+def _elements(values: Sequence[float], dtype: DType) -> str:
     return ", ".join(f"{_TYPES[dtype]} {_literal(value, dtype)}" for value in values)
 
 
-def vector(values: Sequence[float], dtype: str) -> Value:
+def vector(values: Sequence[float], dtype: DType) -> Value:
     return Value(f"<{_elements(values, dtype)}>", dtype, len(values), elements=values)
 
 
@@ -103,7 +105,7 @@ class _Counting:
 
     start: Value
     step: int
-    pointers: list[tuple[Value, Value, int, str]] = field(default_factory=list)
+    pointers: list[tuple[Value, Value, int, DType]] = field(default_factory=list)
 
 
 class Source:
@@ -118,11 +120,11 @@ class Source:
         self.functions: list[Function] = []
         self.globals: dict[str, str] = {}
 
-    def table(self, name: str, values: Sequence[float], dtype: str) -> Value:
+    def table(self, name: str, values: Sequence[float], dtype: DType) -> Value:
         self.globals[name] = (
             f"@{name} = private constant [{len(values)} x {_TYPES[dtype]}] [{_elements(values, dtype)}]"
         )
-        return Value(f"@{name}", "ptr")
+        return Value(f"@{name}", POINTER)
 
     def text(self) -> str:
         parts = [*self.globals.values(), *(function.text() for function in self.functions)]
@@ -130,7 +132,7 @@ class Source:
 
 
 class Function:
-    def __init__(self, source: Source, name: str, parameters: dict[str, str]) -> None:
+    def __init__(self, source: Source, name: str, parameters: dict[str, DType]) -> None:
         self.source, self.name = source, name
         self.parameters = [Value(f"%{each}", dtype) for each, dtype in parameters.items()]
         self.instructions = 0
@@ -161,19 +163,19 @@ class Function:
         self.instructions += 1
         self._scopes[-1].block.lines.append(text)
 
-    def emit(self, text: str, dtype: str, lanes: int = 1, level: int | None = None) -> Value:
+    def emit(self, text: str, dtype: DType, lanes: int = 1, level: int | None = None) -> Value:
         """An instruction with a result, which is never merged with another."""
         level = len(self._scopes) - 1 if level is None else level
         value = self._fresh(dtype, lanes, level)
         self._scopes[level].block.lines.append(f"{value.text} = {text}")
         return value
 
-    def pure(self, text: str, dtype: str, lanes: int, *operands: Value) -> Value:
+    def pure(self, text: str, dtype: DType, lanes: int, *operands: Value) -> Value:
         """An instruction that cannot trap. Floats and wide integers stay put: hoisted, they would hog registers."""
         known: Value | None = self._known.get(text)
         if known is not None:
             return known
-        light = dtype == "bool" or (lanes == 1 and not dtype.startswith("float"))
+        light = dtype == BOOL or (lanes == 1 and not dtype.is_float)
         level = max(operand.level for operand in operands) if light else len(self._scopes) - 1
         return self.remember(text, self.emit(text, dtype, lanes, level), level)
 
@@ -192,7 +194,7 @@ class Function:
 
     def binary(self, opcode: str, a: Value, b: Value) -> Value:
         a, b = self.widen(a, b)
-        return self.pure(f"{opcode} {a}, {b.text}", "bool" if opcode[1:4] == "cmp" else a.dtype, a.lanes, a, b)
+        return self.pure(f"{opcode} {a}, {b.text}", BOOL if opcode[1:4] == "cmp" else a.dtype, a.lanes, a, b)
 
     def all_of(self, tests: Sequence[Value]) -> Value:
         result = tests[0]
@@ -206,7 +208,7 @@ class Function:
         _, a, b = self.widen(test, a, b) if test.lanes > 1 else (test, *self.widen(a, b))
         return self.pure(f"select {test}, {a}, {b}", a.dtype, a.lanes, test, a, b)
 
-    def convert(self, opcode: str, value: Value, dtype: str) -> Value:
+    def convert(self, opcode: str, value: Value, dtype: DType) -> Value:
         return self.pure(f"{opcode} {value} to {type_text(dtype, value.lanes)}", dtype, value.lanes, value)
 
     def insert(self, into: Value, value: Value, lane: int) -> Value:
@@ -217,7 +219,7 @@ class Function:
 
     def shuffle(self, a: Value, b: Value, picks: Sequence[int]) -> Value:
         """Lanes of `a` and then of `b`, by number."""
-        return self.pure(f"shufflevector {a}, {b}, {vector(picks, 'int32')}", a.dtype, len(picks), a, b)
+        return self.pure(f"shufflevector {a}, {b}, {vector(picks, INT32)}", a.dtype, len(picks), a, b)
 
     def call_text(self, name: str, result: str, arguments: Sequence[Value]) -> str:
         """Also declares the function."""
@@ -231,13 +233,13 @@ class Function:
         call = self.call_text(f"llvm.{name}.{suffix(first.dtype, first.lanes)}", first.type, wide)
         return self.pure(call, first.dtype, first.lanes, *wide)
 
-    def advance(self, pointer: Value, offset: Value, dtype: str) -> Value:
+    def advance(self, pointer: Value, offset: Value, dtype: DType) -> Value:
         if offset.known == 0:
             return pointer
         text = f"getelementptr {_TYPES[dtype]}, {pointer}, {offset}"
-        return self.pure(text, "ptr", max(pointer.lanes, offset.lanes), pointer, offset)
+        return self.pure(text, POINTER, max(pointer.lanes, offset.lanes), pointer, offset)
 
-    def stride(self, pointer: Value, count: Value, times: int, dtype: str) -> Value:
+    def stride(self, pointer: Value, count: Value, times: int, dtype: DType) -> Value:
         """`pointer + count * times`. With the counter of a `hot` loop, it is a pointer that moves along."""
         loop = self._counting.get(count)
         if loop is None or pointer.level >= count.level:
@@ -245,7 +247,7 @@ class Function:
         key = (pointer.text, count, times)
         if (known := self.recall(key)) is None:
             first = self.advance(pointer, self.times(loop.start, times), dtype)
-            known = self.remember(key, self._fresh("ptr", 1, count.level), count.level)
+            known = self.remember(key, self._fresh(POINTER, 1, count.level), count.level)
             loop.pointers.append((known, first, loop.step * times, dtype))
         return known
 
@@ -254,7 +256,7 @@ class Function:
             return const(value.known * factor)
         return value if factor == 1 else self.binary("mul", value, const(factor))
 
-    def load(self, pointer: Value, dtype: str, lanes: int = 1, *, invariant: bool = False) -> Value:
+    def load(self, pointer: Value, dtype: DType, lanes: int = 1, *, invariant: bool = False) -> Value:
         """For x86, LLVM bunches loads of neighbouring vectors. One register too many then spills every accumulator, so
         in a `hot` loop they are volatile, which keeps them where they are."""
         text = f"{type_text(dtype, lanes)}, {pointer}, align 1"
@@ -327,13 +329,13 @@ class Function:
             if hot:
                 self._counting[values[0]] = _Counting(start, step)
             results = body(values[0], values[1:]) or ()
-            counter = self._opaque(self.emit(f"add i64 {values[0].text}, {step}", "int64"))
+            counter = self._opaque(self.emit(f"add i64 {values[0].text}, {step}", INT64))
             return self.binary("icmp slt", counter, stop), [counter, *results]
 
         return self.repeat(once, [start, *carried])[1:]
 
-    def _moved(self, pointer: Value, step: int, dtype: str) -> Value:
-        return self._opaque(self.emit(f"getelementptr {_TYPES[dtype]}, {pointer}, i64 {step}", "ptr"))
+    def _moved(self, pointer: Value, step: int, dtype: DType) -> Value:
+        return self._opaque(self.emit(f"getelementptr {_TYPES[dtype]}, {pointer}, i64 {step}", POINTER))
 
     def _opaque(self, value: Value) -> Value:
         """Hidden from LLVM's strength reduction, which would take longer than all its other passes together."""
@@ -362,7 +364,7 @@ class Function:
             for a, b in zip(lefts, rights, strict=True)
         ]
 
-    def _fresh(self, dtype: str, lanes: int, level: int) -> Value:
+    def _fresh(self, dtype: DType, lanes: int, level: int) -> Value:
         self.instructions += 1
         return Value(f"%v{self.instructions}", dtype, lanes, level)
 

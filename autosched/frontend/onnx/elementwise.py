@@ -5,8 +5,6 @@ import math
 import operator
 from collections.abc import Callable
 
-import numpy as np
-
 from autosched import te
 from autosched.frontend.onnx.registry import Site, converts, expands
 from autosched.frontend.onnx.types import numpy_type, supported
@@ -17,6 +15,7 @@ from autosched.graph.ops.base import Map, add, div, exp, mul, reciprocal, sqrt, 
 from autosched.graph.ops.maths import where
 from autosched.graph.ops.reductions import logarithm
 from autosched.graph.stages import Expr
+from autosched.te.dtype import BOOL, FLOAT64, INT64
 
 
 def _hard_sigmoid(x: Expr, alpha: Expr, beta: Expr) -> Expr:
@@ -39,7 +38,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Expr], *tuple[str, ...]]] = {
     "Asinh": (maths.asinh,), "Acosh": (maths.acosh,), "Atanh": (maths.atanh,), "Log1p": (maths.log1p,),
     "Expm1": (maths.expm1,), "Softplus": (maths.softplus,),
     "Tan": (lambda x: te.sin(x) / te.cos(x),),
-    "Sign": (lambda x: where(x > 0, 1, where(x < 0, -(x // x) if "int" in x.dtype else -1, x)),),
+    "Sign": (lambda x: where(x > 0, 1, where(x < 0, -(x // x) if x.dtype.is_integer else -1, x)),),
     "Relu": (lambda x: te.max(x, 0),),
     "PRelu": (lambda x, slope: where(x < 0, x * slope, x),),
     "LeakyRelu": (lambda x, alpha: where(x < 0, x * alpha, x), "alpha"),
@@ -62,8 +61,8 @@ _REAL = {"Erf", "Shrink"}
 
 def _apply(name: str, function: Callable[..., Edge], attributes: tuple[str, ...], site: Site) -> Edge:
     x, settings = site[0], [site.attributes[each] for each in attributes]
-    if name in _REAL and not ops.is_float(x):
-        return ops.cast(function(ops.cast(x, "float64"), *settings), x.dtype)
+    if name in _REAL and not x.dtype.is_float:
+        return ops.cast(function(ops.cast(x, FLOAT64), *settings), x.dtype)
     return function(*site.all, *settings)
 
 
@@ -118,14 +117,14 @@ def is_inf(site: Site) -> Edge:
 @converts("BitShift")
 def bit_shift(site: Site) -> Edge:
     """By each bit of the amount in turn, in 64 bits: 2**32 is then a number, and the cast back drops what overflows."""
-    x, amount = (ops.cast(each, "int64") for each in site.all)
-    bits = 8 * np.dtype(site[0].dtype).itemsize
+    x, amount = (ops.cast(each, INT64) for each in site.all)
+    bits = site[0].dtype.bits
     step = mul if site.attributes["direction"] == "LEFT" else ops.floor_divide
     beyond = ops.either(ops.less(amount, 0), ops.less(bits - 1, amount))
     result = x
     for bit in (1 << n for n in range(bits.bit_length() - 1)):
         result = ops.where(ops.equal(ops.both(amount, bit), 0), result, step(result, 1 << bit))
-    filled = constant(0, "int64") if step is mul else ops.where(ops.less(x, 0), constant(-1, "int64"), 0)
+    filled = constant(0, INT64) if step is mul else ops.where(ops.less(x, 0), constant(-1, INT64), 0)
     return ops.cast(ops.where(beyond, filled, result), site[0].dtype)
 
 
@@ -134,7 +133,7 @@ def cast(site: Site) -> Edge:
     x = site[0]
     dtype = supported(numpy_type(site.attributes["to"]) if "to" in site.attributes else site[1].dtype)
     if isinstance(x.source.op, Constant) and x.dtype in ("float16", "bfloat16", "uint16", "uint32", "uint64"):
-        wide = x.source.op.array.astype("float32" if "float" in x.dtype else dtype)
+        wide = x.source.op.array.astype("float32" if x.dtype.is_float else dtype)
         x = Edge(constant(wide).source, x.view)
     supported(x.dtype)
     return ops.cast(x, dtype)
@@ -148,4 +147,4 @@ def identity(site: Site) -> Edge:
 @converts("Dropout", limits="inference only")
 def dropout(site: Site) -> list[Edge]:
     site.inference_only(site.number("training_mode", False) and site.number("ratio", 0.5))
-    return [site[0], constant(1, "bool" if site.opset >= 10 else site[0].dtype).broadcast(site[0].shape)]
+    return [site[0], constant(1, BOOL if site.opset >= 10 else site[0].dtype).broadcast(site[0].shape)]

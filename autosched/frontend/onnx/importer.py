@@ -31,6 +31,7 @@ from autosched.frontend.onnx.registry import Site
 from autosched.frontend.onnx.types import numpy_type, supported
 from autosched.graph.fold import TooLarge
 from autosched.graph.ir import Edge, Graph, Kind, constant, placeholder
+from autosched.te.dtype import FLOAT32
 from autosched.te.ir import MAX_AXES
 
 MAX_NODES = 1_000_000
@@ -225,4 +226,4 @@ def _stand_in(operand: _Tensor) -> Edge | None:
     """So that a converter can say whether it too would refuse its node."""
     if not isinstance(operand, _Unknown):
         return operand
-    return placeholder("", (1,), "float32") if operand is _Unknown.VARYING else constant([0], "float32")
+    return placeholder("", (1,), FLOAT32) if operand is _Unknown.VARYING else constant([0], FLOAT32)

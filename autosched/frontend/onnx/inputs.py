@@ -12,7 +12,7 @@ from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.types import numpy_type
 from autosched.graph.ir import Edge, constant
 from autosched.graph.view import Shape
-from autosched.te.ir import DTYPES
+from autosched.te.dtype import DTYPES, DType
 
 Dim = int | str | None
 """Fixed, named, or open without a name."""
@@ -146,7 +146,7 @@ def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Edge]:
             raise ModelError(
                 f"params[{name!r}] is {array.dtype} {list(array.shape)}, but must be {dtype} {show(dims)}."
             )
-        values[name] = constant(array, dtype if dtype in DTYPES else None)
+        values[name] = constant(array, DType(dtype) if dtype in DTYPES else None)
     return values
 
 

@@ -9,10 +9,11 @@ from autosched.graph.ops import products
 from autosched.graph.ops.base import add, mul
 from autosched.graph.ops.conv import conv
 from autosched.graph.ops.conv_transpose import conv_transpose
-from autosched.graph.ops.elementwise import absolute, cast, is_float, power
+from autosched.graph.ops.elementwise import absolute, cast, power
 from autosched.graph.ops.pool import average_pool, pool
 from autosched.graph.ops.reductions import mean, reduce
 from autosched.graph.ops.window import Window
+from autosched.te.dtype import FLOAT64
 
 expands("Attention", "RotaryEmbedding")
 
@@ -37,7 +38,9 @@ def gemm(site: Site) -> Edge:
 
     a, b = operand(site[0], site.attributes["transA"]), operand(site[1], site.attributes["transB"])
     alpha, beta = site.attributes["alpha"], site.attributes["beta"]
-    dtype = a.dtype if is_float(a) or all(each % 1 == 0 and abs(each) < 2**31 for each in (alpha, beta)) else "float64"
+    dtype = (
+        a.dtype if a.dtype.is_float or all(each % 1 == 0 and abs(each) < 2**31 for each in (alpha, beta)) else FLOAT64
+    )
     result = scaled(cast(products.matmul(a, b), dtype), alpha)
     if (c := site.optional(2)) and beta:
         result = add(result, scaled(cast(c, dtype), beta).broadcast(result.shape))

@@ -7,6 +7,7 @@ from autosched.frontend.onnx.registry import Site, converts, normalized
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops import movement
 from autosched.graph.ops.elementwise import cast, either, equal, where
+from autosched.te.dtype import INT64
 
 
 @converts("Concat")
@@ -61,7 +62,7 @@ def scatter_elements(site: Site) -> Edge:
 def _scattered_indices(site: Site) -> np.ndarray:
     if site.attributes.get("reduction", "none") != "none":
         raise Unsupported("it has a reduction")
-    return np.array(site.known("indices"), "int64").reshape(site[1].shape)
+    return np.array(site.known("indices"), INT64).reshape(site[1].shape)
 
 
 @converts("Trilu")
@@ -74,7 +75,7 @@ def trilu(site: Site) -> Edge:
 
 @converts("OneHot")
 def one_hot(site: Site) -> Edge:
-    indices, depth = cast(site[0], "int64"), int(site.number("depth"))
+    indices, depth = cast(site[0], INT64), int(site.number("depth"))
     axis = site.axis(indices.rank + 1)
     indices = indices.reshape([*indices.shape[:axis], 1, *indices.shape[axis:]])
     classes = np.arange(depth).reshape(-1, *[1] * (indices.rank - 1 - axis))

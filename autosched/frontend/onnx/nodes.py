@@ -11,8 +11,9 @@ from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.operators import NEWEST_OPSET, OLDEST_OPSET
 from autosched.frontend.onnx.types import supported
 from autosched.graph.ir import Edge
+from autosched.te.dtype import FLOAT32, FLOAT64
 
-_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_TYPE_NAMES = {FLOAT32: "float", FLOAT64: "double"}
 _ANTICIPATED = {
     "LayerNormalization": ("LayerNormalization", 17),
     "SimplifiedLayerNormalization": ("RMSNormalization", 23),

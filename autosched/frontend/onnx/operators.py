@@ -8,7 +8,8 @@ import textwrap
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx import elementwise, layers, movement, reductions, resize, shapes  # noqa: F401 - they register
 from autosched.frontend.onnx.registry import OPERATORS as OPERATORS
-from autosched.te.ir import DTYPES, MAX_AXES
+from autosched.te.dtype import DTYPES
+from autosched.te.ir import MAX_AXES
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 

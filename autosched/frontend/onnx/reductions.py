@@ -9,16 +9,17 @@ from autosched.graph.fold import make
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops import reductions
 from autosched.graph.ops.base import add, div, mul, reciprocal, sqrt, sub
-from autosched.graph.ops.elementwise import absolute, cast, equal, is_float, log, power, square, where
+from autosched.graph.ops.elementwise import absolute, cast, equal, log, power, square, where
 from autosched.graph.ops.pool import pool
 from autosched.graph.ops.reductions import Scan, arg_extremum, mean, positions, reduce, standardize
 from autosched.graph.ops.window import Window
+from autosched.te.dtype import FLOAT32, FLOAT64
 
 Reduction = Callable[[Edge, Collection[int]], Edge]
 
 
 def _in_floats(function: Reduction) -> Reduction:
-    return lambda x, axes: function(x, axes) if is_float(x) else cast(function(cast(x, "float64"), axes), x.dtype)
+    return lambda x, axes: function(x, axes) if x.dtype.is_float else cast(function(cast(x, FLOAT64), axes), x.dtype)
 
 
 _REDUCTIONS: dict[str, Reduction] = {
@@ -122,7 +123,7 @@ def layer_norm(site: Site) -> list[Edge]:
     x, gamma = site[0], site[1]
     normal, centre, scale = standardize(x, range(site.axis(), x.rank), site.attributes["epsilon"])
     beta = site.optional(2) or constant(gamma.size * [0], x.dtype).reshape(gamma.shape)  # so that the key is the same
-    return [add(mul(normal, gamma), beta), cast(centre, "float32"), cast(scale, "float32")]
+    return [add(mul(normal, gamma), beta), cast(centre, FLOAT32), cast(scale, FLOAT32)]
 
 
 @converts("RMSNormalization")

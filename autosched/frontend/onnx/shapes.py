@@ -10,6 +10,7 @@ from autosched.frontend.onnx.registry import Site, converts, expands, normalized
 from autosched.frontend.onnx.types import numpy_type, supported
 from autosched.graph.fold import check_size
 from autosched.graph.ir import Edge, constant
+from autosched.te.dtype import FLOAT32, INT64
 
 expands("CenterCropPad")
 
@@ -26,7 +27,7 @@ def literal(site: Site) -> Edge:
         return constant(data)
     if name.rstrip("s") not in ("value_float", "value_int"):
         raise Unsupported(f"its attribute `{name}` is not supported")
-    return constant(data, "float32" if "float" in name else "int64")
+    return constant(data, FLOAT32 if "float" in name else INT64)
 
 
 @converts("ConstantOfShape")
@@ -58,17 +59,17 @@ def eye_like(site: Site) -> Edge:
 def non_zero(site: Site) -> Edge:
     if not site[0].is_constant:
         raise Unsupported("its output's shape depends on the data")
-    return constant(np.argwhere(site[0].array).T, "int64")
+    return constant(np.argwhere(site[0].array).T, INT64)
 
 
 @converts("Shape")
 def shape_of(site: Site) -> Edge:
-    return constant(site[0].shape[site.attributes.get("start", 0) : site.attributes.get("end")], "int64")
+    return constant(site[0].shape[site.attributes.get("start", 0) : site.attributes.get("end")], INT64)
 
 
 @converts("Size")
 def size_of(site: Site) -> Edge:
-    return constant(site[0].size, "int64")
+    return constant(site[0].size, INT64)
 
 
 @converts("Reshape")

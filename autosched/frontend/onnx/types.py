@@ -3,7 +3,7 @@
 import onnx
 
 from autosched.frontend.errors import Unsupported
-from autosched.te.ir import DTYPES
+from autosched.te.dtype import DTYPES, DType
 
 
 def numpy_type(element: int) -> str:
@@ -16,7 +16,7 @@ def numpy_type(element: int) -> str:
         return f"number {element}"
 
 
-def supported(dtype: str) -> str:
+def supported(dtype: str) -> DType:
     if dtype not in DTYPES:
         raise Unsupported(f"the type {dtype} is not supported")
-    return dtype
+    return DType(dtype)

@@ -17,6 +17,7 @@ from autosched.graph.fold import make
 from autosched.graph.ir import Edge, Kind, Node, NodeOp, constant, times
 from autosched.graph.stages import Expr, Reader, compute, reduce_axes, reduced
 from autosched.graph.view import Order, Shape, View
+from autosched.te.dtype import DType
 
 Labels = tuple[tuple[int, ...], ...]
 
@@ -67,7 +68,7 @@ class Map(Loops):
 
 
 @functools.lru_cache(maxsize=1024)
-def _result_type(function: Callable[..., Expr], *dtypes: str) -> str:
+def _result_type(function: Callable[..., Expr], *dtypes: DType) -> DType:
     return function(*(te.placeholder((), dtype)[()] for dtype in dtypes)).dtype
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from autosched import te
 from autosched.graph.ir import Edge, constant
-from autosched.graph.ops import base, maths
-from autosched.graph.ops.base import Map
+from autosched.graph.ops import maths
+from autosched.graph.ops.base import Map, ReduceOp, add, div, exp, mul, reciprocal, sqrt
+from autosched.te.dtype import FLOAT64, DType
 
 _DEEPEST_SIGN = 6
 
@@ -26,22 +27,18 @@ _quotient, _power, _whole_power = (
 _cube, _root = Map("cube", lambda x: x * x * x), Map("sqrt", maths.root)
 
 
-def is_float(x: Edge) -> bool:
-    return x.dtype.startswith("float")
-
-
 @functools.cache
-def _cast_to(dtype: str) -> Map:
+def _cast_to(dtype: DType) -> Map:
     return Map("cast", lambda x: x.astype(dtype))
 
 
-def cast(x: Edge, dtype: str) -> Edge:
+def cast(x: Edge, dtype: DType) -> Edge:
     return x if x.dtype == dtype else _cast_to(dtype)(x)
 
 
 def divide(a: Edge, b: Edge | float) -> Edge:
     """Integers are rounded towards zero."""
-    return base.div(a, b) if is_float(a) else _quotient(a, b)
+    return div(a, b) if a.dtype.is_float else _quotient(a, b)
 
 
 def power(base: Edge, exponent: Edge | float) -> Edge:
@@ -56,19 +53,19 @@ def power(base: Edge, exponent: Edge | float) -> Edge:
                 return square(base)
             case 3:
                 return _cube(base)
-            case 0.5 if is_float(base):
+            case 0.5 if base.dtype.is_float:
                 return _square_root(base)
-            case -0.5 if is_float(base):
-                return base.reciprocal(_square_root(base))
-    if is_float(base):
+            case -0.5 if base.dtype.is_float:
+                return reciprocal(_square_root(base))
+    if base.dtype.is_float:
         return _power(base, cast(exponent, base.dtype))
-    if is_float(exponent):
-        return cast(_power(cast(base, "float64"), cast(exponent, "float64")), base.dtype)
+    if exponent.dtype.is_float:
+        return cast(_power(cast(base, FLOAT64), cast(exponent, FLOAT64)), base.dtype)
     return _whole_power(base, exponent)
 
 
 def _square_root(x: Edge) -> Edge:
-    return (base.sqrt if _has_no_sign(x, _DEEPEST_SIGN) else _root)(x)
+    return (sqrt if _has_no_sign(x, _DEEPEST_SIGN) else _root)(x)
 
 
 def _has_no_sign(x: Edge, depth: int) -> bool:
@@ -76,6 +73,6 @@ def _has_no_sign(x: Edge, depth: int) -> bool:
     if x.is_constant:
         return not np.signbit(x.compact).any()
     op = x.source.op
-    keeps_sign = op in (base.add, base.mul, base.div) or isinstance(op, base.ReduceOp)
+    keeps_sign = op in (add, mul, div) or isinstance(op, ReduceOp)
     inherits = keeps_sign and depth > 0 and all(_has_no_sign(each, depth - 1) for each in x.source.operands)
-    return inherits or op in (square, absolute, base.exp)
+    return inherits or op in (square, absolute, exp)

@@ -6,6 +6,7 @@ import numpy as np
 
 from autosched import te
 from autosched.graph.stages import Expr
+from autosched.te.dtype import FLOAT32, FLOAT64
 
 where = te.if_then_else
 
@@ -37,7 +38,7 @@ def softplus(x: Expr) -> Expr:
 
 def gelu(x: Expr) -> Expr:
     """max(x, 0) - |x| * tail(|x|), because in float32 `1 + erf` cancels to three digits at x = -4."""
-    if x.dtype != "float32":
+    if x.dtype != FLOAT32:
         return x * 0.5 * (1 + te.erf(x * math.sqrt(0.5)))
     size = where(te.abs(x) > 20, 20, te.abs(x))  # the tail is 0 from here on, and must not meet an infinity
     power: Expr = _TAIL[0]
@@ -76,7 +77,7 @@ def atan(x: Expr) -> Expr:
     a = te.abs(x)
     t = where(a > 1, 1 / a, a)
     y = t / (1 + 0.28 * t * t)
-    for _ in range(2 if x.dtype == "float64" else 1):
+    for _ in range(2 if x.dtype == FLOAT64 else 1):
         sin, cos = te.sin(y), te.cos(y)
         y = y + (t * cos - sin) / (cos + t * sin)
     return with_sign_of(x, where(a > 1, math.pi / 2 - y, y))
@@ -117,6 +118,6 @@ def quotient(a: Expr, b: Expr) -> Expr:
 
 def remainder(a: Expr, b: Expr) -> Expr:
     """With the sign of `a`."""
-    if a.dtype.startswith("float"):
+    if a.dtype.is_float:
         return with_sign_of(a, te.abs(a) % te.abs(b))
     return where(_was_rounded_down(a, b), a % b - b, a % b)

@@ -89,7 +89,7 @@ def gather(data: Edge, along: Sequence[int | None], indices: Sequence[Edge], sha
     """See `Gather`. The indices are broadcast to `shape`."""
     if 0 in shape:
         return constant(np.empty(shape, data.dtype))
-    if any(not index.dtype.startswith(("int", "uint")) for index in indices):
+    if any(not index.dtype.is_integer for index in indices):
         raise ValueError("indices must be integers")
     if data.size == 0 or any(dim is not None and shape[dim] > n for dim, n in zip(along, data.shape, strict=True)):
         raise ValueError("the data is smaller than the indices need")

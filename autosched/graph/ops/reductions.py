@@ -19,7 +19,6 @@ from autosched.graph.ops.elementwise import (
     either,
     equal,
     floor_divide,
-    is_float,
     isnan,
     less,
     log,
@@ -30,6 +29,7 @@ from autosched.graph.ops.elementwise import (
 from autosched.graph.stages import Expr, Reader, compute, reduce_axes
 from autosched.graph.view import Order, Shape
 from autosched.te import max_value, min_value
+from autosched.te.dtype import INT64
 
 _log1p = Map("log1p", maths.log1p, smooth=True)
 _same, _below = (dataclasses.replace(each, smooth=True) for each in (equal, less))
@@ -54,10 +54,10 @@ def reduce(name: str, x: Edge, axes: Collection[int]) -> Edge:
 def mean(x: Edge, axes: Collection[int]) -> Edge:
     """That of integers is exact, and rounded towards zero, even where their sum would not fit their type."""
     count = math.prod(x.shape[dim] for dim in axes)
-    if is_float(x):
+    if x.dtype.is_float:
         return div(reduce("sum", x, axes), count)
-    if x.dtype != "int64":
-        return cast(divide(reduce("sum", cast(x, "int64"), axes), count), x.dtype)
+    if x.dtype != INT64:
+        return cast(divide(reduce("sum", cast(x, INT64), axes), count), x.dtype)
     rest = reduce("sum", modulo(x, count), axes)
     floor = add(reduce("sum", floor_divide(x, count), axes), floor_divide(rest, count))
     return add(floor, cast(both(less(floor, 0), less(0, modulo(rest, count))), x.dtype))
@@ -99,7 +99,7 @@ def standardize(x: Edge, axes: Collection[int], epsilon: float) -> tuple[Edge, E
 
 def positions(x: Edge, axis: int) -> Edge:
     """0, 1, 2, ... along `axis`, ready to broadcast against `x`."""
-    return constant(np.arange(x.shape[axis]), "int64").reshape([x.shape[axis], *[1] * (x.rank - 1 - axis)])
+    return constant(np.arange(x.shape[axis]), INT64).reshape([x.shape[axis], *[1] * (x.rank - 1 - axis)])
 
 
 def arg_extremum(name: str, x: Edge, axis: int, last: bool = False) -> Edge:

@@ -103,7 +103,7 @@ def variants(node: Node, windows: Sequence[Window]) -> dict[str, NodeOp]:
     x, weights = node.operands[:2]
     if [(each.size, each.stride, each.dilation) for each in windows] != [(3, 1, 1)] * 2 or not weights.is_constant:
         return {}
-    if min(x.shape[2], node.shape[2]) < _FEWEST_CHANNELS or not node.dtype.startswith("float"):
+    if min(x.shape[2], node.shape[2]) < _FEWEST_CHANNELS or not node.dtype.is_float:
         return {}
     height, width = node.shape[3:]
     found: dict[str, NodeOp] = {}

@@ -53,7 +53,7 @@ def pin_roundings(graph: Graph) -> Graph:
 
 def _by_constant(node: Node) -> tuple[Edge, Edge] | None:
     """`x` and `c` of a floating-point `x + c`, `x - c`, `x * c` or `x / c`."""
-    if node.op not in (add, sub, mul, div) or not node.dtype.startswith("float"):
+    if node.op not in (add, sub, mul, div) or not node.dtype.is_float:
         return None
     x, c = node.operands
     if x.is_constant and node.op in (add, mul):

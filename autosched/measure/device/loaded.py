@@ -55,7 +55,7 @@ class DeviceLoaded(Loaded):
         pairs = [(each, mirror.guard.address, GUARD_BYTES, 0, 0.0) for each in guards]
         for n, block in mirror.blocks.items():
             arg = fixture.args[n]
-            inexact = n in fixture.outputs and np.dtype(arg.dtype).kind == "f"
+            inexact = n in fixture.outputs and arg.dtype.is_float
             latitude = (arg.itemsize, fixture.allowed(n, self._job.variant)) if inexact else (0, 0.0)
             pairs.append((block.address, mirror.right[n].address, block.nbytes, *latitude))
         if mirror.process.all_same(pairs):

@@ -15,6 +15,7 @@ from autosched.runtime.network.image import Bucket, Image, LayerTime, TensorInfo
 from autosched.runtime.network.workspace import Workspace
 from autosched.runtime.timings import Timings, time_calls
 from autosched.target import why_not_runnable
+from autosched.te.dtype import DType
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -177,7 +178,7 @@ def filled(net: Network, bucket: int, number: int) -> dict[str, np.ndarray]:
     rng, tensors = np.random.default_rng(0), net._image.buckets[bucket].inputs
     try:
         return {
-            name: np.asarray(rng.standard_normal(shape) if dtype.startswith("float") else np.full(shape, number), dtype)
+            name: np.asarray(rng.standard_normal(shape) if DType(dtype).is_float else np.full(shape, number), dtype)
             for name, shape, dtype in tensors
         }
     except MemoryError:

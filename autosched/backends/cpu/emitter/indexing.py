@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from autosched.backends.llvm.builder import Function, Value, const, vector
+from autosched.te.dtype import BOOL, INT32, INT64
 
 
 class Index(NamedTuple):
@@ -69,7 +70,7 @@ class Ranges:
             part = fn.times(value, coefficient)
             total = part if total is None else fn.binary("add", total, part)
         if index.lane:
-            rest = vector([index.offset + index.lane * lane for lane in range(self.lanes)], "int64")
+            rest = vector([index.offset + index.lane * lane for lane in range(self.lanes)], INT64)
         elif total is not None and not index.offset:
             return total
         else:
@@ -85,11 +86,11 @@ class Ranges:
             return self.fn.binary("icmp sge", varying, const(-form.offset))
         limits = [-form.offset - form.lane * lane for lane in range(self.lanes)]
         if not form.terms:
-            return vector([limit <= 0 for limit in limits], "bool")
+            return vector([limit <= 0 for limit in limits], BOOL)
         if max(map(abs, (*self.bounds(form), *limits))) < 1 << 30:  # then the comparison fits one register
-            return self.fn.binary("icmp sge", self.fn.convert("trunc", varying, "int32"), vector(limits, "int32"))
-        return self.fn.binary("icmp sge", varying, vector(limits, "int64"))
+            return self.fn.binary("icmp sge", self.fn.convert("trunc", varying, INT32), vector(limits, INT32))
+        return self.fn.binary("icmp sge", varying, vector(limits, INT64))
 
     def lane_mask(self) -> Value | None:
         """The lanes that hold elements, if not all do."""
-        return None if self.active == self.lanes else vector([lane < self.active for lane in range(self.lanes)], "bool")
+        return None if self.active == self.lanes else vector([lane < self.active for lane in range(self.lanes)], BOOL)

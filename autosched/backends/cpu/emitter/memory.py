@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from autosched.backends.cpu.emitter.indexing import Index, Ranges
-from autosched.backends.llvm.builder import Value, const, suffix, type_text, vector
+from autosched.backends.llvm.builder import POINTER, Value, const, suffix, type_text, vector
 from autosched.backends.llvm.shuffles import joined, part, picked, transposed_row
 from autosched.lowering.loops import Phase, Storage
 from autosched.runtime.module import SCRATCH_ZEROS, ZERO_BYTES
+from autosched.te.dtype import BOOL, INT8, INT32, DType
 
 LARGEST_SHUFFLED_STRIDE = 4
 TRANSPOSED_ROWS = 4
@@ -19,7 +18,7 @@ class Memory:
         self.ranges, self.fn, self.storage, self.phase = ranges, ranges.fn, storage, phase
         fn = self.fn
         table, self.scratch = fn.parameters[:2]
-        self._zeros = fn.advance(self.scratch, const(SCRATCH_ZEROS), "int8")
+        self._zeros = fn.advance(self.scratch, const(SCRATCH_ZEROS), INT8)
         self.tile = 0
         """Counts the tiles emitted. Memory may change between them, so none takes a value from another."""
         self._bases = {}
@@ -27,8 +26,12 @@ class Memory:
             if each.buffer.role == "table":
                 base = fn.source.table(name, each.buffer.values, _stored(each.buffer.dtype))
             else:
-                base = self.scratch if each.slot is None else fn.load(fn.advance(table, const(each.slot), "ptr"), "ptr")
-            self._bases[name] = fn.advance(base, const(each.offset), "int8")
+                base = (
+                    self.scratch
+                    if each.slot is None
+                    else fn.load(fn.advance(table, const(each.slot), POINTER), POINTER)
+                )
+            self._bases[name] = fn.advance(base, const(each.offset), INT8)
 
     def address(self, name: str, index: Index) -> Value:
         """Of the first lane. Built up from the outermost loop's part, so that each part is computed in its own loop."""
@@ -45,10 +48,10 @@ class Memory:
         """Lanes that are masked off give zero. `row` is the load's place among four that read adjacent elements."""
         dtype = self.storage[name].buffer.dtype
         value = self._load(name, index, mask, row, _stored(dtype))
-        return self.fn.binary("icmp ne", value, const(0, "int8")) if dtype == "bool" else value
+        return self.fn.binary("icmp ne", value, const(0, INT8)) if dtype == BOOL else value
 
     def as_stored(self, value: Value) -> Value:
-        return self.fn.convert("zext", value, "int8") if value.dtype == "bool" else value
+        return self.fn.convert("zext", value, INT8) if value.dtype == BOOL else value
 
     def store(self, name: str, index: Index, value: Value) -> None:
         """Of one element, or of adjacent ones. `Scatter` makes the others."""
@@ -66,16 +69,16 @@ class Memory:
                     arguments = [
                         part(fn, value, start, count),
                         pointer,
-                        const(1, "int32"),
+                        const(1, INT32),
                         part(fn, mask, start, count),
                     ]
                     fn.effect(fn.call_text(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", "void", arguments))
 
     def prefetch(self, name: str, index: Index, near: bool) -> None:
-        flags = [const(flag, "int32") for flag in (0, 3 if near else 2, 1)]
+        flags = [const(flag, INT32) for flag in (0, 3 if near else 2, 1)]
         self.fn.effect(self.fn.call_text("llvm.prefetch.p0", "void", [self.address(name, index), *flags]))
 
-    def _load(self, name: str, index: Index | Value, mask: Value | None, row: int | None, dtype: str) -> Value:
+    def _load(self, name: str, index: Index | Value, mask: Value | None, row: int | None, dtype: DType) -> Value:
         tests = [*(mask.conjuncts or [mask] if mask else ())]
         tests += [last] if (last := self.ranges.lane_mask()) else []
         if isinstance(index, Value):
@@ -90,25 +93,25 @@ class Memory:
             return self._masked_strided(name, index, tests, dtype)
         return self._gathered(name, self.ranges.value(index), tests, dtype)
 
-    def _gathered(self, name: str, offsets: Value, tests: list[Value], dtype: str) -> Value:
+    def _gathered(self, name: str, offsets: Value, tests: list[Value], dtype: DType) -> Value:
         fn, lanes = self.fn, self.ranges.lanes
         pointers = fn.splat(fn.advance(self._bases[name], offsets, dtype), lanes)
-        return self._masked("gather", pointers, fn.splat(fn.all_of(tests or [const(True, "bool")]), lanes), dtype)
+        return self._masked("gather", pointers, fn.splat(fn.all_of(tests or [const(True, BOOL)]), lanes), dtype)
 
-    def _adjacent(self, name: str, index: Index, tests: list[Value], dtype: str) -> Value:
+    def _adjacent(self, name: str, index: Index, tests: list[Value], dtype: DType) -> Value:
         if not tests:
             return self._run(name, index, self.ranges.lanes, None, dtype)
         runs = [self._masked_run(name, index, tests, start, count, dtype) for start, count in self._registers(dtype)]
         return joined(self.fn, runs)
 
-    def _masked_strided(self, name: str, index: Index, tests: list[Value], dtype: str) -> Value:
+    def _masked_strided(self, name: str, index: Index, tests: list[Value], dtype: DType) -> Value:
         """Runs of adjacent elements, of which only the wanted ones are read, and shuffles."""
         fn, lanes, stride = self.fn, self.ranges.lanes, index.lane
         result = None
         for start in range(0, (lanes - 1) * stride + 1, lanes):
             owners = [(start + n) // stride for n in range(lanes)]
             spread = [test if test.lanes == 1 else picked(fn, test, owners) for test in tests]
-            wanted = vector([(start + n) % stride == 0 for n in range(lanes)], "bool")
+            wanted = vector([(start + n) % stride == 0 for n in range(lanes)], BOOL)
             run = self._adjacent(name, index.plus(Index(start)), [*spread, wanted], dtype)
             result = self._gleaned(result, run, [lane * stride - start for lane in range(lanes)])
         assert result is not None
@@ -119,7 +122,7 @@ class Memory:
         picks = [run.lanes + place if 0 <= place < run.lanes else lane for lane, place in enumerate(places)]
         return self.fn.shuffle(result or run, run, picks)
 
-    def _masked_run(self, name: str, index: Index, tests: list[Value], start: int, count: int, dtype: str) -> Value:
+    def _masked_run(self, name: str, index: Index, tests: list[Value], start: int, count: int, dtype: DType) -> Value:
         """One register's lanes. Constant conditions are combined here: LLVM loses lanes that they make false."""
         fn, index = self.fn, index.plus(Index(start))
         wanted = [all(test.elements[start + n] for test in tests if test.elements) for n in range(count)]
@@ -127,7 +130,7 @@ class Memory:
             return const(0, dtype, count)
         tests = [test for test in tests if not test.elements and test.known != 1]
         masks = [part(fn, test, start, count) for test in tests if test.lanes > 1]
-        masks += [] if all(wanted) else [vector(wanted, "bool")]
+        masks += [] if all(wanted) else [vector(wanted, BOOL)]
         uniform = [test for test in tests if test.lanes == 1]
         if uniform and not masks and fn.source.isa == "avx512":  # a mask register costs less than a switched pointer
             masks, uniform = uniform, []
@@ -137,24 +140,24 @@ class Memory:
         pointer = self._switched(name, index, count, switch, dtype) if switch else self.address(name, index)
         return self._masked("load", pointer, fn.splat(fn.all_of(masks), count), dtype)
 
-    def _registers(self, dtype: str) -> list[tuple[int, int]]:
+    def _registers(self, dtype: DType) -> list[tuple[int, int]]:
         """A vector in parts of one register. LLVM, left to split a masked access, may abort or drop the mask."""
-        count = min(self.ranges.lanes, self.fn.source.register_bytes // np.dtype(dtype).itemsize)
+        count = min(self.ranges.lanes, self.fn.source.register_bytes // dtype.itemsize)
         return [(start, count) for start in range(0, self.ranges.lanes, count)]
 
-    def _masked(self, kind: str, pointer: Value, mask: Value, dtype: str) -> Value:
+    def _masked(self, kind: str, pointer: Value, mask: Value, dtype: DType) -> Value:
         intrinsic = f"llvm.masked.{kind}.{suffix(dtype, mask.lanes)}.{suffix('ptr', pointer.lanes)}"
-        arguments = [pointer, const(1, "int32"), mask, const(0, dtype, mask.lanes)]
+        arguments = [pointer, const(1, INT32), mask, const(0, dtype, mask.lanes)]
         return self.fn.emit(self.fn.call_text(intrinsic, type_text(dtype, mask.lanes), arguments), dtype, mask.lanes)
 
-    def _run(self, name: str, index: Index, count: int, mask: Value | None, dtype: str) -> Value:
+    def _run(self, name: str, index: Index, count: int, mask: Value | None, dtype: DType) -> Value:
         """Adjacent elements."""
         pointer = self.address(name, index) if mask is None else self._switched(name, index, count, mask, dtype)
         key = (self.tile, pointer, dtype, count)
         invariant = name not in self.phase.writes
         return self.fn.recall(key) or self.fn.remember(key, self.fn.load(pointer, dtype, count, invariant=invariant))
 
-    def _switched(self, name: str, index: Index, count: int, mask: Value, dtype: str) -> Value:
+    def _switched(self, name: str, index: Index, count: int, mask: Value, dtype: DType) -> Value:
         """Under a condition the address is switched to a row of zeros, which needs no branch.
 
         It is switched outside the loops that the condition does not depend on, as far as the row is long enough, and
@@ -176,7 +179,7 @@ class Memory:
             pointer = fn.advance(pointer, self.ranges.value(inner), dtype)
         return fn.advance(pointer, const(outer.offset - anchor), dtype)
 
-    def _strided(self, name: str, index: Index, row: int | None, dtype: str) -> Value:
+    def _strided(self, name: str, index: Index, row: int | None, dtype: DType) -> Value:
         fn, lanes, active, stride = self.fn, self.ranges.lanes, self.ranges.active, index.lane
         places = [min(lane, active - 1) * stride for lane in range(lanes)]
         low, high = min(places), max(places)
@@ -195,7 +198,7 @@ class Memory:
             gathered = fn.insert(gathered, self._run(name, index.plus(Index(place)), 1, None, dtype), lane)
         return gathered
 
-    def _transposed(self, name: str, index: Index, places: list[int], row: int, dtype: str) -> Value:
+    def _transposed(self, name: str, index: Index, places: list[int], row: int, dtype: DType) -> Value:
         """Load four elements for each lane, and transpose blocks of 4 x 4. Neighbouring rows share nearly all of it."""
         runs = [self._run(name, index.plus(Index(place)), TRANSPOSED_ROWS, None, dtype) for place in places]
         blocks = [joined(self.fn, runs[first::TRANSPOSED_ROWS]) for first in range(TRANSPOSED_ROWS)]
@@ -208,5 +211,5 @@ def _pieces(count: int) -> list[tuple[int, int]]:
     return [(sum(lengths[:n]), length) for n, length in enumerate(lengths)]
 
 
-def _stored(dtype: str) -> str:
-    return "int8" if dtype == "bool" else dtype
+def _stored(dtype: DType) -> DType:
+    return INT8 if dtype == BOOL else dtype

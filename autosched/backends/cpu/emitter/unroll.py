@@ -19,6 +19,7 @@ from autosched.lowering.loops import Accumulate, Loop, RegisterTile, Span
 from autosched.runtime.memory import ALIGNMENT
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
+from autosched.te.dtype import BOOL, INT8
 
 MOST_INSTRUCTIONS = 40_000
 _LONG_CHAINS = ("exp", "log", "tanh", "erf", "sigmoid")
@@ -174,8 +175,8 @@ class _Tile:
             if outside.lanes > 1:
                 if (mask := self.ranges.lane_mask()) is not None:
                     outside = fn.binary("and", outside, mask)
-                outside = fn.emit(fn.call_text(f"llvm.vector.reduce.or.v{outside.lanes}i1", "i1", [outside]), "bool")
-            fn.store(flag, fn.binary("or", fn.load(flag, "int8"), fn.convert("zext", outside, "int8")))
+                outside = fn.emit(fn.call_text(f"llvm.vector.reduce.or.v{outside.lanes}i1", "i1", [outside]), BOOL)
+            fn.store(flag, fn.binary("or", fn.load(flag, INT8), fn.convert("zext", outside, INT8)))
 
     def points_of(self, sizes: Sizes) -> list[Point]:
         steps = [range(0, size, self.tile.lanes if axis is self.tile.vector else 1) for axis, size in sizes.items()]

@@ -15,6 +15,7 @@ from autosched.backends.llvm.builder import Value, const
 from autosched.schedule import tables
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
+from autosched.te.dtype import BOOL, DType
 from autosched.te.grid import apply
 
 _LARGEST_INDEX = 1 << 62
@@ -23,7 +24,7 @@ _ORIGIN = Index()
 
 class Known(NamedTuple):
     value: ir.Scalar
-    dtype: str
+    dtype: DType
     literal: bool = False
     """From a table or a padding branch: as a zero factor, it removes its term."""
 
@@ -114,7 +115,7 @@ class Evaluator:
     def fold(self, reduce: ir.Reduce, total: Sequence[Result]) -> list[Result]:
         """`total` combined with the reduction's term at the current point."""
         source = reduce.sources[0]
-        if reduce.kind == "add" and reduce.dtype in ir.FLOATS and isinstance(source, ir.Op) and source.kind == "mul":
+        if reduce.kind == "add" and reduce.dtype.is_float and isinstance(source, ir.Op) and source.kind == "mul":
             factors = self._factors(source)
             if len(factors) == 2 and not _is(total[0], 0):
                 return [self.fn.intrinsic("fmuladd", *map(self.materialize, (*factors, total[0])))]
@@ -124,7 +125,7 @@ class Evaluator:
         for kept, other in ((left, right), (right, left)):
             if all(_is(each, identity.value) for each, identity in zip(other, reduce.identity, strict=True)):
                 return list(kept)
-        if self.optimistic and reduce.kind in ("min", "max") and reduce.dtype in ir.FLOATS:
+        if self.optimistic and reduce.kind in ("min", "max") and reduce.dtype.is_float:
             return [bare_extremum(self.fn, reduce.kind, self.materialize(left[0]), self.materialize(right[0]))]
         return [self.applied(each, [*left, *right]) for each in reduce.combine]
 
@@ -204,7 +205,7 @@ class Evaluator:
         factors = [a, b]
         for n, arg in enumerate(product.args):  # a table's zero removes its term, also where it is read at run time
             table = self.memory.storage[arg.buffer].buffer if isinstance(arg, ir.Load) else None
-            if table and 0 in table.values and product.dtype in ir.FLOATS and isinstance(entry := factors[n], Value):
+            if table and 0 in table.values and product.dtype.is_float and isinstance(entry := factors[n], Value):
                 is_zero = self.fn.binary("fcmp oeq", entry, const(0, product.dtype))
                 factors[1 - n] = self.fn.select(is_zero, entry, self.materialize(factors[1 - n]))
         return factors
@@ -226,7 +227,7 @@ class Evaluator:
         self.bindings |= outer
         return result
 
-    def _transformed(self, transform: tables.Transform, dtype: str) -> list[Result]:
+    def _transformed(self, transform: tables.Transform, dtype: DType) -> list[Result]:
         """All rows at once, so that the operands can be dropped. LLVM removes those that the tile does not use."""
         known = []
         for position in range(transform.axis.extent):
@@ -256,7 +257,7 @@ class Evaluator:
             known.append(total(terms))
         return self.fn.remember(key, [total(terms) for terms in rows])
 
-    def _operate(self, kind: str, args: list[Result], dtype: str) -> Result:
+    def _operate(self, kind: str, args: list[Result], dtype: DType) -> Result:
         indices = [arg for arg in args if isinstance(arg, Index)]
         if len(indices) == len(args) and (result := self._on_indices(kind, *indices)) is not None:
             return result
@@ -264,7 +265,7 @@ class Evaluator:
         known = [arg for arg in args if isinstance(arg, Known)]
         if len(known) == len(args):
             return _known(apply(kind, [np.array(arg.value, arg.dtype) for arg in known], dtype).item(), dtype)
-        if dtype == "bool" and kind in ("and", "or"):
+        if dtype == BOOL and kind in ("and", "or"):
             a, b = args
             if known:
                 return known[0] if bool(known[0].value) == (kind == "or") else b if a is known[0] else a
@@ -287,7 +288,7 @@ class Evaluator:
                 return product if max(map(abs, ranges.bounds(product))) < _LARGEST_INDEX >> 8 else None
             case "lt" | "le":
                 outcome = ranges.at_least_zero(b.plus(a, -1).plus(Index(-(kind == "lt"))))
-                return Known(outcome, "bool") if isinstance(outcome, bool) else outcome
+                return Known(outcome, BOOL) if isinstance(outcome, bool) else outcome
             case "min" | "max":
                 low, high = ranges.bounds(b.plus(a, -1))
                 if low >= 0 or high <= 0:
@@ -318,7 +319,7 @@ class Evaluator:
         return whole.plus(self.ranges.assume(value, 0, largest))
 
 
-def _known(value: ir.Scalar, dtype: str, literal: bool = False) -> Known | Index:
+def _known(value: ir.Scalar, dtype: DType, literal: bool = False) -> Known | Index:
     if dtype == ir.INDEX and abs(value) < _LARGEST_INDEX >> 8:
         return Index(int(value))
     return Known(value, dtype, literal)

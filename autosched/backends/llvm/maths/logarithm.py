@@ -7,6 +7,7 @@ import numpy as np
 from autosched.backends.llvm.maths.exponential import LN2, exp
 from autosched.backends.llvm.maths.number import Number, exact_product, exact_sum, where
 from autosched.backends.llvm.maths.rounding import nearest
+from autosched.te.dtype import FLOAT32, FLOAT64
 
 # With s = (m - 1) / (m + 1), log m = 2 atanh s, and |s| <= 0.1716.
 # (2 atanh(s) / s - 2) / s², in s²
@@ -69,7 +70,7 @@ def _long_log(x: Number) -> tuple[Number, Number]:
 def _positive_power(x: Number, y: Number) -> Number:
     """For finite operands. float32 borrows the extra bits that it needs from float64."""
     if x.width == 32:
-        return exp(y.to("float64") * log(x.to("float64"))).to("float32")
+        return exp(y.to(FLOAT64) * log(x.to(FLOAT64))).to(FLOAT32)
     high, low = _long_log(x)
     product, rest = exact_product(y, high)
     return exp(product, where(abs(product) < 1000, y.fma(low, rest), x.like(0)))

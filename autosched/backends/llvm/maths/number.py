@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from autosched.backends.llvm.builder import Function, Value, const, suffix
+from autosched.te.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 
-_SAME_WIDTH = {"float32": "int32", "int32": "float32", "float64": "int64", "int64": "float64"}
+_SAME_WIDTH = {FLOAT32: INT32, INT32: FLOAT32, FLOAT64: INT64, INT64: FLOAT64}
 
 
 def _operator(floating: str, integer: str = "", swap: bool = False) -> Callable[[Number, Number | float], Number]:
     def method(self: Number, other: Number | float) -> Number:
         a, b = self.value, self.like(other).value
-        opcode = floating if a.dtype.startswith("float") else integer
+        opcode = floating if a.dtype.is_float else integer
         return Number(self.fn, self.fn.binary(opcode, *((b, a) if swap else (a, b))))
 
     return method
@@ -46,7 +47,7 @@ class Number:
         return self ^ -1
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         return self.value.dtype
 
     @property
@@ -90,8 +91,8 @@ class Number:
     def scaled(self, exponent: Number, vanishes: Number) -> Number:
         """Times 2**exponent in one instruction, which skips the lanes that vanish. It must fill an AVX-512 register."""
         fn, value, kept = self.fn, self.value, (~vanishes).value
-        mask = fn.pure(f"bitcast {kept} to i{value.lanes}", f"int{value.lanes}", 1, kept)
-        name, usual_rounding = f"llvm.x86.avx512.mask.scalef.p{'s' if self.width == 32 else 'd'}.512", const(4, "int32")
+        mask = fn.pure(f"bitcast {kept} to i{value.lanes}", DType(f"int{value.lanes}"), 1, kept)
+        name, usual_rounding = f"llvm.x86.avx512.mask.scalef.p{'s' if self.width == 32 else 'd'}.512", const(4, INT32)
         call = fn.call_text(name, value.type, [value, exponent.value, self.like(0).value, mask, usual_rounding])
         return Number(fn, fn.pure(call, value.dtype, value.lanes, value))
 
@@ -99,10 +100,10 @@ class Number:
         """A float's bits as an integer, or the other way round."""
         return Number(self.fn, self.fn.convert("bitcast", self.value, _SAME_WIDTH[self.dtype]))
 
-    def to(self, dtype: str) -> Number:
+    def to(self, dtype: DType) -> Number:
         if dtype == self.dtype:
             return self
-        return Number(self.fn, self.fn.convert("fpext" if dtype == "float64" else "fptrunc", self.value, dtype))
+        return Number(self.fn, self.fn.convert("fpext" if dtype == FLOAT64 else "fptrunc", self.value, dtype))
 
     def with_sign_of(self, other: Number) -> Number:
         return self.intrinsic("copysign", other)
@@ -125,7 +126,7 @@ class Number:
     def in_any_lane(self) -> Value:
         fn, mask = self.fn, self.value
         if mask.lanes > 1:
-            mask = fn.emit(fn.call_text(f"llvm.vector.reduce.or.{suffix('bool', mask.lanes)}", "i1", [mask]), "bool")
+            mask = fn.emit(fn.call_text(f"llvm.vector.reduce.or.{suffix('bool', mask.lanes)}", "i1", [mask]), BOOL)
         return mask
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from autosched.backends.llvm.builder import Value, const
 from autosched.backends.llvm.maths.number import Number, exact_sum, where
 from autosched.backends.llvm.maths.rounding import nearest
+from autosched.te.dtype import FLOAT32, FLOAT64, INT32
 
 # (sin(r) / r - 1) / r² and (cos(r) - 1) / r², in r², for |r| <= π / 4
 _SIN = {
@@ -65,12 +66,12 @@ def _reduce_large(x: Number, width: int) -> tuple[Number, Number]:
     count = (240 if width == 32 else 1200) // _DIGIT_BITS  # the exponent's range, the worst cancellation, the result
     inverse = (1 << (_PI_BITS + count * _DIGIT_BITS)) // _half_pi()
     digits = [(inverse >> (_DIGIT_BITS * k)) % (1 << _DIGIT_BITS) for k in reversed(range(count))]
-    table = fn.source.table(f"two_over_pi{width}", digits, "float64")
+    table = fn.source.table(f"two_over_pi{width}", digits, FLOAT64)
 
     def add_digit(position: Value, carried: list[Value]) -> list[Value]:
         scaled, n, high, low = (Number(fn, each) for each in carried)
         scaled = scaled * 2.0**-_DIGIT_BITS
-        digit = Number(fn, fn.load(fn.advance(table, position, "float64"), "float64"))
+        digit = Number(fn, fn.load(fn.advance(table, position, FLOAT64), FLOAT64))
         for part in scaled.halves() if width == 64 else (scaled,):
             product = part * digit
             high, lost = exact_sum(high, product - 4 * nearest(product * 0.25))
@@ -86,7 +87,7 @@ def _reduce_large(x: Number, width: int) -> tuple[Number, Number]:
 
 def sine(x: Number, quarter_turns: int) -> Number:
     """sin(x + quarter_turns π / 2). Only a vector with a huge argument takes the branch."""
-    fn, wide = x.fn, x.to("float64")
+    fn, wide = x.fn, x.to(FLOAT64)
     small = _reduce_small(wide, x.width)
 
     def with_large_lanes() -> list[Value]:
@@ -97,7 +98,7 @@ def sine(x: Number, quarter_turns: int) -> Number:
     shifted, r = (Number(fn, each) for each in reduced)
     quadrant = shifted.reinterpreted()
     if x.width == 32:
-        quadrant, r = Number(fn, fn.convert("trunc", quadrant.value, "int32")), r.to("float32")
+        quadrant, r = Number(fn, fn.convert("trunc", quadrant.value, INT32)), r.to(FLOAT32)
     quadrant = quadrant + quarter_turns
     square = r * r
     sin, cos = r * square.polynomial((1, *_SIN[x.width])), square.polynomial((1, *_COS[x.width]))
