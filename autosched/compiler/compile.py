@@ -61,9 +61,8 @@ def compile(
     own = {key: record for key, record in best.items() if record[0].task.key == key}
 
     def default(task: Task) -> Schedule:
-        if task.key in best:
-            return adapted(best[task.key][0].state, task, hardware)
-        return default_schedule(task, hardware, weight_bytes)
+        inherited = adapted(best[task.key][0].state, task, hardware) if task.key in best else None
+        return inherited or default_schedule(task, hardware, weight_bytes)
 
     schedules, fingerprints = {task: own[task.key][0].state for task in tasks if task.key in own}, Fingerprints()
     if len(plans) > 1:

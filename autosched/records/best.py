@@ -92,7 +92,7 @@ def best_schedules(
     if heirs := [task for task in former if task.key in best]:
         notify(
             f"{source}: using records made for another formula, with the same shapes and sums, for "
-            f"{some_tasks(heirs)}. Tune again to get its best."
+            f"{some_tasks(heirs)}; or the default schedule, where the loops have changed too. Tune again for the best."
         )
     explain_unmatched(source, tasks, best.keys(), groups, target)
     return best

@@ -33,11 +33,13 @@ def transferred(
     return result
 
 
-def adapted(schedule: Schedule, task: Task, hardware: Hardware) -> Schedule:
-    """The schedule of `task` that is most like another task's."""
+def adapted(schedule: Schedule, task: Task, hardware: Hardware) -> Schedule | None:
+    """Another task's schedule as one of `task`. None if its loops differ, so that numbers would have to be guessed."""
     source, row = Sketch.of(schedule)
     sketches = [each for each in derive(task, hardware) if each.variant == source.variant]
     sketch = max(sketches, key=lambda each: overlap(source, each))
+    if not set(_places(sketch)) <= set(_places(source)):
+        return None
     rows = transferred(source, np.array([row], np.int64), sketch, hardware, np.random.default_rng(0))
     return sketch.schedule(rows[0])
 
