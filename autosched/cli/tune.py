@@ -16,7 +16,7 @@ from autosched.process.deadline import until
 from autosched.progress import text
 from autosched.progress.display import open_display
 from autosched.records.writer import RecordToFile
-from autosched.search.policy.default import first_populations, play_ahead
+from autosched.search.policy.default import first_populations, precompute_defaults
 from autosched.tuning.options import TuningOptions
 from autosched.tuning.scheduler import TaskScheduler
 from autosched.tuning.task import SearchTask
@@ -89,7 +89,7 @@ def _find_defaults(tasks: Sequence[SearchTask]) -> Iterator[int]:
     """Gives how many are done. They are remembered, so the first compiling takes no longer than the second will."""
     entries = [(task.task, Setting(task.target.hardware, task.weight_bytes)) for task in tasks]
     yield (done := 0)
-    for done, _ in enumerate(play_ahead(entries), 1):
+    for done, _ in enumerate(precompute_defaults(entries), 1):
         yield done
     for number, entry in enumerate(entries, 1):
         first_populations(*entry)

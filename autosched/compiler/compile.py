@@ -19,7 +19,7 @@ from autosched.records.reader import FileNames, paths_of
 from autosched.records.record import Record
 from autosched.runtime.network.network import Network
 from autosched.schedule.schedule import Schedule
-from autosched.search.policy.default import default_schedule, play_ahead
+from autosched.search.policy.default import default_schedule, precompute_defaults
 from autosched.search.policy.transfer import adapted
 from autosched.target import Target
 from autosched.task import Task
@@ -55,7 +55,7 @@ def compile(
             raise RecordError(f"{lack} Tune the model first, or leave out strict=True.")
         notify(f"{lack} They get the default schedule, which is slower; `untuned` lists them.")
 
-    for _ in play_ahead([(task, Setting(hardware, weight_bytes)) for task in untuned]):
+    for _ in precompute_defaults([(task, Setting(hardware, weight_bytes)) for task in untuned]):
         pass
 
     own = {key: record for key, record in best.items() if record[0].task.key == key}

@@ -24,17 +24,17 @@ def packed_load(
 
     w[r, j]   →   w.packed[j.tile, r, j.element]
     """
-    unit = nest.unit
-    in_loop = unit.reduction is not None and load in ir.loads(unit.reduction)
-    loops = [unit.axes[n] for n in nest.order[0, nest.outer_loops :]]
-    vector = None if nest.vector is None else unit.axes[nest.vector]
+    analysis = nest.analysis
+    in_loop = analysis.reduction is not None and load in ir.loads(analysis.reduction)
+    loops = [analysis.axes[n] for n in nest.order[0, nest.outer_loops :]]
+    vector = None if nest.vector is None else analysis.axes[nest.vector]
     outer, inner = [], []
-    for axis in [*unit.stage.axes, *loops]:
+    for axis in [*analysis.stage.axes, *loops]:
         if axis not in load.free:
             continue
         span, origin = spans[axis], origins[axis]
         size = span.element.extent
-        aligned = nest.windows[unit.axes.index(axis)].align[0] % size == 0
+        aligned = nest.bounds[analysis.axes.index(axis)].align[0] % size == 0
         if in_loop and aligned:
             tile = ir.op("add", ir.op("floordiv", origin, ir.index(size)), span.counter)
             outer.append(_Dimension(Piece(axis, size, -(-axis.extent // size)), tile))
@@ -42,11 +42,11 @@ def packed_load(
         else:
             position = (linear(origin) + linear(span.counter) * size + linear(span.element)).expr()
             (inner if axis is vector else outer).append(_Dimension(Piece(axis, 1, axis.extent), position))
-    inner.sort(key=lambda each: (each.piece.axis is vector, each.piece.axis in unit.stage.axes))
-    unrolled = sorted(load.free - set(unit.axes), key=lambda axis: axis.name)
+    inner.sort(key=lambda each: (each.piece.axis is vector, each.piece.axis in analysis.stage.axes))
+    unrolled = sorted(load.free - set(analysis.axes), key=lambda axis: axis.name)
     dimensions = _joined([*outer, *(_Dimension(Piece(axis, 1, axis.extent), axis) for axis in unrolled), *inner])
-    label = unit.definition.by_name[load.buffer].label
-    packing = packing_of(unit.definition, load, tuple(each.piece for each in dimensions))
+    label = analysis.definition.by_name[load.buffer].label
+    packing = packing_of(analysis.definition, load, tuple(each.piece for each in dimensions))
     buffer = layout.pack(packing, f"{label}.packed")
     return ir.Load(buffer.name, tuple(each.index for each in dimensions) or (ir.index(0),), load.dtype)
 
@@ -66,6 +66,6 @@ def _joined(dimensions: list[_Dimension]) -> list[_Dimension]:
 
 def plain_load(load: ir.Load, nest: Nest, layout: Layout) -> ir.Load:
     """A constant that is read in its own layout, such as a table of embeddings."""
-    definition = nest.unit.definition
+    definition = nest.analysis.definition
     buffer = layout.pack(packing_of(definition, load, None), definition.by_name[load.buffer].label)
     return ir.Load(buffer.name, load.indices, load.dtype)

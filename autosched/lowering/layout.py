@@ -39,14 +39,14 @@ class Layout:
         self.scratch_bytes = SCRATCH_HEADER
 
     def allocate(self, nest: Nest) -> None:
-        """A temporary holds its stage's box. That of an attached stage belongs to one thread."""
-        buffer = nest.unit.buffer
+        """A temporary holds its stage's region. That of an attached stage belongs to one thread."""
+        buffer = nest.analysis.buffer
         if buffer.role != "temp":
             return
-        shape = tuple(int(size) for size in nest.extent[0, : nest.unit.spatial])
+        shape = tuple(int(size) for size in nest.extent[0, : nest.analysis.spatial])
         buffer = replace(buffer, shape=shape, strides=padded_strides(shape, buffer.itemsize))
         size = aligned(buffer.nbytes)
-        if nest.host is None:
+        if nest.parent is None:
             self._shared.append(buffer.name)
             self._storage[buffer.name] = Storage(buffer, None, self.workspace_bytes)
             self.workspace_bytes += size

@@ -28,11 +28,11 @@ class LoopContext:
     """With their numbers of passes."""
 
 
-def register_tile(place: LoopContext, boxes: Mapping[str, tuple[ir.Expr, ...]], layout: Layout) -> RegisterTile:
-    body = _Body(place, boxes, layout)
+def register_tile(place: LoopContext, origins_of: Mapping[str, tuple[ir.Expr, ...]], layout: Layout) -> RegisterTile:
+    body = _Body(place, origins_of, layout)
     tile = body.tile([*body.bounding])
     tests = [
-        test for test in guards.padding_tests(body.guarded(place.nest.unit.stage.body)) if test not in body.bounding
+        test for test in guards.padding_tests(body.guarded(place.nest.analysis.stage.body)) if test not in body.bounding
     ]
     if not (place.nest.borders[0] and tests):
         return tile
@@ -41,49 +41,51 @@ def register_tile(place: LoopContext, boxes: Mapping[str, tuple[ir.Expr, ...]], 
 
 
 class _Body:
-    def __init__(self, place: LoopContext, boxes: Mapping[str, tuple[ir.Expr, ...]], layout: Layout) -> None:
-        self.place, self.boxes, self.layout = place, boxes, layout
+    def __init__(self, place: LoopContext, origins_of: Mapping[str, tuple[ir.Expr, ...]], layout: Layout) -> None:
+        self.place, self.origins_of, self.layout = place, origins_of, layout
         self.nest = nest = place.nest
-        self.unit = unit = nest.unit
+        self.analysis = analysis = nest.analysis
         self.loops: dict[ir.Axis, tuple[Loop, int]] = {}
         for n, trips in zip(nest.order[0, nest.outer_loops :], nest.trips[0, nest.outer_loops :], strict=True):
             if trips > 1:
-                axis = unit.axes[n]
+                axis = analysis.axes[n]
                 start, stop = place.ranges[axis]
-                var = ir.Axis(f"{unit.name}.{axis.name}.2", -(-axis.extent // int(nest.tiles[0, REGISTER, n])))
+                var = ir.Axis(f"{analysis.name}.{axis.name}.2", -(-axis.extent // int(nest.tiles[0, REGISTER, n])))
                 self.loops[axis] = Loop(var, linear(start).expr(), stop), int(trips)
         self.spans: dict[ir.Axis, Span] = {}
         self.positions: dict[ir.Axis, Linear] = {}
-        for n, axis in enumerate(unit.axes):
+        for n, axis in enumerate(analysis.axes):
             counter = self.loops[axis][0].var if axis in self.loops else place.ranges[axis][0]
-            element = ir.Axis(f"{unit.name}.{axis.name}.3", int(nest.tiles[0, REGISTER, n]))
+            element = ir.Axis(f"{analysis.name}.{axis.name}.3", int(nest.tiles[0, REGISTER, n]))
             self.spans[axis] = Span(counter, element, int(nest.extent[0, n]))
             self.positions[axis] = linear(place.origins[axis]) + linear(counter) * element.extent + linear(element)
         self.bounding = self._bounding_tests()
 
     def guarded(self, expr: ir.Expr) -> ir.Expr:
-        return guards.guard(expr, self.unit.definition.by_name)
+        return guards.guard(expr, self.analysis.definition.by_name)
 
     def tile(self, holding: Sequence[ir.Expr]) -> RegisterTile:
         """The tile, given that the tests `holding` are true."""
-        unit, nest = self.unit, self.nest
+        analysis, nest = self.analysis, self.nest
         true = dict.fromkeys(holding, guards.TRUE)
         accumulate = None
-        if unit.reduction is not None:
-            reduce = self._placed(ir.substitute(self.guarded(unit.reduction), true))
+        if analysis.reduction is not None:
+            reduce = self._placed(ir.substitute(self.guarded(analysis.reduction), true))
             assert isinstance(reduce, ir.Reduce)
-            accumulate = self._accumulate(reduce, unit.reduction)
+            accumulate = self._accumulate(reduce, analysis.reduction)
         return RegisterTile(
             self._relative(
-                ir.Load(unit.name, tuple(self.positions[a].expr() for a in unit.stage.axes), unit.buffer.dtype)
+                ir.Load(
+                    analysis.name, tuple(self.positions[a].expr() for a in analysis.stage.axes), analysis.buffer.dtype
+                )
             ),
-            self._placed(ir.substitute(self.guarded(unit.epilogue), true)),
-            tuple(self.spans[axis] for axis in unit.stage.axes),
-            None if nest.vector is None else self.spans[unit.axes[nest.vector]].element,
+            self._placed(ir.substitute(self.guarded(analysis.epilogue), true)),
+            tuple(self.spans[axis] for axis in analysis.stage.axes),
+            None if nest.vector is None else self.spans[analysis.axes[nest.vector]].element,
             nest.lanes,
             accumulate,
-            self._checks(unit.epilogue),
-            ahead=self._epilogue_accesses() if accumulate else self._next_box(),
+            self._checks(analysis.epilogue),
+            ahead=self._epilogue_accesses() if accumulate else self._next_region(),
             near=bool(nest.prefetch[0] & NEAR) and not accumulate,
         )
 
@@ -93,7 +95,7 @@ class _Body:
         for axis, coefficient in form.terms:
             assert isinstance(axis, ir.Axis)
             extent = axis.extent
-            if axis in self.unit.stage.axes:
+            if axis in self.analysis.stage.axes:
                 element = self.spans[axis].element
                 least += (self.positions[axis] - linear(element)) * coefficient
                 extent = min(element.extent, self.spans[axis].extent)
@@ -121,8 +123,8 @@ class _Body:
     def _restarts(self) -> dict[ir.Axis, tuple[int, ...]]:
         """Blocks of blocks, so that a sum's error grows only with the logarithm of its length."""
         restarts: dict[ir.Axis, tuple[int, ...]] = dict.fromkeys(self.loops, ())
-        if longest := self.unit.longest_chain:
-            in_a_row = [n for n in range(self.unit.spatial, len(self.unit.axes)) if n != self.nest.vector]
+        if longest := self.analysis.longest_chain:
+            in_a_row = [n for n in range(self.analysis.spatial, len(self.analysis.axes)) if n != self.nest.vector]
             room = max(longest // int(self.nest.tiles[0, REGISTER, in_a_row].prod()), 1)
             for axis, (_, count) in reversed(self.loops.items()):
                 size = 1
@@ -135,7 +137,7 @@ class _Body:
 
     def _bounding_tests(self) -> dict[ir.Expr, ir.Axis]:
         """A test that is the same for the whole tile, and removes its term, narrows the innermost loop that it uses."""
-        reduce = self.unit.reduction and self.guarded(self.unit.reduction)
+        reduce = self.analysis.reduction and self.guarded(self.analysis.reduction)
         found = {}
         for test in guards.term_tests(reduce) if isinstance(reduce, ir.Reduce) else ():
             looped = [axis for axis in self.loops if axis in test.free]
@@ -174,27 +176,27 @@ class _Body:
         """Those that are new to the tile: not a bias, say, which its neighbours have fetched."""
         if not self.nest.prefetch[0] & EPILOGUE:
             return ()
-        placed = (self._placed(access.loads[0]) for access in self.unit.streamed_by_epilogue)
+        placed = (self._placed(access.loads[0]) for access in self.analysis.streamed_by_epilogue)
         return tuple(each for each in placed if isinstance(each, ir.Load))
 
-    def _next_box(self) -> tuple[ir.Load, ...]:
-        axes, sizes = self.unit.stage.axes, self.nest.extent[0]
+    def _next_region(self) -> tuple[ir.Load, ...]:
+        axes, sizes = self.analysis.stage.axes, self.nest.extent[0]
         partial = [n for n, axis in enumerate(axes) if sizes[n] < axis.extent]
         if not (self.nest.prefetch[0] and partial):
             return ()
         shifts = [Linear((), int(sizes[n]) * (n == partial[-1])) for n in range(len(axes))]
         indices = tuple((self.positions[axis] + shift).expr() for axis, shift in zip(axes, shifts, strict=True))
-        return tuple(ir.Load(arg.name, indices, arg.dtype) for arg in self.unit.alike)
+        return tuple(ir.Load(arg.name, indices, arg.dtype) for arg in self.analysis.alike)
 
     def _checks(self, expr: ir.Expr) -> tuple[ir.Expr, ...]:
-        return tuple(map(self._placed, guards.index_checks(expr, self.unit.definition.by_name, self.unit.axes)))
+        return tuple(map(self._placed, guards.index_checks(expr, self.analysis.definition.by_name, self.analysis.axes)))
 
     def _placed(self, expr: ir.Expr) -> ir.Expr:
         """In the loops' variables, and reading each buffer as it is stored."""
-        definition = self.unit.definition
+        definition = self.analysis.definition
         values: dict[ir.Expr, ir.Expr] = {axis: position.expr() for axis, position in self.positions.items()}
         for load in ir.loads(expr):
-            if self.unit.packs(load):
+            if self.analysis.packs(load):
                 values[load] = packed_load(load, self.nest, self.spans, self.place.origins, self.layout)
 
         def rule(node: ir.Expr) -> ir.Expr:
@@ -211,7 +213,7 @@ class _Body:
         return ir.rewrite(ir.substitute(expr, values), rule)
 
     def _relative(self, load: ir.Load) -> ir.Load:
-        origins = self.boxes.get(load.buffer, (ir.index(0),) * len(load.indices))
+        origins = self.origins_of.get(load.buffer, (ir.index(0),) * len(load.indices))
         indices = tuple(
             (linear(index) - linear(origin)).expr() for index, origin in zip(load.indices, origins, strict=True)
         )

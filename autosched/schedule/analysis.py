@@ -230,19 +230,21 @@ def is_unrolled(reduce: ir.Reduce, buffers: Mapping[str, Buffer]) -> bool:
     )
 
 
-def units(definition: Definition) -> dict[str, StageAnalysis]:
+def analyses(definition: Definition) -> dict[str, StageAnalysis]:
     """The stages that run in every call, producers first."""
-    return _units(definition, definition.labels)
+    return _analyses(definition, definition.labels)
 
 
 @lru_cache(maxsize=256)
-def _units(definition: Definition, labels: tuple[str, ...]) -> dict[str, StageAnalysis]:
-    return {name: unit_of(definition, name) for name in definition.positions if name not in definition.constant_names}
+def _analyses(definition: Definition, labels: tuple[str, ...]) -> dict[str, StageAnalysis]:
+    return {
+        name: analysis_of(definition, name) for name in definition.positions if name not in definition.constant_names
+    }
 
 
-def unit_of(definition: Definition, name: str) -> StageAnalysis:
+def analysis_of(definition: Definition, name: str) -> StageAnalysis:
     """One stage, at a cost that does not grow with the number of the others."""
-    known = _known_units(id(definition), definition)
+    known = _known_analyses(id(definition), definition)
     if name not in known:
         stage = definition.stages[definition.positions[name]]
         reductions = [node for node in ir.walk(stage.body) if isinstance(node, ir.Reduce)]
@@ -255,6 +257,6 @@ def unit_of(definition: Definition, name: str) -> StageAnalysis:
 
 
 @lru_cache(maxsize=256)
-def _known_units(identity: int, definition: Definition) -> dict[str, StageAnalysis]:
+def _known_analyses(identity: int, definition: Definition) -> dict[str, StageAnalysis]:
     """By identity, as comparing two definitions visits all their stages."""
     return {}

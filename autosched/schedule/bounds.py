@@ -1,6 +1,6 @@
-"""The box that an attached stage computes: the hull of what its consumers read during one pass of a loop.
+"""The region that an attached stage computes: the hull of what its consumers read during one pass of a loop.
 
-A box always has the same size. At an edge it is moved inwards rather than cut, so that an attached stage has static
+A region always has the same size. At an edge it is moved inwards rather than cut, so that an attached stage has static
 extents like any other, and only its origin is known late.
 """
 
@@ -25,14 +25,14 @@ class Bounds:
     align: np.ndarray
     """Every origin is a multiple of this; 0 if it is always 0."""
     inside: bool
-    """Whether the window always lies within its axis, and so is never moved."""
+    """Whether the region always lies within its axis, and so is never moved."""
 
 
 Region = Mapping[ir.Axis, Bounds]
 
 
 def origin_of(stage: str, axis: ir.Axis) -> ir.Axis:
-    """The symbol for where a stage's window starts. For a host that is its current tile."""
+    """The symbol for where a stage's region starts. For a parent that is its current tile."""
     return ir.Axis(f"{stage}.{axis.name}", axis.extent)
 
 
@@ -40,27 +40,27 @@ def whole(extent: int, rows: int) -> Bounds:
     return Bounds(Linear(), np.full(rows, extent, np.int64), np.zeros(rows, np.int64), True)
 
 
-def box(producer: StageAnalysis, consumers: Sequence[tuple[StageAnalysis, Region]], rows: int) -> list[Bounds]:
+def infer_bounds(producer: StageAnalysis, consumers: Sequence[tuple[StageAnalysis, Region]], rows: int) -> list[Bounds]:
     reads = [
         (load, region)
-        for unit, region in consumers
-        for load in ir.loads(unit.stage.body)
+        for analysis, region in consumers
+        for load in ir.loads(analysis.stage.body)
         if load.buffer == producer.name
     ]
-    windows = []
+    bounds = []
     for dim, axis in enumerate(producer.stage.axes):
         parts = [_read(linear(load.indices[dim]), region, rows) for load, region in reads]
         known = [part for part in parts if part is not None]
         if len(known) < len(parts) or len({frozenset(part.origin.terms) for part in known}) != 1:
-            windows.append(whole(axis.extent, rows))
+            bounds.append(whole(axis.extent, rows))
             continue
         first = min(known, key=lambda part: part.origin.offset)
         size = reduce(np.maximum, (part.size + part.origin.offset - first.origin.offset for part in known))
         size = np.minimum(size, axis.extent)
         inside = all(part.inside for part in known) and all(within(load.indices[dim], axis.extent) for load, _ in reads)
         align = first.align if inside else np.gcd(first.align, axis.extent - size)
-        windows.append(Bounds(first.origin, size, np.where(size == axis.extent, 0, align), inside))
-    return windows
+        bounds.append(Bounds(first.origin, size, np.where(size == axis.extent, 0, align), inside))
+    return bounds
 
 
 def _read(form: Linear, region: Region, rows: int) -> Bounds | None:

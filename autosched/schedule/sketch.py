@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autosched.schedule.analysis import StageAnalysis, units
+from autosched.schedule.analysis import StageAnalysis, analyses
 from autosched.schedule.nest import Nest, resolve
 from autosched.schedule.printer import loop_nest
 from autosched.schedule.schedule import Schedule, apply_steps
@@ -52,8 +52,8 @@ class Sketch:
         return apply_steps(State(self.task.variant(self.variant)), (step for step in self.steps if not step.searched))
 
     @cached_property
-    def units(self) -> dict[str, StageAnalysis]:
-        return units(self.skeleton.definition)
+    def analyses(self) -> dict[str, StageAnalysis]:
+        return analyses(self.skeleton.definition)
 
     @cached_property
     def holes(self) -> list[tuple[LoopStep, slice]]:
@@ -67,7 +67,7 @@ class Sketch:
     @cached_property
     def holes_of(self) -> dict[str, list[tuple[LoopStep, slice]]]:
         """`holes`, for each stage."""
-        found: dict[str, list[tuple[LoopStep, slice]]] = {name: [] for name in self.units}
+        found: dict[str, list[tuple[LoopStep, slice]]] = {name: [] for name in self.analyses}
         for step, columns in self.holes:
             found[step.stage].append((step, columns))
         return found
@@ -75,13 +75,13 @@ class Sketch:
     @cached_property
     def families(self) -> list[list[int]]:
         """For each stage, consumers first like `nests`: its own number, and those of all stages attached inside it."""
-        names = list(reversed(self.units))
+        names = list(reversed(self.analyses))
         numbers = {name: n for n, name in enumerate(names)}
-        hosts = {step.stage: step.host for step in self.steps if isinstance(step, Attach)}
+        parents = {step.stage: step.parent for step in self.steps if isinstance(step, Attach)}
         families = [[n] for n in range(len(names))]
         for n in reversed(range(len(names))):
-            if names[n] in hosts:
-                families[numbers[hosts[names[n]]]] += families[n]
+            if names[n] in parents:
+                families[numbers[parents[names[n]]]] += families[n]
         return families
 
     @cached_property

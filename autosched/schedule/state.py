@@ -28,7 +28,7 @@ class StageSchedule:
     lanes: int = 1
     tiles: Mapping[str, tuple[Column, ...]] = field(default_factory=dict)
     ranks: Mapping[int, tuple[Column, ...]] = field(default_factory=dict)
-    host: str | None = None
+    parent: str | None = None
     at: tuple[Column, ...] = (0, 0)
     parallel: Column = 0
     borders: Column = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autosched.errors import ScheduleError
-from autosched.schedule.analysis import StageAnalysis, units
+from autosched.schedule.analysis import StageAnalysis, analyses
 from autosched.schedule.nest import LEVELS, Nest, level_axes
 from autosched.schedule.state import Column, State, Step
 
@@ -18,8 +18,8 @@ class LoopStep(Step):
         """The step's numbers as they took effect. Rows that differ only in what had no effect become equal."""
         return ()
 
-    def _unit(self, state: State) -> StageAnalysis:
-        found = units(state.definition)
+    def _analysis(self, state: State) -> StageAnalysis:
+        found = analyses(state.definition)
         if self.stage not in found:
             raise ScheduleError(f"The definition has no stage {self.stage!r} to schedule.")
         return found[self.stage]
@@ -43,7 +43,7 @@ class Vectorize(LoopStep):
     lanes: int
 
     def apply(self, state: State) -> State:
-        self._unit(state).position(self.axis)
+        self._analysis(state).position(self.axis)
         if self.lanes not in (2, 4, 8, 16, 32, 64):
             raise ScheduleError(f"A vector has a power of two from 2 to 64 lanes, not {self.lanes}.")
         return state.with_plan(self.stage, vector=self.axis, lanes=self.lanes)
@@ -64,12 +64,12 @@ class Tile(LoopStep):
     sizes: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        unit = self._unit(state)
-        sizes = self._expect(3 if unit.position(self.axis) < unit.spatial else 2)
+        analysis = self._analysis(state)
+        sizes = self._expect(3 if analysis.position(self.axis) < analysis.spatial else 2)
         return state.with_plan(self.stage, tiles={**state.plan(self.stage).tiles, self.axis: sizes})
 
     def settled(self, nest: Nest) -> tuple[Column, ...]:
-        return tuple(nest.tiles[:, -len(self.sizes) :, nest.unit.position(self.axis)].T)
+        return tuple(nest.tiles[:, -len(self.sizes) :, nest.analysis.position(self.axis)].T)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +87,7 @@ class Reorder(LoopStep):
     def apply(self, state: State) -> State:
         if self.level not in range(len(LEVELS)):
             raise ScheduleError(f"Loops have levels 0 to {len(LEVELS) - 1}, not {self.level}.")
-        ranks = self._expect(len(level_axes(self._unit(state), self.level)))
+        ranks = self._expect(len(level_axes(self._analysis(state), self.level)))
         return state.with_plan(self.stage, ranks={**state.plan(self.stage).ranks, self.level: ranks})
 
     def settled(self, nest: Nest) -> tuple[Column, ...]:
@@ -96,7 +96,7 @@ class Reorder(LoopStep):
 
 @dataclass(frozen=True, slots=True)
 class Attach(LoopStep):
-    """Compute a stage piece by piece, inside the host's loop of a level and an axis.
+    """Compute a stage piece by piece, inside the parent's loop of a level and an axis.
 
     for i: p[i] = …               for i0 in range(0, 100, 20)
     for i: y[i] = p[i]…     →       for i in range(i0, i0 + 20): p[i - i0] = …
@@ -104,21 +104,23 @@ class Attach(LoopStep):
     """
 
     searched = "at"
-    host: str
+    parent: str
     at: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        self._unit(state)
-        return state.with_plan(self.stage, host=self.host, at=self._expect(2))
+        self._analysis(state)
+        return state.with_plan(self.stage, parent=self.parent, at=self._expect(2))
 
     def settled(self, nest: Nest) -> tuple[Column, ...]:
-        host = nest.host
-        assert host is not None
-        if not host.outer_loops:
+        parent = nest.parent
+        assert parent is not None
+        if not parent.outer_loops:
             return 0, 0
         loop = nest.depth - 1
-        outermost = nest.depth <= host.unit.spatial
-        return np.where(outermost, 0, host.levels[loop]), np.where(outermost, 0, host.order[np.arange(host.rows), loop])
+        outermost = nest.depth <= parent.analysis.spatial
+        return np.where(outermost, 0, parent.levels[loop]), np.where(
+            outermost, 0, parent.order[np.arange(parent.rows), loop]
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +135,7 @@ class Parallel(LoopStep):
     loops: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        self._unit(state)
+        self._analysis(state)
         return state.with_plan(self.stage, parallel=self._expect(1)[0])
 
     def settled(self, nest: Nest) -> tuple[Column, ...]:
@@ -152,7 +154,7 @@ class SplitBorders(LoopStep):
     split: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        self._unit(state)
+        self._analysis(state)
         return state.with_plan(self.stage, borders=self._expect(1)[0])
 
     def settled(self, nest: Nest) -> tuple[Column, ...]:
@@ -166,7 +168,7 @@ class Prefetch(LoopStep):
 
     for r: acc += x[r] * w[j, r]   →   for r: prefetch(w[j + 1, r]); acc += x[r] * w[j, r]
 
-    An attached stage without a reduction fetches the next box of the arguments of its shape instead: with 1 into the
+    An attached stage without a reduction fetches the next region of the arguments of its shape instead: with 1 into the
     first cache, with 2 into the second. Its arithmetic then hides the time in which its neighbours would wait for them.
     """
 
@@ -174,7 +176,7 @@ class Prefetch(LoopStep):
     mode: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        self._unit(state)
+        self._analysis(state)
         return state.with_plan(self.stage, prefetch=self._expect(1)[0])
 
     def settled(self, nest: Nest) -> tuple[Column, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from autosched.backends.cpu import rules
 from autosched.backends.cpu.estimate.padding import borders
 from autosched.lowering import guards
-from autosched.schedule.analysis import StageAnalysis, units
+from autosched.schedule.analysis import StageAnalysis, analyses
 from autosched.schedule.state import State
 from autosched.search.policy.history import History
 from autosched.target import Hardware
@@ -58,33 +58,33 @@ class LowerBound:
 def least_flops(definition: Definition, hardware: Hardware) -> float:
     """In float32 operations. Other arithmetic may run beside the multiply-adds, and so counts for nothing."""
     state = State(definition)
-    for name in reversed(units(definition)):
+    for name in reversed(analyses(definition)):
         for step in max(rules.inline(state, name, hardware), key=len):
             state = step.apply(state)
-    return sum(_products(unit) for unit in units(state.definition).values())
+    return sum(_products(analysis) for analysis in analyses(state.definition).values())
 
 
-def _products(unit: StageAnalysis) -> float:
-    match unit.reduction:
+def _products(analysis: StageAnalysis) -> float:
+    match analysis.reduction:
         case ir.Reduce(kind="add", sources=(ir.Op(kind="mul") as product,)) if product.dtype.is_float:
-            if _may_skip_terms(product, unit):
+            if _may_skip_terms(product, analysis):
                 return 0
-            terms = unit.extents[[axis in product.free for axis in unit.axes]].prod(dtype=float)
-            return 2 * terms * math.prod(border.kept for border in borders(unit)) * product.dtype.itemsize / 4
+            terms = analysis.extents[[axis in product.free for axis in analysis.axes]].prod(dtype=float)
+            return 2 * terms * math.prod(border.kept for border in borders(analysis)) * product.dtype.itemsize / 4
     return 0
 
 
-def _may_skip_terms(product: ir.Expr, unit: StageAnalysis) -> bool:
+def _may_skip_terms(product: ir.Expr, analysis: StageAnalysis) -> bool:
     """In ways that are not counted here: by a table's zeros, a shared quotient, or a condition that is no border."""
-    for node in ir.walk(guards.guard(product, unit.definition.by_name)):
+    for node in ir.walk(guards.guard(product, analysis.definition.by_name)):
         match node:
-            case ir.Load() if unit.definition.by_name[node.buffer].role == "table":
+            case ir.Load() if analysis.definition.by_name[node.buffer].role == "table":
                 return True
-            case ir.Load() if not unit.packs(node) and not all(linear(index).is_affine for index in node.indices):
+            case ir.Load() if not analysis.packs(node) and not all(linear(index).is_affine for index in node.indices):
                 return True
             case ir.Op(kind="masked" | "select", args=(test, *_)):
                 forms, exact = inequalities(test)
-                spatial = (sum(axis in unit.stage.axes for axis, _ in form.terms) for form in forms)
+                spatial = (sum(axis in analysis.stage.axes for axis, _ in form.terms) for form in forms)
                 if not (exact and all(form.is_affine for form in forms) and set(spatial) == {1}):
                     return True
     return False

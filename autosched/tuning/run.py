@@ -23,7 +23,7 @@ from autosched.records.best import fastest
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult, Record
 from autosched.records.writer import RecordToFile
 from autosched.schedule.schedule import Schedule
-from autosched.search.policy.default import play_ahead
+from autosched.search.policy.default import precompute_defaults
 from autosched.search.policy.sketch_policy import SketchPolicy
 from autosched.tuning.budget import Budget
 from autosched.tuning.gradient import Objective
@@ -120,7 +120,7 @@ class Run:
         lanes = self._lanes
         new = [index for index, lane in enumerate(lanes) if not lane.history]
         new.sort(key=lambda index: -lanes[index].weight * lanes[index].contender.flop_ct)
-        self._play_ahead([lanes[index] for index in new])
+        self._precompute_defaults([lanes[index] for index in new])
         for index in new:
             if reason := self._reason_to_stop():
                 return reason
@@ -133,14 +133,14 @@ class Run:
                 self._play_round(index, schedules[: int(min(len(schedules), self._budget.even_share(1)))])
         return ""
 
-    def _play_ahead(self, lanes: Sequence[TaskState]) -> None:
+    def _precompute_defaults(self, lanes: Sequence[TaskState]) -> None:
         """Before any trial, which it would disturb, and for no more than half of the time."""
         tasks = [lane.task for lane in lanes if isinstance(lane.policy, SketchPolicy)]
         entries = [(task.task, Setting(task.target.hardware, task.weight_bytes)) for task in tasks]
         if (seconds := (self._budget.deadline - time.monotonic()) / 2) < _LEAST_AHEAD_S:
             return
         with self._timed("search"):
-            for _ in play_ahead(entries[: self._options.num_measure_trials], time.monotonic() + seconds):
+            for _ in precompute_defaults(entries[: self._options.num_measure_trials], time.monotonic() + seconds):
                 self._show()
 
     def _rounds(self) -> str:

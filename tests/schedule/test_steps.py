@@ -59,8 +59,8 @@ def test_tiles_are_evened_out_in_every_row_of_a_population():
 
 def test_an_attached_stage_computes_the_hull_of_what_a_tile_reads():
     definition = conv(12, 3, 4, stride=2)
-    pad, host = named(definition, "pad"), named(definition, "conv")
-    steps = [Tile(host, "i1", (2, 2, 1)), Attach(pad, host, (0, 1))]
+    pad, parent = named(definition, "pad"), named(definition, "conv")
+    steps = [Tile(parent, "i1", (2, 2, 1)), Attach(pad, parent, (0, 1))]
     assert resolve(apply_steps(State(definition), steps))[pad].extent.tolist() == [[1, 5, 13, 3]]
 
 

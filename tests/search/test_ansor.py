@@ -31,7 +31,7 @@ def log(tmp_path):
 
 
 def outer_tiles(inp):
-    [nest] = (each for each in resolve(inp.state.state()).values() if each.unit.reduction)
+    [nest] = (each for each in resolve(inp.state.state()).values() if each.analysis.reduction)
     return nest.tiles[0, 0, 0], nest.tiles[0, 0, 1], nest.tiles[0, 1, 2]
 
 

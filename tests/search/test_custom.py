@@ -52,9 +52,9 @@ def test_a_template_confines_every_trial_and_its_knobs_are_searched():
 def test_the_verdict_decides_whether_the_built_in_sketches_stay(verdict, axes):
     sketches = policy_with(matmul(64, 64, 64), lambda state, n: state.vectorize(n, 0), verdict).generate_sketches()
     outputs = [
-        (each.units[step.stage], step) for each in sketches for step in each.steps if isinstance(step, Vectorize)
+        (each.analyses[step.stage], step) for each in sketches for step in each.steps if isinstance(step, Vectorize)
     ]
-    assert {unit.position(step.axis) for unit, step in outputs if unit.reduction} == axes
+    assert {analysis.position(step.axis) for analysis, step in outputs if analysis.reduction} == axes
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_mutation_reaches_every_hole_and_crossover_mixes_whole_stages():
     parent = sketch.settled(sketch.nests(sample(sketch, 1, AVX2, rng)))
     assert (mutate(sketch, parent.repeat(2000, axis=0), AVX2, rng) != parent).any(axis=0).all()
     children = crossover(sketch, *np.indices((2, 200, sketch.width))[0], rng)
-    assert len(np.unique(children, axis=0)) == 2 ** len(sketch.units)
+    assert len(np.unique(children, axis=0)) == 2 ** len(sketch.analyses)
 
 
 def test_evolution_beats_sampling_as_many():

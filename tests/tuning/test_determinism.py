@@ -36,7 +36,7 @@ def test_default_schedules_found_by_children_are_those_found_here(monkeypatch):
     hardware = tasks[0].target.hardware
     here = [default.default_schedule(each.task, hardware) for each in tasks]
     default._played.clear()
-    done = list(default.play_ahead([(each.task, Setting(hardware)) for each in tasks]))
+    done = list(default.precompute_defaults([(each.task, Setting(hardware)) for each in tasks]))
     monkeypatch.delattr(default, "_tournament")
     assert set(done) == {each.task for each in tasks}
     assert [default.default_schedule(each.task, hardware) for each in tasks] == here

@@ -12,7 +12,7 @@ import numpy as np
 from autosched.backends.cpu.estimate.caches import Footprints, accesses, footprints
 from autosched.backends.cpu.estimate.cycles import CYCLES_PER_SECOND, Setting, bytes_per_cycle, estimate
 from autosched.backends.cpu.estimate.registers import tile_cost
-from autosched.schedule.nest import EPILOGUE, FAR, NEAR, REGISTER, Nest, ceil_div
+from autosched.schedule.nest import REGISTER, Nest, ceil_div
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import by_sketch
 from cost_model import Batch
@@ -125,9 +125,9 @@ def of_nests(nests: dict[str, Nest], setting: Setting) -> np.ndarray:
     """[row, statement, feature]"""
     found = footprints(nests, setting.hardware)
     matrix = np.empty((len(nests), len(NAMES), next(iter(nests.values())).rows), np.float32)
-    guests = Counter(nest.host for nest in nests.values())
+    attached = Counter(nest.parent for nest in nests.values())
     for n, nest in enumerate(nests.values()):
-        features = _statement(nest, nests, found, setting, guests[nest])
+        features = _statement(nest, nests, found, setting, attached[nest])
         for column, name in enumerate(NAMES):
             matrix[n, column] = getattr(features, name)
     return np.ascontiguousarray(matrix.transpose(2, 0, 1))
@@ -151,40 +151,40 @@ def of_schedules(schedules: Sequence[Schedule], setting: Setting) -> Batch:
 
 
 def _statement(
-    nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], setting: Setting, guests: int
+    nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], setting: Setting, attached: int
 ) -> Features:
     hardware, rates = setting.hardware, bytes_per_cycle(setting.hardware)
-    unit, own, every, cores = nest.unit, found[nest.unit.name], np.arange(nest.rows), hardware.num_cores
-    spatial, outer = unit.spatial, nest.outer_loops
+    analysis, own, every, cores = nest.analysis, found[nest.analysis.name], np.arange(nest.rows), hardware.num_cores
+    spatial, outer = analysis.spatial, nest.outer_loops
     tile = tile_cost(nest, hardware)
     time = estimate(nest, nests, found, tile, setting)
     arithmetic, moved, constant = time.arithmetic, time.moved, np.array([access.packed for access in accesses(nest)])
-    largest = max((a for a in unit.reads if a.packed), key=lambda access: access.buffer.nbytes, default=None)
-    uses = np.append(largest.uses if largest else np.zeros(len(unit.axes), bool), False)
+    largest = max((a for a in analysis.reads if a.packed), key=lambda access: access.buffer.nbytes, default=None)
+    uses = np.append(largest.uses if largest else np.zeros(len(analysis.axes), bool), False)
     # A last loop, of one pass along no axis, stands in where there is no other.
-    axes = np.pad(nest.order[:, :outer], ((0, 0), (0, 1)), constant_values=len(unit.axes))
+    axes = np.pad(nest.order[:, :outer], ((0, 0), (0, 1)), constant_values=len(analysis.axes))
     trips = np.pad(nest.trips[:, :outer], ((0, 0), (0, 1)), constant_values=1)
     numbered = np.where(trips > 1, np.arange(outer + 1), -1)
     inner, outermost = numbered.max(axis=1), np.argmax(trips > 1, axis=1)
     changes = np.where(uses[axes], numbered, -1).max(axis=1)
-    store_strides = np.array([*unit.write.strides, 0], float) * unit.buffer.itemsize
+    store_strides = np.array([*analysis.write.strides, 0], float) * analysis.buffer.itemsize
     register = np.minimum(nest.tiles[:, REGISTER], nest.extent)
-    along = np.arange(len(unit.axes)) == nest.vector
+    along = np.arange(len(analysis.axes)) == nest.vector
     rows = register[:, :spatial][:, ~along[:spatial]]
     length = nest.extent[:, along].prod(axis=1)
-    host = own.resident[:, 0] if nest.host is None else found[nest.host.unit.name].resident[every, nest.depth]
-    variable = np.argmax([0 if access.packed else access.buffer.nbytes for access in unit.reads] or [0])
+    parent = own.resident[:, 0] if nest.parent is None else found[nest.parent.analysis.name].resident[every, nest.depth]
+    variable = np.argmax([0 if access.packed else access.buffer.nbytes for access in analysis.reads] or [0])
     return Features(
         vector_bytes=hardware.vector_bytes,
         l2_rate=rates[1],
-        terms=unit.reduction.size if unit.reduction else 1,
-        reuse=unit.has_reuse,
-        guarded=any(access.guarded for access in unit.reads),
-        unrolled_by_tables=unit.granules.prod(),
-        attached=nest.host is not None,
-        guests=guests,
-        redundancy=own.runs * nest.extent[:, :spatial].prod(axis=1, dtype=float) / unit.stage.size,
-        lanes=nest.lanes * unit.buffer.itemsize / hardware.vector_bytes,
+        terms=analysis.reduction.size if analysis.reduction else 1,
+        reuse=analysis.has_reuse,
+        guarded=any(access.guarded for access in analysis.reads),
+        unrolled_by_tables=analysis.granules.prod(),
+        attached=nest.parent is not None,
+        guests=attached,
+        redundancy=own.runs * nest.extent[:, :spatial].prod(axis=1, dtype=float) / analysis.stage.size,
+        lanes=nest.lanes * analysis.buffer.itemsize / hardware.vector_bytes,
         vector_is_reduction=along[spatial:].any(),
         vector_fill=length / (ceil_div(length, nest.lanes) * nest.lanes),
         vectors=ceil_div(register[:, along].prod(axis=1), nest.lanes),
@@ -212,19 +212,19 @@ def _statement(
         inner_is_vector_axis=axes[every, inner] == nest.vector,
         inner_keeps_constant=~uses[axes[every, inner]] * (largest is not None),
         inner_store_stride=store_strides[axes[every, inner]],
-        store_run=register[:, store_strides[:-1] == unit.buffer.itemsize].prod(axis=1) * unit.buffer.itemsize,
+        store_run=register[:, store_strides[:-1] == analysis.buffer.itemsize].prod(axis=1) * analysis.buffer.itemsize,
         store_sweep=own.sweeps[-1],
         read_sweep=own.sweeps[variable],
         constant_passes=np.where(numbered > changes[:, None], trips, 1).prod(axis=1, dtype=float),
-        prefetch_near=nest.prefetch & NEAR > 0,
-        prefetch_block=nest.prefetch & FAR > 0,
-        prefetch_epilogue=nest.prefetch & EPILOGUE > 0,
+        prefetch_near=nest.prefetches.near,
+        prefetch_block=nest.prefetches.far,
+        prefetch_epilogue=nest.prefetches.epilogue,
         tile_in_l1=own.resident[:, outer] / hardware.l1_bytes,
         block_in_l1=own.resident[every, np.maximum(inner, 0)] / hardware.l1_bytes,
         block_in_l2=own.resident[:, outer - spatial] / hardware.l2_bytes,
         chunk_in_l2=own.resident[:, spatial] / hardware.l2_bytes,
-        host_in_l1=host / hardware.l1_bytes,
-        host_in_l2=host / hardware.l2_bytes,
+        host_in_l1=parent / hardware.l1_bytes,
+        host_in_l2=parent / hardware.l2_bytes,
         constant_in_l2=(largest.buffer.nbytes if largest else 0) / hardware.l2_bytes,
         l1_traffic=moved[0].sum(axis=0) / arithmetic,
         l2_traffic=moved[1].sum(axis=0) / arithmetic,

@@ -5,7 +5,7 @@ import math
 from autosched.backends.cpu.estimate.cycles import streamed_bytes
 from autosched.backends.cpu.estimate.work import cost_per_point
 from autosched.backends.cpu.vector_axis import lanes_for, packable, vector_axes
-from autosched.schedule.analysis import StageAnalysis, unit_of
+from autosched.schedule.analysis import StageAnalysis, analysis_of
 from autosched.schedule.nest import LEVELS, can_attach, level_axes
 from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor, can_inline
@@ -21,31 +21,31 @@ _LEAST_SHARED_WORK = 1 << 15  # below this, a second thread costs more than it t
 _LEAST_HIDING_TERMS = 16  # a shorter reduction is over before a prefetch has arrived
 
 
-def _unit(state: State, name: str) -> StageAnalysis:
-    return unit_of(state.definition, name)
+def _analysis(state: State, name: str) -> StageAnalysis:
+    return analysis_of(state.definition, name)
 
 
 def inline(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Ansor's inline, constant-tensor and fusion rules: compute a stage where it is read, unless that repeats work."""
     if not can_inline(state, name):
         return [_SKIP]
-    unit, consumers = _unit(state, name), [_unit(state, stage.name) for stage in state.consumers(name)]
+    analysis, consumers = _analysis(state, name), [_analysis(state, stage.name) for stage in state.consumers(name)]
     reads = [(each, load) for each in consumers for load in ir.loads(each.stage.body) if load.buffer == name]
-    repeats = sum(_evaluations(each, load) for each, load in reads) / unit.stage.size
+    repeats = sum(_evaluations(each, load) for each, load in reads) / analysis.stage.size
     inlined: list[Step] = [Inline(name)]
-    if unit.reduction is not None:
+    if analysis.reduction is not None:
         consumer, load = reads[0]
         plain = not any(isinstance(node, ir.Reduce) for node in ir.walk(consumer.stage.body))
-        inside = all(map(within, load.indices, unit.buffer.shape))
-        once = len(reads) == 1 and consumer.stage.size <= unit.stage.size
+        inside = all(map(within, load.indices, analysis.buffer.shape))
+        once = len(reads) == 1 and consumer.stage.size <= analysis.stage.size
         return [inlined if plain and inside and once else _SKIP]
-    cost = cost_per_point(unit)
-    rearranges = all(linear(index).is_affine for load in ir.loads(unit.stage.body) for index in load.indices)
-    pads = any(access.guarded for access in unit.reads)
+    cost = cost_per_point(analysis)
+    rearranges = all(linear(index).is_affine for load in ir.loads(analysis.stage.body) for index in load.indices)
+    pads = any(access.guarded for access in analysis.reads)
     looped = any(each.reduction for each in consumers)
     if repeats <= 1 or (cost == 0 and rearranges and not (pads and looped)):
         return [inlined]
-    if any(isinstance(node, ir.Reduce) for node in ir.walk(unit.stage.body)):
+    if any(isinstance(node, ir.Reduce) for node in ir.walk(analysis.stage.body)):
         return [inlined if repeats <= 2 else _SKIP]
     if cost * (repeats - 1) <= 4:
         return [inlined, _SKIP] if rearranges else [_SKIP, inlined]
@@ -65,25 +65,25 @@ def _evaluations(consumer: StageAnalysis, load: ir.Load) -> float:
 
 def split_residues(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Where a remainder picks among a reduction's constants, outputs with equal remainders share them."""
-    unit = _unit(state, name)
+    analysis = _analysis(state, name)
     divisors: dict[ir.Axis, int] = {}
-    for access in unit.reads if not state.consumers(name) else ():
+    for access in analysis.reads if not state.consumers(name) else ():
         for node in ir.walk(access.loads[0]) if access.in_loop and access.buffer.role == "constant" else ():
             match node:
                 case ir.Op(kind="mod", args=(a, ir.Const(value=int(k)))) if k > 1:
-                    divisors |= {axis: k for axis in unit.stage.axes if axis in a.free and axis.extent % k == 0}
+                    divisors |= {axis: k for axis in analysis.stage.axes if axis in a.free and axis.extent % k == 0}
     return [[SplitAxis(name, axis.name, k) for axis, k in divisors.items()]]
 
 
 def rfactor(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Much reduction and too few outputs to share out: part of the reduction becomes a spatial axis."""
-    unit = _unit(state, name)
-    reduce, parts = unit.reduction, 4 * hardware.num_cores
+    analysis = _analysis(state, name)
+    reduce, parts = analysis.reduction, 4 * hardware.num_cores
     if reduce is None or len(reduce.sources) > 1 or hardware.num_cores == 1:
         return [_SKIP]
     axis = max(reduce.axes, key=lambda axis: min(axis.extent, 4 * parts))
-    few_outputs = unit.stage.size < parts * lanes_for(unit, hardware)
-    if not (few_outputs and reduce.size * unit.stage.size >= _LEAST_SHARED_WORK and axis.extent >= 2 * parts):
+    few_outputs = analysis.stage.size < parts * lanes_for(analysis, hardware)
+    if not (few_outputs and reduce.size * analysis.stage.size >= _LEAST_SHARED_WORK and axis.extent >= 2 * parts):
         return [_SKIP]
     return [[RFactor(name, axis.name, parts)], _SKIP]
 
@@ -93,23 +93,23 @@ def cache_write(state: State, name: str, hardware: Hardware) -> Alternatives:
 
     That pays only where the output's rows share cache sets, or its vectors are scattered.
     """
-    unit = _unit(state, name)
-    if not (unit.reduction is unit.stage.body and unit.buffer.role == "output" and unit.has_reuse):
+    analysis = _analysis(state, name)
+    if not (analysis.reduction is analysis.stage.body and analysis.buffer.role == "output" and analysis.has_reuse):
         return [_SKIP]
-    crowded = any(stride and stride * unit.buffer.itemsize % 4096 == 0 for stride in unit.write.strides)
-    scattered = any(unit.write.strides[n] not in (0, 1) for n in vector_axes(unit, hardware, may_pack=True)[:1])
+    crowded = any(stride and stride * analysis.buffer.itemsize % 4096 == 0 for stride in analysis.write.strides)
+    scattered = any(analysis.write.strides[n] not in (0, 1) for n in vector_axes(analysis, hardware, may_pack=True)[:1])
     return [_SKIP, [CacheWrite(name)]] if crowded or scattered else [_SKIP]
 
 
 def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:
     """An operand that is read again and again may be copied first, so that its vectors and rows are contiguous."""
-    unit = _unit(state, name)
-    ranked = vector_axes(unit, hardware, may_pack=True)
+    analysis = _analysis(state, name)
+    ranked = vector_axes(analysis, hardware, may_pack=True)
     if not ranked:
         return [_SKIP]
     needed: list[Step] = []
     optional: list[Step] = []
-    for access in filter(lambda access: packable(unit, access), unit.reads):
+    for access in filter(lambda access: packable(analysis, access), analysis.reads):
         used = access.slope[:, ranked[0]].nonzero()[0]
         step = CacheRead(name, access.buffer.name, int(used[0]) if len(used) else len(access.shape) - 1)
         if access.strides[ranked[0]] not in (0, 1):
@@ -120,17 +120,17 @@ def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:
 
 
 def vectorize(state: State, name: str, hardware: Hardware) -> Alternatives:
-    unit = _unit(state, name)
-    axes = [unit.axes[n] for n in vector_axes(unit, hardware)]
-    return [[Vectorize(name, axis.name, lanes_for(unit, hardware, axis))] for axis in axes] or [_SKIP]
+    analysis = _analysis(state, name)
+    axes = [analysis.axes[n] for n in vector_axes(analysis, hardware)]
+    return [[Vectorize(name, axis.name, lanes_for(analysis, hardware, axis))] for axis in axes] or [_SKIP]
 
 
 def locate(state: State, name: str, hardware: Hardware) -> Alternatives:
-    """Compute a stage inside a consumer, beside its consumers in their host, or whole and on its own."""
+    """Compute a stage inside a consumer, beside its consumers in their parent, or whole and on its own."""
     consumers = [stage.name for stage in state.consumers(name)]
-    candidates = [*(state.plan(each).host for each in consumers), *consumers]
-    hosts = [host for host in dict.fromkeys(candidates) if host is not None and can_attach(state, name, host)]
-    attached: Alternatives = [[Attach(name, host, (0, 0))] for host in hosts if _unit(state, host).axes]
+    candidates = [*(state.plan(each).parent for each in consumers), *consumers]
+    parents = [parent for parent in dict.fromkeys(candidates) if parent is not None and can_attach(state, name, parent)]
+    attached: Alternatives = [[Attach(name, parent, (0, 0))] for parent in parents if _analysis(state, parent).axes]
     # A bare copy of a stage that is not inside it would be pointless.
     copied = any(name == CacheWrite(each).added for each in consumers)
     return attached if copied and attached else [*attached, _SKIP]
@@ -138,18 +138,22 @@ def locate(state: State, name: str, hardware: Hardware) -> Alternatives:
 
 def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Ansor's multi-level tiling, S S R S R S, with holes for all that is searched."""
-    unit = _unit(state, name)
+    analysis = _analysis(state, name)
     steps: list[Step] = [
-        Tile(name, axis.name, (0,) * (3 if n < unit.spatial else 2)) for n, axis in enumerate(unit.axes)
+        Tile(name, axis.name, (0,) * (3 if n < analysis.spatial else 2)) for n, axis in enumerate(analysis.axes)
     ]
-    sizes = {level: len(level_axes(unit, level)) for level in range(len(LEVELS))}
+    sizes = {level: len(level_axes(analysis, level)) for level in range(len(LEVELS))}
     steps += [Reorder(name, level, (0,) * size) for level, size in sizes.items() if size > 1]
-    if state.plan(name).host is None and unit.spatial:
+    if state.plan(name).parent is None and analysis.spatial:
         steps.append(Parallel(name, (0,)))
-    if any(access.guarded for access in unit.reads):
+    if any(access.guarded for access in analysis.reads):
         steps.append(SplitBorders(name, (0,)))
-    weights = any(each.packed and each.in_loop and each.buffer.nbytes > hardware.l1_bytes for each in unit.reads)
-    results = unit.reduction and unit.reduction.size >= _LEAST_HIDING_TERMS and unit.buffer.nbytes > hardware.l1_bytes
-    if weights or results or (state.plan(name).host and streamed_bytes(unit, hardware)):
+    weights = any(each.packed and each.in_loop and each.buffer.nbytes > hardware.l1_bytes for each in analysis.reads)
+    results = (
+        analysis.reduction
+        and analysis.reduction.size >= _LEAST_HIDING_TERMS
+        and analysis.buffer.nbytes > hardware.l1_bytes
+    )
+    if weights or results or (state.plan(name).parent and streamed_bytes(analysis, hardware)):
         steps.append(Prefetch(name, (0,)))
     return [steps]

@@ -12,20 +12,24 @@ from autosched.target import Hardware
 _SHORT_REDUCTION = 8
 
 
-def granules(sketch: Sketch, unit: StageAnalysis) -> np.ndarray:
+def granules(sketch: Sketch, analysis: StageAnalysis) -> np.ndarray:
     """[axis]: what its register tile is a multiple of."""
-    plan = sketch.skeleton.plan(unit.name)
-    return np.where([axis.name == plan.vector for axis in unit.axes], plan.lanes, unit.granules).astype(np.int64)
+    plan = sketch.skeleton.plan(analysis.name)
+    return np.where([axis.name == plan.vector for axis in analysis.axes], plan.lanes, analysis.granules).astype(
+        np.int64
+    )
 
 
 def sample(sketch: Sketch, count: int, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
     rows = np.empty((count, sketch.width), np.int64)
-    registers = {name: register_tiles(sketch, unit, count, hardware, rng) for name, unit in sketch.units.items()}
+    registers = {
+        name: register_tiles(sketch, analysis, count, hardware, rng) for name, analysis in sketch.analyses.items()
+    }
     for step, columns in sketch.holes:
-        unit = sketch.units[step.stage]
+        analysis = sketch.analyses[step.stage]
         if isinstance(step, Tile):
-            n = unit.position(step.axis)
-            rows[:, columns] = _tile_sizes(unit, n, registers[unit.name][:, n], rng)
+            n = analysis.position(step.axis)
+            rows[:, columns] = _tile_sizes(analysis, n, registers[analysis.name][:, n], rng)
         else:
             rows[:, columns] = choices(sketch, step, count, hardware, rng)
     return rows
@@ -33,48 +37,52 @@ def sample(sketch: Sketch, count: int, hardware: Hardware, rng: np.random.Genera
 
 def choices(sketch: Sketch, step: LoopStep, count: int, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
     """[row, number] for a step other than a tile."""
-    unit = sketch.units[step.stage]
+    analysis = sketch.analyses[step.stage]
     match step:
         case Reorder(ranks=ranks):  # the definition's own order walks memory forwards, and is often the best
             shuffled = rng.random((count, len(ranks))).argsort(axis=1)
             return np.where(rng.random((count, 1)) < 0.4, np.arange(len(ranks)), shuffled)
-        case Attach(host=name):
-            host = sketch.units[name]
-            odds = np.array([4, 2, 2, 2] if host.reduction else [4, 1, 0, 0.3])
+        case Attach(parent=name):
+            parent = sketch.analyses[name]
+            odds = np.array([4, 2, 2, 2] if parent.reduction else [4, 1, 0, 0.3])
             level = rng.choice(len(LEVELS) - 1, count, p=odds / odds.sum())
-            return np.stack([level, rng.integers(0, len(host.axes) + 1, count)], axis=1)
+            return np.stack([level, rng.integers(0, len(parent.axes) + 1, count)], axis=1)
         case Parallel():
             fewer = rng.random((count, 1)) < 0.15 * (hardware.num_cores > 1)
-            return np.where(fewer, rng.integers(0, unit.spatial + 1, (count, 1)), unit.spatial)
+            return np.where(fewer, rng.integers(0, analysis.spatial + 1, (count, 1)), analysis.spatial)
         case Prefetch():
-            return rng.integers(0, 8 if unit.reduction else 3, (count, 1))
+            return rng.integers(0, 8 if analysis.reduction else 3, (count, 1))
     return rng.integers(0, 2, (count, len(step.numbers)))
 
 
 def register_tiles(
-    sketch: Sketch, unit: StageAnalysis, count: int, hardware: Hardware, rng: np.random.Generator
+    sketch: Sketch, analysis: StageAnalysis, count: int, hardware: Hardware, rng: np.random.Generator
 ) -> np.ndarray:
     """[row, axis]. The axes take turns at a budget of registers: the vector axis first, then those that bring reuse."""
-    granule, vector = granules(sketch, unit), sketch.skeleton.plan(unit.name).vector
-    most = -(-unit.extents // granule)
-    sizes = np.ones((count, len(unit.axes)), np.int64)
+    granule, vector = granules(sketch, analysis), sketch.skeleton.plan(analysis.name).vector
+    most = -(-analysis.extents // granule)
+    sizes = np.ones((count, len(analysis.axes)), np.int64)
     budget = (
-        hardware.vector_registers * rng.uniform(0.35, 0.95, count) if unit.reduction else 2 ** rng.uniform(0, 4, count)
+        hardware.vector_registers * rng.uniform(0.35, 0.95, count)
+        if analysis.reduction
+        else 2 ** rng.uniform(0, 4, count)
     )
     unrolls = np.zeros(count, bool)
-    if unit.reduction and unit.reduction.size <= _SHORT_REDUCTION**2:  # with no loops, results need not all wait
-        unrolls = rng.random(count) < (0.6 if unit.reduction.size < 2 * _SHORT_REDUCTION else 0.2)
+    if (
+        analysis.reduction and analysis.reduction.size <= _SHORT_REDUCTION**2
+    ):  # with no loops, results need not all wait
+        unrolls = rng.random(count) < (0.6 if analysis.reduction.size < 2 * _SHORT_REDUCTION else 0.2)
         budget *= np.where(unrolls, rng.uniform(1, 3, count), 1)
-    budget /= unit.granules[: unit.spatial].prod()
-    shared = [any(not access.uses[n] for access in unit.reads) for n in range(unit.spatial)]
-    turns = rng.random((count, unit.spatial)) + np.where(shared, 0, 0.8)
-    for n, axis in enumerate(unit.axes):
+    budget /= analysis.granules[: analysis.spatial].prod()
+    shared = [any(not access.uses[n] for access in analysis.reads) for n in range(analysis.spatial)]
+    turns = rng.random((count, analysis.spatial)) + np.where(shared, 0, 0.8)
+    for n, axis in enumerate(analysis.axes):
         if axis.name == vector:
-            widest = np.minimum(budget, 6.9 if unit.has_reuse else 12)
+            widest = np.minimum(budget, 6.9 if analysis.has_reuse else 12)
             sizes[:, n] = np.clip(1 + rng.random(count) * widest, 1, most[n])
             budget /= sizes[:, n]
             turns[:, n : n + 1] = np.inf
-        elif n >= unit.spatial:
+        elif n >= analysis.spatial:
             short = [1, axis.extent] if axis.extent <= _SHORT_REDUCTION else [1, 1, 2, 4]
             sizes[:, n] = np.where(unrolls, axis.extent, rng.choice(short, count))
     every = np.arange(count)
@@ -87,7 +95,7 @@ def register_tiles(
     return sizes * granule
 
 
-def _tile_sizes(unit: StageAnalysis, n: int, register: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _tile_sizes(analysis: StageAnalysis, n: int, register: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     count = len(register)
 
     def below(limit: np.ndarray, whole: float, least: float) -> np.ndarray:
@@ -96,8 +104,10 @@ def _tile_sizes(unit: StageAnalysis, n: int, register: np.ndarray, rng: np.rando
         size = register * np.maximum(limit / register, 1) ** np.where(draw > 1 - least, 0, rng.random(count))
         return np.where(draw < whole, WHOLE, size.astype(np.int64))
 
-    extent = np.full(count, unit.axes[n].extent)
-    if n >= unit.spatial:
+    extent = np.full(count, analysis.axes[n].extent)
+    if n >= analysis.spatial:
         return np.stack([np.maximum(below(extent, 0.7, 0), 32 * (extent > 32)), register], axis=1)
     outer = below(extent, 0.5, 0.1)
-    return np.stack([outer, below(np.minimum(outer, extent), 0.7 if unit.has_reuse else 0.95, 0.05), register], axis=1)
+    return np.stack(
+        [outer, below(np.minimum(outer, extent), 0.7 if analysis.has_reuse else 0.95, 0.05), register], axis=1
+    )

@@ -10,47 +10,49 @@ _CLOSE = 1.2
 _MOST_AXES = 2
 
 
-def lanes_for(unit: StageAnalysis, hardware: Hardware, axis: ir.Axis | None = None) -> int:
+def lanes_for(analysis: StageAnalysis, hardware: Hardware, axis: ir.Axis | None = None) -> int:
     """A register's worth of the widest data, or fewer along a short axis."""
-    types = {unit.buffer.dtype, *(access.buffer.dtype for access in unit.reads)}
-    types |= {unit.reduction.dtype} if unit.reduction else set()
+    types = {analysis.buffer.dtype, *(access.buffer.dtype for access in analysis.reads)}
+    types |= {analysis.reduction.dtype} if analysis.reduction else set()
     width = max((dtype.is_float, dtype.itemsize) for dtype in types)[1]
     lanes = hardware.vector_bytes // width
     return lanes if axis is None else min(lanes, max(4, 1 << (axis.extent - 1).bit_length()))
 
 
-def packable(unit: StageAnalysis, access: Access) -> bool:
+def packable(analysis: StageAnalysis, access: Access) -> bool:
     """Whether a copy in another layout could pay for itself."""
-    alone = sum(other.buffer is access.buffer for other in unit.reads) == 1
+    alone = sum(other.buffer is access.buffer for other in analysis.reads) == 1
     affine = all(linear(index).is_affine for load in access.loads for index in load.indices)
-    variable = access.buffer.name not in unit.definition.constant_names and bool(access.buffer.shape)
-    return access.in_loop and alone and affine and variable and unit.reuse(access) >= _LEAST_REUSE_TO_PACK
+    variable = access.buffer.name not in analysis.definition.constant_names and bool(access.buffer.shape)
+    return access.in_loop and alone and affine and variable and analysis.reuse(access) >= _LEAST_REUSE_TO_PACK
 
 
-def vector_axes(unit: StageAnalysis, hardware: Hardware, may_pack: bool = False) -> list[int]:
+def vector_axes(analysis: StageAnalysis, hardware: Hardware, may_pack: bool = False) -> list[int]:
     """The best axis, and another if it comes close. Constants are free: they are packed to suit."""
-    costs = {n: _cost(unit, n, hardware, may_pack) for n, axis in enumerate(unit.axes) if axis.extent > 1}
+    costs = {n: _cost(analysis, n, hardware, may_pack) for n, axis in enumerate(analysis.axes) if axis.extent > 1}
     ranked = sorted(costs, key=lambda n: (costs[n], -n))
     return [n for n in ranked[:_MOST_AXES] if costs[n] <= _CLOSE * costs[ranked[0]]]
 
 
-def _cost(unit: StageAnalysis, n: int, hardware: Hardware, may_pack: bool) -> float:
+def _cost(analysis: StageAnalysis, n: int, hardware: Hardware, may_pack: bool) -> float:
     """Roughly, instructions for each term."""
-    axis = unit.axes[n]
-    lanes = lanes_for(unit, hardware, axis)
-    terms = unit.reduction.size if unit.reduction else 1
+    axis = analysis.axes[n]
+    lanes = lanes_for(analysis, hardware, axis)
+    terms = analysis.reduction.size if analysis.reduction else 1
     cost = 2.0
-    for access in (*unit.reads, unit.write):
+    for access in (*analysis.reads, analysis.write):
         stride = access.strides[n]
         if stride in (0, 1):
             continue
-        if may_pack and packable(unit, access):
+        if may_pack and packable(analysis, access):
             cost += 0.2
             continue
-        extra = 2 * lanes if stride is None else abs(stride) if abs(stride) <= 4 and access is not unit.write else lanes
+        extra = (
+            2 * lanes if stride is None else abs(stride) if abs(stride) <= 4 and access is not analysis.write else lanes
+        )
         cost += extra if access.in_loop else extra / terms + 0.5
-    if n >= unit.spatial:  # the lanes must be merged at the end, and a tile of them holds fewer outputs
-        cost += 4 * lanes / terms + 0.6 * unit.has_reuse
-    if unit.granules[n] > 1:
+    if n >= analysis.spatial:  # the lanes must be merged at the end, and a tile of them holds fewer outputs
+        cost += 4 * lanes / terms + 0.6 * analysis.has_reuse
+    if analysis.granules[n] > 1:
         cost += 4 * lanes
     return float(cost * -(-axis.extent // lanes) / axis.extent)

@@ -37,25 +37,29 @@ def starting_points(lines: Iterable[AnsorLine], task: Task, setting: Setting) ->
 
 def _impose(tilings: Sequence[Sequence[Split]], sketch: Sketch, rows: np.ndarray) -> None:
     """Every other row gets the innermost sizes too."""
-    reducing = [unit for unit in sketch.units.values() if unit.reduction and unit.has_reuse]
-    for unit, splits in zip(reducing, tilings):
-        sizes = _by_axis(unit, splits)
+    reducing = [analysis for analysis in sketch.analyses.values() if analysis.reduction and analysis.has_reuse]
+    for analysis, splits in zip(reducing, tilings):
+        sizes = _by_axis(analysis, splits)
         for step, columns in sketch.holes:
-            if isinstance(step, Tile) and step.stage == unit.name and (own := sizes.get(unit.position(step.axis))):
+            if (
+                isinstance(step, Tile)
+                and step.stage == analysis.name
+                and (own := sizes.get(analysis.position(step.axis)))
+            ):
                 rows[:, columns.start : columns.stop - 1] = own[:2]
                 rows[::2, columns.stop - 1] = own[2] if len(own) > 2 else 1
 
 
-def _by_axis(unit: StageAnalysis, splits: Sequence[Split]) -> dict[int, tuple[int, ...]]:
+def _by_axis(analysis: StageAnalysis, splits: Sequence[Split]) -> dict[int, tuple[int, ...]]:
     """Neighbouring axes may have been merged here, and those of one element dropped."""
     waiting, found = [split for split in splits if split.extent > 1], {}
-    for n, axis in enumerate(unit.axes):
+    for n, axis in enumerate(analysis.axes):
         if axis.extent == 1:
             continue
         taken: list[Split] = []
         while waiting and np.prod([each.extent for each in taken], dtype=float) < axis.extent:
             taken.append(waiting.pop(0))
-        if not taken or any(len(each.sizes) != (3 if n < unit.spatial else 1) for each in taken):
+        if not taken or any(len(each.sizes) != (3 if n < analysis.spatial else 1) for each in taken):
             break
         found[n] = tuple(int(min(size, axis.extent)) for size in np.prod([each.sizes for each in taken], 0, float))
     return found

@@ -39,11 +39,11 @@ _played: dict[Hashable, dict[Sketch, Population]] = {}
 
 
 def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> Schedule:
-    sketch, winner = favourite(first_populations(task, Setting(hardware, weight_bytes)))
+    sketch, winner = best_candidate(first_populations(task, Setting(hardware, weight_bytes)))
     return sketch.schedule(winner.rows[0])
 
 
-def favourite(populations: dict[Sketch, Population]) -> tuple[Sketch, Population]:
+def best_candidate(populations: dict[Sketch, Population]) -> tuple[Sketch, Population]:
     """The one most promising candidate."""
     sketch = min(populations, key=lambda sketch: populations[sketch].best)
     return sketch, populations[sketch].select(slice(1))
@@ -55,7 +55,7 @@ def first_populations(task: Task, setting: Setting) -> dict[Sketch, Population]:
     return {sketch.for_task(task): population for sketch, population in found.items()}
 
 
-def play_ahead(entries: Sequence[tuple[Task, Setting]], deadline: float = math.inf) -> Iterator[Task]:
+def precompute_defaults(entries: Sequence[tuple[Task, Setting]], deadline: float = math.inf) -> Iterator[Task]:
     """Play tournaments on all cores, for `first_populations` to find. Gives each task as it is done."""
     new = [(task, setting) for task, setting in entries if _key(task, setting) not in _played][:_MOST_PLAYED]
     if len(new) < FEWEST_TO_SPREAD or (cpus := usable_cpus()) == 1:

@@ -29,7 +29,7 @@ class Evolution:
     rng: np.random.Generator
     crossed: float = 0.25
     """The share of a generation that comes from crossover."""
-    wishes: Mapping[Sketch, Sequence[Constraints]] = field(default_factory=dict)
+    constraints: Mapping[Sketch, Sequence[Constraints]] = field(default_factory=dict)
 
     def rated(self, populations: Sequence[Population]) -> list[Population]:
         """With the model's present opinion, in one call of it."""
@@ -40,8 +40,8 @@ class Evolution:
         return [each.predicted(part) for each, part in zip(populations, parts)]
 
     def rate(self, sketch: Sketch, rows: np.ndarray) -> Population:
-        if sketch in self.wishes:
-            rows = project_rows(self.wishes[sketch], sketch, rows)
+        if sketch in self.constraints:
+            rows = project_rows(self.constraints[sketch], sketch, rows)
         return self.rated([Population.of(sketch, rows, self.setting)])[0].ranked()
 
     def sample(self, sketch: Sketch, count: int) -> Population:
@@ -55,7 +55,7 @@ class Evolution:
             odds = 1 / (np.arange(len(population)) + 4.0) ** 1.3
             mothers, fathers = rng.choice(len(odds), (2, size), p=odds / odds.sum())
             rows = population.rows[mothers]
-            if len(sketch.units) > 1 and crossed:  # a graft is nearly always the better parent for a mutation too
+            if len(sketch.analyses) > 1 and crossed:  # a graft is nearly always the better parent for a mutation too
                 rows[::2] = graft(sketch, population, mothers[::2], rng)
                 rows[1:crossed:2] = graft(sketch, population, mothers[1:crossed:2], rng)
             else:

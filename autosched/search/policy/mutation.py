@@ -15,7 +15,7 @@ _NEW_REGISTER_TILE = 0.15
 def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
     """Change a step or two of some stages: tile sizes, unrolling, loop order, compute location, parallel depth."""
     rows = parents.copy()
-    names, count = list(sketch.units), len(rows)
+    names, count = list(sketch.analyses), len(rows)
     changed = (rng.random((len(names), count)) < 0.4) | (
         np.arange(len(names))[:, None] == rng.integers(len(names), size=count)
     )
@@ -29,18 +29,20 @@ def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.rand
     for step, columns in sketch.holes:
         chosen = (picked[step.stage] == columns.start).any(axis=1).nonzero()[0]
         if isinstance(step, Tile):
-            unit = sketch.units[step.stage]
-            n = unit.position(step.axis)
-            rows[chosen, columns] = _resized(rows[chosen, columns], unit.axes[n].extent, granules(sketch, unit)[n], rng)
+            analysis = sketch.analyses[step.stage]
+            n = analysis.position(step.axis)
+            rows[chosen, columns] = _resized(
+                rows[chosen, columns], analysis.axes[n].extent, granules(sketch, analysis)[n], rng
+            )
         else:
             rows[chosen, columns] = choices(sketch, step, len(chosen), hardware, rng)
     # Good register tiles lie far apart: 6 x 4 is no neighbour of 14 x 2.
-    for stage_changed, (name, unit) in zip(changed, sketch.units.items(), strict=True):
+    for stage_changed, (name, analysis) in zip(changed, sketch.analyses.items(), strict=True):
         chosen = (stage_changed & (rng.random(count) < _NEW_REGISTER_TILE)).nonzero()[0]
-        registers = register_tiles(sketch, unit, len(chosen), hardware, rng)
+        registers = register_tiles(sketch, analysis, len(chosen), hardware, rng)
         for step, columns in sketch.holes_of[name]:
             if isinstance(step, Tile):
-                rows[chosen, columns.stop - 1] = registers[:, unit.position(step.axis)]
+                rows[chosen, columns.stop - 1] = registers[:, analysis.position(step.axis)]
     return rows
 
 
@@ -80,7 +82,7 @@ def restructure(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np
 def crossover(sketch: Sketch, mothers: np.ndarray, fathers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Take each stage's steps from one parent or the other. With one stage, each step."""
     rows = mothers.copy()
-    sides = {name: rng.random(len(rows)) < 0.5 for name in sketch.units}
+    sides = {name: rng.random(len(rows)) < 0.5 for name in sketch.analyses}
     for step, columns in sketch.holes:
         side = sides[step.stage] if len(sides) > 1 else rng.random(len(rows)) < 0.5
         rows[side, columns] = fathers[side, columns]
@@ -90,14 +92,14 @@ def crossover(sketch: Sketch, mothers: np.ndarray, fathers: np.ndarray, rng: np.
 def graft(sketch: Sketch, population: Population, mothers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Crossover for several stages, whose times add up: each is taken from a row in which it alone does well.
 
-    It comes with the stages attached inside it, from a row that gives it the same box as the mother does.
+    It comes with the stages attached inside it, from a row that gives it the same region as the mother does.
     """
-    rows, names = population.rows[mothers], list(reversed(sketch.units))
+    rows, names = population.rows[mothers], list(reversed(sketch.analyses))
     free = np.ones((len(names), len(rows)), bool)
     for n, family in enumerate(sketch.families):
-        boxes = population.boxes[:, n]
-        order = np.lexsort((population.parts[:, family].sum(axis=1), boxes))
-        first, end = (np.searchsorted(boxes[order], boxes[mothers], side) for side in ("left", "right"))
+        regions = population.regions[:, n]
+        order = np.lexsort((population.parts[:, family].sum(axis=1), regions))
+        first, end = (np.searchsorted(regions[order], regions[mothers], side) for side in ("left", "right"))
         fathers = order[np.minimum(first + rng.geometric(0.4, len(rows)) - 1, end - 1)]
         taken = free[n] & (rng.random(len(rows)) < (0.9 if len(family) == 1 else 0.3))
         free[family] &= ~taken

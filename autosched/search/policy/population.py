@@ -23,9 +23,9 @@ class Population:
     rows: np.ndarray
     features: np.ndarray
     """[row, statement, feature]"""
-    prints: np.ndarray
+    fingerprints: np.ndarray
     """A hash of each one's features. Rows with the same one are the same program, or as good as."""
-    boxes: np.ndarray
+    regions: np.ndarray
     """[row, statement]: a hash of the extents of what it computes at a time."""
     parts: np.ndarray
     """[row, statement]: seconds."""
@@ -36,10 +36,10 @@ class Population:
         """Not rated yet."""
         nests = sketch.nests(rows)
         matrix = features.of_nests(nests, setting)
-        prints = _hashes(matrix.reshape(len(rows), -1).view(np.uint32))
-        boxes = np.stack([_hashes(nest.extent.astype(np.uint64)) for nest in nests.values()], axis=1)
-        unknown = np.full(boxes.shape, np.inf)
-        return Population(sketch.settled(nests), matrix, prints, boxes, unknown, unknown[:, 0])
+        fingerprints = _hashes(matrix.reshape(len(rows), -1).view(np.uint32))
+        regions = np.stack([_hashes(nest.extent.astype(np.uint64)) for nest in nests.values()], axis=1)
+        unknown = np.full(regions.shape, np.inf)
+        return Population(sketch.settled(nests), matrix, fingerprints, regions, unknown, unknown[:, 0])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,7 +65,7 @@ class Population:
 
     def ranked(self) -> Population:
         """Distinct, and the most promising first."""
-        distinct = np.unique(self.prints, return_index=True)[1]
+        distinct = np.unique(self.fingerprints, return_index=True)[1]
         return self.select(distinct[np.argsort(self.seconds[distinct], kind="stable")])
 
 

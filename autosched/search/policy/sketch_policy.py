@@ -18,13 +18,13 @@ from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch, by_sketch
 from autosched.search.model.cost_models import RandomModel, XGBModel, checked_seed
 from autosched.search.model.samples import without_drift
-from autosched.search.policy.default import KEPT, favourite, first_populations, seeded
+from autosched.search.policy.default import KEPT, best_candidate, first_populations, seeded
 from autosched.search.policy.evolution import Evolution
 from autosched.search.policy.mutation import mutate
 from autosched.search.policy.population import Population
 from autosched.search.policy.selection import Pick, select
 from autosched.search.policy.transfer import overlap, transferred
-from autosched.search.space.custom import PreloadCustomSketchRule, wishes_of
+from autosched.search.space.custom import PreloadCustomSketchRule, constraints_of
 from autosched.search.space.derivation import derive, derive_with
 from autosched.tuning.resume import forget
 
@@ -91,7 +91,7 @@ class SketchPolicy:
         """With their measured times."""
         self._measured: dict[Sketch, np.ndarray] = {}
         self._seen: dict[Sketch, np.ndarray] = {}
-        """The prints of those, and of this round's picks."""
+        """The fingerprints of those, and of this round's picks."""
         self._proposed: dict[Schedule, np.ndarray] = {}
         self._gifts: list[Schedule] = []
         self._drift = 1.0
@@ -103,9 +103,9 @@ class SketchPolicy:
     def _sketches(self) -> list[Sketch]:
         if not self._rules:
             return derive(self.task.task, self._setting.hardware)
-        wishes = derive_with(self.task.task, self._setting.hardware, partial(wishes_of, self._rules, self))
-        self._evolution = replace(self._evolution, wishes=wishes)
-        return list(wishes)
+        constraints = derive_with(self.task.task, self._setting.hardware, partial(constraints_of, self._rules, self))
+        self._evolution = replace(self._evolution, constraints=constraints)
+        return list(constraints)
 
     def propose(self, count: int) -> list[Schedule]:
         """Up to `count` schedules that were never measured; none once there are no more. The default comes first."""
@@ -115,11 +115,11 @@ class SketchPolicy:
             self._populations = self._first_populations()
         if not self._measured:
             picks = self._take(
-                [favourite(first_populations(self.task.task, self._setting) if self._rules else self._populations)]
+                [best_candidate(first_populations(self.task.task, self._setting) if self._rules else self._populations)]
             )
         if len(picks) < count:
             picks += self._search(count - len(picks))
-        self._proposed = {sketch.schedule(one.rows[0]): one.prints for sketch, one in picks}
+        self._proposed = {sketch.schedule(one.rows[0]): one.fingerprints for sketch, one in picks}
         return list(self._proposed)
 
     def observe(self, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
@@ -128,9 +128,9 @@ class SketchPolicy:
         for sketch, (numbers, rows) in by_sketch([inp.state for inp in inputs]).items():
             measured = replace(Population.of(sketch, rows, self._setting), seconds=seconds[numbers])
             self.model.update(features.batch_of(measured.features), measured.seconds, self.task.task.key)
-            prints = [self._proposed.get(inputs[n].state, measured.prints[:0]) for n in numbers]
+            fingerprints = [self._proposed.get(inputs[n].state, measured.fingerprints[:0]) for n in numbers]
             self._measured[sketch] = np.unique(
-                np.concatenate([self._measured.get(sketch, prints[0]), measured.prints, *prints])
+                np.concatenate([self._measured.get(sketch, fingerprints[0]), measured.fingerprints, *fingerprints])
             )
             measured = measured.select(np.isfinite(measured.seconds))
             if len(measured) and (not self._rules or sketch in self._sketches):
@@ -150,7 +150,7 @@ class SketchPolicy:
         picks = self._take(self._transferred()[: count // 4])
         for n, sketch in enumerate(self._to_evolve(count)):
             # Populations live on, so a small round, or one with many stages to rate, needs only take them a step on.
-            generations = min(max(count // (2 * len(sketch.units) * (n + 1)), 1), _GENERATIONS)
+            generations = min(max(count // (2 * len(sketch.analyses) * (n + 1)), 1), _GENERATIONS)
             self._populations[sketch] = self._evolution.evolve(sketch, self._start(sketch), _POPULATION, generations)
         if self._fastest and count > 1:
             picks += self._take(self._neighbours(round(count * _LOCAL_SHARE)))
@@ -198,8 +198,8 @@ class SketchPolicy:
 
     def _owed(self) -> dict[str, int]:
         trials: Counter[str] = Counter()
-        for sketch, prints in self._seen.items():
-            trials[sketch.variant] += len(prints)
+        for sketch, fingerprints in self._seen.items():
+            trials[sketch.variant] += len(fingerprints)
         return {name: _LEAST_TRIALS_OF_A_VARIANT - trials[name] for name in self.task.task.variant_names}
 
     def _transferred(self) -> list[Pick]:
@@ -214,7 +214,7 @@ class SketchPolicy:
                 given = self._evolution.rate(sketch, rows)
                 self._populations[sketch] = self._populations.get(sketch, given).merged(given)
                 if (one := self._unseen(sketch, given.select(slice(1)))).best < 1.25 * best:
-                    picks[sketch, int(one.prints[0])] = sketch, one
+                    picks[sketch, int(one.fingerprints[0])] = sketch, one
         return list(picks.values())
 
     def _neighbours(self, count: int) -> list[Pick]:
@@ -234,9 +234,9 @@ class SketchPolicy:
 
     def _unseen(self, sketch: Sketch, population: Population) -> Population:
         seen = self._seen.get(sketch)
-        return population if seen is None else population.select(~np.isin(population.prints, seen))
+        return population if seen is None else population.select(~np.isin(population.fingerprints, seen))
 
     def _take(self, picks: list[Pick]) -> list[Pick]:
         for sketch, taken in picks:
-            self._seen[sketch] = np.union1d(self._seen.get(sketch, taken.prints), taken.prints)
+            self._seen[sketch] = np.union1d(self._seen.get(sketch, taken.fingerprints), taken.fingerprints)
         return picks

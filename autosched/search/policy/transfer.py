@@ -25,8 +25,8 @@ def transferred(
             other, their_columns = source.holes[theirs.index(place)]
             numbers = rows[:, their_columns].copy()
             if isinstance(step, Tile) and isinstance(other, Tile):
-                unit, plan = source.units[other.stage], source.skeleton.plan(other.stage)
-                numbers[:, :-1][numbers[:, :-1] >= unit.axes[unit.position(other.axis)].extent] = WHOLE
+                analysis, plan = source.analyses[other.stage], source.skeleton.plan(other.stage)
+                numbers[:, :-1][numbers[:, :-1] >= analysis.axes[analysis.position(other.axis)].extent] = WHOLE
                 if other.axis == plan.vector:
                     numbers[:, -1] = numbers[:, -1] // plan.lanes * target.skeleton.plan(step.stage).lanes
             result[:, columns] = numbers
@@ -54,20 +54,25 @@ def _places(sketch: Sketch) -> list[Hashable]:
     """What each hole is for, free of names and extents. Stages of one form are told apart by their order."""
     roles: dict[str, Hashable] = {}
     forms: Counter[Hashable] = Counter()
-    for name, unit in reversed(sketch.units.items()):
+    for name, analysis in reversed(sketch.analyses.items()):
         vector = sketch.skeleton.plan(name).vector
-        form = (unit.spatial, len(unit.axes), vector and unit.position(vector), bool(unit.granules.max(initial=1) > 1))
+        form = (
+            analysis.spatial,
+            len(analysis.axes),
+            vector and analysis.position(vector),
+            bool(analysis.granules.max(initial=1) > 1),
+        )
         forms[form] += 1
         roles[name] = form, forms[form]
     places: list[Hashable] = []
     for step, _ in sketch.holes:
         match step:
             case Tile():
-                detail: Hashable = sketch.units[step.stage].position(step.axis)
+                detail: Hashable = sketch.analyses[step.stage].position(step.axis)
             case Reorder():
                 detail = step.level
             case Attach():
-                detail = roles[step.host]
+                detail = roles[step.parent]
             case _:
                 detail = None
         places.append((roles[step.stage], type(step).__name__, detail))

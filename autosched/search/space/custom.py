@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from autosched.errors import ArgumentError
-from autosched.schedule.analysis import StageAnalysis, units
+from autosched.schedule.analysis import StageAnalysis, analyses
 from autosched.schedule.rewrites import CacheRead
 from autosched.schedule.state import WHOLE, State
 from autosched.search.space.constraints import ROOT, Choices, Constraint, Constraints
@@ -32,10 +32,10 @@ class StageView(NamedTuple):
 class SketchState:
     """The stages that are left after inlining. Each method gives a new state; what none says is searched."""
 
-    def __init__(self, state: State, wishes: Constraints) -> None:
-        self._state, self._wishes = state, wishes
-        self._units = list(units(state.definition).values())
-        self.stages = tuple(map(self._view, self._units))
+    def __init__(self, state: State, constraints: Constraints) -> None:
+        self._state, self._constraints = state, constraints
+        self._analyses = list(analyses(state.definition).values())
+        self.stages = tuple(map(self._view, self._analyses))
 
     def vectorize(self, stage_id: int, axis: int) -> SketchState:
         """Run this axis in vectors."""
@@ -43,31 +43,31 @@ class SketchState:
 
     def tile(self, stage_id: int, axis: int, sizes: Sequence[int | Iterable[int] | None]) -> SketchState:
         """Three sizes for a spatial axis, two for a reduction's. Each is a number, several to choose from, or None."""
-        name, unit = self._axis(stage_id, axis), self._unit(stage_id)
-        count = 3 if axis < unit.spatial else 2
+        name, analysis = self._axis(stage_id, axis), self._analysis(stage_id)
+        count = 3 if axis < analysis.spatial else 2
         if not isinstance(sizes, Sequence) or len(sizes) != count:
             raise ArgumentError(f"Axis {axis} takes {count} sizes, not {sizes!r}.")
-        return self._with(stage_id, sizes={**self._wish(stage_id).sizes, name: tuple(map(_choices, sizes))})
+        return self._with(stage_id, sizes={**self._constraint(stage_id).sizes, name: tuple(map(_choices, sizes))})
 
     def reorder(self, stage_id: int, axes: Sequence[int]) -> SketchState:
         """The order of the axes' loops within each level, the outermost first."""
         order = tuple(self._axis(stage_id, axis) for axis in axes) if isinstance(axes, Sequence) else ()
-        if sorted(order) != sorted(axis.name for axis in self._unit(stage_id).axes):
+        if sorted(order) != sorted(axis.name for axis in self._analysis(stage_id).axes):
             raise ArgumentError(f"reorder takes each of the stage's axes once, not {axes!r}.")
         return self._with(stage_id, order=order)
 
     def cache_read(self, stage_id: int, tensor: str, innermost: int = -1) -> SketchState:
         """Read a copy of a tensor, in which the dimension `innermost` is contiguous."""
-        unit = self._unit(stage_id)
-        found = [each.buffer for each in unit.reads if each.buffer.label == tensor and not each.packed]
+        analysis = self._analysis(stage_id)
+        found = [each.buffer for each in analysis.reads if each.buffer.label == tensor and not each.packed]
         if not found or innermost not in range(-len(found[0].shape), len(found[0].shape)):
             raise ArgumentError(
-                f"The stage {unit.buffer.label!r} reads no dimension {innermost!r} of a tensor {tensor!r}, or that is "
-                "a constant, which is always packed."
+                f"The stage {analysis.buffer.label!r} reads no dimension {innermost!r} of a tensor {tensor!r}, or "
+                "that is a constant, which is always packed."
             )
-        others = (each for each in self._wish(stage_id).copies if each.buffer != found[0].name)
+        others = (each for each in self._constraint(stage_id).copies if each.buffer != found[0].name)
         return self._with(
-            stage_id, copies=(*others, CacheRead(unit.name, found[0].name, innermost % len(found[0].shape)))
+            stage_id, copies=(*others, CacheRead(analysis.name, found[0].name, innermost % len(found[0].shape)))
         )
 
     def cache_write(self, stage_id: int) -> SketchState:
@@ -76,35 +76,37 @@ class SketchState:
 
     def compute_at(self, stage_id: int, host_id: int) -> SketchState:
         """Compute a stage piece by piece in the loops of a later one. The search picks the loop."""
-        return self._with(stage_id, host=self._unit(host_id).name)
+        return self._with(stage_id, parent=self._analysis(host_id).name)
 
     def compute_root(self, stage_id: int) -> SketchState:
         """Compute a stage whole, before its consumers."""
-        return self._with(stage_id, host=ROOT)
+        return self._with(stage_id, parent=ROOT)
 
-    def _view(self, unit: StageAnalysis) -> StageView:
-        extents = tuple(axis.extent for axis in unit.axes)
-        reads = tuple(dict.fromkeys(access.buffer.label for access in unit.reads))
-        is_output = unit.buffer.role == "output"
-        return StageView(unit.buffer.label, extents[: unit.spatial], extents[unit.spatial :], reads, is_output)
+    def _view(self, analysis: StageAnalysis) -> StageView:
+        extents = tuple(axis.extent for axis in analysis.axes)
+        reads = tuple(dict.fromkeys(access.buffer.label for access in analysis.reads))
+        is_output = analysis.buffer.role == "output"
+        return StageView(
+            analysis.buffer.label, extents[: analysis.spatial], extents[analysis.spatial :], reads, is_output
+        )
 
-    def _unit(self, stage_id: int) -> StageAnalysis:
-        if not isinstance(stage_id, numbers.Integral) or stage_id not in range(len(self._units)):
+    def _analysis(self, stage_id: int) -> StageAnalysis:
+        if not isinstance(stage_id, numbers.Integral) or stage_id not in range(len(self._analyses)):
             raise ArgumentError(f"There is no stage {stage_id!r}, only {[each.name for each in self.stages]}.")
-        return self._units[stage_id]
+        return self._analyses[stage_id]
 
     def _axis(self, stage_id: int, axis: int) -> str:
-        unit = self._unit(stage_id)
-        if not isinstance(axis, numbers.Integral) or axis not in range(len(unit.axes)):
+        analysis = self._analysis(stage_id)
+        if not isinstance(axis, numbers.Integral) or axis not in range(len(analysis.axes)):
             raise ArgumentError(f"There is no axis {axis!r} in {self.stages[stage_id]}.")
-        return unit.axes[axis].name
+        return analysis.axes[axis].name
 
-    def _wish(self, stage_id: int) -> Constraint:
-        return self._wishes.get(self._unit(stage_id).name, Constraint())
+    def _constraint(self, stage_id: int) -> Constraint:
+        return self._constraints.get(self._analysis(stage_id).name, Constraint())
 
     def _with(self, stage_id: int, **changes: Any) -> SketchState:
-        wish = replace(self._wish(stage_id), **changes)
-        return SketchState(self._state, {**self._wishes, self._unit(stage_id).name: wish})
+        constraint = replace(self._constraint(stage_id), **changes)
+        return SketchState(self._state, {**self._constraints, self._analysis(stage_id).name: constraint})
 
 
 def _choices(given: Any) -> Choices:
@@ -152,7 +154,7 @@ class PreloadCustomSketchRule:
         return states, verdict == self.APPLY
 
 
-def wishes_of(rules: Sequence[PreloadCustomSketchRule], policy: SketchPolicy, start: State) -> list[Constraints]:
+def constraints_of(rules: Sequence[PreloadCustomSketchRule], policy: SketchPolicy, start: State) -> list[Constraints]:
     """The stages are visited from the outputs back."""
     states = [SketchState(start, {})]
     for stage_id in reversed(range(len(states[0].stages))):
@@ -165,5 +167,5 @@ def wishes_of(rules: Sequence[PreloadCustomSketchRule], policy: SketchPolicy, st
                     break
             else:
                 following.append(state)
-        states = sorted(following, key=lambda state: bool(state._wishes))[:_MOST_STATES]  # the built-in ones stay
-    return [state._wishes for state in states]
+        states = sorted(following, key=lambda state: bool(state._constraints))[:_MOST_STATES]  # the built-in ones stay
+    return [state._constraints for state in states]

@@ -42,17 +42,17 @@ def derive(task: Task, hardware: Hardware) -> list[Sketch]:
 def derive_with(
     task: Task, hardware: Hardware, wishing: Callable[[State], Sequence[Constraints]]
 ) -> dict[Sketch, list[Constraints]]:
-    """With a user's rules. A sketch may come about under several wishes."""
+    """With a user's rules. A sketch may come about under several constraints."""
     found: dict[Sketch, list[Constraints]] = {}
     for variant in task.variant_names:
         for start in _inlined(task, variant, hardware):
-            for wishes in wishing(start.state):
+            for constraints in wishing(start.state):
                 drafts = [start]
                 for rule in _ARRANGING:
-                    drafts = _visit(drafts, partial(constrain_rule, rule, wishes), hardware)
-                for draft in drafts[: _MOST_OF_A_WISH if wishes else None]:
-                    resolve(draft.state)  # which refuses a host that cannot be one
-                    found.setdefault(Sketch(task, variant, draft.steps), []).append(wishes)
+                    drafts = _visit(drafts, partial(constrain_rule, rule, constraints), hardware)
+                for draft in drafts[: _MOST_OF_A_WISH if constraints else None]:
+                    resolve(draft.state)  # which refuses a parent that cannot be one
+                    found.setdefault(Sketch(task, variant, draft.steps), []).append(constraints)
     return found
 
 

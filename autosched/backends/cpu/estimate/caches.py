@@ -29,7 +29,7 @@ class Footprints:
 
 
 def accesses(nest: Nest) -> tuple[Access, ...]:
-    return (*nest.unit.reads, nest.unit.write)
+    return (*nest.analysis.reads, nest.analysis.write)
 
 
 def footprints(nests: dict[str, Nest], hardware: Hardware) -> dict[str, Footprints]:
@@ -39,20 +39,20 @@ def footprints(nests: dict[str, Nest], hardware: Hardware) -> dict[str, Footprin
         span = nest.extent[:, None] / counts - 1
         touched, occupied, sweeps = np.stack([_bytes(access, span, hardware) for access in accesses(nest)], axis=1)
         every = np.arange(nest.rows)
-        for n, access in enumerate(nest.unit.reads):  # an attached buffer is used over and over
-            if (guest := nests.get(access.buffer.name)) and guest.host is not None:
-                box = guest.extent[:, : guest.unit.spatial].prod(axis=1, dtype=float) * access.buffer.itemsize
-                occupied[n] = np.minimum(occupied[n], box[:, None])
+        for n, access in enumerate(nest.analysis.reads):  # an attached buffer is used over and over
+            if (child := nests.get(access.buffer.name)) and child.parent is not None:
+                region = child.extent[:, : child.analysis.spatial].prod(axis=1, dtype=float) * access.buffer.itemsize
+                occupied[n] = np.minimum(occupied[n], region[:, None])
         runs = np.ones(nest.rows)
-        if nest.host is not None:
-            host = found[nest.host.unit.name]
-            runs = host.runs * host.passes[every, nest.depth]
+        if nest.parent is not None:
+            parent = found[nest.parent.analysis.name]
+            runs = parent.runs * parent.passes[every, nest.depth]
         found[name] = Footprints(counts.prod(axis=2), runs, touched, sweeps.max(axis=2), occupied.sum(axis=0))
     for name, nest in reversed(nests.items()):
-        if nest.host is not None:
-            own, host = found[name], found[nest.host.unit.name]
-            encloses = np.arange(host.resident.shape[1]) <= nest.depth[:, None]
-            host.resident[...] += encloses * (own.resident[:, :1] - own.touched[-1, :, :1])
+        if nest.parent is not None:
+            own, parent = found[name], found[nest.parent.analysis.name]
+            encloses = np.arange(parent.resident.shape[1]) <= nest.depth[:, None]
+            parent.resident[...] += encloses * (own.resident[:, :1] - own.touched[-1, :, :1])
     return found
 
 
@@ -91,27 +91,27 @@ def traffic(
     nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], capacity: float, cores: int
 ) -> np.ndarray:
     """[access, row]: bytes that one call brings into a cache. A loop keeps what it reuses if one of its passes fits."""
-    own, every = found[nest.unit.name], np.arange(nest.rows)
+    own, every = found[nest.analysis.name], np.arange(nest.rows)
     capacity *= _USABLE
     loop = np.clip((own.resident > capacity).sum(axis=1) - 1, 0, None)
     moved = own.touched[:, every, loop] * own.passes[every, loop] * own.runs
 
-    def stays(guest: Nest) -> np.ndarray:
-        assert guest.host is not None
-        return np.asarray(found[guest.host.unit.name].resident[every, guest.depth] <= capacity)
+    def stays(child: Nest) -> np.ndarray:
+        assert child.parent is not None
+        return np.asarray(found[child.parent.analysis.name].resident[every, child.depth] <= capacity)
 
     for n, access in enumerate(accesses(nest)):
         producer = nests.get(access.buffer.name)
         whole = access.buffer.size * access.buffer.itemsize
-        if producer is not None and producer.host is not None:
+        if producer is not None and producer.parent is not None:
             moved[n] *= ~stays(producer)
-        elif nest.host is not None:
+        elif nest.parent is not None:
             moved[n] = np.where(
                 stays(nest),
                 np.minimum(moved[n], np.sqrt(whole * np.maximum(own.touched[n, :, 0], whole) * cores)),
                 moved[n],
             )
-        elif nest.unit.spatial and cores > 1:  # every core fetches what the outermost parallel loop does not divide
-            outermost = nest.order[every, np.argmax(nest.trips[:, : nest.unit.spatial] > 1, axis=1)]
+        elif nest.analysis.spatial and cores > 1:  # every core fetches what the outermost parallel loop does not divide
+            outermost = nest.order[every, np.argmax(nest.trips[:, : nest.analysis.spatial] > 1, axis=1)]
             moved[n] = np.maximum(moved[n], own.touched[n, :, 0] * np.where(access.uses[outermost], 1, cores))
     return moved

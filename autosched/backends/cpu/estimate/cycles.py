@@ -8,7 +8,7 @@ from autosched.backends.cpu.estimate.caches import Footprints, accesses, traffic
 from autosched.backends.cpu.estimate.registers import TileCost
 from autosched.backends.cpu.estimate.work import cost_per_point
 from autosched.schedule.analysis import StageAnalysis
-from autosched.schedule.nest import EPILOGUE, FAR, NEAR, Nest
+from autosched.schedule.nest import Nest
 from autosched.target import Hardware
 
 CYCLES_PER_SECOND = 3e9
@@ -55,29 +55,29 @@ def is_zen(hardware: Hardware) -> bool:
     return "AMD" in hardware.model or hardware.cpu.startswith("znver")
 
 
-def streamed_bytes(unit: StageAnalysis, hardware: Hardware) -> int:
+def streamed_bytes(analysis: StageAnalysis, hardware: Hardware) -> int:
     """Of the arguments that a stage could fetch for its neighbours, if it has the arithmetic to hide that."""
-    total = sum(arg.nbytes for arg in unit.alike)
-    return total if total > 2 * hardware.l1_bytes and cost_per_point(unit) > 8 else 0
+    total = sum(arg.nbytes for arg in analysis.alike)
+    return total if total > 2 * hardware.l1_bytes and cost_per_point(analysis) > 8 else 0
 
 
 def estimate(
     nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], tile: TileCost, setting: Setting
 ) -> Estimate:
-    own, cores = found[nest.unit.name], setting.hardware.num_cores
+    own, cores = found[nest.analysis.name], setting.hardware.num_cores
     arithmetic = (
         (tile.cycles + 10) * own.runs * (1 + 0.06 * np.maximum(tile.instructions / _DECODED_INSTRUCTIONS - 1, 0))
     )
     moved = _moved(nest, nests, found, setting)
     fetching = moved / np.array(bytes_per_cycle(setting.hardware))[:, None, None]
     exposed = _EXPOSED @ fetching[:, [access.packed for access in accesses(nest)]].sum(axis=1)
-    exposed *= _PREFETCHED[nest.prefetch & NEAR + FAR]
-    if nest.unit.reduction:
-        in_bursts = fetching[:, [access in nest.unit.streamed_by_epilogue for access in accesses(nest)]].sum(axis=1)
-        exposed += _BURST_EXPOSED @ in_bursts * (tile.passes > 1) * np.where(nest.prefetch & EPILOGUE, 0.5, 1)
+    exposed *= _PREFETCHED[nest.prefetches.near + 2 * nest.prefetches.far]
+    if nest.analysis.reduction:
+        in_bursts = fetching[:, [access in nest.analysis.streamed_by_epilogue for access in accesses(nest)]].sum(axis=1)
+        exposed += _BURST_EXPOSED @ in_bursts * (tile.passes > 1) * np.where(nest.prefetches.epilogue, 0.5, 1)
     fetching[:, -1] *= _STORE_PRICE
     waits = (fetching * (1 + _RESTART_BYTES[:, None, None] / (own.sweeps + 64))).sum(axis=1)
-    if streamed := streamed_bytes(nest.unit, setting.hardware):
+    if streamed := streamed_bytes(nest.analysis, setting.hardware):
         rate = bytes_per_cycle(setting.hardware)[
             (streamed > setting.hardware.l2_bytes) + (streamed > setting.hardware.l3_bytes / 2)
         ]
@@ -86,7 +86,7 @@ def estimate(
     # Cores never run at quite the same speed, and only small chunks can make up for that.
     imbalance = np.minimum(busiest * cores + 0.04 * largest * (cores - 1), cores)
     cycles = (np.linalg.norm([arithmetic, *waits], 6, axis=0) + 0.1 * waits.sum(axis=0) + exposed) * imbalance / cores
-    if nest.host is None:
+    if nest.parent is None:
         cycles += chunks * _CHUNK_CYCLES / cores + _BARRIER_CYCLES * (chunks > 1) * (cores > 1)
     return Estimate(arithmetic, moved, waits, chunks, imbalance, cycles)
 
@@ -107,9 +107,9 @@ def _moved(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], set
 
 def _shares(nest: Nest, cores: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The number of its phase's chunks; and the shares of the work that the busiest core and the largest chunk have."""
-    while nest.host is not None:
-        nest = nest.host
-    spatial = nest.unit.spatial
+    while nest.parent is not None:
+        nest = nest.parent
+    spatial = nest.analysis.spatial
     fused = np.arange(spatial) < nest.parallel[:, None]
     chunks = np.where(fused, nest.trips[:, :spatial], 1).prod(axis=1, dtype=float)
     shares = np.take_along_axis(np.minimum(nest.tiles[:, 0] / nest.extent, 1), nest.order[:, :spatial], axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 from autosched.backends.cpu.estimate import padding
 from autosched.backends.cpu.estimate.work import work
 from autosched.schedule.analysis import Access, StageAnalysis
-from autosched.schedule.nest import EPILOGUE, FAR, NEAR, REGISTER, Nest, ceil_div
+from autosched.schedule.nest import REGISTER, Nest, ceil_div
 from autosched.target import Hardware
 
 _LATENCY = 4
@@ -48,24 +48,24 @@ class TileCost:
 
 
 def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
-    unit, spatial = nest.unit, nest.unit.spatial
-    lanes = np.where(np.arange(len(unit.axes)) == nest.vector, nest.lanes, 1)
+    analysis, spatial = nest.analysis, nest.analysis.spatial
+    lanes = np.where(np.arange(len(analysis.axes)) == nest.vector, nest.lanes, 1)
     register = nest.tiles[:, REGISTER]
     counts = ceil_div(nest.extent, register)
     size = ceil_div(nest.extent, lanes) / counts
     full = ceil_div(np.minimum(register, nest.extent), lanes).astype(float)
     across = nest.vector is not None and nest.vector >= spatial
-    own = (np.arange(len(unit.axes)) < spatial) | (lanes > 1)
+    own = (np.arange(len(analysis.axes)) < spatial) | (lanes > 1)
     points = size[:, :spatial].prod(axis=1)
     blocks = ceil_div(nest.extent, nest.tiles[:, 1])[:, spatial:].prod(axis=1)
-    passes = counts[:, spatial:].prod(axis=1) / blocks * (unit.reduction is not None)
-    innermost = nest.trips[:, -1] if unit.reduction else np.ones(nest.rows)
+    passes = counts[:, spatial:].prod(axis=1) / blocks * (analysis.reduction is not None)
+    innermost = nest.trips[:, -1] if analysis.reduction else np.ones(nest.rows)
     border, kept = padding.effects(nest)
     tests = np.zeros(nest.rows)
 
     loads = {True: np.zeros(nest.rows), False: np.zeros(nest.rows)}
-    slots = {in_loop: work(unit, in_loop).in_tile(size) for in_loop in loads}
-    for access in unit.reads:
+    slots = {in_loop: work(analysis, in_loop).in_tile(size) for in_loop in loads}
+    for access in analysis.reads:
         count = _distinct(access, size, lanes)
         each, shuffles = _load_cost(access, nest)
         # A switched pointer is made anew in each pass of an outer loop, and mostly lives on the stack.
@@ -73,14 +73,14 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
         loads[access.in_loop] += count * each + switching * border
         tests += 2 * switching * (border > 0)
         slots[access.in_loop] = slots[access.in_loop] + count * shuffles
-    if unit.reduction:
-        loads[True] += (nest.prefetch & NEAR > 0) * size[:, lanes > 1].prod(axis=1) / 2 + (nest.prefetch & FAR > 0)
-        loads[False] += (nest.prefetch & EPILOGUE > 0) * points * len(unit.streamed_by_epilogue)
-    conflicts = np.max([_conflicts(access, full, lanes) for access in (*unit.reads, unit.write)], axis=0)
+    if analysis.reduction:
+        loads[True] += nest.prefetches.near * size[:, lanes > 1].prod(axis=1) / 2 + nest.prefetches.far
+        loads[False] += nest.prefetches.epilogue * points * len(analysis.streamed_by_epilogue)
+    conflicts = np.max([_conflicts(access, full, lanes) for access in (*analysis.reads, analysis.write)], axis=0)
 
     streams = (passes == 1) & (blocks == 1) & (not across)
-    accumulators, registers = _registers(unit, full, lanes, own, streams)
-    registers += unit.reduction is not None and not hardware.has_fma
+    accumulators, registers = _registers(analysis, full, lanes, own, streams)
+    registers += analysis.reduction is not None and not hardware.has_fma
     chain = size[:, ~own].prod(axis=1)
     excess = np.maximum(registers - hardware.vector_registers, 0)
     traffic = (
@@ -98,7 +98,7 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     rest = ceil_div(nest.extent - (counts - 1) * register, lanes) / size  # a last, short tile may only be waiting
     step += (np.maximum(waits[:, None] - step[:, None] * rest, 0) / counts)[:, :spatial].sum(axis=1) * ~streams
 
-    stores = points * _store_cost(unit.write, nest)
+    stores = points * _store_cost(analysis.write, nest)
     merging = across * points * (np.log2(nest.lanes) + accumulators / np.maximum(points, 1))
     finish = _soft_max(
         (slots[False] + merging) / 2, loads[False] / 2, stores, (slots[False] + loads[False] + stores) / 4
@@ -107,11 +107,13 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     looping = (entries * 4 + points / 4 + 6) * (passes > 1)
     edge = (finish + (blocks - 1) * (2 * stores + merging)) / blocks + 3 + looping + across * 16
     unfolded = np.zeros(nest.rows, bool)
-    for window, granule in zip(nest.windows, unit.granules, strict=True):
-        unfolded |= window.align % granule != 0
+    for bounds, granule in zip(nest.bounds, analysis.granules, strict=True):
+        unfolded |= bounds.align % granule != 0
     scattered = np.zeros(nest.rows, bool)
-    for n in np.any([np.zeros_like(own), *(a.uses for a in unit.reads if a.packed and a.in_loop)], axis=0).nonzero()[0]:
-        scattered |= nest.windows[n].align % register[:, n] != 0
+    for n in np.any(
+        [np.zeros_like(own), *(a.uses for a in analysis.reads if a.packed and a.in_loop)], axis=0
+    ).nonzero()[0]:
+        scattered |= nest.bounds[n].align % register[:, n] != 0
     cycles = counts[:, :spatial].prod(axis=1) * blocks * (passes * step * kept + edge) * (1 + 3 * unfolded + scattered)
 
     tails = ((nest.extent % register > 0) & (counts > 1) & own).sum(axis=1)
@@ -124,17 +126,17 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
 
 
 def _registers(
-    unit: StageAnalysis, full: np.ndarray, lanes: np.ndarray, own: np.ndarray, streams: np.ndarray
+    analysis: StageAnalysis, full: np.ndarray, lanes: np.ndarray, own: np.ndarray, streams: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The accumulators and all values that are alive at once, in the best order of updates."""
-    operands, spatial = [access for access in unit.reads if access.in_loop], unit.spatial
-    width = len(unit.reduction.sources) if unit.reduction else 0
+    operands, spatial = [access for access in analysis.reads if access.in_loop], analysis.spatial
+    width = len(analysis.reduction.sources) if analysis.reduction else 0
 
     def held(sizes: np.ndarray) -> np.ndarray:
         counts = [np.zeros(len(full)), *(_distinct(access, sizes, lanes) for access in operands)]
         return np.sum(counts, axis=0) - np.max(counts, axis=0) + 1
 
-    sliding, windows = np.zeros(len(unit.axes), bool), np.full(full.shape, np.inf)
+    sliding, windows = np.zeros(len(analysis.axes), bool), np.full(full.shape, np.inf)
     for access in operands:
         for slope, spread in zip(access.slope * lanes, access.spread, strict=True):
             if (moves := slope[:spatial] > 0).any() and (slope[spatial:].any() or spread > 1):

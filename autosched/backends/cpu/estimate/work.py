@@ -29,8 +29,8 @@ class Work:
 
 
 @lru_cache(maxsize=1024)
-def work(unit: StageAnalysis, in_loop: bool) -> Work:
-    root = unit.reduction if in_loop else unit.epilogue
+def work(analysis: StageAnalysis, in_loop: bool) -> Work:
+    root = analysis.reduction if in_loop else analysis.epilogue
     groups: dict[tuple[float, ...], float] = {}
     nodes = list(ir.walk(root)) if root else []
     indexing = {
@@ -48,19 +48,19 @@ def work(unit: StageAnalysis, in_loop: bool) -> Work:
                 own = {axis: rate / k for axis, rate in own.items()}
         rates[node] = own
         if isinstance(node, ir.Reduce):
-            slots = _combining(node) * (1 if node is unit.reduction else _density(node, unit))
+            slots = _combining(node) * (1 if node is analysis.reduction else _density(node, analysis))
         elif not isinstance(node, ir.Op) or node in indexing or _is_free(node, fused):
             continue
         else:
             slots = _slots(node)
         axes = set(own) & (node.free | set(getattr(node, "axes", ())))
-        key = tuple(1 if node is unit.reduction else own[axis] if axis in axes else 0 for axis in unit.axes)
-        groups[key] = groups.get(key, 0) + slots * math.prod(axis.extent for axis in axes - set(unit.axes))
-    return Work(np.array(list(groups)).reshape(len(groups), len(unit.axes)), np.array(list(groups.values())))
+        key = tuple(1 if node is analysis.reduction else own[axis] if axis in axes else 0 for axis in analysis.axes)
+        groups[key] = groups.get(key, 0) + slots * math.prod(axis.extent for axis in axes - set(analysis.axes))
+    return Work(np.array(list(groups)).reshape(len(groups), len(analysis.axes)), np.array(list(groups.values())))
 
 
-def cost_per_point(unit: StageAnalysis) -> float:
-    return float(work(unit, False).slots.sum())
+def cost_per_point(analysis: StageAnalysis) -> float:
+    return float(work(analysis, False).slots.sum())
 
 
 def _is_free(node: ir.Op, fused: set[ir.Expr]) -> bool:
@@ -73,9 +73,9 @@ def _slots(node: ir.Op) -> float:
     return 1 if cheap else _SLOTS.get(node.kind, 1)
 
 
-def _density(reduce: ir.Reduce, unit: StageAnalysis) -> float:
+def _density(reduce: ir.Reduce, analysis: StageAnalysis) -> float:
     """The share of a constant table's terms that cost an instruction."""
-    transform = tables.transform(reduce, unit.definition.by_name.__getitem__)
+    transform = tables.transform(reduce, analysis.definition.by_name.__getitem__)
     return tables.operations(transform.matrix) / np.size(transform.matrix) if transform else 0.6
 
 
