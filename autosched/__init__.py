@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from autosched.backends.build import build, lower
     from autosched.compiler.compile import compile
     from autosched.compiler.extract import extract_tasks
-    from autosched.compiler.load import load
+    from autosched.compiler.network import Network, load
     from autosched.errors import AutoschedError
     from autosched.measure.builder import LocalBuilder
     from autosched.measure.device.runner import DeviceRunner
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from autosched.records.reader import load_records
     from autosched.records.writer import RecordToFile, save_records
     from autosched.runtime.kernel import Kernel
-    from autosched.runtime.network.network import Network
     from autosched.search.model.cost_models import RandomModel, XGBModel
     from autosched.search.policy.sketch_policy import SketchPolicy
     from autosched.search.space.custom import PreloadCustomSketchRule
@@ -75,7 +74,7 @@ _HOMES = {
     "Kernel": "runtime.kernel",
     "LocalBuilder": "measure.builder",
     "LocalRunner": "measure.runner",
-    "Network": "runtime.network.network",
+    "Network": "compiler.network",
     "PreloadCustomSketchRule": "search.space.custom",
     "PreloadMeasuredStates": "tuning.resume",
     "RPCRunner": "measure.fleet.runner",
@@ -90,7 +89,7 @@ _HOMES = {
     "build": "backends.build",
     "compile": "compiler.compile",
     "extract_tasks": "compiler.extract",
-    "load": "compiler.load",
+    "load": "compiler.network",
     "load_best_record": "records.best",
     "load_records": "records.reader",
     "lower": "backends.build",

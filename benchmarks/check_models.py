@@ -21,10 +21,10 @@ import onnx
 import onnxruntime
 
 import autosched
-from autosched.cli.bench import relative_error
+from autosched.cli.peer import relative_error
 from autosched.cli.values import duration
 from autosched.process.worker import Worker
-from autosched.runtime.network.network import made_up_inputs
+from autosched.runtime.network.executor import made_up_inputs
 from benchmarks import models
 
 TOLERANCE = 1e-4

@@ -40,7 +40,7 @@ def log(tmp_path_factory):
 @pytest.fixture
 def quick_plots(monkeypatch):
     pytest.importorskip("matplotlib")
-    monkeypatch.setattr("autosched.cli.report.page._PLOTS", {})
+    monkeypatch.setattr("autosched.cli.commands.report.page._PLOTS", {})
 
 
 def succeed(*words):

@@ -9,7 +9,7 @@ from typing import Any
 
 from autosched.cli.peer import comparison, open_peer, relative_error
 from autosched.cli.subject import Subject
-from autosched.runtime.network.network import Network
+from autosched.runtime.network.executor import Executor
 from autosched.runtime.timings import turns, typical
 
 _FEWEST_CALLS = 6
@@ -21,10 +21,10 @@ _LEAST_CHANGE, _STANDARD_ERRORS = 0.03, 4
 class Contest:
     """Made before tuning, so that inputs that do not fit and a peer that cannot run cost no tuning."""
 
-    def __init__(self, subject: Subject, before: Network, against: str | None) -> None:
+    def __init__(self, subject: Subject, before: Executor, against: str | None) -> None:
         self._subject, self._against, began = subject, against, time.monotonic()
         if subject.is_remote:
-            self._before, (self._inputs, first) = before, subject.feed.visit(before, subject.runner)
+            self._before, (self._inputs, first) = before, subject.feed.run_remote(before, subject.runner)
             self._first_s, self.least_s = first.timings.median, 2 * (time.monotonic() - began)
         else:
             self._before, self._inputs = subject.feed.here(before)
@@ -34,14 +34,14 @@ class Contest:
         self._codes = _codes(before)
         self._peer = open_peer(subject, self._inputs) if against else None
 
-    def hold(self, after: Network, deadline: float) -> dict[str, Any]:
+    def hold(self, after: Executor, deadline: float) -> dict[str, Any]:
         """The same code is not timed twice: any difference would be noise."""
         subject, peer, has_changed = self._subject, self._peer, _codes(after) != self._codes
         if subject.is_remote:
-            outputs, timings, _ = subject.feed.visit(after, subject.runner)[1]
+            outputs, timings, _ = subject.feed.run_remote(after, subject.runner)[1]
             rounds = [[timings.median]]
             if has_changed:
-                again_s = subject.feed.visit(self._before, subject.runner)[1].timings.median
+                again_s = subject.feed.run_remote(self._before, subject.runner)[1].timings.median
                 rounds = [[self._first_s, timings.median], [again_s, timings.median]]
         else:
             after = subject.feed.here(after)[0]
@@ -57,7 +57,7 @@ class Contest:
         return {"before_s": seconds[0], "after_s": seconds[-1], "change": change, "against": against}
 
 
-def _codes(net: Network) -> list[bytes]:
+def _codes(net: Executor) -> list[bytes]:
     return [layer.code.code for bucket in net._image.buckets for layer in bucket.layers]
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import ArgumentError
-from autosched.runtime.network.image import Visit
-from autosched.runtime.network.network import Inputs, Network, made_up_inputs, unchecked
-from autosched.runtime.network.remote import visit
+from autosched.runtime.network.executor import Executor, Inputs, made_up_inputs, unchecked
+from autosched.runtime.network.image import RunResult
+from autosched.runtime.network.remote import run_remote
 
 _ADVICE = "Write it with numpy.savez(path, name=array), with the model's input names."
 
@@ -20,7 +20,7 @@ class Feed:
         self._path = path
         self.given = None if path is None else _read(path)
 
-    def here(self, net: Network) -> tuple[Network, Inputs]:
+    def here(self, net: Executor) -> tuple[Executor, Inputs]:
         """The network to time, and inputs on which it runs."""
         if self.given is None:
             return unchecked(net), made_up_inputs(net)
@@ -28,9 +28,9 @@ class Feed:
             net.run(self.given)
         return net, self.given
 
-    def visit(self, net: Network, runner: Any) -> tuple[Inputs, Visit]:
+    def run_remote(self, net: Executor, runner: Any) -> tuple[Inputs, RunResult]:
         with self._naming_the_file():
-            return visit(net, runner, self.given)
+            return run_remote(net, runner, self.given)
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:

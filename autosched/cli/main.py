@@ -1,4 +1,4 @@
-"""Running a command. Each is a module whose `run` gives a result as JSON data, and whose `show` prints that as text."""
+"""Running a command, and turning its result or error into output and an exit status."""
 
 import importlib
 import json
@@ -16,16 +16,16 @@ from autosched.progress.text import printable
 def main(argv: Sequence[str] | None = None) -> int:
     streams.prepare()
     try:
-        with streams.printing():  # the help, perhaps
+        with streams.printing():  # Parsing may print the help.
             options = make_parser().parse_args(argv)
         if any("\0" in word for word in argv or ()):
             raise ArgumentError("An argument has a NUL character, which no path or name can have.")
         _set_up_logging(options)
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            command = importlib.import_module(f"autosched.cli.{options.command}")
+            command = importlib.import_module(f"autosched.cli.commands.{options.command}")
             result = command.run(options)
-        if result is None:  # a server, which has said what it had to
+        if result is None:  # a server, which prints as it runs
             return 0
         with streams.printing():
             if options.json:

@@ -5,8 +5,8 @@ import time
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from typing import Any
 
-from autosched import __version__
 from autosched.cli import values
+from autosched.version import __version__
 
 
 def make_parser() -> ArgumentParser:
@@ -77,6 +77,7 @@ def make_parser() -> ArgumentParser:
             action.add_argument("-o", "--output", required=True, metavar="FILE", help="a new or an empty file")
             _add_force(action, "replace the output if it exists")
         if name == "import":
+            action.set_defaults(command="records_import")
             about = "a Python file to run, which registers the log's workloads; may be repeated"
             action.add_argument("--workloads", action="append", default=[], metavar="FILE.py", help=about)
             _add_machine(action)

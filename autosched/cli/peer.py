@@ -10,7 +10,7 @@ import numpy as np
 
 from autosched.cli.subject import Subject
 from autosched.errors import AutoschedError, MissingExtra
-from autosched.runtime.network.network import Inputs
+from autosched.runtime.network.executor import Inputs
 
 Peer = Callable[[], Sequence[np.ndarray]]
 

@@ -23,7 +23,7 @@ from autosched.records.reader import path_of
 from autosched.target import HardwareParams, Target
 
 if TYPE_CHECKING:
-    from autosched.runtime.network.network import Network
+    from autosched.compiler.network import Network
     from autosched.tuning.task import SearchTask
 
 

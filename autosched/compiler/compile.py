@@ -7,6 +7,7 @@ from typing import Any
 from autosched.backends.build import compile_schedule
 from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.compiler.link import link
+from autosched.compiler.network import Network
 from autosched.compiler.share_packings import agreed_schedules
 from autosched.compiler.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
@@ -17,7 +18,6 @@ from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import some_tasks
 from autosched.records.reader import FileNames, paths_of
 from autosched.records.record import Record
-from autosched.runtime.network.network import Network
 from autosched.schedule.schedule import Schedule
 from autosched.search.policy.default import default_schedule, precompute_defaults
 from autosched.search.policy.transfer import adapted

@@ -6,6 +6,7 @@ import numpy as np
 
 from autosched.backends.cpu.runtime_support import runtime_support
 from autosched.compiler.arena import Lifetime, plan_arena
+from autosched.compiler.network import Network
 from autosched.compiler.weights import Fingerprints, Offsets, Weights
 from autosched.graph.plan import Allocation, Call, ExecutionPlan, Region
 from autosched.runtime.module import Module
@@ -20,7 +21,6 @@ from autosched.runtime.network.image import (
     Location,
     TensorInfo,
 )
-from autosched.runtime.network.network import Network
 from autosched.runtime.packing import Packing
 from autosched.target import Hardware
 from autosched.task import Task

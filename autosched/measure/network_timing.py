@@ -7,8 +7,8 @@ import numpy as np
 
 from autosched.backends.cpu.runtime_support import runtime_support
 from autosched.runtime.memory import allocate
+from autosched.runtime.network.executor import Executor, made_up_inputs
 from autosched.runtime.network.image import Bucket, Image
-from autosched.runtime.network.network import Network, made_up_inputs
 from autosched.runtime.network.workspace import Profile, Workspace
 from autosched.target import Hardware
 
@@ -44,7 +44,7 @@ def race(course: Course, seconds: float) -> np.ndarray:
 def lined_up(course: Course) -> tuple[list[Profile], list[np.ndarray], Workspace]:
     """Each lineup, the tensors to run it on, and the memory that must outlive it."""
     image = Image(course.hardware, course.lineups, _weights(course), allocate(0), runtime_support(course.hardware), ())
-    tensors = [*made_up_inputs(Network(image)).values()]
+    tensors = [*made_up_inputs(Executor(image)).values()]
     tensors += [np.zeros(shape, dtype) for _, shape, dtype in course.lineups[0].outputs]
     workspace = Workspace(image.unchecked(), course.hardware.num_cores)
     return [workspace.profile(number) for number in range(len(course.lineups))], tensors, workspace

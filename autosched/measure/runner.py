@@ -16,8 +16,8 @@ from autosched.measure.settings import Settings
 from autosched.measure.trial import warn_of_cores
 from autosched.process.failures import Killed, WorkerError, repeated
 from autosched.process.worker import Worker
-from autosched.runtime.network.image import Image, Visit
-from autosched.runtime.network.remote import visit_here
+from autosched.runtime.network.image import Image, RunResult
+from autosched.runtime.network.remote import run_received
 from autosched.target import Hardware, Target, TargetError, why_not_runnable
 from autosched.target.cores import usable_cpus
 from autosched.te.definition import Definition
@@ -64,9 +64,9 @@ class LocalRunner(SerialRunner):
         warn_of_cores(hardware, usable_cpus(), "this process")
         self._accepted.add(hardware)
 
-    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+    def run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
         self.accept(image.hardware)
-        return repeated(lambda: self._worker.call(visit_here, image, bucket, inputs), Killed)
+        return repeated(lambda: self._worker.call(run_received, image, bucket, inputs), Killed)
 
     def peak_flops(self, hardware: Hardware) -> float | None:
         """The highest seen. It is measured again at growing intervals, in case the first moments were bad ones."""

@@ -23,7 +23,7 @@ from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed
 from autosched.process.failures import Crashed, Killed, OutOfMemory, Raised, StartFailed, TimedOut
 from autosched.process.worker import Worker, wait
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
-from autosched.runtime.network.image import Image, Visit
+from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class SerialRunner(ABC):
     def accept(self, hardware: Hardware) -> None: ...
 
     @abstractmethod
-    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit: ...
+    def run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult: ...
 
     def run(
         self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float = math.inf

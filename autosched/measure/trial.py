@@ -12,7 +12,7 @@ import numpy as np
 from autosched.errors import AutoschedError
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.runtime.module import Module
-from autosched.runtime.network.image import Image, Visit
+from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware
 
 ATTEMPTS = 5
@@ -72,7 +72,7 @@ class RemoteRunner(Runner, Protocol):
     def machine(self) -> Hardware:
         """Connect, and say what is there."""
 
-    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+    def run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
         """Run and time a whole network."""
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import autosched
 from autosched.runtime.native.linker import Linker
-from autosched.runtime.network.network import made_up_inputs
+from autosched.runtime.network.executor import made_up_inputs
 
 # Times as the example does, and takes the same arguments.
 _WRAPPED = """

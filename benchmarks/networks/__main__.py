@@ -19,7 +19,7 @@ from typing import Any
 
 import autosched
 from autosched.backends.build import compile_schedule
-from autosched.cli.bench import by_task
+from autosched.cli.commands.bench import by_task
 from autosched.measure.network_timing import Course
 from autosched.measure.roofline import streaming_seconds, traffic
 from autosched.progress.text import latency

@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 
 import autosched
-from autosched.runtime.network.network import made_up_inputs
+from autosched.runtime.network.executor import made_up_inputs
 from benchmarks.robustness.tuner import Tuner, model_of, trials_in
 from benchmarks.search.retime import side_by_side, timer
 

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 import pytest
 
-from autosched.cli.bench import relative_error
 from autosched.cli.main import main
+from autosched.cli.peer import relative_error
 from support.models import Net
 
 

@@ -5,8 +5,8 @@ from html.parser import HTMLParser
 import pytest
 
 from autosched import save_records
+from autosched.cli.commands.report.figures import by_machine
 from autosched.cli.main import main
-from autosched.cli.report.figures import by_machine
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.target import Target
 from autosched.task import Task

@@ -13,9 +13,9 @@ import pytest
 
 import autosched
 from autosched.cli.main import main
+from autosched.compiler.network import Network
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.runtime import timings
-from autosched.runtime.network.network import Network
 from autosched.search.policy.default import default_schedule
 from autosched.search.policy.evolution import Evolution
 from support.clock import Clock

@@ -6,7 +6,7 @@ import numpy as np
 
 from autosched.measure.device.agent import Agent
 from autosched.measure.device.process import Batch, Block, Process, RemoteProgram
-from autosched.runtime.network.image import Image, Visit
+from autosched.runtime.network.image import Image, RunResult
 from autosched.runtime.program import Invocation
 from autosched.runtime.timings import collect_timings
 
@@ -14,7 +14,7 @@ _RUN_TIMEOUT_S = 600.0
 _PROFILED_RUNS = 5
 
 
-def visit(agent: Agent, image: Image, number: int, inputs: Sequence[np.ndarray]) -> Visit:
+def run_remote(agent: Agent, image: Image, number: int, inputs: Sequence[np.ndarray]) -> RunResult:
     bucket = image.buckets[number]
     batch = Batch(agent.arch, [image.clock, *(layer.code for layer in bucket.layers)])
     process = Process(agent, batch, image.hardware.num_cores, _RUN_TIMEOUT_S)
@@ -27,4 +27,4 @@ def visit(agent: Agent, image: Image, number: int, inputs: Sequence[np.ndarray])
     for output, block in zip(outputs, results):
         output.reshape(-1).view(np.uint8)[...] = block.fetch()
     runs = [program.timed_by_call() for _ in range(_PROFILED_RUNS)]
-    return Visit(outputs, timings, bucket.timed(np.median(runs, axis=0)))
+    return RunResult(outputs, timings, bucket.timed(np.median(runs, axis=0)))

@@ -23,7 +23,7 @@ from autosched.records.record import MeasureInput, MeasureResult
 from autosched.runtime.module import Code
 from autosched.runtime.native.linker import check_installed
 from autosched.runtime.native.waiting import telling_of_the_wait
-from autosched.runtime.network.image import Image, Visit
+from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware, TargetError
 
 PATIENCE_S = 120.0
@@ -86,14 +86,14 @@ class DeviceRunner(SerialRunner):
         self._codes = [each.module.executable for each in (*batch, *([best.candidate] if best else []))]
         return super().run(batch, best, deadline)
 
-    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+    def run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
         self.accept(image.hardware)
-        return repeated(lambda: self._visit(image, bucket, inputs), Killed)
+        return repeated(lambda: self._run_remote(image, bucket, inputs), Killed)
 
-    def _visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+    def _run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
         self.machine()
         try:
-            return self._worker.call(session.visit, image, bucket, inputs)
+            return self._worker.call(session.run_remote, image, bucket, inputs)
         except AutoschedError as error:
             self._after(error)
             raise

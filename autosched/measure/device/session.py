@@ -20,7 +20,7 @@ from autosched.measure.loaded import Job
 from autosched.measure.ring import Ring
 from autosched.process.failures import repeated
 from autosched.runtime.module import Code
-from autosched.runtime.network.image import Image, Visit
+from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware
 
 _PAUSE_S = 2.0
@@ -71,5 +71,5 @@ def expect(codes: Sequence[Code], timeout: float) -> None:
     bench.load_with(_SESSION.load)
 
 
-def visit(image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
-    return network.visit(_SESSION.agent, image, bucket, inputs)
+def run_remote(image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
+    return network.run_remote(_SESSION.agent, image, bucket, inputs)

@@ -24,7 +24,7 @@ from autosched.measure.settings import Settings
 from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed, warn_of_cores
 from autosched.process.failures import Killed, StartFailed, repeated
 from autosched.records.record import ErrorNo, MeasureResult
-from autosched.runtime.network.image import Image, Visit
+from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware, TargetError
 
 PATIENCE_S = 600.0
@@ -147,13 +147,13 @@ class RPCRunner:
             for future in flights:
                 future.release()
 
-    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
+    def run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
         self.machine()
         self.accept(image.hardware)
-        return repeated(lambda: self._visit(image, bucket, inputs), Killed)
+        return repeated(lambda: self._run_remote(image, bucket, inputs), Killed)
 
-    def _visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
-        future = self._submit("visit", image, bucket, inputs)
+    def _run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
+        future = self._submit("run_remote", image, bucket, inputs)
         while not future.done():
             self._roll_call()
             time.sleep(0.05)

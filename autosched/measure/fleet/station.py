@@ -25,7 +25,7 @@ from autosched.process.failures import StartFailed
 from autosched.records.lock import locked
 from autosched.records.machine import Machine
 from autosched.records.record import MeasureResult
-from autosched.runtime.network.image import Image, Visit
+from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware, TargetError
 from autosched.version import __version__
 
@@ -50,8 +50,8 @@ class Station:
         [(_, result)] = self.runner.run([candidate], best)
         return result
 
-    def visit(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> Visit:
-        return self.runner.visit(image, bucket, inputs)
+    def run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
+        return self.runner.run_remote(image, bucket, inputs)
 
     @contextmanager
     def alone(self) -> Iterator[None]:

@@ -25,8 +25,8 @@ class LayerTime(NamedTuple):
     seconds: float
 
 
-class Visit(NamedTuple):
-    """What came of running a network on some machine."""
+class RunResult(NamedTuple):
+    """The outputs and times of a network on one machine."""
 
     outputs: list[np.ndarray]
     timings: Timings

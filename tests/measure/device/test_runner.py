@@ -14,7 +14,7 @@ from autosched import AutoschedError, DeviceRunner
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.measurer import Measurer
 from autosched.records.record import ErrorNo, MeasureInput
-from autosched.runtime.network.remote import visit
+from autosched.runtime.network.remote import run_remote
 from autosched.target import Target
 from autosched.task import Task
 from support import devices
@@ -75,7 +75,7 @@ def test_a_whole_network_runs_there_and_refuses_a_bad_index():
         net.Tanh(net.MatMul(net.Gather(net.normal(9, 40), net.input(np.int64([3, 8]))), net.normal(40, 7)))
     )
     compiled, runner = quickly_compiled(model), DeviceRunner("local")
-    _, (outputs, timings, layers) = visit(compiled, runner, net.feed)
+    _, (outputs, timings, layers) = run_remote(compiled, runner, net.feed)
     assert_close(outputs, by_reference(model, net.feed))
     assert 0 < timings.median < 0.1 and [each.desc for each in layers] == [each.desc for each in compiled.profile()]
     with pytest.raises(AutoschedError, match="out of range"):

@@ -9,11 +9,13 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from autosched.backends.cpu.estimate.cycles import Setting
+from autosched.cli.commands.records import check_new_file
 from autosched.cli.machines import runner_of
 from autosched.errors import ArgumentError
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.measurer import Measurer
 from autosched.measure.trial import RemoteRunner
+from autosched.progress import text
 from autosched.records.ansor import AnsorLine, unused
 from autosched.records.reader import read_all
 from autosched.records.record import MeasureInput, Record
@@ -28,6 +30,7 @@ _UNKNOWN = "of {}, which no file given in --workloads registers"
 
 
 def run(options: Namespace) -> dict[str, Any]:
+    check_new_file(options)
     lines = read_all(options.files).ansor
     for script in options.workloads:
         sys.path.insert(0, os.path.dirname(os.path.abspath(script)))
@@ -45,6 +48,13 @@ def run(options: Namespace) -> dict[str, Any]:
     if records:
         write_records(options.output, records)
     return {"output": options.output, "read": len(lines), "written": len(records), "unused": unused(others, _UNKNOWN)}
+
+
+def show(result: dict[str, Any]) -> None:
+    outcome = f"Measured {text.counted(result['written'], 'schedule')} into {text.printable(result['output'])}"
+    print(f"Read {text.counted(result['read'], 'line')}. {outcome if result['written'] else 'Nothing was written'}.")
+    for reason, count in result["unused"].items():
+        print(text.printable(f"Not used: {count:,} {reason}."))
 
 
 def _measure(usable: dict[tuple[str, str], list[AnsorLine]], options: Namespace) -> list[Record]:

@@ -1,6 +1,5 @@
 """`autosched records`"""
 
-import importlib
 import os
 from argparse import Namespace
 from collections import Counter
@@ -21,9 +20,7 @@ from autosched.records.writer import write_records
 
 def run(options: Namespace) -> dict[str, Any]:
     if options.action != "show":
-        _check_output(path_of(options.output), options.force)
-    if options.action == "import":
-        return importlib.import_module("autosched.cli.import_ansor").run(options)
+        check_new_file(options)
     records = load_all(options.files)
     groups = [group for machines in by_task_and_machine(records).values() for group in machines.values()]
     if options.action == "show":
@@ -36,9 +33,10 @@ def run(options: Namespace) -> dict[str, Any]:
     return {"output": options.output, "read": len(records), "written": len(kept)}
 
 
-def _check_output(path: str, force: bool) -> None:
-    """Other records are not replaced either: they may be the work of a night, and nothing can make them again."""
-    if os.path.isfile(path) and os.path.getsize(path) and not force:
+def check_new_file(options: Namespace) -> None:
+    """Not even another record file is replaced without --force: it may hold hours of measurements."""
+    path = path_of(options.output)
+    if os.path.isfile(path) and os.path.getsize(path) and not options.force:
         raise RecordError(f"{path} exists already. Name a new file, or replace it with --force.")
     check_output(path, None)
 
@@ -56,17 +54,9 @@ def _overview(records: list[Record]) -> dict[str, Any]:
 
 
 def show(result: dict[str, Any]) -> None:
-    output = text.printable(result.get("output", ""))
-    if "unused" in result:
-        outcome = f"Measured {text.counted(result['written'], 'schedule')} into {output}"
-        print(
-            f"Read {text.counted(result['read'], 'line')}. {outcome if result['written'] else 'Nothing was written'}."
-        )
-        for reason, count in result["unused"].items():
-            print(text.printable(f"Not used: {count:,} {reason}."))
-        return
     if "output" in result:
-        print(f"Wrote {result['written']:,} of {text.counted(result['read'], 'record')} to {output}.")
+        share = f"{result['written']:,} of {text.counted(result['read'], 'record')}"
+        print(f"Wrote {share} to {text.printable(result['output'])}.")
         return
     if not result["tasks"]:
         print("No records.")

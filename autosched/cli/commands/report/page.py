@@ -5,8 +5,8 @@ import html
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
-from autosched.cli.report import plots
-from autosched.cli.report.figures import RecordedRun, TaskFigures
+from autosched.cli.commands.report import plots
+from autosched.cli.commands.report.figures import RecordedRun, TaskFigures
 from autosched.progress import text
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -19,7 +19,7 @@ def run(options: Namespace) -> dict[str, Any]:
     subject = Subject(options)
     net = subject.compile(subject.known_records)
     if subject.is_remote:
-        inputs, (outputs, timings, layers) = subject.feed.visit(net, subject.runner)
+        inputs, (outputs, timings, layers) = subject.feed.run_remote(net, subject.runner)
         peer = open_peer(subject, inputs) if options.against else None
         ours, theirs = timings.median, None
     else:

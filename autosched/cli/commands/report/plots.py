@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from autosched.cli.report.figures import RecordedRun
+from autosched.cli.commands.report.figures import RecordedRun
 
 _BLUE, _RED, _GREY = "#2563eb", "#dc2626", "#6b7280"
 

@@ -16,8 +16,8 @@ from autosched.records.reader import load_all
 def run(options: Namespace) -> dict[str, Any]:
     if importlib.util.find_spec("matplotlib") is None:
         raise MissingExtra("The report", "report")
-    from autosched.cli.report.figures import by_machine
-    from autosched.cli.report.page import is_report, page
+    from autosched.cli.commands.report.figures import by_machine
+    from autosched.cli.commands.report.page import is_report, page
 
     output, records = checked_path(options.output, "a report"), load_all(options.files)
     if not (runs := by_machine(records)):

@@ -1,12 +1,10 @@
-"""A compiled network that takes and gives NumPy arrays."""
+"""Running a network's image on NumPy arrays, in this process."""
 
 from __future__ import annotations
 
-import importlib
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Self
 
 import numpy as np
 
@@ -17,14 +15,11 @@ from autosched.runtime.timings import Timings, time_calls
 from autosched.target import why_not_runnable
 from autosched.te.dtype import DType
 
-if TYPE_CHECKING:
-    from pathlib import Path
-
 Inputs = Mapping[str, np.ndarray]
 
 
-class Network:
-    """What `compile` and `load` give. Any number of threads may run it at once."""
+class Executor:
+    """An image with its code loaded. Any number of threads may run it at once."""
 
     def __init__(self, image: Image, threads: int | None = None) -> None:
         self._image, self._threads = image, threads or image.hardware.num_cores
@@ -64,12 +59,7 @@ class Network:
             workspace.run(number, arrays + outputs)
         return outputs
 
-    def benchmark(self, inputs: Inputs | None = None, *, runner: Any = None) -> Timings:
-        """Time `run`, by default on made-up inputs for the first bucket; here, or on a `runner`'s machine."""
-        if runner not in (None, "local"):
-            from autosched.runtime.network.remote import visit
-
-            return visit(self, runner, inputs)[1].timings
+    def benchmark(self, inputs: Inputs | None = None) -> Timings:
         if inputs is None:
             return unchecked(self).benchmark(made_up_inputs(self))
         return time_calls(lambda: self.run(inputs))
@@ -89,40 +79,18 @@ class Network:
                 profile.run(tensors)
         return bucket.timed(np.median(profile.seconds(), axis=0))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write code and weights into one file, for `autosched.load`. An older file stays whole until then."""
-        from autosched.runtime.network.file import write
-
-        write(self._image, path)
-
-    def export(self, folder: str | os.PathLike[str], *, name: str = "network", force: bool = False) -> list[Path]:
-        """Write libraries, a C header, the weights, an example and a Python wrapper, and give their paths.
-
-        `name` is that of the files, and the prefix of the C functions. A file of one of those names that no export
-        wrote is replaced only with `force`.
-        """
-        from autosched.runtime.export.folder import export
-
-        return export(self._image, folder, name, force)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from autosched.runtime.network.file import to_bytes
-
-        # Loading may have to build a dispatcher, and so lies in a layer above this one.
-        return importlib.import_module("autosched.compiler.load").unpickle, (to_bytes(self._image), self._threads)
-
-    def __copy__(self, memo: object = None) -> Network:
+    def __copy__(self, memo: object = None) -> Self:
         """The code and the weights never change, so copies share them."""
-        return Network(self._image, self._threads)
+        return type(self)(self._image, self._threads)
 
     __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
-        return f"Network({_listing(self.inputs)} -> {_listing(self.outputs)}, for {self._image.hardware})"
+        return f"{type(self).__name__}({_listing(self.inputs)} -> {_listing(self.outputs)}, for {self._image.hardware})"
 
     @contextmanager
     def _workspace(self) -> Iterator[Workspace]:
-        """There are as many as threads have ever run at once."""
+        """An idle workspace, or a new one if other threads are using them all."""
         try:
             workspace = self._idle.pop()
         except IndexError:
@@ -159,22 +127,22 @@ class Network:
             raise _no_memory("to copy the inputs", self._image.buckets[number].inputs) from None
 
 
-def unchecked(net: Network) -> Network:
-    """To be timed on made-up inputs, which cannot be valid for every model: think of `table[year - 2000]`."""
+def unchecked(net: Executor) -> Executor:
+    """Without index checks, for timing: made-up inputs cannot suit every model, as with `table[year - 2000]`."""
     image = net._image.unchecked()
-    return net if image.buckets == net._image.buckets else Network(image, net._threads)
+    return net if image.buckets == net._image.buckets else Executor(image, net._threads)
 
 
-def made_up_inputs(net: Network, bucket: int = 0) -> dict[str, np.ndarray]:
+def made_up_inputs(net: Executor, bucket: int = 0) -> dict[str, np.ndarray]:
     """Normal floats. Other types are ones, which mask nothing, unless 1 is no valid index."""
     try:
-        net.run(inputs := filled(net, bucket, 1))
+        net.run(inputs := filled_inputs(net, bucket, 1))
     except ArgumentError:
-        return filled(net, bucket, 0)
+        return filled_inputs(net, bucket, 0)
     return inputs
 
 
-def filled(net: Network, bucket: int, number: int) -> dict[str, np.ndarray]:
+def filled_inputs(net: Executor, bucket: int, number: int) -> dict[str, np.ndarray]:
     rng, tensors = np.random.default_rng(0), net._image.buckets[bucket].inputs
     try:
         return {
