@@ -20,7 +20,7 @@ class Feed:
         self._path = path
         self.given = None if path is None else _read(path)
 
-    def here(self, net: Executor) -> tuple[Executor, Inputs]:
+    def for_local_run(self, net: Executor) -> tuple[Executor, Inputs]:
         """The network to time, and inputs on which it runs."""
         if self.given is None:
             return unchecked(net), made_up_inputs(net)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autosched.cli.subject import Subject
+from autosched.cli.context import ModelContext
 from autosched.errors import AutoschedError, MissingExtra
 from autosched.runtime.network.executor import Inputs
 
@@ -20,20 +20,20 @@ def check_installed(name: str | None) -> None:
         raise MissingExtra(f"--against {name}", name)
 
 
-def open_peer(subject: Subject, inputs: Inputs) -> Peer | None:
-    """None, with a warning, if it refuses inputs that were only made up."""
+def open_peer(context: ModelContext, inputs: Inputs) -> Peer | None:
+    """A call that runs the model in ONNX Runtime. None, with a warning, if that refuses made-up inputs."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = subject.target.hardware.num_cores, 4
-    model = subject.model if isinstance(subject.model, str) else subject.model.SerializeToString()
+    options.intra_op_num_threads, options.log_severity_level = context.target.hardware.num_cores, 4
+    model = context.model if isinstance(context.model, str) else context.model.SerializeToString()
     session = None
     try:
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         session.run(None, inputs)
     except Exception as error:  # Its errors have no narrower base.
-        if session is None or subject.feed.given is not None:
-            raise AutoschedError(f"ONNX Runtime cannot run {subject.name}: {error}") from error
+        if session is None or context.feed.given is not None:
+            raise AutoschedError(f"ONNX Runtime cannot run {context.name}: {error}") from error
         warnings.warn(f"ONNX Runtime refuses made-up inputs. To compare with it, give --inputs. {error}", stacklevel=1)
         return None
     return lambda: session.run(None, inputs)

@@ -20,11 +20,9 @@ _NUMBER = r"\d+,\d\d?(?!\d)|\d+\.?\d*|\.\d+"
 _PART = re.compile(rf"({_NUMBER}) *(?:([a-z]+)\.?[ ,]*(?:and )?|$)")
 _BRACKETED = r"[\[(]([^\[(\])]*?),? *[\])]"
 
-Shape = int | tuple[int, ...]
-
 
 def _plain(text: str) -> str:
-    """As if typed in lower case, and not pasted from a page with other spaces and digits."""
+    """In lower case, and with plain spaces and digits in place of those that a web page may have."""
     return unicodedata.normalize("NFKC", text).strip().lower()
 
 
@@ -84,7 +82,7 @@ def words(text: str) -> list[str]:
         raise ArgumentTypeError(f"{text!r} is not a command: {error}") from None
 
 
-def shape(text: str) -> tuple[str, list[Shape]]:
+def shape(text: str) -> tuple[str, list[int | tuple[int, ...]]]:
     """A name and what `shapes=` takes for it: "ids=1x128", "ids=1,128", "length=16,32" or "ids=1x16,1x32"."""
     name, _, sizes = text.rpartition("=" if "=" in text else ":")
     if re.search(r"=[\d,x ]+[,; ]", name):

@@ -8,7 +8,7 @@ from autosched.backends.build import compile_schedule
 from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.compiler.link import link
 from autosched.compiler.network import Network
-from autosched.compiler.share_packings import agreed_schedules
+from autosched.compiler.share_packings import share_packings
 from autosched.compiler.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
 from autosched.graph.lower import lower_buckets
@@ -66,12 +66,14 @@ def compile(
 
     schedules, fingerprints = {task: own[task.key][0].state for task in tasks if task.key in own}, Fingerprints()
     if len(plans) > 1:
-        schedules |= agreed_schedules(plans, _rivals(records, tasks, own), default, fingerprints)
+        schedules |= share_packings(plans, _ranked_records(records, tasks, own), default, fingerprints)
     modules = {task: compile_schedule(schedules.get(task) or default(task), hardware) for task in tasks}
     return link(plans, modules, hardware, untuned, fingerprints, resolved.threads_here)
 
 
-def _rivals(paths: FileNames | None, tasks: Sequence[Task], best: Mapping[str, Record]) -> dict[Task, list[Record]]:
+def _ranked_records(
+    paths: FileNames | None, tasks: Sequence[Task], best: Mapping[str, Record]
+) -> dict[Task, list[Record]]:
     """Each task's successes on the machine of its best record, the best first."""
     with warnings.catch_warnings(action="ignore"):  # They were given when the best were chosen.
         groups = by_task_and_machine(records_of(paths)[1])

@@ -33,7 +33,7 @@ class _Option(NamedTuple):
     schedule: Schedule
 
 
-def agreed_schedules(
+def share_packings(
     plans: Sequence[ExecutionPlan],
     records: Mapping[Task, Sequence[Record]],
     default: Callable[[Task], Schedule],
@@ -42,7 +42,7 @@ def agreed_schedules(
     """For the tasks that share weights with another bucket's. `records` are each task's usable ones, the best first."""
     schedules: dict[Task, Schedule] = {}
     for family in _families(plans, fingerprint):
-        schedules |= _agree(family, records, cache(default))
+        schedules |= _common_packing(family, records, cache(default))
     return schedules
 
 
@@ -59,7 +59,7 @@ def _families(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) -> list
     return [family for family in families.values() if len(family) > 1]
 
 
-def _agree(
+def _common_packing(
     family: Family, records: Mapping[Task, Sequence[Record]], default: Callable[[Task], Schedule]
 ) -> dict[Task, Schedule]:
     @cache

@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from autosched.runtime.memory import aligned, allocate
+from autosched.runtime.memory import BumpAllocator, allocate
 from autosched.runtime.module import Module
 from autosched.runtime.packing import Packing
 
 
 class Fingerprints:
-    """Names an array by its contents: each bucket folds its own copy of the weights."""
+    """Hashes an array's contents, by which the buckets' separate copies of one weight are recognised."""
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[np.ndarray, bytes]] = {}
@@ -39,8 +39,8 @@ class Weights:
 
     def __init__(self, fingerprint: Fingerprints) -> None:
         self._fingerprint = fingerprint
-        self._entries: dict[Hashable, tuple[int, Callable[[], np.ndarray]]] = {}
-        self._size = 0
+        self._allocator = BumpAllocator()
+        self._makers: dict[Hashable, Callable[[], np.ndarray]] = {}
 
     def packed(self, module: Module, packing: Packing, constants: Mapping[int, np.ndarray]) -> int:
         key = (packing.key, *(self._fingerprint(constants[n]) for n in packing.sources))
@@ -50,14 +50,13 @@ class Weights:
         return self._offset(self._fingerprint(array), array.nbytes, lambda: np.ascontiguousarray(array))
 
     def block(self) -> np.ndarray:
-        block = allocate(self._size)
-        for offset, make in self._entries.values():
+        block = allocate(self._allocator.size)
+        for key, make in self._makers.items():
             data = make().reshape(-1).view(np.uint8)
+            offset = self._allocator.offset(key, data.size)
             block[offset : offset + data.size] = data
         return block
 
     def _offset(self, key: Hashable, nbytes: int, make: Callable[[], np.ndarray]) -> int:
-        if key not in self._entries:
-            self._entries[key] = self._size, make
-            self._size += aligned(nbytes)
-        return self._entries[key][0]
+        self._makers.setdefault(key, make)
+        return self._allocator.offset(key, nbytes)

@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -14,6 +15,19 @@ _HUGE_PAGE = 2 << 20
 
 def aligned(nbytes: int) -> int:
     return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
+class BumpAllocator:
+    """Hands out aligned offsets in one block, each after the last. The same key gets the same offset again."""
+
+    def __init__(self, start: int = 0) -> None:
+        self.size = start
+        self._offsets: dict[Hashable, int] = {}
+
+    def offset(self, key: Hashable, nbytes: int) -> int:
+        if key not in self._offsets:
+            self._offsets[key], self.size = self.size, self.size + aligned(nbytes)
+        return self._offsets[key]
 
 
 def allocate(nbytes: int) -> np.ndarray:

@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
+from autosched.cli.context import ModelContext
 from autosched.cli.output import latency, print_table
 from autosched.cli.peer import check_installed, comparison, difference, open_peer, relative_error
-from autosched.cli.subject import Subject
 from autosched.progress import text
 from autosched.progress.table import name_cell, plain_table
 from autosched.runtime.network.image import LayerTime
@@ -16,20 +16,20 @@ from autosched.runtime.timings import in_turns
 
 def run(options: Namespace) -> dict[str, Any]:
     check_installed(options.against)
-    subject = Subject(options)
-    net = subject.compile(subject.known_records)
-    if subject.is_remote:
-        inputs, (outputs, timings, layers) = subject.feed.run_remote(net, subject.runner)
-        peer = open_peer(subject, inputs) if options.against else None
+    context = ModelContext(options)
+    net = context.compile(context.known_records)
+    if context.is_remote:
+        inputs, (outputs, timings, layers) = context.feed.run_remote(net, context.runner)
+        peer = open_peer(context, inputs) if options.against else None
         ours, theirs = timings.median, None
     else:
-        net, inputs = subject.feed.here(net)
+        net, inputs = context.feed.for_local_run(net)
         outputs, layers = net.run(inputs), net.profile(inputs)
-        peer = open_peer(subject, inputs) if options.against else None
+        peer = open_peer(context, inputs) if options.against else None
         ours, theirs = in_turns([lambda: net.run(inputs), peer]) if peer else (net.benchmark(inputs).median, None)
     against = peer and comparison(options.against, ours, theirs, relative_error(outputs, peer()))
     result = {"latency_s": ours, "untuned": len(net.untuned), "layers": by_task(layers), "against": against}
-    return subject.describe(net) | result
+    return context.describe(net) | result
 
 
 def by_task(layers: Sequence[LayerTime]) -> list[dict[str, Any]]:

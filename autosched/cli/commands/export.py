@@ -3,17 +3,17 @@
 from argparse import Namespace
 from typing import Any
 
-from autosched.cli.subject import Subject
+from autosched.cli.context import ModelContext
 from autosched.progress import text
 from autosched.runtime.native.linker import check_installed
 
 
 def run(options: Namespace) -> dict[str, Any]:
     check_installed()
-    subject = Subject(options)
-    net = subject.compile(subject.known_records)
+    context = ModelContext(options)
+    net = context.compile(context.known_records)
     files = net.export(options.output, name=options.name, force=options.force)
-    return subject.describe(net) | {"untuned": len(net.untuned), "files": list(map(str, files))}
+    return context.describe(net) | {"untuned": len(net.untuned), "files": list(map(str, files))}
 
 
 def show(result: dict[str, Any]) -> None:

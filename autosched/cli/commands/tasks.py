@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
+from autosched.cli.context import ModelContext
 from autosched.cli.output import latency, print_table
-from autosched.cli.subject import Subject
 from autosched.measure.runner import LocalRunner
 from autosched.progress.table import name_cell, plain_table
 from autosched.records.best import best_schedules, completed
@@ -17,13 +17,13 @@ from autosched.tuning.task import SearchTask
 
 
 def run(options: Namespace) -> dict[str, Any]:
-    subject = Subject(options)
-    tasks, weights = subject.tasks()
-    subject.target = completed(subject.target, subject.known_records, [task.task for task in tasks])
-    hardware = subject.target.hardware
-    best = best_schedules(subject.known_records, [task.task for task in tasks], hardware)
+    context = ModelContext(options)
+    tasks, weights = context.tasks()
+    context.target = completed(context.target, context.known_records, [task.task for task in tasks])
+    hardware = context.target.hardware
+    best = best_schedules(context.known_records, [task.task for task in tasks], hardware)
     times = {key: res.seconds for key, (inp, res) in best.items() if Machine.of(inp.hardware) == Machine.of(hardware)}
-    timed = [task for task in tasks if task.workload_key in times and not subject.target.is_aimed]
+    timed = [task for task in tasks if task.workload_key in times and not context.target.is_aimed]
     peak, rooflines = _rooflines(timed, hardware)
     rows: list[dict[str, Any]] = [
         {
@@ -37,7 +37,7 @@ def run(options: Namespace) -> dict[str, Any]:
         for task, weight in zip(tasks, weights)
     ]
     total = sum(row["count"] * row["latency_s"] for row in rows) if len(times) == len(tasks) else None
-    return subject.describe() | {"latency_s": total, "peak_gflops": peak and peak / 1e9, "tasks": rows}
+    return context.describe() | {"latency_s": total, "peak_gflops": peak and peak / 1e9, "tasks": rows}
 
 
 def _rooflines(tasks: Sequence[SearchTask], hardware: Hardware) -> tuple[float | None, dict[str, float | None]]:

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autosched.backends.cpu.estimate.cycles import Setting
-from autosched.cli.contest import Contest
+from autosched.cli.context import ModelContext
 from autosched.cli.output import latency
 from autosched.cli.peer import check_installed, difference
-from autosched.cli.subject import Subject
+from autosched.cli.speedup import SpeedupTimer
 from autosched.process.deadline import until
 from autosched.progress import text
 from autosched.progress.display import open_display
@@ -21,7 +21,7 @@ from autosched.tuning.options import TuningOptions
 from autosched.tuning.scheduler import TaskScheduler
 from autosched.tuning.task import SearchTask
 
-# Of the time limit. The least times go beyond a limit that is too short for anything to come of it.
+# Shares of the time limit. The least times apply even beyond a limit that is too short for any result.
 _DEFAULTS_SHARE, _LEAST_DEFAULTS_S = 0.75, 8.0
 _TIMING_SHARE, _MOST_TIMING_S = 0.1, 10.0
 _LEAST_TRIALS_S = 3.0
@@ -41,15 +41,15 @@ def run(options: Namespace) -> dict[str, Any]:
     check_installed(options.against)
     say = open_display(verbose := int(not options.quiet)).say
     say(f"Reading {options.model}.")
-    subject = Subject(options)
+    context = ModelContext(options)
     limit = math.inf if options.time is None else options.time
-    started = time.monotonic() if subject.is_remote else options.started  # A first contact may take minutes.
-    tasks, weights = subject.tasks()
-    log = RecordToFile(subject.records)
-    if not subject.is_remote:
-        subject.runner.accept(subject.target.hardware)
+    started = time.monotonic() if context.is_remote else options.started  # A first contact may take minutes.
+    tasks, weights = context.tasks()
+    log = RecordToFile(context.records)
+    if not context.is_remote:
+        context.runner.accept(context.target.hardware)
 
-    before, contest, reserve_s, next_line_s = None, None, 0.0, 0.0
+    before, timer, reserve_s, next_line_s = None, None, 0.0, 0.0
     with until(max(started + _DEFAULTS_SHARE * limit, time.monotonic() + _LEAST_DEFAULTS_S)):
         for done in _find_defaults(tasks):
             if (elapsed_s := time.monotonic() - started) >= next_line_s:
@@ -57,32 +57,32 @@ def run(options: Namespace) -> dict[str, Any]:
                 say(f"[{text.clock(elapsed_s)}] 0 trials, {done} of {len(tasks)} default schedules found{left}")
                 next_line_s = elapsed_s + _LINE_INTERVAL_S
         began = time.monotonic()
-        with warnings.catch_warnings(action="ignore"):  # Having no records is the point.
-            before = subject.compile([])
+        with warnings.catch_warnings(action="ignore"):  # It would warn that there are no records.
+            before = context.compile([])
         reserve_s = _COMPILING_MARGIN * (time.monotonic() - began)
     if before:
-        contest = Contest(subject, before, options.against)
-        reserve_s += max(contest.least_s, min(_TIMING_SHARE * limit, _MOST_TIMING_S))
+        timer = SpeedupTimer(context, before, options.against)
+        reserve_s += max(timer.least_s, min(_TIMING_SHARE * limit, _MOST_TIMING_S))
 
-    say(f"Tuning {text.counted(len(tasks), 'task')} of {subject.name} for {subject.target.hardware}.")
+    say(f"Tuning {text.counted(len(tasks), 'task')} of {context.name} for {context.target.hardware}.")
     trials_s = max(started + limit - reserve_s - time.monotonic(), min(limit, _LEAST_TRIALS_S))
     limits = TuningOptions(
         num_measure_trials=options.trials,
         time_limit_s=None if options.time is None else trials_s,
         seed=options.seed,
         verbose=verbose,
-        runner=subject.runner,
+        runner=context.runner,
         measure_callbacks=[log],
     )
-    summary = _Scheduler(tasks, weights, load_log_file=subject.records).tune(limits)
+    summary = _Scheduler(tasks, weights, load_log_file=context.records).tune(limits)
 
     measured = dict.fromkeys(("before_s", "after_s", "change", "against"))
     untuned = sum(not math.isfinite(task.latency_s) for task in summary.tasks)
-    if contest:
-        say(f"The trials are in {subject.records}. Timing the network with its default and with its tuned schedules.")
-        after = subject.compile([subject.records])
-        measured, untuned = contest.hold(after, started + limit), len(after.untuned)
-    return subject.describe() | measured | {"untuned": untuned, "tuning": summary.to_json()}
+    if timer:
+        say(f"The trials are in {context.records}. Timing the network with its default and with its tuned schedules.")
+        after = context.compile([context.records])
+        measured, untuned = timer.measure(after, started + limit), len(after.untuned)
+    return context.describe() | measured | {"untuned": untuned, "tuning": summary.to_json()}
 
 
 def _find_defaults(tasks: Sequence[SearchTask]) -> Iterator[int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,10 +106,10 @@ def by_machine(records: Sequence[Record]) -> list[RecordedRun]:
 
 
 def _run(groups: Sequence[list[Record]]) -> RecordedRun:
-    hardware, runner = groups[0][0][0].hardware, LocalRunner()
+    hardware = groups[0][0][0].hardware
     here = hardware.model == model_name() and not why_not_runnable(hardware) and hardware.num_cores <= usable_cpus()
     tasks = []
-    try:
+    with closing(LocalRunner()) as runner:
         peak = runner.peak_flops(hardware) if here else None
         for records in groups:
             inp, definition = records[-1][0], records[-1][0].task.definition
@@ -118,6 +119,4 @@ def _run(groups: Sequence[list[Record]]) -> RecordedRun:
             desc = inp.task.desc or inp.task.key
             count = max(each.count for each, _ in records)
             tasks.append(TaskFigures(desc, count, definition.flop_ct, moved, trials, fastest(records), bound))
-    finally:
-        runner.close()
     return RecordedRun(hardware, sorted(tasks, key=lambda task: -task.total_s), peak)

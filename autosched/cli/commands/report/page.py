@@ -38,7 +38,7 @@ def page(title: str, runs: Sequence[RecordedRun]) -> str:
 
 
 def is_report(file: BinaryIO) -> bool:
-    """By what the page of every release has in its head."""
+    """Whether the file is a report. Those of every release start in this way."""
     head = file.read(8192)
     return head.startswith(b"<!doctype html>") and b"</style><h1>Tuning report: " in head
 

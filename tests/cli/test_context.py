@@ -3,8 +3,8 @@
 import onnx
 import pytest
 
+from autosched.cli.context import ModelContext
 from autosched.cli.parser import make_parser
-from autosched.cli.subject import Subject
 from support.models import Net
 
 pytestmark = pytest.mark.filterwarnings("ignore:There is no record")
@@ -14,7 +14,7 @@ def buckets(folder, declared, *shapes):
     net = Net()
     onnx.save(net.model(*(net.Relu(net.input((1,), dims)) for dims in declared)), path := folder / "net.onnx")
     options = make_parser().parse_args(["tasks", str(path), "--threads=1", *(f"--shape={each}" for each in shapes)])
-    return [tuple(bucket.values()) for bucket in Subject(options).compile([]).buckets]
+    return [tuple(bucket.values()) for bucket in ModelContext(options).compile([]).buckets]
 
 
 @pytest.mark.parametrize("text", ["x0=1,3,8,8", "x0=[1, 3, 8, 8]", "x0 = (1,3,8,8)", "x0:1x3x8x8", "x0=1*3*8*8"])

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from autosched.tuning.task import SearchTask
 
 
-class Subject:
+class ModelContext:
     def __init__(self, options: Namespace) -> None:
         self.name: str = options.model
         self.target = Target.of(options.target, HardwareParams(num_cores=options.threads))
@@ -63,7 +63,7 @@ class Subject:
 
 
 def _import_onnx() -> None:
-    """One of its extensions may take seconds to load, deaf to Python's handler. So Ctrl-C gets its default effect."""
+    """Python's signal handler cannot run while its extensions load, for seconds, so Ctrl-C kills at once."""
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
