@@ -9,7 +9,7 @@ import statistics
 import time
 from collections.abc import Callable
 
-from autosched.measure.fixture import Fixture
+from autosched.measure.check.fixture import Fixture
 from autosched.measure.loaded import Job, Loaded, LoadedHere
 from autosched.measure.ring import Ring
 from autosched.measure.timing import SamplingPlan, Timing, time_against, time_alone

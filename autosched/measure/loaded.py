@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from autosched.measure.fixture import Fixture
-from autosched.measure.guarded import Guarded
+from autosched.measure.check.fixture import Fixture
+from autosched.measure.check.guarded import Guarded
 from autosched.measure.ring import Ring
 from autosched.measure.timing import SamplingPlan
 from autosched.runtime.module import Module

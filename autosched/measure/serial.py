@@ -14,7 +14,7 @@ import numpy as np
 
 from autosched.errors import AutoschedError
 from autosched.measure import bench
-from autosched.measure.fixture import StrayWrite, WrongAnswer
+from autosched.measure.check.fixture import StrayWrite, WrongAnswer
 from autosched.measure.loaded import Job
 from autosched.measure.noise import NoiseMonitor
 from autosched.measure.settings import Settings

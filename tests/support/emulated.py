@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
+from autosched.measure.check.guarded import GUARD_BYTES, Guarded, GuardedArray
 from autosched.measure.device.address import Device
 from autosched.measure.device.agent import Agent
 from autosched.measure.device.process import Batch, Process, RemoteProgram
-from autosched.measure.guarded import GUARD_BYTES, Guarded, GuardedArray
 from autosched.runtime.program import Invocation
 from support import programs
 from support.devices import QEMU

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autosched.measure.check.fixture import Fixture
+from autosched.measure.check.guarded import GUARD_BYTES, Guarded
 from autosched.measure.device.process import Block, Process, RemoteProgram
-from autosched.measure.fixture import Fixture
-from autosched.measure.guarded import GUARD_BYTES, Guarded
 from autosched.measure.loaded import Job, Loaded
 from autosched.measure.ring import TYPICAL, Ring
 from autosched.runtime.program import Invocation

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from autosched.measure import bench
+from autosched.measure.check.fixture import Fixture
 from autosched.measure.device import network, programs
 from autosched.measure.device.address import Device, DeviceError
 from autosched.measure.device.agent import Agent
@@ -15,7 +16,6 @@ from autosched.measure.device.facts import hardware_of
 from autosched.measure.device.loaded import DeviceLoaded, Mirror
 from autosched.measure.device.process import Batch, Process
 from autosched.measure.device.shell import Disconnected, Unreached
-from autosched.measure.fixture import Fixture
 from autosched.measure.loaded import Job
 from autosched.measure.ring import Ring
 from autosched.process.failures import repeated

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from autosched import te
-from autosched.measure.check import Tolerance, largest
-from autosched.measure.reference import reference_for
+from autosched.measure.check.reference import reference_for
+from autosched.measure.check.tolerance import Tolerance, largest
 from autosched.task import Task
 from autosched.te.definition import define
 from support.definitions import conv, matmul, norm

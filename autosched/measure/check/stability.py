@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from autosched.errors import ArgumentError
-from autosched.measure.check import Tolerance, largest
-from autosched.measure.reference import Reference
+from autosched.measure.check.reference import Reference
+from autosched.measure.check.tolerance import Tolerance, largest
 from autosched.schedule.rewrites import temporary
 from autosched.te import ir
 from autosched.te.dag import Stage

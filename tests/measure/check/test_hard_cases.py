@@ -6,7 +6,7 @@ import pytest
 from autosched import te
 from autosched.backends.build import compile_schedule
 from autosched.measure.bench import Bench
-from autosched.measure.fixture import WrongAnswer
+from autosched.measure.check.fixture import WrongAnswer
 from autosched.measure.loaded import Job
 from autosched.measure.timing import SamplingPlan
 from autosched.target import Target

@@ -3,7 +3,7 @@ import pytest
 
 from autosched import te
 from autosched.errors import ArgumentError
-from autosched.measure.reference import reference_for
+from autosched.measure.check.reference import reference_for
 from autosched.task import Task
 from autosched.te.definition import define
 from support.definitions import conv, softmax

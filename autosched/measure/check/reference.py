@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autosched.errors import ArgumentError
-from autosched.measure.check import Tolerance, largest
+from autosched.measure.check.tolerance import Tolerance, largest
 from autosched.task import Task
 from autosched.te import ir
 from autosched.te.dag import Buffer

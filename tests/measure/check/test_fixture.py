@@ -3,9 +3,9 @@ import pytest
 
 from autosched import te
 from autosched.backends.build import compile_schedule
-from autosched.measure.fixture import Fixture, WrongAnswer
+from autosched.measure.check.fixture import Fixture, WrongAnswer
+from autosched.measure.check.reference import reference_for
 from autosched.measure.loaded import Job, LoadedHere
-from autosched.measure.reference import reference_for
 from autosched.target import Target
 from autosched.task import DIRECT, Task
 from autosched.te.definition import define

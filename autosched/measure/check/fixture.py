@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import AutoschedError
-from autosched.measure.check import Tolerance, largest
-from autosched.measure.guarded import Guarded, GuardedArray
-from autosched.measure.reference import Reference, hard_cases, reference_for, rounding_noise
-from autosched.measure.stability import is_stable
+from autosched.measure.check.guarded import Guarded, GuardedArray
+from autosched.measure.check.reference import Reference, hard_cases, reference_for, rounding_noise
+from autosched.measure.check.stability import is_stable
+from autosched.measure.check.tolerance import Tolerance, largest
 from autosched.runtime.module import Module
 from autosched.runtime.packing import Packing
 from autosched.task import DIRECT, Task
