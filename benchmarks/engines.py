@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import multiprocessing
 import os
 import statistics
@@ -13,6 +14,8 @@ from typing import Any
 
 import numpy as np
 import psutil
+
+from autosched.measure.paired import at_least, take_turns
 
 _PAUSE_S = 0.005
 _timed: list[Callable[[], object]] = []
@@ -52,7 +55,7 @@ class Engine:
 
 
 def hold(run: Callable[[], object]) -> None:
-    """In an engine's process: makes `run` the call that `race` times."""
+    """In an engine's process: makes `run` the call that `time_engines` times."""
     _timed[:] = [run]
 
 
@@ -72,7 +75,12 @@ def _time_held(duration_s: float) -> float:
     return median_seconds(_timed[0], duration_s)
 
 
-def race(
+def _sample(engine: Engine, duration_s: float) -> float:
+    time.sleep(_PAUSE_S)
+    return engine.call(_time_held, duration_s)
+
+
+def time_engines(
     engines: Mapping[str, Engine],
     rounds: int,
     duration_s: float,
@@ -80,16 +88,13 @@ def race(
 ) -> dict[str, dict[str, Any]]:
     """For each engine, the median of its rounds' medians, and their spread as a share of it.
 
-    `probes` take their turns too, so that a limit is measured in the same moments as what is held against it.
+    `probes` take their turns too, so that a limit and what it is compared with meet the same machine speed.
     """
-    medians: dict[str, list[float]] = {name: [] for name in (*(probes or {}), *engines)}
+    samplers = dict(probes or {})
+    samplers |= {name: functools.partial(_sample, engine, duration_s) for name, engine in engines.items()}
     with _on_one_processor(engines.values()):
-        for _ in range(rounds):
-            for name, probe in (probes or {}).items():
-                medians[name].append(probe())
-            for name, engine in engines.items():
-                time.sleep(_PAUSE_S)
-                medians[name].append(engine.call(_time_held, duration_s))
+        seconds = take_turns(list(samplers.values()), at_least(rounds))
+    medians = {name: [each[n] for each in seconds] for n, name in enumerate(samplers)}
     return {
         name: {
             "seconds": (middle := statistics.median(each)),

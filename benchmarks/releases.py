@@ -15,7 +15,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
 from collections.abc import Sequence
 from functools import partial
@@ -23,6 +22,7 @@ from pathlib import Path
 
 import autosched
 from autosched.cli.values import duration
+from autosched.measure.paired import at_least, ratios, take_turns
 from benchmarks import limits, models
 from benchmarks.engines import relative_error
 
@@ -33,18 +33,15 @@ _LOADS = 6
 
 def side_by_side(files: Sequence[Path], inputs: models.Inputs, seconds: float) -> tuple[float, float]:
     """The first network's speed over the second's, and the difference of their outputs."""
-    ratios = []
+    speedups = []
     for load in range(_LOADS):
         order = [load % 2, 1 - load % 2]
-        nets = {side: autosched.load(files[side]) for side in order}
-        error = relative_error(*(net.run(inputs) for net in nets.values()))
-        end, pairs = time.monotonic() + seconds / _LOADS, []
-        while len(pairs) < 3 or time.monotonic() < end:
-            taken = {side: timeit.timeit(partial(nets[side].run, inputs), number=1) for side in order}
-            pairs.append(taken[1] / taken[0])
-            order.reverse()
-        ratios.append(statistics.median(pairs))
-    return statistics.geometric_mean(ratios), error
+        nets = [autosched.load(files[side]) for side in order]
+        error = relative_error(*(net.run(inputs) for net in nets))
+        samplers = [partial(timeit.timeit, partial(net.run, inputs), number=1) for net in nets]
+        rounds = take_turns(samplers, at_least(3, within_s=seconds / _LOADS))
+        speedups.append(statistics.median(ratios(rounds, order.index(1), order.index(0))))
+    return statistics.geometric_mean(speedups), error
 
 
 def compare(name: str, threads: int, options: argparse.Namespace) -> float:

@@ -118,5 +118,5 @@ def describe_tuning(entry: Entry) -> str:
         return "not tuned"
     parts = ", ".join(f"{name} {1e3 * spent / trials:.0f}" for name, spent in Counter(tuning["parts"]).most_common())
     failures = "".join(f"; {number} failed by {cause}" for cause, number in tuning["failures"].items())
-    pace = trials / tuning["seconds"]
-    return f"{trials} trials in {tuning['seconds']:.0f} s, {pace:.1f} a second; ms a trial: {parts}{failures}"
+    rate = trials / tuning["seconds"]
+    return f"{trials} trials in {tuning['seconds']:.0f} s, {rate:.1f} a second; ms a trial: {parts}{failures}"

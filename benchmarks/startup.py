@@ -25,13 +25,13 @@ def until_progress(model: str) -> tuple[float, float]:
     """Until `tune` prints its first line, and its first line with trials and time left."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-P", "-m", "autosched", "tune", model, "--records", Path(folder, "records.json")]
-        began, moments = time.perf_counter(), []
+        began, times = time.perf_counter(), []
         with subprocess.Popen([*command, "--time", "1m"], stderr=subprocess.PIPE, text=True) as process:
             for line in process.stderr:
-                moments.append(time.perf_counter() - began)
+                times.append(time.perf_counter() - began)
                 if line.startswith("["):
                     process.kill()
-                    return moments[0], moments[-1]
+                    return times[0], times[-1]
     raise SystemExit(f"`autosched tune {model}` showed no progress.")
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from autosched.cli.context import ModelContext
 from autosched.cli.peer import comparison, open_peer, relative_error
+from autosched.measure.paired import Rounds, calls_in_turns, ratios, typical
 from autosched.runtime.network.executor import Executor
-from autosched.runtime.timings import turns, typical
 
 _FEWEST_CALLS = 6
 """Of each network or engine that is timed."""
@@ -39,7 +39,7 @@ class SpeedupTimer:
         context, peer, has_changed = self._context, self._peer, _codes(after) != self._codes
         if context.is_remote:
             outputs, timings, _ = context.feed.run_remote(after, context.runner)[1]
-            rounds = [[timings.median]]
+            rounds: Rounds = [[timings.median]]
             if has_changed:
                 again_s = context.feed.run_remote(self._before, context.runner)[1].timings.median
                 rounds = [[self._first_s, timings.median], [again_s, timings.median]]
@@ -47,13 +47,13 @@ class SpeedupTimer:
             after = context.feed.for_local_run(after)[0]
             outputs, nets = after.run(self._inputs), [self._before, after] if has_changed else [after]
             ours = [partial(net.run, self._inputs) for net in nets]
-            rounds = turns([*ours, peer] if peer else ours, max(_LEAST_S, deadline - time.monotonic()))
+            rounds = calls_in_turns([*ours, peer] if peer else ours, max(_LEAST_S, deadline - time.monotonic()))
         seconds = typical(rounds)
         theirs_s = seconds.pop() if peer and not context.is_remote else None
         against = None
         if peer and self._against:
             against = comparison(self._against, seconds[-1], theirs_s, relative_error(outputs, peer()))
-        change = _change([each[0] / each[1] for each in rounds]) if has_changed else "none"
+        change = _change(ratios(rounds)) if has_changed else "none"
         return {"before_s": seconds[0], "after_s": seconds[-1], "change": change, "against": against}
 
 

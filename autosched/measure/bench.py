@@ -1,4 +1,4 @@
-"""What the runner's child does. Its state lasts from one call to the next."""
+"""Checking and timing a candidate, in the runner's child."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from autosched.process.budget import memory_budget
 from autosched.task import Task
 
 _FIXTURE_BYTES = min(1 << 30, memory_budget() // 4)
-"""The tasks that were measured longest ago are dropped beyond this, and prepared again when their turn comes."""
+"""The tasks that were measured longest ago are dropped beyond this, and prepared again when they are next measured."""
 _MAY_BE_CHOSEN = 1.5  # times the best one's time
 
 Load = Callable[[Job, Fixture, Ring | None], Loaded]
@@ -35,7 +35,7 @@ class Bench:
         return next(reversed(self._fixtures.values()))
 
     def select(self, key: object, cold_bytes: int, task: Task | None) -> bool:
-        """Make a task the present one. False if it is not known, and must be given as `task`."""
+        """Make a task the current one. False if it is not known, and must be given as `task`."""
         if task is None and key not in self._fixtures:
             return False
         self._best = None
@@ -59,7 +59,7 @@ class Bench:
         candidate = self.load(job, self._fixture, self._ring)
         first_run = candidate.check()
         plan = dataclasses.replace(plan, budget=plan.budget - (time.monotonic() - began))
-        if plan.is_hopeless(first_run, recorded) or (3 * first_run > plan.budget and not plan.repeat):
+        if plan.needs_no_samples(first_run, recorded) or (3 * first_run > plan.budget and not plan.repeat):
             return Timing((first_run,))
         hard_cases = self._fixture.hard_cases
         plan = dataclasses.replace(plan, budget=plan.budget - len(hard_cases) * first_run)
@@ -81,6 +81,7 @@ class Bench:
 
 
 _BENCH = Bench()
+"""The one bench of a runner's child. The parent calls the functions below there, and it lasts from call to call."""
 
 
 def load_with(load: Load) -> None:

@@ -50,7 +50,7 @@ class Loaded(ABC):
         self._program = self._cold = self._load(1)
         self._first_run = 0.0
         self.runs = 0
-        """In one sample, once that is known."""
+        """The number of runs in one sample, once that is known."""
 
     def check(self) -> float:
         """Run once on the real data, and give the seconds that it took. Raises `WrongAnswer`."""

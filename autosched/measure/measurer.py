@@ -104,7 +104,7 @@ class Measurer:
     ) -> Iterator[tuple[int, MeasureResult]]:
         """The rest of `inputs` is added to `built` as the runner asks for it.
 
-        The failed builds take their turns among the timed candidates, so that a deadline leaves no hole.
+        A failed build is reported once all the candidates before it are, so that a deadline leaves no gap.
         """
         indices: list[int] = []
 
@@ -120,16 +120,16 @@ class Measurer:
                     yield each
 
         timed: set[int] = set()
-        turn = 0
+        reported = 0
 
         def failures_due() -> Iterator[tuple[int, MeasureResult]]:
-            nonlocal turn
-            while turn < len(built):
-                if isinstance(each := built[turn], MeasureResult):
-                    yield turn, each
-                elif turn not in timed:
+            nonlocal reported
+            while reported < len(built):
+                if isinstance(each := built[reported], MeasureResult):
+                    yield reported, each
+                elif reported not in timed:
                     return
-                turn += 1
+                reported += 1
 
         timings = self._runner.run(candidates() if self._overlaps else list(candidates()), best, deadline)
         yield from failures_due()

@@ -11,7 +11,7 @@ TYPICAL = 0.015
 
 
 class Ring:
-    """Memory full of harmless floats, handed out in a circle so that each piece is the one longest unused."""
+    """Memory full of harmless floats, used as a ring buffer so that each piece is the one longest unused."""
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
@@ -19,7 +19,7 @@ class Ring:
 
     @cached_property
     def memory(self) -> np.ndarray:
-        """In this process. A device has its own."""
+        """The memory in this process. A device allocates its own."""
         memory = allocate(-(-self.nbytes // 4096) * 4096)
         memory.view(np.float32).reshape(-1, 1024)[:] = TYPICAL * np.random.default_rng(0).uniform(2 / 3, 4 / 3, 1024)
         return memory

@@ -69,7 +69,7 @@ class LocalRunner(SerialRunner):
         return repeated(lambda: self._worker.call(run_received, image, bucket, inputs), Killed)
 
     def peak_flops(self, hardware: Hardware) -> float | None:
-        """The highest seen. It is measured again at growing intervals, in case the first moments were bad ones."""
+        """The highest rate seen. It is measured again at growing intervals, as the machine may have been disturbed."""
         peak, due, interval = self._peaks.get(hardware, (0.0, 0.0, _PEAK_INTERVAL_S))
         if time.monotonic() >= due:
             with contextlib.suppress(WorkerError):
@@ -80,7 +80,7 @@ class LocalRunner(SerialRunner):
         return peak or None
 
     def streaming_s(self, hardware: Hardware, read_bytes: int, written_bytes: int) -> float | None:
-        """How long it takes just now to move that much."""
+        """Times a loop that reads and writes so many bytes."""
         parts = max(1, math.ceil((read_bytes + written_bytes) / _LARGEST_PROBE))
         request = hardware, max(1, read_bytes // parts), written_bytes // parts
         try:
@@ -89,7 +89,7 @@ class LocalRunner(SerialRunner):
             return None
 
     def roofline_s(self, hardware: Hardware, definition: Definition) -> float | None:
-        """The longer of direct arithmetic at the peak and of moving the arguments, at the pace for about that size."""
+        """The longer of direct arithmetic at the peak and of moving the arguments, at a similar size's bandwidth."""
         moved = max(1, sum(roofline.traffic(definition)))
         size = min(max(4 ** round(math.log(moved, 4)), _SMALLEST_PROBE), _LARGEST_PROBE)
         if (hardware, size) not in self._bandwidths:

@@ -44,8 +44,8 @@ class SerialRunner(ABC):
 
     def __init__(self, settings: Settings, worker: Worker) -> None:
         self.settings, self._worker = settings, worker
-        self._unfit: Candidate | None = None
-        self._moments = NoiseMonitor()
+        self._broken_best: Candidate | None = None
+        self._noise = NoiseMonitor()
 
     def start(self) -> None:
         self._worker.start()
@@ -65,32 +65,32 @@ class SerialRunner(ABC):
     def run(
         self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float = math.inf
     ) -> Iterator[tuple[int, MeasureResult]]:
-        """See `Runner`. A close call in a bad moment is put off until after the other candidates."""
+        """See `Runner`. A close result on a disturbed machine is timed again after the other candidates."""
         if self._worker.calls >= CALLS_PER_WORKER:
             self._worker.close()
         self._forget_task()
         queue = deque(enumerate(candidates))
-        put_off: dict[int, MeasureResult] = {}
+        postponed: dict[int, MeasureResult] = {}
         timings: Counter[int] = Counter()
         while queue:
             index, candidate = queue.popleft()
             timings[index] += 1
-            self._moments.turn_to(candidate.input.task.key, best.seconds if best else None)
+            self._noise.watch(candidate.input.task.key, best.seconds if best else None)
             try:
-                result, pace = self._trial(candidate, best, deadline, put_off.get(index))
+                result, slowdown = self._trial(candidate, best, deadline, postponed.get(index))
             except _OutOfTime:
                 queue.appendleft((index, candidate))
-                yield from ((n, _unconfirmed(put_off[n], best)) for n, _ in queue if n in put_off)
+                yield from ((n, _unconfirmed(postponed[n], best)) for n, _ in queue if n in postponed)
                 return
-            if best and pace and (wanted := self._moments.timings_wanted(result, best.seconds, pace)) > 1:
+            if best and slowdown and (wanted := self._noise.timings_wanted(result, best.seconds, slowdown)) > 1:
                 if timings[index] < wanted:
-                    put_off[index] = result
+                    postponed[index] = result
                     queue.append((index, candidate))
                     continue
                 result = _unconfirmed(result, best)
             if result.seconds < (best.seconds if best else math.inf):
                 best = Incumbent(candidate, result.seconds)
-                self._moments.follow(result)
+                self._noise.new_best(result)
             yield index, result
             time.sleep(max(0, min(self.settings.cooldown_interval, deadline - time.monotonic())))
 
@@ -102,9 +102,10 @@ class SerialRunner(ABC):
         while True:
             try:
                 timing = self._attempt(candidate, best, deadline)
-                return MeasureResult(timing.costs, all_cost=time.monotonic() - began, drift=timing.drift), timing.pace
+                result = MeasureResult(timing.costs, all_cost=time.monotonic() - began, drift=timing.drift)
+                return result, timing.slowdown
             except AutoschedError as error:
-                self._after(error)
+                self._recover(error)
                 if isinstance(error, StartFailed):
                     raise
                 if not isinstance(error, Killed) or attempt == ATTEMPTS:
@@ -113,10 +114,10 @@ class SerialRunner(ABC):
             attempt += 1
 
     def _attempt(self, candidate: Candidate, best: Incumbent | None, deadline: float) -> Timing:
-        if best and best.candidate is not self._unfit and self._worker.holds.get("best") is not best:
+        if best and best.candidate is not self._broken_best and self._worker.holds.get("best") is not best:
             self._set_best(best, candidate.input, deadline)
         self._select(candidate.input, deadline)
-        timeout = self._limit(self.settings.trial_timeout(against_best=best is not None))
+        timeout = self._call_timeout(self.settings.trial_timeout(against_best=best is not None))
         return self._call(bench.trial, _job(candidate), self.settings.plan, timeout=timeout, deadline=deadline)
 
     def _select(self, inp: MeasureInput, deadline: float) -> None:
@@ -137,24 +138,24 @@ class SerialRunner(ABC):
         for name in ("task", "best"):
             self._worker.holds.pop(name, None)
 
-    def _limit(self, seconds: float) -> float:
-        """For a call to the child in which code may run so long."""
+    def _call_timeout(self, seconds: float) -> float:
+        """The timeout of a call to the child, in which a candidate may run for `seconds`."""
         return seconds
 
-    def _after(self, error: AutoschedError) -> None:
-        if isinstance(error, StrayWrite | Raised | OutOfMemory):  # the child lives, but may be unfit
+    def _recover(self, error: AutoschedError) -> None:
+        if isinstance(error, StrayWrite | Raised | OutOfMemory):  # the child lives, but its state is in doubt
             self._worker.close()
 
     def _set_best(self, best: Incumbent, inp: MeasureInput, deadline: float) -> None:
         self._select(inp, deadline)
         try:
-            timeout = self._limit(self.settings.timeout)
+            timeout = self._call_timeout(self.settings.timeout)
             self._call(bench.set_best, _job(best.candidate), best.seconds, timeout=timeout, deadline=deadline)
             self._worker.holds["best"] = best
         except (Killed, StartFailed):
             raise
         except AutoschedError:  # An old record's schedule may no longer work. That is not the candidate's fault.
-            self._unfit = best.candidate
+            self._broken_best = best.candidate
             self._worker.close()
 
     def _call(self, function: Callable[..., T], *args: object, timeout: float, deadline: float) -> T:
@@ -173,7 +174,7 @@ def _job(candidate: Candidate) -> Job:
 
 
 def _unconfirmed(result: MeasureResult, best: Incumbent | None) -> MeasureResult:
-    """A result from a bad moment, which could not be repeated in a good one. It must not win."""
+    """Scales a result that was only ever timed during a disturbance, so that it does not become the best."""
     assert best is not None
     factor = max(1 / result.drift, 1.001 * best.seconds / result.seconds)
     return MeasureResult(tuple(cost * factor for cost in result.costs), all_cost=result.all_cost)

@@ -1,4 +1,4 @@
-"""What the user may ask of any runner."""
+"""The settings that all runners share."""
 
 from dataclasses import dataclass
 

@@ -13,7 +13,7 @@ class Stopwatch:
 
     @contextmanager
     def timing(self, part: str) -> Iterator[None]:
-        """A part inside another counts for itself alone."""
+        """The time of a nested part is not counted for the enclosing one."""
         began, counted = time.monotonic(), sum(self.seconds.values())
         try:
             yield

@@ -62,7 +62,7 @@ class Runner(Protocol):
 
 @runtime_checkable
 class RemoteRunner(Runner, Protocol):
-    """Measures elsewhere."""
+    """Measures on other machines."""
 
     width: int
     """The number of machines that work at once."""
@@ -70,7 +70,7 @@ class RemoteRunner(Runner, Protocol):
     """Whether it takes its candidates one by one, which are then built while it measures."""
 
     def machine(self) -> Hardware:
-        """Connect, and say what is there."""
+        """Connect, and describe the remote machine."""
 
     def run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
         """Run and time a whole network."""

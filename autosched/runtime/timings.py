@@ -1,18 +1,15 @@
 """Timing a call as a user makes it."""
 
-import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 _WARM_UP_S = 0.05
 _DURATION_S = 0.5
 _FEWEST, _MOST = 5, 10_000
-_TURN_S, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.15, 3, 9
-_PAUSE_S, _MOST_PAUSES = 0.02, 10
 _LONGEST_S = 4.0
-"""A short call on another machine takes far longer to order than to run."""
+"""A short call on another machine takes far longer to request than to run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,38 +36,6 @@ def time_calls(call: Callable[[], object], duration_s: float = _DURATION_S) -> T
         return time.perf_counter() - start
 
     return collect_timings(once, duration_s)
-
-
-def in_turns(calls: Sequence[Callable[[], object]]) -> list[float]:
-    """The seconds of each call."""
-    return typical(turns(calls))
-
-
-def turns(calls: Sequence[Callable[[], object]], seconds: float = math.inf) -> list[list[float]]:
-    """Seconds, as [round, call], within `seconds` if the fewest rounds allow it."""
-    rounds, began, seconds = list[list[float]](), time.monotonic(), min(seconds, _LONGEST_S)
-    turn_s = min(_TURN_S, seconds / (2 * _MOST_ROUNDS * len(calls)))  # half is for warming up and pausing
-    while len(rounds) < _FEWEST_ROUNDS or (
-        len(rounds) < _MOST_ROUNDS and (time.monotonic() - began) * (1 + 1 / len(rounds)) < seconds
-    ):
-        rounds.append([_turn(call, turn_s) for call in calls])
-    return rounds
-
-
-def typical(rounds: Sequence[Sequence[float]]) -> list[float]:
-    """Each call's seconds. A machine may change its speed, so their ratios are those of neighbouring turns."""
-    first = statistics.median(each[0] for each in rounds)
-    return [first * statistics.median(each[n] / each[0] for each in rounds) for n in range(len(rounds[0]))]
-
-
-def _turn(call: Callable[[], object], seconds: float) -> float:
-    """First the process must fall idle: an engine's threads spin for a while after its last call."""
-    for _ in range(_MOST_PAUSES):
-        used = time.process_time()
-        time.sleep(_PAUSE_S)
-        if time.process_time() - used < _PAUSE_S / 10:
-            break
-    return time_calls(call, seconds).median
 
 
 def collect_timings(once: Callable[[], float], duration_s: float = _DURATION_S) -> Timings:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Hashable
 
+from autosched.measure.drift import at_latest_speed
 from autosched.records.record import MeasureInput
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch
 from autosched.schedule.steps import Parallel, Prefetch, Reorder
-from autosched.search.model.samples import at_latest_pace
 from autosched.search.policy.history import History
 
 _CLOSE, _CLOSE_VARIANT = 1.15, 1.35  # variants differ most in the size of their weights and workspaces
@@ -33,7 +33,7 @@ def finalists(history: History, count: int) -> list[MeasureInput]:
     """The present choice, the fastest trial, and then the fastest that differ from those in what a trial cannot see."""
     assert history.choice and history.best
     inputs, results = zip(*history.records)
-    ranked = sorted(zip(inputs, at_latest_pace(results).tolist()), key=lambda each: each[1])
+    ranked = sorted(zip(inputs, at_latest_speed(results).tolist()), key=lambda each: each[1])
     by_variant = {each[0].state_json.partition(",")[0]: each for each in reversed(ranked)}  # spares parsing all
     rivals = [(inp.for_task(inp.task), seconds) for inp, seconds in (*ranked[:_MOST_READ], *by_variant.values())]
     rivals.sort(key=lambda each: each[1])

@@ -189,7 +189,7 @@ class Run:
 
     def _reason_to_stop(self) -> str:
         """A task that has only ever failed must not hide the gains of the others, and a faster machine is no gain."""
-        latencies = [lane.history.latency / lane.history.drift for lane in self._lanes]
+        latencies = [lane.history.latency / lane.history.drift.factor for lane in self._lanes]
         if all(lane.history for lane in self._lanes) and (least := min(latencies, default=math.inf)) < math.inf:
             self._budget.note(self._plan.objective([each if each < math.inf else least for each in latencies]))
         return self._budget.limit_reached

@@ -25,8 +25,8 @@ from autosched.measure.roofline import streaming_seconds, traffic
 from autosched.progress.text import latency
 from autosched.records.best import best_schedules
 from benchmarks import chart, limits, models, results
-from benchmarks.engines import Engine, fastest_peer, race, relative_error, times_as_long
-from benchmarks.networks.contestants import PEERS, Unsupported, compile_to, convert_for_ncnn, enter, hold_estimate
+from benchmarks.engines import Engine, fastest_peer, relative_error, time_engines, times_as_long
+from benchmarks.networks.loading import PEERS, Unsupported, compile_to, convert_for_ncnn, hold_estimate, load_engine
 from benchmarks.results import Entry, Results
 
 TOLERANCE = 1e-4
@@ -56,7 +56,7 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
         net = autosched.load(saved)
         for entry, bucket in zip(entries, buckets.values(), strict=True):
             course = course_of(tasks, records, threads) if entry is whole and not net.untuned else None
-            engines, left_out = compete(path, saved, inputs := bucket.inputs(), threads, course, options)
+            engines, left_out = compare_engines(path, saved, inputs := bucket.inputs(), threads, course, options)
             again = engines.pop(_ESTIMATE, None)
             entry |= limits.peaks(threads) | fastest_peer(engines)
             entry |= {
@@ -85,7 +85,7 @@ def course_of(tasks: Sequence[autosched.SearchTask], records: Path, threads: int
     return tasks[0].network[0].course([modules], hardware)
 
 
-def compete(
+def compare_engines(
     path: Path, saved: Path, inputs: models.Inputs, threads: int, course: Course | None, options: argparse.Namespace
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Each engine's timings, error and memory; and why any peer was left out."""
@@ -95,7 +95,7 @@ def compete(
             engine = stack.enter_context(Engine(threads))
             try:
                 file = saved if name == "autosched" else convert_for_ncnn(path, inputs) if name == "ncnn" else path
-                outputs, memory = engine.call(enter, name, file, inputs, threads)
+                outputs, memory = engine.call(load_engine, name, file, inputs, threads)
             except Unsupported as reason:
                 left_out[name] = str(reason)
                 continue
@@ -104,7 +104,7 @@ def compete(
         if course:
             engines[_ESTIMATE], facts[_ESTIMATE] = stack.enter_context(Engine(threads)), {}
             engines[_ESTIMATE].call(hold_estimate, course)
-        timings = race(engines, options.rounds, _ROUND_S)
+        timings = time_engines(engines, options.rounds, _ROUND_S)
     return {name: timings[name] | facts[name] for name in engines}, left_out
 
 

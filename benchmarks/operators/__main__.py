@@ -20,9 +20,9 @@ from autosched.measure.roofline import peak_sampler, streaming_sampler, traffic
 from autosched.progress.text import latency
 from autosched.te.evaluate import evaluate
 from benchmarks import chart, limits, results
-from benchmarks.engines import Engine, fastest_peer, race, times_as_long
+from benchmarks.engines import Engine, fastest_peer, time_engines, times_as_long
 from benchmarks.operators.case import Case
-from benchmarks.operators.contestants import enter, inputs_of, task_of
+from benchmarks.operators.loading import inputs_of, load_engine, task_of
 from benchmarks.operators.suite import CASES
 from benchmarks.results import Entry, Results
 
@@ -34,16 +34,16 @@ def measure(case: Case, entry: Entry, store: Results, engines: dict[str, Engine]
     threads = entry["threads"]
     definition = task_of(case, threads).compute_dag
     [reference] = evaluate(definition, inputs_of(case))
-    entrants = {
-        name: entrant
+    loaded = {
+        name: facts
         for name, engine in engines.items()
         if name == "autosched" or name in case.peers
-        if (entrant := engine.call(enter, name, case.name, threads, store.records(entry), reference))
+        if (facts := engine.call(load_engine, name, case.name, threads, store.records(entry), reference))
     }
     read, written = traffic(definition)
     peak, stream = peak_sampler(limits.hardware(threads)), streaming_sampler(limits.hardware(threads), read, written)
     probes = {"stream": lambda: statistics.median(stream(3)), "flop": lambda: 1 / statistics.median(peak(3))}
-    timings = race({name: engines[name] for name in entrants}, rounds, _ROUND_S, probes)
+    timings = time_engines({name: engines[name] for name in loaded}, rounds, _ROUND_S, probes)
     memory, flop = (timings.pop(name) for name in probes)
     ours = timings["autosched"]
     entry |= limits.peaks(threads) | fastest_peer(timings)
@@ -54,7 +54,7 @@ def measure(case: Case, entry: Entry, store: Results, engines: dict[str, Engine]
     }
     entry |= {
         "family": case.family,
-        "engines": {name: timings[name] | entrants[name] for name in entrants},
+        "engines": {name: timings[name] | loaded[name] for name in loaded},
         "peak_gflops": 1e-9 / flop["seconds"],
         "gflops": case.flops / ours["seconds"] / 1e9,
         "share_of_peak": case.flops * times_as_long(flop, ours, quiet),

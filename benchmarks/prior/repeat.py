@@ -11,8 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from autosched import LocalBuilder, LocalRunner, Target
+from autosched.measure.drift import at_latest_speed
 from autosched.measure.measurer import Measurer
-from autosched.search.model.samples import Trials, without_drift
+from autosched.search.model.samples import Trials
 from benchmarks.prior.evaluate import Row, print_table, scores
 from cost_model.forest import Forest
 
@@ -27,7 +28,7 @@ def repeat(tasks: Sequence[Trials], count: int) -> None:
         for each in (local[n] for n in rng.permutation(len(local))[:count]):
             # In another order, as each trial is timed against the best one before it.
             order = rng.permutation(len(each.records))
-            again, _ = without_drift(measurer.measure(None, [each.records[n][0] for n in order]))
+            again = at_latest_speed(measurer.measure(None, [each.records[n][0] for n in order]))
             guesses = Forest().predict(each.samples.batch), again[np.argsort(order)]
             for name in ("all", f"{each.hardware.cpu} ×{each.hardware.num_cores}"):
                 rows[name].append([scores(guess, each.samples.seconds) for guess in guesses])

@@ -31,7 +31,7 @@ def tune(
     """One child is hit about every `interval` seconds, or none.
 
     A child that has only just been launched is hit one time in four, whatever the interval.
-    If `patient`, other blows wait for a trial: on a busy machine, children may start slower than they fall.
+    If `patient`, other signals wait for a trial: on a busy machine, children may start slower than they are killed.
     """
     rng, blows, trials, due = random.Random(seed), Counter[str](), -1, 0.0
     numbers = itertools.cycle(rng.sample([*FATAL_SIGNALS, signal.SIGSTOP], len(FATAL_SIGNALS) + 1))

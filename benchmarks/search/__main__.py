@@ -19,7 +19,7 @@ from pathlib import Path
 from autosched.cli.values import count, duration
 from benchmarks.operators.suite import CASES
 from benchmarks.search import metaschedule
-from benchmarks.search.contest import contest, summary
+from benchmarks.search.comparison import compare, summary
 from benchmarks.search.runs import OutOfTime, Run, Store
 from benchmarks.search.subjects import NETWORKS
 from benchmarks.search.variants import ABLATIONS, FULL, NOISY, SHIPPED, variant
@@ -93,7 +93,7 @@ def main() -> None:
         else:
             subjects = options.subjects
             print(
-                summary([contest(options.command, ways_of(each, options), store, options.rounds) for each in subjects])
+                summary([compare(options.command, ways_of(each, options), store, options.rounds) for each in subjects])
             )
     except OutOfTime:
         print("Stopped as asked. The same command goes on from here.")

@@ -65,12 +65,12 @@ def table(comparisons: Sequence[dict[str, Any]]) -> str:
     ]
     for each in comparisons:
         ours, theirs = each["ours"], each["theirs"]
-        paces, goal = [side["trials"] / side["seconds"] for side in (ours, theirs)], theirs["latency_s"]
+        rates, goal = [side["trials"] / side["seconds"] for side in (ours, theirs)], theirs["latency_s"]
         reached = next(((n, s) for n, s, best in ours["curve"] if best <= goal), None)
         when = _when(reached, theirs)
         early = _best_by(ours, 0, _TRIALS_SHARE * theirs["trials"]), _best_by(ours, 1, _TIME_SHARE * theirs["seconds"])
         lines.append(
-            f"{each['case']:<24}{paces[0]:>7.1f}{paces[1]:>8.2f}{paces[0] / paces[1]:>7.1f}"
+            f"{each['case']:<24}{rates[0]:>7.1f}{rates[1]:>8.2f}{rates[0] / rates[1]:>7.1f}"
             f"{latency(ours['latency_s']):>11}{latency(goal):>11}{goal / ours['latency_s']:>7.2f}"
             f"{when}{goal / early[0]:>10.2f}{goal / early[1]:>12.2f}"
         )

@@ -1,4 +1,4 @@
-"""Winners side by side. The times that different runs recorded were taken at different moments, and are the least of
+"""Winners side by side. The times that different runs recorded were taken at different times, and are the least of
 many: they cannot be compared."""
 
 import functools
@@ -23,7 +23,8 @@ def timer(call: Callable[[], object]) -> Timer:
 
 
 def side_by_side(timers: Mapping[str, Timer], rounds: int, duration_s: float, pause_s: float = 0) -> dict[str, float]:
-    """Turns are short and shuffled, as a shared machine may change its speed many times within a round.
+    """Turns are short and shuffled. With so many timers, the machine may change its speed many times within a round, so
+    the ratios of `autosched.measure.paired` would not do.
 
     A pause lets the threads of one timer fall asleep before the next, if they are not the same threads.
     """
@@ -33,14 +34,14 @@ def side_by_side(timers: Mapping[str, Timer], rounds: int, duration_s: float, pa
     for n in turns:
         time.sleep(pause_s)
         seconds.append(timers[names[n]](duration_s))
-    return dict(zip(names, at_one_pace(turns, np.array(seconds)).tolist()))
+    return dict(zip(names, at_one_speed(turns, np.array(seconds)).tolist()))
 
 
-def at_one_pace(turns: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """The time of each number in `turns`, at the machine's median pace. Times and paces are fitted alternately."""
-    logs, pace = np.log(seconds), np.zeros(len(turns))
+def at_one_speed(turns: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """The time of each number in `turns`, at the machine's median speed. Times and slowdowns are fitted alternately."""
+    logs, slowdown = np.log(seconds), np.zeros(len(turns))
     for _ in range(_PASSES):
-        own = np.array([np.median((logs - pace)[turns == n]) for n in range(turns.max() + 1)])
-        pace = median_filter(logs - own[turns], footprint=_NEIGHBOURS, mode="mirror")
-        pace -= np.median(pace)
+        own = np.array([np.median((logs - slowdown)[turns == n]) for n in range(turns.max() + 1)])
+        slowdown = median_filter(logs - own[turns], footprint=_NEIGHBOURS, mode="mirror")
+        slowdown -= np.median(slowdown)
     return np.exp(own)

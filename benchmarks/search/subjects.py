@@ -15,7 +15,7 @@ from autosched.schedule.schedule import Schedule
 from autosched.te.evaluate import evaluate
 from benchmarks.engines import relative_error
 from benchmarks.limits import target_text
-from benchmarks.operators.contestants import TOLERANCE, inputs_of, task_of
+from benchmarks.operators.loading import TOLERANCE, inputs_of, task_of
 from benchmarks.operators.suite import CASES
 
 NETWORKS = ("mobilenet", "mobilenet_v2", "resnet18", "resnet50")

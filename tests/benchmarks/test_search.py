@@ -6,7 +6,7 @@ import pytest
 
 from autosched.backends.cpu import prior
 from autosched.search.policy import default, evolution, sketch_policy
-from benchmarks.search import contest, metaschedule, plots, retime
+from benchmarks.search import comparison, metaschedule, plots, retime
 from benchmarks.search.runs import OutOfTime, Run, Store
 from benchmarks.search.variants import VARIANTS, variant
 from cost_model.forest import Forest
@@ -76,7 +76,7 @@ def test_the_noisy_neighbour_lives_as_long_as_the_run():
 
 def test_a_difference_counts_only_beyond_the_spread_of_both_ways():
     times = {"full": (1.0, 1.02), "worse": (1.1, 1.12), "erratic": (1.0, 1.3), "close": (1.02, 1.02)}
-    lines = contest.table({way: list(map(outcome, each)) for way, each in times.items()}).splitlines()
+    lines = comparison.table({way: list(map(outcome, each)) for way, each in times.items()}).splitlines()
     assert [line.split("10.0")[-1].strip() for line in lines[1:]] == ["", "slower", *["within the spread"] * 2]
 
 
@@ -104,7 +104,7 @@ def test_curves_of_different_lengths_are_drawn(tmp_path):
 
 def test_winners_a_percent_apart_are_told_apart_on_a_machine_that_keeps_changing_its_speed():
     rng, true = np.random.default_rng(0), 1.01 ** np.arange(12)
-    paces = iter(np.repeat(rng.choice([1, 1.8], 100), 15) * rng.lognormal(0, 0.01, 1500))
-    timers = {str(n): lambda _, seconds=seconds: seconds * next(paces) for n, seconds in enumerate(true)}
+    slowdowns = iter(np.repeat(rng.choice([1, 1.8], 100), 15) * rng.lognormal(0, 0.01, 1500))
+    timers = {str(n): lambda _, seconds=seconds: seconds * next(slowdowns) for n, seconds in enumerate(true)}
     found = np.array(list(retime.side_by_side(timers, 100, 0).values()))
     assert found / found.mean() == pytest.approx(true / true.mean(), rel=0.004)

@@ -1,4 +1,4 @@
-"""Bad moments, on a machine whose timings are scripted."""
+"""Disturbances, on a machine whose timings are scripted."""
 
 import math
 from unittest.mock import Mock
@@ -10,16 +10,16 @@ from autosched.measure.runner import LocalRunner
 from autosched.measure.trial import Incumbent
 from autosched.records.record import MeasureResult
 
-GOOD, BAD = 1.0, 2.0
+QUIET, DISTURBED = 1.0, 2.0
 
 
 def final(*timings):
-    """A candidate's seconds, and how many of its (seconds, pace) were used. The best takes 1 s in good moments."""
-    runner, script = LocalRunner(), iter([(1.5, GOOD)] * 8 + list(timings))
+    """A candidate's seconds, and how many of its (seconds, slowdown) were used. The best takes 1 s when undisturbed."""
+    runner, script = LocalRunner(), iter([(1.5, QUIET)] * 8 + list(timings))
 
     def trial(*_):
-        seconds, pace = next(script)
-        return MeasureResult((seconds,)), pace
+        seconds, slowdown = next(script)
+        return MeasureResult((seconds,)), slowdown
 
     runner._trial = trial
     results = dict(runner.run([Mock()] * 9, Incumbent(Mock(), 1.0), math.inf))
@@ -30,27 +30,29 @@ def final(*timings):
 @pytest.mark.parametrize(
     ("timings", "seconds", "used"),
     [
-        pytest.param([(0.9, GOOD), (5, GOOD)], 0.9, 1, id="a win in a good moment stands"),
-        pytest.param([(0.7, BAD), (0.7, BAD), (1.2, GOOD)], 1.2, 3, id="one that needs a bad moment does not"),
-        pytest.param([(0.7, BAD)] * 9, 1.001, 4, id="not even if no good moment comes"),
-        pytest.param([(0.4, BAD), (5, GOOD)], 0.4, 1, id="one that beats the best's good time does"),
-        pytest.param([(1.2, BAD), (0.9, GOOD)], 0.9, 2, id="a disturbed candidate gets a second chance"),
-        pytest.param([(1.2, BAD)] * 9, 1.2, 2, id="but no third"),
-        pytest.param([(3, BAD)] * 9, 3, 1, id="and a slow one none"),
+        pytest.param([(0.9, QUIET), (5, QUIET)], 0.9, 1, id="an undisturbed win stands"),
+        pytest.param(
+            [(0.7, DISTURBED), (0.7, DISTURBED), (1.2, QUIET)], 1.2, 3, id="one that needs a disturbance does not"
+        ),
+        pytest.param([(0.7, DISTURBED)] * 9, 1.001, 4, id="not even if the disturbance lasts"),
+        pytest.param([(0.4, DISTURBED), (5, QUIET)], 0.4, 1, id="one that beats the best's usual time does"),
+        pytest.param([(1.2, DISTURBED), (0.9, QUIET)], 0.9, 2, id="a disturbed candidate gets a second chance"),
+        pytest.param([(1.2, DISTURBED)] * 9, 1.2, 2, id="but no third"),
+        pytest.param([(3, DISTURBED)] * 9, 3, 1, id="and a slow one none"),
     ],
 )
-def test_a_bad_moment_makes_no_winner(timings, seconds, used):
+def test_a_disturbance_makes_no_winner(timings, seconds, used):
     assert final(*timings) == (pytest.approx(seconds), used)
 
 
 @pytest.mark.parametrize(
     ("method", "news"),
-    [("turn_to", ("another", 1.0)), ("turn_to", ("task", 0.45)), ("follow", (MeasureResult((0.45,), drift=0.5),))],
+    [("watch", ("another", 1.0)), ("watch", ("task", 0.45)), ("new_best", (MeasureResult((0.45,), drift=0.5),))],
 )
-def test_neither_another_task_nor_a_new_best_makes_an_ordinary_moment_look_bad(method, news):
-    moments = NoiseMonitor()
-    moments.turn_to("task", 1.0)
-    for _ in range(8):  # beside a best schedule that was recorded in a bad moment
-        moments.timings_wanted(MeasureResult((1.5,)), 1.0, 0.5)
-    getattr(moments, method)(*news)
-    assert moments.timings_wanted(MeasureResult((0.9,)), 1.0, GOOD) == 1
+def test_neither_another_task_nor_a_new_best_makes_the_usual_speed_look_disturbed(method, news):
+    monitor = NoiseMonitor()
+    monitor.watch("task", 1.0)
+    for _ in range(8):  # beside a best schedule that was recorded during a disturbance
+        monitor.timings_wanted(MeasureResult((1.5,)), 1.0, 0.5)
+    getattr(monitor, method)(*news)
+    assert monitor.timings_wanted(MeasureResult((0.9,)), 1.0, QUIET) == 1

@@ -8,10 +8,10 @@ from typing import Any
 from autosched.cli.context import ModelContext
 from autosched.cli.output import latency, print_table
 from autosched.cli.peer import check_installed, comparison, difference, open_peer, relative_error
+from autosched.measure.paired import calls_in_turns, typical
 from autosched.progress import text
 from autosched.progress.table import name_cell, plain_table
 from autosched.runtime.network.image import LayerTime
-from autosched.runtime.timings import in_turns
 
 
 def run(options: Namespace) -> dict[str, Any]:
@@ -26,7 +26,8 @@ def run(options: Namespace) -> dict[str, Any]:
         net, inputs = context.feed.for_local_run(net)
         outputs, layers = net.run(inputs), net.profile(inputs)
         peer = open_peer(context, inputs) if options.against else None
-        ours, theirs = in_turns([lambda: net.run(inputs), peer]) if peer else (net.benchmark(inputs).median, None)
+        rounds = peer and calls_in_turns([lambda: net.run(inputs), peer])
+        ours, theirs = typical(rounds) if rounds else (net.benchmark(inputs).median, None)
     against = peer and comparison(options.against, ours, theirs, relative_error(outputs, peer()))
     result = {"latency_s": ours, "untuned": len(net.untuned), "layers": by_task(layers), "against": against}
     return context.describe(net) | result

@@ -54,12 +54,12 @@ class Fixture:
         return arguments + others + _bytes_in(self._packed) + sum(map(_bytes_in, self._stages.values()))
 
     def forget_packings(self) -> bool:
-        """False if there were none."""
+        """Frees the packed constants. False if there were none."""
         had, self._packed = bool(self._packed), {}
         return had
 
     def addresses(self) -> list[int]:
-        """Of the arguments that are not constant."""
+        """The addresses of the arguments that are not constant."""
         return [buffer.address for buffer in self.buffers.values()]
 
     def packed(self, module: Module, packing: Packing) -> np.ndarray:
@@ -73,7 +73,7 @@ class Fixture:
         self._packed[key] = array
         return array
 
-    def as_it_should_be(self, position: int) -> np.ndarray:
+    def expected_memory(self, position: int) -> np.ndarray:
         """A buffer's bytes after a run without rounding errors, with its guards."""
         if position not in self.outputs:
             return self.buffers[position].memory
@@ -114,7 +114,7 @@ class Fixture:
 
 
 class HardCase(Fixture):
-    """Other data for the same constants, whose packings it shares. It counts only if its answer is beyond doubt."""
+    """Other data for the same constants, whose packings it shares. It counts only if its answer is stable."""
 
     def __init__(self, task: Task, reference: Reference, name: str, usual: Fixture) -> None:
         super().__init__(task, reference)

@@ -54,9 +54,9 @@ def reference_for(task: Task) -> Reference:
         except ArgumentError as error:
             refusal = error
             continue
-        if _tells(reference) and _is_well_conditioned(task, reference, generator):
+        if _is_informative(reference) and _is_well_conditioned(task, reference, generator):
             return reference
-        usable = usable if usable and _tells(usable) >= _tells(reference) else reference
+        usable = usable if usable and _is_informative(usable) >= _is_informative(reference) else reference
     if usable is None:
         raise ArgumentError(f"{refusal} Give the task valid data with task_inputs=.")
     return usable
@@ -100,7 +100,7 @@ def rounding_noise(definition: Definition, reference: Reference) -> dict[int, np
     noise = {n: np.zeros(output.shape) for n, output in reference.outputs.items()}
     for sign in (1, -1):
 
-        def nudged(node: ir.Expr, sign: int = sign) -> ir.Expr:
+        def perturbed(node: ir.Expr, sign: int = sign) -> ir.Expr:
             fraction = isinstance(node, ir.Const) and node.dtype.is_float and node.value * 1024 % 1 > 0
             return (
                 ir.const(node.value * (1 + sign * float(np.finfo(node.dtype).eps)), node.dtype)
@@ -108,7 +108,7 @@ def rounding_noise(definition: Definition, reference: Reference) -> dict[int, np
                 else node
             )
 
-        stages = tuple(replace(stage, body=ir.rewrite(stage.body, nudged)) for stage in definition.stages)
+        stages = tuple(replace(stage, body=ir.rewrite(stage.body, perturbed)) for stage in definition.stages)
         inputs = dict(reference.inputs)
         for n, array in inputs.items():
             if array.dtype.kind == "f" and n not in indices:
@@ -121,7 +121,7 @@ def rounding_noise(definition: Definition, reference: Reference) -> dict[int, np
     return noise
 
 
-def _tells(reference: Reference) -> bool:
+def _is_informative(reference: Reference) -> bool:
     """Outputs that have overflowed, or that are all the same, would pass nearly any program."""
     return all(
         np.isfinite(each).all() and (each.size < _FEW_OUTPUTS or each.min() < each.max())
@@ -134,12 +134,12 @@ def _is_well_conditioned(task: Task, reference: Reference, generator: np.random.
     nodes = (node for stage in task.definition.stages for node in ir.walk(stage.body))
     if not any(isinstance(node, ir.Op) and node.kind in _SENSITIVE and ir.loads(node.args[-1]) for node in nodes):
         return True
-    nudged = {
+    perturbed = {
         position: array * (1 + np.finfo(array.dtype).eps * generator.integers(-4, 5, array.shape).astype(array.dtype))
         for position, array in reference.inputs.items()
         if array.dtype.kind == "f" and position not in task.definition.index_limits()
     }
-    moved, tolerance = _evaluated(task.definition, reference.inputs | nudged), Tolerance.of(task.definition)
+    moved, tolerance = _evaluated(task.definition, reference.inputs | perturbed), Tolerance.of(task.definition)
     return not any(
         tolerance.fault(moved.outputs[n], output, largest(output)) for n, output in reference.outputs.items()
     )

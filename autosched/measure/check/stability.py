@@ -29,7 +29,7 @@ def is_stable(definition: Definition, reference: Reference) -> bool:
     for draw in range(_DRAWS):
         signs = generator.choice([1, -1] if draw > 1 else [1 - 2 * draw], len(definition.stages))
         try:
-            outputs = evaluate(_erring(definition, signs), list(reference.inputs.values()))
+            outputs = evaluate(_with_errors(definition, signs), list(reference.inputs.values()))
         except ArgumentError:  # an index has moved out of range
             return False
         pairs = zip(outputs, reference.outputs.values(), strict=True)
@@ -38,8 +38,8 @@ def is_stable(definition: Definition, reference: Reference) -> bool:
     return True
 
 
-def _erring(definition: Definition, signs: np.ndarray) -> Definition:
-    """With each stage's errors in the direction of its sign. A sum errs in proportion to the sizes of its terms."""
+def _with_errors(definition: Definition, signs: np.ndarray) -> Definition:
+    """Adds to each stage an error in the direction of its sign. A sum errs in proportion to the sizes of its terms."""
     stages: list[Stage] = []
     for stage, sign in zip(definition.stages, signs, strict=True):
 
@@ -59,7 +59,7 @@ def _erring(definition: Definition, signs: np.ndarray) -> Definition:
 
 
 def _size(term: ir.Expr) -> ir.Expr:
-    """A product stays one, which the evaluator sums far sooner."""
+    """A term's magnitude. A product stays a product, which the evaluator sums far faster."""
     is_product = isinstance(term, ir.Op) and term.kind == "mul"
     return ir.op("mul", *map(_size, term.children)) if is_product else ir.op("abs", term)
 

@@ -21,9 +21,9 @@ _BLOCK = 1 << 15  # Elements compared at a time: the differences stay in the cac
 @dataclass(frozen=True, slots=True)
 class Tolerance:
     relative: float
-    """Of the largest expected value."""
+    """The error allowed, as a share of the largest expected value."""
     has_jumps: bool
-    """A rounded value is compared or made whole, so a rare element may land on the other side."""
+    """A rounded value is compared or made an integer, so a rare element may land on the other side."""
 
     @staticmethod
     def of(definition: Definition, *, variant: bool = False) -> Tolerance:
@@ -38,7 +38,7 @@ class Tolerance:
         return Tolerance(base + summing, any(_jumps(node, exact) for node in nodes))
 
     def allowed(self, dtype: np.dtype, scale: float) -> float:
-        """A difference that is right beyond doubt."""
+        """The largest difference that needs no closer look."""
         return self.relative * scale + (float(np.finfo(dtype).tiny) if dtype.kind == "f" else 0)
 
     def fault(

@@ -12,7 +12,7 @@ from enum import IntEnum
 import numpy as np
 
 from autosched.measure.device.address import Device, DeviceError
-from autosched.measure.device.install import find_home, start_agent
+from autosched.measure.device.install import find_folder, start_agent
 from autosched.measure.device.shell import Disconnected, Shell
 from autosched.process.failures import Crashed, Killed, TimedOut
 from autosched.target.triple import arch_of
@@ -23,7 +23,7 @@ _HEADER = struct.Struct("<3q")
 _Request = IntEnum("_Request", "PUT REMOVE READ AFFINITY IDENTIFY START CALL HEARTBEAT", start=0)
 _Answer = IntEnum("_Answer", "DONE REFUSED DIED TIMED_OUT", start=0)
 _KEPT_BYTES = 64 << 20
-"""Of data that may be needed again. A board's temporary folder is often in its memory."""
+"""Files are kept up to this size, in case they are needed again. A board's temporary folder is often in its memory."""
 # Linux's numbers, whatever this system's are.
 _FAULTS = {4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}
 
@@ -34,20 +34,20 @@ class Agent:
     def __init__(self, device: Device) -> None:
         self.device, self._shell = device, Shell(device)
         try:
-            self.folder, self.triple = home = find_home(self._shell, device)
-            start_agent(self._shell, device, home, SILENCE_S)
+            self.folder, self.triple = installation = find_folder(self._shell, device)
+            start_agent(self._shell, device, installation, SILENCE_S)
         except BaseException:
             self._shell.close()
             raise
         self.arch = arch_of(self.triple)
         self._files: dict[bytes, tuple[int, int]] = {}
         self._numbers = itertools.count()
-        threading.Thread(target=self._beat, daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
 
     def close(self) -> None:
         self._shell.close()
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         with contextlib.suppress(Disconnected):
             while not self._shell.closed.wait(SILENCE_S / 6):
                 self._shell.send(_HEADER.pack(_Request.HEARTBEAT, 0, 0))
@@ -64,7 +64,7 @@ class Agent:
         return known[0]
 
     def read(self, path: str) -> str:
-        """Nothing, where there is no such file."""
+        """A file's text, which is empty if there is no such file."""
         return self._ask(_Request.READ, 0, os.fsencode(path)).decode(errors="replace").strip()
 
     def allowed_cpus(self) -> list[int]:
@@ -76,7 +76,7 @@ class Agent:
         return struct.unpack("<5I", self._ask(_Request.IDENTIFY, leaf | subleaf << 32))
 
     def start(self, program: bytes, *arguments: str) -> None:
-        """Replaces the child."""
+        """Starts a program in place of the current child."""
         launcher, rest = ([*map(os.fsencode, words)] for words in (self.device.launcher, arguments))
         words = [self._path("errors"), *launcher, self._path(self.file_of(program)), *rest]
         self._ask(_Request.START, 0, b"".join(word + b"\0" for word in words))
@@ -98,10 +98,10 @@ class Agent:
             case _Answer.TIMED_OUT:
                 raise TimedOut(f"the run on {self.device.address} did not finish within {number / 1000:g} s")
             case _Answer.DIED:
-                raise self._death(status)
+                raise self._exit_error(status)
         return data
 
-    def _death(self, status: int) -> Crashed | Killed:
+    def _exit_error(self, status: int) -> Crashed | Killed:
         who, words = f"the program on {self.device.address}", self.read(f"{self.folder}/errors")[-2000:]
         said = f"; its last output was:\n{words}" * bool(words)
         if status >= 0:

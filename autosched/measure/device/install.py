@@ -18,19 +18,19 @@ _SYSTEM = (
 )
 
 
-class Home(NamedTuple):
+class Installation(NamedTuple):
     folder: str
     triple: str
 
 
-def find_home(shell: Shell, device: Device) -> Home:
+def find_folder(shell: Shell, device: Device) -> Installation:
     """The shell removes the folder when it ends."""
     triple = _triple(shell, device)
     # A launcher may be an emulator.
     arches = sorted(programs.ARCHES, key=lambda arch: arch != arch_of(triple))[: 2 if device.launcher else 1]
     shell.ask("""trap '[ -z "$own" ] || rm -rf "$own"' EXIT; trap exit HUP PIPE TERM; own=; umask 077""")
     failures = []
-    for parent in _FOLDERS if device.remote_dir is None else [_spelled(device.remote_dir)]:
+    for parent in _FOLDERS if device.remote_dir is None else [_quoted(device.remote_dir)]:
         if device.remote_dir is None and not shell.ask(f"[ -d {parent} ]")[0]:
             continue
         name = f"autosched-{uuid.uuid4().hex[:12]}"
@@ -46,7 +46,7 @@ def find_home(shell: Shell, device: Device) -> Home:
             run = f'{shlex.join(device.launcher)} "$own/probe"'
             ran, reason = shell.ask(f'printf \'{octal}\' > "$own/probe" && chmod 700 "$own/probe" && {run}')
             if ran:
-                return Home(words, arch + triple.removeprefix(arch_of(triple)))
+                return Installation(words, arch + triple.removeprefix(arch_of(triple)))
             failures.append(reason or f"a program in {words} failed")
         shell.ask('rm -rf "$own"; own=')
     where = "any of the usual folders" if device.remote_dir is None else f"remote_dir={device.remote_dir!r}"
@@ -57,9 +57,9 @@ def find_home(shell: Shell, device: Device) -> Home:
     )
 
 
-def start_agent(shell: Shell, device: Device, home: Home, silence_s: int) -> None:
+def start_agent(shell: Shell, device: Device, installation: Installation, silence_s: int) -> None:
     """The shell ends with this one line, whatever happens, and so never takes the program's bytes for commands."""
-    agent = programs.agent(arch_of(home.triple))
+    agent = programs.agent(arch_of(installation.triple))
     line = (
         f'echo {shell.marker}; head -c {len(agent)} > "$own/agent" && chmod 700 "$own/agent" && '
         f'exec {shlex.join(device.launcher)} "$own/agent" "$own" {shell.marker} {silence_s}; exit 1\n'
@@ -83,7 +83,7 @@ def _triple(shell: Shell, device: Device) -> str:
     )
 
 
-def _spelled(folder: str) -> str:
+def _quoted(folder: str) -> str:
     if folder == "~" or folder.startswith("~/"):
         return '"$HOME"' + shlex.quote(folder[1:])
     return shlex.quote(folder if folder.startswith("/") else f"./{folder}")

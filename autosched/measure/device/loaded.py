@@ -14,12 +14,12 @@ from autosched.measure.ring import TYPICAL, Ring
 from autosched.runtime.program import Invocation
 
 
-class Mirror:
+class DeviceFixture:
     """A fixture's buffers in a process, each beside what it must hold after a run, guards included."""
 
     def __init__(self, process: Process, fixture: Fixture, ring: Ring | None) -> None:
         self.process, self.fixture = process, fixture
-        self.right = {n: process.block_of(fixture.as_it_should_be(n)) for n in fixture.buffers}
+        self.expected = {n: process.block_of(fixture.expected_memory(n)) for n in fixture.buffers}
         self.blocks = {
             n: Block(process, buffer.memory.nbytes) if n in fixture.outputs else process.block_of(buffer.memory)
             for n, buffer in fixture.buffers.items()
@@ -30,38 +30,38 @@ class Mirror:
 
 
 class DeviceLoaded(Loaded):
-    def __init__(self, job: Job, mirror: Mirror, ring: Ring | None) -> None:
-        module, fixture, process = job.module, mirror.fixture, mirror.process
-        self._mirror = mirror
+    def __init__(self, job: Job, remote: DeviceFixture, ring: Ring | None) -> None:
+        module, fixture, process = job.module, remote.fixture, remote.process
+        self._remote = remote
         self._packed = [process.block_of(fixture.packed(module, packing)) for packing in module.packings]
         self._workspace = Block(process, module.workspace_bytes + 2 * GUARD_BYTES)
-        addresses = [block.address + GUARD_BYTES for block in mirror.blocks.values()]
+        addresses = [block.address + GUARD_BYTES for block in remote.blocks.values()]
         addresses += [*(block.address for block in self._packed), self._workspace.address + GUARD_BYTES]
-        super().__init__(job, fixture, addresses, ring, mirror.ring.address)
+        super().__init__(job, fixture, addresses, ring, remote.ring.address)
 
     def _link(self, calls: Sequence[Invocation]) -> RemoteProgram:
-        return RemoteProgram(self._mirror.process, calls)
+        return RemoteProgram(self._remote.process, calls)
 
     def _poison(self) -> None:
         for n in self._fixture.outputs:
-            self._mirror.blocks[n].fill(self._fixture.buffers[n].pattern)
+            self._remote.blocks[n].fill(self._fixture.buffers[n].pattern)
         self._workspace.fill(b"\xff")
-        self._mirror.process.exchange()
+        self._remote.process.exchange()
 
     def _verify(self) -> None:
-        """What the device does not find plainly right comes home, to be judged and described."""
-        mirror, fixture, start = self._mirror, self._fixture, self._workspace.address
+        """Compares on the device. Only if that finds a difference are the buffers fetched, for the full check."""
+        remote, fixture, start = self._remote, self._fixture, self._workspace.address
         guards = (start, start + self._workspace.nbytes - GUARD_BYTES)
-        pairs = [(each, mirror.guard.address, GUARD_BYTES, 0, 0.0) for each in guards]
-        for n, block in mirror.blocks.items():
+        pairs = [(each, remote.guard.address, GUARD_BYTES, 0, 0.0) for each in guards]
+        for n, block in remote.blocks.items():
             arg = fixture.args[n]
             inexact = n in fixture.outputs and arg.dtype.is_float
-            latitude = (arg.itemsize, fixture.allowed(n, self._job.variant)) if inexact else (0, 0.0)
-            pairs.append((block.address, mirror.right[n].address, block.nbytes, *latitude))
-        if mirror.process.all_same(pairs):
+            tolerance = (arg.itemsize, fixture.allowed(n, self._job.variant)) if inexact else (0, 0.0)
+            pairs.append((block.address, remote.expected[n].address, block.nbytes, *tolerance))
+        if remote.process.all_same(pairs):
             return
         workspace = Guarded(self._job.module.workspace_bytes)
         workspace.memory[...] = self._workspace.fetch()
-        for n, block in mirror.blocks.items():
+        for n, block in remote.blocks.items():
             fixture.buffers[n].memory[...] = block.fetch()
         fixture.check(self._job.variant, workspace)

@@ -28,7 +28,7 @@ class Batch:
 
 
 class Process:
-    """Operations without a result travel with the next that has one. A run may take `timeout` seconds."""
+    """Operations without a result are sent along with the next that has one. A run may take `timeout` seconds."""
 
     def __init__(self, agent: Agent, batch: Batch, threads: int, timeout: float) -> None:
         self._agent, self.threads, self.timeout = agent, threads, timeout
@@ -53,7 +53,7 @@ class Process:
         return block
 
     def all_same(self, pairs: Iterable[tuple[int, int, int, int, float]]) -> bool:
-        """Of two addresses, a size, the bytes of a float or 0, and the difference that floats are allowed."""
+        """Compares blocks, each given by two addresses, a size, the bytes of a float or 0, and a tolerance."""
         words = [word for *numbers, allowed in pairs for word in (_Operation.SAME, *numbers, _bits(allowed))]
         return all(self.ask(*words))
 

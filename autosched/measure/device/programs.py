@@ -14,13 +14,12 @@ _HERE = Path(__file__).parent
 _EXIT = {"x86_64": "movl $60, %eax\nxorl %edi, %edi\nsyscall", "aarch64": "mov x8, #93\nmov x0, #0\nsvc #0"}
 ARCHES = tuple(_EXIT)
 workspace: str | None = None
-"""The folder to link in."""
-_compiled: dict[str, bytes] = {}
+"""The folder to link in. A runner's child sets it once, to one that its parent removes."""
 
 
 @cache
 def probe(arch: str) -> bytes:
-    """A program that only ends. It needs no C library, so a folder is tried before the wait for one."""
+    """A program that only exits, to test a folder. It needs no C library, which takes long to build."""
     with _linker(arch) as linker:
         (linker.folder / "probe.s").write_text(f".globl _start\n_start:\n{_EXIT[arch]}\n", encoding="ascii")
         linker.cc("-c", "probe.s", "-o", "probe.o")
@@ -41,11 +40,15 @@ def bench(arch: str, codes: Sequence[Code]) -> bytes:
         symbols = [symbol for code in codes for symbol in linker.add(code)]
         table = [".data", ".balign 8", ".globl phases", "phases:", *(f".quad {each}" for each in (*symbols, 0)), ""]
         (linker.folder / "phases.s").write_text("\n".join(table), encoding="ascii")
-        if arch not in _compiled:
-            linker.cc("-c", "-fno-strict-aliasing", _HERE / "bench.c", "-o", "bench.o")
-            _compiled[arch] = (linker.folder / "bench.o").read_bytes()
-        (linker.folder / "bench.o").write_bytes(_compiled[arch])
+        (linker.folder / "bench.o").write_bytes(_bench_object(arch))
         return _static(linker, "bench.o", "phases.s", linker.listed_objects())
+
+
+@cache
+def _bench_object(arch: str) -> bytes:
+    with _linker(arch) as linker:
+        linker.cc("-c", "-fno-strict-aliasing", _HERE / "bench.c", "-o", "bench.o")
+        return (linker.folder / "bench.o").read_bytes()
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware, TargetError
 
 PATIENCE_S = 120.0
-"""For a device that has answered before to answer again."""
+"""How long to wait for a device that has answered before."""
 _LONGEST_CALL_S = 1800.0
 """The device itself limits a run. This is for linking and sending, and for a connection that hangs."""
 
@@ -95,7 +95,7 @@ class DeviceRunner(SerialRunner):
         try:
             return self._worker.call(session.run_remote, image, bucket, inputs)
         except AutoschedError as error:
-            self._after(error)
+            self._recover(error)
             raise
 
     def close(self) -> None:
@@ -125,11 +125,11 @@ class DeviceRunner(SerialRunner):
         self._call(session.expect, self._codes, self.settings.timeout, timeout=_LONGEST_CALL_S, deadline=deadline)
         super()._prepare(inp, deadline)
 
-    def _limit(self, seconds: float) -> float:
+    def _call_timeout(self, seconds: float) -> float:
         return seconds + _LONGEST_CALL_S
 
-    def _after(self, error: AutoschedError) -> None:
-        super()._after(error)
+    def _recover(self, error: AutoschedError) -> None:
+        super()._recover(error)
         self._forget_task()
         if isinstance(error, Disconnected | DeviceError):
             self._worker.close()

@@ -13,7 +13,7 @@ from autosched.measure.device import network, programs
 from autosched.measure.device.address import Device, DeviceError
 from autosched.measure.device.agent import Agent
 from autosched.measure.device.facts import hardware_of
-from autosched.measure.device.loaded import DeviceLoaded, Mirror
+from autosched.measure.device.loaded import DeviceFixture, DeviceLoaded
 from autosched.measure.device.process import Batch, Process
 from autosched.measure.device.shell import Disconnected, Unreached
 from autosched.measure.loaded import Job
@@ -30,19 +30,20 @@ class _Session:
     agent: Agent
     batch: Batch | None = None
     process: Process | None = None
-    mirrors: dict[Fixture, Mirror]
+    fixtures: dict[Fixture, DeviceFixture]
     timeout = 0.0
 
     def load(self, job: Job, fixture: Fixture, ring: Ring | None) -> DeviceLoaded:
         assert self.batch
         if self.process is None:
-            self.process, self.mirrors = Process(self.agent, self.batch, job.threads, self.timeout), {}
-        if fixture not in self.mirrors:
-            self.mirrors[fixture] = Mirror(self.process, fixture, ring)
-        return DeviceLoaded(job, self.mirrors[fixture], ring)
+            self.process, self.fixtures = Process(self.agent, self.batch, job.threads, self.timeout), {}
+        if fixture not in self.fixtures:
+            self.fixtures[fixture] = DeviceFixture(self.process, fixture, ring)
+        return DeviceLoaded(job, self.fixtures[fixture], ring)
 
 
 _SESSION = _Session()
+"""The one session of a runner's child. The parent calls the functions below there, and it lasts from call to call."""
 
 
 def connect(device: Device, folder: str, patience_s: float) -> Hardware:
@@ -64,7 +65,7 @@ def _contact(device: Device) -> Hardware:
 
 
 def expect(codes: Sequence[Code], timeout: float) -> None:
-    """The next trials are of these codes, in a fresh process."""
+    """Links the codes of the next trials, which then run in a fresh process."""
     if _SESSION.batch is None or not set(codes) <= set(_SESSION.batch.codes):
         _SESSION.batch = Batch(_SESSION.agent.arch, codes)
     _SESSION.process, _SESSION.timeout = None, timeout

@@ -18,8 +18,9 @@ import numpy as np
 
 from autosched.arguments import is_whole, whole_number
 from autosched.errors import ArgumentError, AutoschedError
-from autosched.measure.fleet import station
+from autosched.measure.drift import Drift
 from autosched.measure.fleet.tracker import FleetError, Tracker, Unreachable
+from autosched.measure.fleet.worker import WorkerInfo, perform
 from autosched.measure.settings import Settings
 from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed, warn_of_cores
 from autosched.process.failures import Killed, StartFailed, repeated
@@ -28,19 +29,19 @@ from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware, TargetError
 
 PATIENCE_S = 600.0
-"""For a worker or the tracker to come back, when none is left."""
-_ROLL_CALL_S = 1.0
+"""How long to wait for a worker or the tracker to come back, when none is left."""
+_POLL_S = 1.0
 _QUEUED_PER_WORKER = 2
 """A worker never idles, priorities have something to choose from, and another tuner waits for little."""
 
 
 @dataclass(slots=True)
-class _Flight:
+class _Submission:
     index: int
     candidate: Candidate
     against: Incumbent | None = None
-    scale: float = 1.0
-    """The product of the round's drifts when it left."""
+    drift: float = 1.0
+    """The round's drift when it was submitted."""
     attempts: int = 0
 
 
@@ -77,7 +78,7 @@ class RPCRunner:
         self._tracker = Tracker(host, port, security)
         self._machine: Hardware | None = None
         self.width, self.overlaps = 1, False
-        self._next_call = 0.0
+        self._next_poll = 0.0
         self._empty_since: float | None = None
 
     def __str__(self) -> str:
@@ -90,18 +91,18 @@ class RPCRunner:
         self._tracker.close()
 
     def machine(self) -> Hardware:
-        if not (cards := self._tracker.cards(self._key)):
+        if not (infos := self._tracker.infos(self._key)):
             keys = ", ".join(f"{key!r} ({len(each)})" for key, each in sorted(self._tracker.keys().items()))
             raise FleetError(
                 f"No worker is registered as {self}. {f'The keys there are {keys}.' if keys else 'It has no keys.'} "
                 "Start one with `autosched worker --tracker HOST:PORT --key KEY`."
             )
-        self._machine = cards[0].hardware
-        self._count(cards)
+        self._machine = infos[0].hardware
+        self._note_workers(infos)
         return self._machine
 
     def accept(self, hardware: Hardware) -> None:
-        """A worker looks closer, and refuses with its own words."""
+        """Checks only the architecture. Each worker checks the features, and gives its own message."""
         if hardware.arch != (machine := self._machine or self.machine()).arch:
             raise TargetError(f"The code is for {hardware.triple}, and {self} is {machine.triple}.")
         warn_of_cores(hardware, machine.num_cores, str(self))
@@ -110,41 +111,42 @@ class RPCRunner:
         self, candidates: Iterable[Candidate], best: Incumbent | None, deadline: float = math.inf
     ) -> Iterator[tuple[int, MeasureResult]]:
         """See `Runner`."""
-        waiting = (_Flight(*each) for each in enumerate(candidates))
-        ready: list[_Flight] = []
-        flights: dict[Any, _Flight] = {}
-        landed: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        scale = 1.0
+        waiting = (_Submission(*each) for each in enumerate(candidates))
+        ready: list[_Submission] = []
+        running: dict[Any, _Submission] = {}
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        drift = Drift()
         try:
             while time.monotonic() < deadline:
-                # Times compare only by way of a best schedule, so the first success goes alone.
-                room = len(flights) < (min(self._most, _QUEUED_PER_WORKER * self.width) if best else 1)
-                if room and landed.empty() and not ready:
+                # Times compare only by way of a best schedule, so the first success goes exclusive.
+                room = len(running) < (min(self._most, _QUEUED_PER_WORKER * self.width) if best else 1)
+                if room and finished.empty() and not ready:
                     ready += itertools.islice(waiting, 1)
-                if not (flights or ready):
+                if not (running or ready):
                     return
-                if self._roll_call() and room and ready:
-                    with contextlib.suppress(Unreachable):  # which the next roll call finds too
+                if self._poll_workers() and room and ready:
+                    with contextlib.suppress(Unreachable):  # which the next poll finds too
                         future = self._submit("measure", self.settings, ready[-1].candidate, best)
-                        flight = flights[future] = ready.pop()
-                        flight.against, flight.scale, flight.attempts = best, scale, flight.attempts + 1
-                        future.add_done_callback(landed.put)
+                        trial = running[future] = ready.pop()
+                        trial.against, trial.drift, trial.attempts = best, drift.factor, trial.attempts + 1
+                        future.add_done_callback(finished.put)
                     continue
                 try:
-                    future = landed.get(timeout=max(0, min(_ROLL_CALL_S, deadline - time.monotonic())))
+                    future = finished.get(timeout=max(0, min(_POLL_S, deadline - time.monotonic())))
                 except queue.Empty:
                     continue
-                if (result := self._result(future, flight := flights.pop(future))) is None:
-                    ready.append(flight)
+                if (result := self._result(future, trial := running.pop(future))) is None:
+                    ready.append(trial)
                     continue
-                if flight.against is not best:  # Its ratio to a former best is what holds.
-                    factor = scale / flight.scale / result.drift
+                if trial.against is not best:  # Its ratio to a former best is what holds.
+                    factor = drift.factor / trial.drift / result.drift
                     result = replace(result, costs=tuple(cost * factor for cost in result.costs), drift=1.0)
                 if result.seconds < (best.seconds if best else math.inf):
-                    best, scale = Incumbent(flight.candidate, result.seconds), scale * result.drift
-                yield flight.index, result
+                    best = Incumbent(trial.candidate, result.seconds)
+                    drift.add(result)
+                yield trial.index, result
         finally:
-            for future in flights:
+            for future in running:
                 future.release()
 
     def run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
@@ -155,25 +157,25 @@ class RPCRunner:
     def _run_remote(self, image: Image, bucket: int, inputs: Sequence[np.ndarray]) -> RunResult:
         future = self._submit("run_remote", image, bucket, inputs)
         while not future.done():
-            self._roll_call()
+            self._poll_workers()
             time.sleep(0.05)
         if isinstance(outcome := _outcome(future), AutoschedError):
             raise outcome
         return outcome
 
-    def _count(self, cards: Sequence[station.Card]) -> None:
-        self.width = int(min(len(cards), self._most))
-        self.overlaps = all(card.host != socket.gethostname() for card in cards)
-        self._next_call, self._empty_since = time.monotonic() + _ROLL_CALL_S, None
+    def _note_workers(self, infos: Sequence[WorkerInfo]) -> None:
+        self.width = int(min(len(infos), self._most))
+        self.overlaps = all(info.host != socket.gethostname() for info in infos)
+        self._next_poll, self._empty_since = time.monotonic() + _POLL_S, None
 
-    def _roll_call(self) -> bool:
+    def _poll_workers(self) -> bool:
         """Whether any worker is there."""
-        if time.monotonic() >= self._next_call:
+        if time.monotonic() >= self._next_poll:
             with contextlib.suppress(Unreachable):
-                if cards := self._tracker.cards(self._key):
-                    self._count(cards)
+                if infos := self._tracker.infos(self._key):
+                    self._note_workers(infos)
                     return True
-            self._next_call = time.monotonic() + _ROLL_CALL_S
+            self._next_poll = time.monotonic() + _POLL_S
             if self._empty_since is None:
                 warnings.warn(f"No worker is left as {self}. Waiting {PATIENCE_S:g} s for one.", stacklevel=2)
                 self._empty_since = time.monotonic()
@@ -186,25 +188,25 @@ class RPCRunner:
         options = {"resources": {self._key: 1}, "priority": self._priority, "fifo_timeout": "0ms", "pure": False}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._tracker.client.submit(station.perform, request, **options)
+            return self._tracker.client.submit(perform, request, **options)
 
-    def _result(self, future: Any, flight: _Flight) -> MeasureResult | None:
+    def _result(self, future: Any, trial: _Submission) -> MeasureResult | None:
         """`None` asks for another attempt."""
         if isinstance(outcome := _outcome(future), MeasureResult):
             return outcome
-        if isinstance(outcome, Killed | StartFailed) and flight.attempts < ATTEMPTS:
+        if isinstance(outcome, Killed | StartFailed) and trial.attempts < ATTEMPTS:
             if isinstance(outcome, StartFailed):
                 warnings.warn(f"A worker of {self} cannot measure: {outcome}", stacklevel=2)
-                time.sleep(_ROLL_CALL_S)  # in which it leaves
-            self._next_call = 0
+                time.sleep(_POLL_S)  # in which it leaves
+            self._next_poll = 0
             return None
         if isinstance(outcome, Killed):
-            return failed(ErrorNo.UNKNOWN, outcome, flight.candidate.build_seconds)
+            return failed(ErrorNo.UNKNOWN, outcome, trial.candidate.build_seconds)
         raise outcome
 
 
 def _outcome(future: Any) -> Any:
-    """What the station gave, or an `AutoschedError`."""
+    """What the worker gave, or an `AutoschedError`."""
     from concurrent.futures import CancelledError
 
     from distributed import KilledWorker

@@ -7,8 +7,8 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from autosched.measure.fleet.station import Station, stations
 from autosched.measure.fleet.tracker import FleetError, Tracker, Unreachable, check_alike
+from autosched.measure.fleet.worker import EXTENSION, FleetWorker
 from autosched.measure.serial import SerialRunner
 from autosched.process.failures import StartFailed
 
@@ -39,10 +39,10 @@ async def work(tracker: Tracker, key: str, runner: SerialRunner, joined: Say, sa
     with contextlib.closing(runner):
         while True:
             try:
-                station = await asyncio.to_thread(_admitted, tracker, key, runner)
-                await _serve(tracker, key, station, joined)
+                worker = await asyncio.to_thread(_checked_worker, tracker, key, runner)
+                await _serve(tracker, key, worker, joined)
                 ever = True
-                say(f"The {'device' if station.lost.is_set() else 'tracker'} is gone. Waiting for it.")
+                say(f"The {'device' if worker.lost.is_set() else 'tracker'} is gone. Waiting for it.")
             except (Unreachable, StartFailed) as error:
                 if not ever:
                     raise
@@ -51,29 +51,29 @@ async def work(tracker: Tracker, key: str, runner: SerialRunner, joined: Say, sa
             await asyncio.sleep(_PAUSE_S)
 
 
-def _admitted(tracker: Tracker, key: str, runner: SerialRunner) -> Station:
+def _checked_worker(tracker: Tracker, key: str, runner: SerialRunner) -> FleetWorker:
     with contextlib.closing(tracker):
         tracker.keys()  # A wrong address shows before the wait for a device.
-        station = Station(runner)
-        others = dict(zip(["a worker there"], tracker.cards(key)))
-    check_alike(key, others | {"this one": station.card})
-    return station
+        worker = FleetWorker(runner)
+        others = dict(zip(["a worker there"], tracker.infos(key)))
+    check_alike(key, others | {"this one": worker.info})
+    return worker
 
 
-async def _serve(tracker: Tracker, key: str, station: Station, joined: Say) -> None:
+async def _serve(tracker: Tracker, key: str, worker: FleetWorker, joined: Say) -> None:
     from distributed import Worker
 
     options = {"nthreads": 1, "resources": {key: 1}, "memory_limit": 0, "death_timeout": 30}
-    worker = Worker(tracker.address, security=tracker.security, **options, **_NO_PAGES)
-    stations[worker] = station
+    dask_worker = Worker(tracker.address, security=tracker.security, **options, **_NO_PAGES)
+    dask_worker.extensions[EXTENSION] = worker
     try:
-        await worker
+        await dask_worker
     except (OSError, RuntimeError) as error:
         raise Unreachable(f"Cannot join the tracker at {tracker.address}: {error.__cause__ or error}") from error
     try:
-        joined(str(station.card.hardware))
-        finished = asyncio.ensure_future(worker.finished())
-        while not (finished.done() or station.lost.is_set()):
+        joined(str(worker.info.hardware))
+        finished = asyncio.ensure_future(dask_worker.finished())
+        while not (finished.done() or worker.lost.is_set()):
             await asyncio.wait([finished], timeout=0.2)
     finally:
-        await worker.close(executor_wait=False)
+        await dask_worker.close(executor_wait=False)

@@ -9,7 +9,7 @@ from typing import Any
 
 from autosched.arguments import is_whole
 from autosched.errors import ArgumentError, AutoschedError, MissingExtra
-from autosched.measure.fleet import station
+from autosched.measure.fleet.worker import WorkerInfo, worker_info
 from autosched.records.machine import Machine
 from autosched.version import __version__
 
@@ -47,7 +47,7 @@ class Tracker:
         host = "127.0.0.1" if host == "0.0.0.0" else f"[{host}]" if ":" in host and host[0] != "[" else host
         self.address = f"{self.protocol}://{host}:{port}"
         self._client: Any = None
-        self._cards: dict[str, station.Card] = {}
+        self._infos: dict[str, WorkerInfo] = {}
 
     @property
     def client(self) -> Any:
@@ -80,22 +80,22 @@ class Tracker:
                 keys.setdefault(key, []).append(address)
         return keys
 
-    def cards(self, key: str) -> list[station.Card]:
-        """Of the workers that are there now, which must all be alike."""
+    def infos(self, key: str) -> list[WorkerInfo]:
+        """Describes the key's current workers, which must all be alike."""
         addresses = self.keys().get(key, [])
-        self._cards = {address: self._cards[address] for address in addresses if address in self._cards}
-        if new := [address for address in addresses if address not in self._cards]:
+        self._infos = {address: self._infos[address] for address in addresses if address in self._infos}
+        if new := [address for address in addresses if address not in self._infos]:
             with self._talking():
-                answers = self.client.run(station.card, workers=new, on_error="return")
-            for address, card in answers.items():
-                if isinstance(card, station.Card):
-                    self._cards[address] = card
-                elif not isinstance(card, OSError):
-                    raise FleetError(f"The worker {address} cannot measure: {card!r}. Is autosched installed there?")
+                answers = self.client.run(worker_info, workers=new, on_error="return")
+            for address, info in answers.items():
+                if isinstance(info, WorkerInfo):
+                    self._infos[address] = info
+                elif not isinstance(info, OSError):
+                    raise FleetError(f"The worker {address} cannot measure: {info!r}. Is autosched installed there?")
                 elif address in self.keys().get(key, []):  # or else it has just left
-                    raise Unreachable(f"The tracker cannot connect to the worker {address}. Check its firewall: {card}")
-        check_alike(key, self._cards)
-        return list(self._cards.values())
+                    raise Unreachable(f"The tracker cannot connect to the worker {address}. Check its firewall: {info}")
+        check_alike(key, self._infos)
+        return list(self._infos.values())
 
     @contextlib.contextmanager
     def _talking(self) -> Iterator[None]:
@@ -105,11 +105,11 @@ class Tracker:
             raise Unreachable(f"The tracker at {self.address} is gone: {error}") from error
 
 
-def check_alike(key: str, cards: dict[str, station.Card]) -> None:
-    for name, card in cards.items():
-        if card.version != __version__:
-            raise FleetError(f"{name} has autosched {card.version}, and this is {__version__}. Use one.")
-    kinds = {Machine.of(card.hardware): f"{name} is {card.hardware}" for name, card in cards.items()}
+def check_alike(key: str, infos: dict[str, WorkerInfo]) -> None:
+    for name, info in infos.items():
+        if info.version != __version__:
+            raise FleetError(f"{name} has autosched {info.version}, and this is {__version__}. Use one.")
+    kinds = {Machine.of(info.hardware): f"{name} is {info.hardware}" for name, info in infos.items()}
     if len(kinds) > 1:
         raise FleetError(
             f"The key {key!r} cannot stand for different machines, whose times do not compare: "

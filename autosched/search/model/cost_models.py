@@ -36,8 +36,8 @@ OWN = Recipe(trees=40, leaves=8, rate=0.2, least_gain=0.0005, feature_share=0.3,
 _SHARED_GROWTH, _OWN_GROWTH = 0.25, 0.1
 """The share of new samples at which trees are trained again."""
 _TIMEOUT = 120.0
-_CRASHES_BORNE = 3
-_KILLS_BORNE = 6
+_MOST_CRASHES = 3
+_MOST_KILLS = 6
 
 
 class CostModelError(AutoschedError):
@@ -49,17 +49,17 @@ class ModelWarning(UserWarning):
 
 
 @dataclass
-class _Known:
-    """What the model has of one task."""
+class _TaskData:
+    """One task's samples and trees."""
 
     groups: dict[Hashable, Samples] = field(default_factory=dict)
-    """Those of this run, and those of each setting in record files. Their baseline is the prior's prediction."""
-    unshared: int = 0
+    """The samples of this run, and those of each setting in record files. Their baseline is the prior's prediction."""
+    new_to_shared: int = 0
     """How many samples the shared trees have not seen."""
     own: Forest | None = None
     """What the task's own trees add to the shared ones."""
-    unlearnt: int = 0
-    """How many samples those have not seen."""
+    new_to_own: int = 0
+    """How many samples its own trees have not seen."""
 
     @property
     def count(self) -> int:
@@ -67,7 +67,7 @@ class _Known:
 
     @property
     def wants_training(self) -> bool:
-        return self.count >= LEAST_SAMPLES and (self.own is None or self.unlearnt >= _OWN_GROWTH * self.count)
+        return self.count >= LEAST_SAMPLES and (self.own is None or self.new_to_own >= _OWN_GROWTH * self.count)
 
 
 class XGBModel:
@@ -84,7 +84,7 @@ class XGBModel:
         self._seed = (checked_seed(seed) or 0) % 2**31
         self._trainer = Worker("cost model's trainer", preload=["cost_model.boosted"])
         self._prior, self._shared = prior(), Forest()
-        self._tasks: dict[str, _Known] = {}
+        self._tasks: dict[str, _TaskData] = {}
         self._latest: tuple[Forest | None, Forest] | None = None
         """A task's own trees, and their sum with the others. Its tables are too large to keep for every task."""
         self._crashes = 0
@@ -96,13 +96,13 @@ class XGBModel:
 
     def predict(self, batch: Batch, task_key: str | None = None) -> Floats:
         """Each program's seconds. With `task_key`, what was measured of that task counts most."""
-        news = sum(known.unshared for key, known in self._tasks.items() if key != task_key)
-        if news >= max(LEAST_SAMPLES, _SHARED_GROWTH * sum(known.count for known in self._tasks.values())):
+        new_samples = sum(known.new_to_shared for key, known in self._tasks.items() if key != task_key)
+        if new_samples >= max(LEAST_SAMPLES, _SHARED_GROWTH * sum(known.count for known in self._tasks.values())):
             self._train_shared()
         known = None if task_key is None else self._tasks.get(task_key)
         if known and known.wants_training:
             groups = [replace(each, batch=self._shared.corrected(each.batch)) for each in known.groups.values()]
-            known.own, known.unlearnt = self._fit(groups, OWN) or Forest(), 0
+            known.own, known.new_to_own = self._fit(groups, OWN) or Forest(), 0
         return self._forest(known.own if known else None).predict(batch)
 
     def update_from_file(self, file_name: FileName) -> None:
@@ -111,7 +111,7 @@ class XGBModel:
             self._add(trials.samples, trials.task.key, trials.setting)
 
     def save(self, file_name: FileName) -> None:
-        if any(known.unshared for known in self._tasks.values()):
+        if any(known.new_to_shared for known in self._tasks.values()):
             self._train_shared()
         _save(self._forest(None), file_name)
 
@@ -130,10 +130,10 @@ class XGBModel:
 
     def _add(self, samples: Samples, task_key: str, group: Hashable) -> None:
         new = replace(samples, batch=self._prior.corrected(samples.batch))
-        known = self._tasks.setdefault(task_key, _Known())
+        known = self._tasks.setdefault(task_key, _TaskData())
         known.groups[group] = known.groups[group] + new if group in known.groups else new
-        known.unshared += len(new)
-        known.unlearnt += len(new)
+        known.new_to_shared += len(new)
+        known.new_to_own += len(new)
         while sum(map(_statements, self._all_samples())) > MOST_STATEMENTS:
             places = ((known.groups, group) for known in self._tasks.values() for group in known.groups)
             groups, group = max(places, key=lambda place: _statements(place[0][place[1]]))
@@ -148,7 +148,7 @@ class XGBModel:
             for group, samples in known.groups.items():
                 analytic = replace(samples.batch, baseline=samples.batch.baseline / self._prior.factors(samples.batch))
                 known.groups[group] = replace(samples, batch=forest.corrected(analytic))
-            self._tasks[key] = _Known(known.groups, known.count)
+            self._tasks[key] = _TaskData(known.groups, known.count)
         self._prior, self._shared, self._latest = forest, Forest(), None
 
     def _forest(self, own: Forest | None) -> Forest:
@@ -160,7 +160,7 @@ class XGBModel:
     def _train_shared(self) -> None:
         if shared := self._fit(self._all_samples(), SHARED):
             self._shared, self._latest = shared, None
-            self._tasks = {key: _Known(known.groups) for key, known in self._tasks.items()}
+            self._tasks = {key: _TaskData(known.groups) for key, known in self._tasks.items()}
 
     def _fit(self, tasks: Sequence[Samples], recipe: Recipe) -> Forest | None:
         """The child's answer, if need be from a new child; or `None` once it has been given up."""
@@ -172,7 +172,7 @@ class XGBModel:
                 self._trainer.close()
                 kills += isinstance(failure, Killed)
                 self._crashes += not isinstance(failure, Killed)
-                if isinstance(failure, StartFailed) or self._crashes >= _CRASHES_BORNE or kills >= _KILLS_BORNE:
+                if isinstance(failure, StartFailed) or self._crashes >= _MOST_CRASHES or kills >= _MOST_KILLS:
                     self._give_up(failure)
             else:
                 self._crashes = 0

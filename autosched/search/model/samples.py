@@ -1,14 +1,13 @@
 """Records as a cost model's samples."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-
-import numpy as np
 
 from autosched.backends.cpu import features
 from autosched.errors import AutoschedError
+from autosched.measure.drift import at_latest_speed
 from autosched.records.errors import notify
-from autosched.records.record import MeasureResult, Record
+from autosched.records.record import Record
 from autosched.target import Hardware
 from autosched.task import Task
 from cost_model.samples import Samples
@@ -16,7 +15,7 @@ from cost_model.samples import Samples
 
 @dataclass(frozen=True)
 class Trials:
-    """Of one task in one setting, so that their times can be compared. There is a sample for each record."""
+    """The records of one task in one setting, whose times can be compared. There is a sample for each record."""
 
     records: list[Record]
     setting: features.Setting
@@ -31,23 +30,8 @@ class Trials:
         return self.setting.hardware
 
 
-def without_drift(results: Sequence[MeasureResult], drift: float = 1.0) -> tuple[np.ndarray, float]:
-    """Seconds at the pace of the task's first trial; and the drift so far, which starts at `drift`.
-
-    A winner that meets a faster machine lowers every later time. A model would credit that to their schedules.
-    """
-    drifts = np.cumprod([drift, *(res.drift for res in results)])
-    return np.array([res.seconds for res in results]) / drifts[1:], float(drifts[-1])
-
-
-def at_latest_pace(results: Sequence[MeasureResult]) -> np.ndarray:
-    """The seconds that all of a task's trials would have had beside its last."""
-    seconds, drift = without_drift(results)
-    return seconds * drift
-
-
 def comparable(records: Iterable[Record], source: str) -> list[Trials]:
-    """Records whose schedules no longer apply are left out, with a notice that names their `source`."""
+    """Groups records. Those that no longer apply are left out, with a notice that names their `source`."""
     groups: dict[tuple[str, features.Setting], list[Record]] = {}
     for inp, res in filter(lambda record: not record[1].settled, records):
         groups.setdefault((inp.task.key, features.Setting(inp.hardware, inp.weight_bytes)), []).append((inp, res))
@@ -65,7 +49,7 @@ def comparable(records: Iterable[Record], source: str) -> list[Trials]:
 
 def _trials(records: list[Record], setting: features.Setting) -> Trials:
     batch = features.of_schedules([inp.state for inp, _ in records], setting)
-    return Trials(records, setting, Samples.of(batch, at_latest_pace([res for _, res in records])))
+    return Trials(records, setting, Samples.of(batch, at_latest_speed([res for _, res in records])))
 
 
 def _applies(record: Record) -> bool:

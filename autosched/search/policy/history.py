@@ -3,6 +3,7 @@
 import math
 from array import array
 
+from autosched.measure.drift import Drift
 from autosched.records.best import ranked
 from autosched.records.record import MeasureInput, MeasureResult, Record
 from autosched.search.policy.archive import Archive
@@ -13,12 +14,12 @@ class History:
         self.records = Archive()
         self.best: Record | None = None
         self.settled: Record | None = None
-        """The latest. Its time is of another kind than the trials', so the search never sees it."""
-        self.first_latency = math.inf
+        """The latest time inside the network. It does not compare with the trials', so the search never sees it."""
         self.trials_since_best = self.failures_in_a_row = 0
-        self.drift = 1.0
-        """The factor by which the machine alone has changed `latency` since the first trial."""
+        self.drift = Drift()
+        self._first_latency = math.inf
         self._latencies = array("d")
+        """The best latency after each trial. Like the first latency, they are kept without the drift."""
         self._seen: set[int] = set()
         self._spent_s = self._first_s = 0.0
 
@@ -37,15 +38,17 @@ class History:
             self._first_s = res.all_cost
         self.trials_since_best += 1
         self.failures_in_a_row = self.failures_in_a_row + 1 if res.error_no else 0
-        if res.drift != 1:
-            self.drift *= res.drift
-            self.first_latency = max(self.first_latency * res.drift, res.seconds)
-            self._latencies = array("d", (max(each * res.drift, res.seconds) for each in self._latencies))
+        seconds = self.drift.add(res)
+        if self.best is None:
+            self._first_latency = seconds
         if res.seconds < self.latency:
-            if self.best is None:
-                self.first_latency = res.seconds
             self.best, self.trials_since_best = (inp.for_task(inp.task), res), 0
-        self._latencies.append(self.latency)
+        self._latencies.append(self.latency / self.drift.factor)
+
+    @property
+    def first_latency(self) -> float:
+        """What the first successful trial would take beside the latest."""
+        return max(self._first_latency * self.drift.factor, self.latency)
 
     @property
     def latency(self) -> float:
@@ -53,12 +56,13 @@ class History:
 
     @property
     def choice(self) -> Record | None:
-        """What compiling would take."""
+        """The record that compiling would use."""
         return next(iter(ranked([each for each in (self.best, self.settled) if each])), None)
 
     def latency_before(self, trials: int) -> float:
         """The best latency as it was `trials` trials ago, or the first that there was."""
-        return min(self._latencies[max(0, len(self) - 1 - trials)], self.first_latency)
+        earlier = min(self._latencies[max(0, len(self) - 1 - trials)], self._first_latency)
+        return max(earlier * self.drift.factor, self.latency)
 
     @property
     def trial_s(self) -> float:

@@ -13,11 +13,11 @@ import numpy as np
 from autosched.arguments import objects_with
 from autosched.backends.cpu import features
 from autosched.errors import ArgumentError
+from autosched.measure.drift import Drift
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch, by_sketch
 from autosched.search.model.cost_models import RandomModel, XGBModel, checked_seed
-from autosched.search.model.samples import without_drift
 from autosched.search.policy.default import KEPT, best_candidate, first_populations, seeded
 from autosched.search.policy.evolution import Evolution
 from autosched.search.policy.mutation import mutate
@@ -94,7 +94,7 @@ class SketchPolicy:
         """The fingerprints of those, and of this round's picks."""
         self._proposed: dict[Schedule, np.ndarray] = {}
         self._gifts: list[Schedule] = []
-        self._drift = 1.0
+        self._drift = Drift()
 
     def generate_sketches(self) -> list[Sketch]:
         return list(self._sketches)
@@ -124,7 +124,7 @@ class SketchPolicy:
 
     def observe(self, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
         """Learn from trials of this task, whether or not this policy proposed them."""
-        seconds, self._drift = without_drift(results, self._drift)
+        seconds = np.array([self._drift.add(res) for res in results])  # or the model would credit it to the schedules
         for sketch, (numbers, rows) in by_sketch([inp.state for inp in inputs]).items():
             measured = replace(Population.of(sketch, rows, self._setting), seconds=seconds[numbers])
             self.model.update(features.batch_of(measured.features), measured.seconds, self.task.task.key)

@@ -13,11 +13,11 @@ import numpy as np
 from autosched.backends.cpu import features, prior
 from autosched.errors import AutoschedError
 from autosched.measure import roofline
+from autosched.measure.drift import at_latest_speed
 from autosched.measure.runner import LocalRunner
 from autosched.records.best import fastest
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.record import Record
-from autosched.search.model.samples import without_drift
 from autosched.search.policy.history import History
 from autosched.target import Hardware, why_not_runnable
 from autosched.target.cores import usable_cpus
@@ -83,7 +83,7 @@ class RecordedRun:
         """The shipped prior's times and the measured ones, each as a share of its task's median."""
         pairs = [np.empty((2, 0))]
         for task in self.tasks:
-            seconds, _ = without_drift([res for _, res in task.trials])
+            seconds = at_latest_speed(res for _, res in task.trials)
             chosen = np.isfinite(seconds).nonzero()[0][:: self.trials // _MOST_PREDICTED + 1]
             if len(chosen) > 1:
                 setting = features.Setting(self.hardware, task.trials[0][0].weight_bytes)

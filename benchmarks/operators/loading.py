@@ -35,7 +35,7 @@ def inputs_of(case: Case) -> list[np.ndarray]:
     return arrays
 
 
-def enter(engine: str, name: str, threads: int, records: Path, reference: np.ndarray) -> dict[str, Any] | None:
+def load_engine(engine: str, name: str, threads: int, records: Path, reference: np.ndarray) -> dict[str, Any] | None:
     """The way that the engine will be timed, and its error. None if it cannot compute the case."""
     case, tried = CASES[name], []
     inputs = inputs_of(case)

@@ -15,7 +15,7 @@ from benchmarks.search.subjects import subject
 _TURN_S = 0.003
 
 
-def contest(title: str, ways: Mapping[str, Sequence[Run]], store: Store, rounds: int) -> dict[str, list[Outcome]]:
+def compare(title: str, ways: Mapping[str, Sequence[Run]], store: Store, rounds: int) -> dict[str, list[Outcome]]:
     """Each outcome also has `latency_s`, its winner's time beside the others'."""
     # Seed by seed, so that a slow hour of the machine does not fall on one way.
     runs = sorted((run for each in ways.values() for run in each), key=lambda run: run.seed)
@@ -46,20 +46,20 @@ def table(results: Mapping[str, Sequence[Outcome]]) -> str:
         gap, spread = mean - statistics.fmean(standard), max(times[way]) - min(times[way])
         is_clear = len(standard) > 1 and abs(gap) > max(spread, max(standard) - min(standard))
         verdict = ("slower" if gap > 0 else "faster") if is_clear else "within the spread" * (len(standard) > 1)
-        pace = trials / statistics.fmean(each["seconds"] for each in outcomes)
+        rate = trials / statistics.fmean(each["seconds"] for each in outcomes)
         lines.append(
-            f"  {way:<16}{latency(mean):>10}{mean / (mean - gap):>7.3f}{spread / mean:>8.1%}{trials:>8.0f}{pace:>10.1f}"
+            f"  {way:<16}{latency(mean):>10}{mean / (mean - gap):>7.3f}{spread / mean:>8.1%}{trials:>8.0f}{rate:>10.1f}"
             f"  {verdict * (times[way] is not standard)}".rstrip()
         )
     return "\n".join(lines)
 
 
-def summary(contests: Sequence[Mapping[str, Sequence[Outcome]]]) -> str:
+def summary(comparisons: Sequence[Mapping[str, Sequence[Outcome]]]) -> str:
     ratios: dict[str, list[float]] = {}
-    for results in contests:
+    for results in comparisons:
         means = {way: statistics.fmean(each["latency_s"] for each in outcomes) for way, outcomes in results.items()}
         for way, mean in list(means.items())[1:]:
             ratios.setdefault(way, []).append(mean / next(iter(means.values())))
-    lines = [f"\nLatency over that of {next(iter(contests[0]))}: the geometric mean over subjects, and the largest"]
+    lines = [f"\nLatency over that of {next(iter(comparisons[0]))}: the geometric mean over subjects, and the largest"]
     lines += [f"  {way:<16}{statistics.geometric_mean(each):>7.3f}{max(each):>7.3f}" for way, each in ratios.items()]
     return "\n".join(lines)

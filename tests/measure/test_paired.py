@@ -2,13 +2,14 @@ import itertools
 
 import pytest
 
+from autosched.measure import paired
 from autosched.runtime import timings
 
 
 def test_a_machine_that_changes_its_speed_between_two_turns_does_not_change_their_ratio(monkeypatch):
-    paces = itertools.chain([1] * 9, itertools.repeat(2))  # in the middle of the fifth round of nine
-    monkeypatch.setattr(timings, "time_calls", lambda call, _: timings.Timings((call() * next(paces),)))
-    slow, fast = timings.in_turns([lambda: 3.0, lambda: 2.0])
+    slowdowns = itertools.chain([1] * 9, itertools.repeat(2))  # in the middle of the fifth round of nine
+    monkeypatch.setattr(timings, "time_calls", lambda call, _: timings.Timings((call() * next(slowdowns),)))
+    slow, fast = paired.typical(paired.calls_in_turns([lambda: 3.0, lambda: 2.0]))
     assert slow / fast == pytest.approx(1.5)
 
 
@@ -26,7 +27,7 @@ def test_a_turn_begins_only_once_the_threads_of_the_last_have_stopped_spinning(m
         spinning, used = max(0, spinning - 1), used + seconds * bool(spinning)
 
     monkeypatch.setattr(timings, "time_calls", lambda call, _: timings.Timings((call(),)))
-    monkeypatch.setattr(timings.time, "sleep", sleep)
-    monkeypatch.setattr(timings.time, "process_time", lambda: used)
-    timings.in_turns([call, call])
+    monkeypatch.setattr(paired.time, "sleep", sleep)
+    monkeypatch.setattr(paired.time, "process_time", lambda: used)
+    paired.calls_in_turns([call, call])
     assert set(met) == {0}

@@ -117,7 +117,7 @@ _LOADERS = {"autosched": _autosched, "onnxruntime": _onnxruntime, "openvino": _o
 PEERS = tuple(_LOADERS)[1:]
 
 
-def enter(engine: str, path: Path, inputs: Inputs, threads: int) -> tuple[list[np.ndarray], dict[str, Any]]:
+def load_engine(engine: str, path: Path, inputs: Inputs, threads: int) -> tuple[list[np.ndarray], dict[str, Any]]:
     """The engine's outputs, the time of loading, and the resident memory that it and a run added to the imports."""
     for module in {"autosched": ["autosched.runtime.network.file", "llvmlite.binding"]}.get(engine, [engine, "onnx"]):
         importlib.import_module(module)

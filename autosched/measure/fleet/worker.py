@@ -9,7 +9,6 @@ import socket
 import tempfile
 import threading
 import warnings
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -30,19 +29,19 @@ from autosched.target import Hardware, TargetError
 from autosched.version import __version__
 
 
-class Card(NamedTuple):
+class WorkerInfo(NamedTuple):
     version: str
     hardware: Hardware
     host: str | None
-    """Its name, if the worker's own processor is what measures."""
+    """The host's name, if the worker's own processor is what measures."""
 
 
-class Station:
+class FleetWorker:
     def __init__(self, runner: SerialRunner) -> None:
         self.runner = runner
-        self.card = Card(__version__, runner.machine(), socket.gethostname() * (runner.place == "local") or None)
+        self.info = WorkerInfo(__version__, runner.machine(), socket.gethostname() * (runner.place == "local") or None)
         self.lost = threading.Event()
-        """Its runner cannot measure any more."""
+        """Set when its runner cannot measure any more."""
 
     def measure(self, settings: Settings, candidate: Candidate, best: Incumbent | None) -> MeasureResult:
         self.runner.accept(candidate.input.hardware)
@@ -54,8 +53,8 @@ class Station:
         return self.runner.run_remote(image, bucket, inputs)
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Other workers of this host may measure on the same machine."""
+    def exclusive(self) -> Iterator[None]:
+        """Locks the machine against other workers of this host that measure on it."""
         name = f"autosched-{hashlib.sha256(self.runner.place.encode()).hexdigest()[:16]}.lock"
         path = os.path.join(tempfile.gettempdir(), name)
         try:
@@ -66,33 +65,35 @@ class Station:
             yield
 
 
-stations: weakref.WeakKeyDictionary[Any, Station] = weakref.WeakKeyDictionary()
-"""By worker. One that `autosched worker` did not start measures on its own machine."""
+EXTENSION = "autosched"
+"""The name under which a Dask worker's `extensions` hold its `FleetWorker`."""
 _making = threading.Lock()
 
 
-def _station(worker: Any) -> Station:
+def _fleet_worker(dask_worker: Any) -> FleetWorker:
+    """A Dask worker that `autosched worker` did not start measures on its own machine."""
     with _making:
-        if worker not in stations:
-            stations[worker] = Station(LocalRunner())
-        return stations[worker]
+        if EXTENSION not in dask_worker.extensions:
+            # A new dictionary, since Dask's own thread may be iterating over the old one.
+            dask_worker.extensions = dask_worker.extensions | {EXTENSION: FleetWorker(LocalRunner())}
+        return dask_worker.extensions[EXTENSION]
 
 
-def card(dask_worker: Any) -> Card:
-    return _station(dask_worker).card
+def worker_info(dask_worker: Any) -> WorkerInfo:
+    return _fleet_worker(dask_worker).info
 
 
 def perform(request: bytes) -> bytes:
-    """Calls a station's method. Both ways travel as bytes, into which Dask does not look."""
+    """Calls a method of the `FleetWorker`. Request and answer are bytes, so that Dask does not look into them."""
     from distributed import get_worker
 
-    station, (expected, method, arguments) = _station(get_worker()), pickle.loads(request)
+    worker, (expected, method, arguments) = _fleet_worker(get_worker()), pickle.loads(request)
     try:
-        if Machine.of(station.card.hardware) != Machine.of(expected):
-            raise TargetError(f"A worker with {station.card.hardware} has joined those with {expected}. Stop it.")
-        with station.alone(), warnings.catch_warnings(action="ignore"):  # The tuner gives them itself.
-            return pickle.dumps(getattr(station, method)(*arguments))
+        if Machine.of(worker.info.hardware) != Machine.of(expected):
+            raise TargetError(f"A worker with {worker.info.hardware} has joined those with {expected}. Stop it.")
+        with worker.exclusive(), warnings.catch_warnings(action="ignore"):  # The tuner gives them itself.
+            return pickle.dumps(getattr(worker, method)(*arguments))
     except AutoschedError as error:
         if isinstance(error, StartFailed):
-            station.lost.set()
+            worker.lost.set()
         return pickle.dumps(error)
