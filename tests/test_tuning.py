@@ -17,6 +17,7 @@ import pytest
 
 import autosched
 from autosched import te
+from support.children import run_script
 
 DENSE = """
 import autosched
@@ -198,3 +199,15 @@ def test_the_manuals_operator_example_runs(tmp_path):
     page = (Path(__file__).parents[1] / "docs" / "tuning.md").read_text(encoding="utf-8")
     [example] = [block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "SearchTask" in block]
     assert "for " in finish(start(tmp_path, example.replace("trials=200", "trials=2")))
+
+
+@pytest.mark.long
+def test_extracting_and_tuning_load_neither_llvm_nor_xgboost_into_the_users_process(tmp_path):
+    source = """
+import autosched
+from support.small_network import small_network
+options = autosched.TuningOptions(6, measure_callbacks=[autosched.RecordToFile("r.json")], time_limit_s=1000)
+summary = autosched.TaskScheduler(*autosched.extract_tasks(small_network()[0])).tune(options)
+print(summary.trials, {"llvmlite", "xgboost"} & set(sys.modules))
+"""
+    assert run_script(source, cwd=tmp_path) == "6 set()\n"

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from autosched.compiler.weightless import Outline
 from autosched.frontend.load import Shapes, graphs
 from autosched.graph.lower import lower_buckets
 from autosched.target import HardwareParams, Target
@@ -31,10 +30,9 @@ def extract_tasks(
     """
     resolved = Target.of(target, hardware_params, target_host)
     counts: Counter[Task] = Counter()
-    weight_bytes, network = 0, []
+    weight_bytes = 0
     for plan in lower_buckets(graphs(model, params, shapes, example_inputs), exact=exact):
         counts.update(call.task for call in plan.calls)
-        network.append(Outline(plan))
         weight_bytes = max(weight_bytes, plan.weight_bytes)
-    tasks = [SearchTask.of(task, resolved, weight_bytes=weight_bytes, network=network) for task in counts]
+    tasks = [SearchTask.of(task, resolved, weight_bytes=weight_bytes) for task in counts]
     return tasks, list(counts.values())

@@ -7,7 +7,7 @@ import numpy as np
 from autosched.backends.cpu.runtime_support import runtime_support
 from autosched.compiler.arena import Lifetime, plan_arena
 from autosched.compiler.network import Network
-from autosched.compiler.weights import Fingerprints, Offsets, Weights
+from autosched.compiler.weights import Fingerprints, Weights
 from autosched.graph.plan import Allocation, Call, ExecutionPlan, Region
 from autosched.runtime.module import Module
 from autosched.runtime.network.image import (
@@ -39,14 +39,12 @@ def link(
     """One bucket for each plan. The network keeps nothing of the plans, and so none of the unpacked weights."""
     fingerprints = fingerprints or Fingerprints()
     weights, tables = Weights(fingerprints), Weights(fingerprints)
-    buckets = tuple(bucket_of(plan, modules, weights, tables) for plan in plans)
+    buckets = tuple(_bucket(plan, modules, weights, tables) for plan in plans)
     names = tuple(task.desc for task in untuned)
     return Network(Image(hardware, buckets, weights.block(), tables.block(), runtime_support(hardware), names), threads)
 
 
-def bucket_of(
-    plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Offsets, tables: Offsets | None = None
-) -> Bucket:
+def _bucket(plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Weights, tables: Weights) -> Bucket:
     tensors = {storage: FIRST_TENSOR + n for n, storage in enumerate((*plan.inputs, *plan.outputs))}
     offsets, arena_bytes = plan_arena(_lifetimes(plan, modules))
 
@@ -63,7 +61,7 @@ def bucket_of(
         constants = {n: arg for n, arg in enumerate(call.args) if isinstance(arg, np.ndarray)}
 
         def packed(packing: Packing) -> Location:
-            if tables and packing.is_gathered and packing.nbytes >= _LEAST_TABLE_BYTES:
+            if packing.is_gathered and packing.nbytes >= _LEAST_TABLE_BYTES:
                 return Location(TABLES, tables.packed(module, packing, constants))
             return Location(WEIGHTS, weights.packed(module, packing, constants))
 

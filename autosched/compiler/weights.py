@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping
-from typing import Protocol
 
 import numpy as np
 
@@ -24,14 +23,6 @@ class Fingerprints:
             digest.update(f"{array.dtype} {array.shape} {array.strides}".encode())
             self._known[id(array)] = array, digest.digest()
         return self._known[id(array)][1]
-
-
-class Offsets(Protocol):
-    """Where constants lie in the block of weights."""
-
-    def packed(self, module: Module, packing: Packing, constants: Mapping[int, np.ndarray]) -> int: ...
-
-    def plain(self, array: np.ndarray) -> int: ...
 
 
 class Weights:

@@ -98,7 +98,7 @@ class MeasureResult:
     all_cost: float = 0.0
     timestamp: float = field(default_factory=time.time)
     settled: bool = False
-    """No trial, but the choice among a task's finalists, with its time inside the whole network."""
+    """No trial, but a schedule that release 0.1 chose by timing the whole network, with its time there."""
     drift: float = 1.0
     """Times the costs of the task's earlier trials, it gives those that they would have had beside this one."""
 

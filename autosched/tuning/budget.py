@@ -25,8 +25,7 @@ class Budget:
     def __init__(self, options: TuningOptions, tasks: int) -> None:
         self._started = time.monotonic()
         self.deadline = math.inf if options.time_limit_s is None else self._started + options.time_limit_s
-        """Of the trials. What `reserve` keeps back lies between it and `end`."""
-        self.end, self.spent = self.deadline, 0
+        self.spent = 0
         self._fleet = options.runner if isinstance(options.runner, RemoteRunner) else None
         self._round = options.num_measures_per_round
         self._trials = math.inf if options.num_measure_trials is None else options.num_measure_trials
@@ -40,12 +39,9 @@ class Budget:
         if objective < (self._improvements[-1][1] if self._improvements else math.inf):
             self._improvements.append((self.spent, objective))
 
-    def reserve(self, seconds: float) -> None:
-        self.deadline = self.end - seconds
-
     def resuming_s(self, tasks: int) -> float:
         """For the next of so many tasks that have yet to learn from their earlier trials."""
-        return (self._started + _RESUMING_SHARE * (self.end - self._started) - time.monotonic()) / tasks
+        return (self._started + _RESUMING_SHARE * (self.deadline - self._started) - time.monotonic()) / tasks
 
     @property
     def elapsed_s(self) -> float:
@@ -72,7 +68,7 @@ class Budget:
     @property
     def left_s(self) -> float:
         trial_s = self.elapsed_s / self.spent if self.spent >= SMALLEST_ROUND else self._trial_s
-        return max(0.0, min(self.end - time.monotonic(), (self._trials - self.spent) * trial_s))
+        return max(0.0, min(self.deadline - time.monotonic(), (self._trials - self.spent) * trial_s))
 
     @property
     def bound_by_time(self) -> bool:

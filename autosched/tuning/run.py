@@ -29,10 +29,8 @@ from autosched.tuning.budget import Budget
 from autosched.tuning.gradient import Objective
 from autosched.tuning.options import TuningOptions
 from autosched.tuning.resume import EarlierRuns, teach
-from autosched.tuning.retime import settlement_of
 from autosched.tuning.task_state import FAILURES_IN_A_ROW, TaskState
 
-_SETTLING_SHARE = 0.1
 _LEAST_AHEAD_S = 5.0
 _log = logging.getLogger(__name__)
 
@@ -70,7 +68,6 @@ class Run:
         """Those that have only failed in earlier runs, unlike others. Their failures say nothing of this one."""
         self._final: Summary | None = None
         self._files = [each for each in options.measure_callbacks or () if isinstance(each, RecordToFile)]
-        self._settlement, self._finalists = settlement_of(self._lanes, options), 0
 
     def execute(self, log_files: Sequence[str]) -> Summary:
         stopped_by = "an error"
@@ -80,9 +77,7 @@ class Run:
             with sigterm_as_exception(), counting_losses(self._lost_workers), self._measurer:
                 self._show()
                 starting_points = self._resume(log_files)
-                reason = self._first_trials(starting_points) or self._rounds()
-                self._settle()
-                stopped_by = reason
+                stopped_by = self._first_trials(starting_points) or self._rounds()
         except (KeyboardInterrupt, Terminated):
             stopped_by = "an interruption"
             raise
@@ -146,7 +141,6 @@ class Run:
     def _rounds(self) -> str:
         while not (reason := self._reason_to_stop()):
             self._measure_bounds()
-            self._reserve_for_settling()
             choice = self._plan.choose(self._lanes, self._budget)
             if choice is None:
                 if self._first_failures and not any(lane.history.best for lane in self._lanes):
@@ -157,29 +151,6 @@ class Run:
             self._play_round(index, size if lane.history.best else min(size, lane.failures_left))
             lane.rounds += 1
         return reason
-
-    def _reserve_for_settling(self) -> None:
-        if self._settlement:
-            limit = math.inf if self._options.time_limit_s is None else self._options.time_limit_s
-            left = self._budget.end - time.monotonic()
-            self._finalists, seconds = self._settlement.within(min(_SETTLING_SHARE * limit, left))
-            self._budget.reserve(seconds)
-
-    def _settle(self) -> None:
-        if not (self._settlement and self._finalists):
-            return
-        self._options.runner.close()  # Its tasks' buffers may be as large as the network.
-        with self._timed("settle"):
-            try:
-                records = self._settlement.run(self._finalists, self._budget.end)
-            except AutoschedError as error:
-                self._display.say(f"The best trials stand, as the network could not be timed as a whole: {error}")
-                return
-        for file in self._files:
-            file.append([inp for inp, _ in records], [res for _, res in records])
-        by_task = {inp.task: (inp, res) for inp, res in records}
-        for lane in self._lanes:
-            lane.history.settled = by_task[lane.task.task]
 
     def _measure_bounds(self) -> None:
         if isinstance(runner := self._options.runner, LocalRunner):

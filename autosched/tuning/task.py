@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from autosched.runtime.kernel import Kernel
     from autosched.search.policy.sketch_policy import SketchPolicy
     from autosched.tuning.options import TuningOptions
-    from autosched.tuning.retime import Outline
 
 
 class SearchTask:
@@ -56,16 +55,14 @@ class SearchTask:
         self.ansor_keys: set[tuple[str, str]] = {(each, spelled(args)) for each in names_of(function)}
 
     @classmethod
-    def of(cls, task: Task, target: Target, *, weight_bytes: int = 0, network: Sequence[Outline] = ()) -> SearchTask:
+    def of(cls, task: Task, target: Target, *, weight_bytes: int = 0) -> SearchTask:
         """A network's task. It is timed as if `weight_bytes` of constants passed through the caches between runs."""
         self = cls.__new__(cls)
         self._adopt(task, target, weight_bytes)
-        self.network = network
         return self
 
     def _adopt(self, task: Task, target: Target, weight_bytes: int) -> None:
         self.task, self.target, self.weight_bytes = task, target, weight_bytes
-        self.network: Sequence[Outline] = ()
         self.ansor_keys = set()
         """How a log of TVM's would name it."""
         self._best: Record | None = None

@@ -18,20 +18,17 @@ from pathlib import Path
 from typing import Any
 
 import autosched
-from autosched.backends.build import compile_schedule
 from autosched.cli.commands.bench import by_task
-from autosched.measure.network_timing import Course
 from autosched.measure.roofline import streaming_seconds, traffic
 from autosched.progress.text import latency
 from autosched.records.best import best_schedules
 from benchmarks import chart, limits, models, results
 from benchmarks.engines import Engine, fastest_peer, relative_error, time_engines, times_as_long
-from benchmarks.networks.loading import PEERS, Unsupported, compile_to, convert_for_ncnn, hold_estimate, load_engine
+from benchmarks.networks.loading import PEERS, Unsupported, compile_to, convert_for_ncnn, load_engine
 from benchmarks.results import Entry, Results
 
 TOLERANCE = 1e-4
 _ROUND_S = 0.1
-_ESTIMATE = "estimate"
 
 
 def run_case(name: str, threads: int, store: Results, options: argparse.Namespace) -> list[Entry]:
@@ -55,14 +52,11 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
             compile_s = compiler.call(compile_to, saved, path, [records] * records.exists(), settings)
         net = autosched.load(saved)
         for entry, bucket in zip(entries, buckets.values(), strict=True):
-            course = course_of(tasks, records, threads) if entry is whole and not net.untuned else None
-            engines, left_out = compare_engines(path, saved, inputs := bucket.inputs(), threads, course, options)
-            again = engines.pop(_ESTIMATE, None)
+            engines, left_out = compare_engines(path, saved, inputs := bucket.inputs(), threads, options)
             entry |= limits.peaks(threads) | fastest_peer(engines)
             entry |= {
                 "tuning": whole["tuning"],
                 "engines": engines,
-                "estimate_in_turns": again and times_as_long(again, engines["autosched"]),
                 "left_out": left_out,
                 "untuned": len(net.untuned),
                 "compile_s": compile_s,
@@ -78,15 +72,8 @@ def _is_current(entry: Entry, whole: Entry, peers: Sequence[str]) -> bool:
     return entry["tuning"] == whole["tuning"] and tried >= {"autosched", *peers}
 
 
-def course_of(tasks: Sequence[autosched.SearchTask], records: Path, threads: int) -> Course:
-    hardware = limits.hardware(threads)
-    best = best_schedules([records], [task.task for task in tasks], hardware)
-    modules = {task.task: compile_schedule(best[task.workload_key][0].state, hardware) for task in tasks}
-    return tasks[0].network[0].course([modules], hardware)
-
-
 def compare_engines(
-    path: Path, saved: Path, inputs: models.Inputs, threads: int, course: Course | None, options: argparse.Namespace
+    path: Path, saved: Path, inputs: models.Inputs, threads: int, options: argparse.Namespace
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Each engine's timings, error and memory; and why any peer was left out."""
     engines, facts, left_out, reference = {}, {}, {}, None
@@ -101,9 +88,6 @@ def compare_engines(
                 continue
             reference = reference or outputs
             engines[name], facts[name] = engine, memory | {"error": relative_error(outputs, reference)}
-        if course:
-            engines[_ESTIMATE], facts[_ESTIMATE] = stack.enter_context(Engine(threads)), {}
-            engines[_ESTIMATE].call(hold_estimate, course)
         timings = time_engines(engines, options.rounds, _ROUND_S)
     return {name: timings[name] | facts[name] for name in engines}, left_out
 
@@ -138,8 +122,6 @@ def describe(entry: Entry) -> str:
     lines.append(f"  Winograd's method and packing add {entry['grown_bytes'] / 2**20:.0f} MiB to the weights")
     if entry["case"] in models.MODELS and (estimate := entry["tuning"].get("estimate_s")):
         lines.append(f"  estimated {latency(estimate)}, {estimate / ours['seconds'] - 1:+.0%} from the measured")
-    if again := entry.get("estimate_in_turns"):
-        lines.append(f"  estimated again in turns with the network: {again - 1:+.1%}")
     lines.append(f"  {'in network':>10} {'recorded':>10} {'roofline':>10} count share GFLOPS  layer")
     total = sum(layer["count"] * layer["latency_s"] for layer in entry["layers"])
     for layer in sorted(entry["layers"], key=lambda each: -each["count"] * each["latency_s"]):

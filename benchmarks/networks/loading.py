@@ -42,14 +42,6 @@ def compile_to(saved: Path, path: Path, records: Sequence[Path], settings: Mappi
     return seconds
 
 
-def hold_estimate(course: Any) -> None:
-    """What the tuner times for its estimate: the chosen layers in a row, on made-up weights."""
-    from autosched.measure.network_timing import lined_up
-
-    [profile], tensors, workspace = lined_up(course)
-    hold(lambda: (profile.run(tensors), workspace))
-
-
 def _onnxruntime(path: Path, inputs: Inputs, threads: int) -> Call:
     import onnx
     import onnxruntime

@@ -35,11 +35,3 @@ def test_it_is_timed_but_inputs_that_were_given_are_still_checked(net, runner):
     assert net.benchmark(runner=runner()).median > 0
     with pytest.raises(autosched.AutoschedError, match="out of range"):
         net.benchmark({"x0": np.int64([1999, 2000, 2001, 2030])}, runner=runner())
-
-
-@pytest.mark.long
-def test_its_finalists_are_timed_inside_it(tmp_path):
-    log = autosched.RecordToFile(tmp_path / "records.json")
-    options = autosched.TuningOptions(3, verbose=0, measure_callbacks=[log], time_limit_s=1000)
-    autosched.TaskScheduler(*autosched.extract_tasks(table_of_years())).tune(options)
-    assert autosched.load_records(log.filename)[-1][1].settled

@@ -14,7 +14,7 @@ class History:
         self.records = Archive()
         self.best: Record | None = None
         self.settled: Record | None = None
-        """The latest time inside the network. It does not compare with the trials', so the search never sees it."""
+        """The latest settled record in a file. Its time does not compare with trials', so the search never sees it."""
         self.trials_since_best = self.failures_in_a_row = 0
         self.drift = Drift()
         self._first_latency = math.inf
