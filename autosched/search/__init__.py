@@ -1,4 +1,4 @@
-"""The search: sketches, evolution, the cost model, and which task gets the next round."""
+"""The search: one task's sketches, the cost model, and the policy that evolves candidates."""
 
 from autosched.process.imports import check_not_hidden
 

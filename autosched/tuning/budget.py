@@ -10,12 +10,12 @@ from autosched.tuning.options import TuningOptions
 # Below the first, searching takes longer than measuring; above the second, the model learns too seldom.
 SMALLEST_ROUND, LARGEST_ROUND = 8, 32
 # Trials of each machine in a round. A fleet stands still between rounds.
-_FEWEST_TURNS, _MOST_TURNS = 4, 16
+_FEWEST_PER_MACHINE, _MOST_PER_MACHINE = 4, 16
 _ROUNDS_PER_TASK, _FEWEST_ROUNDS = 3, 6
-# The pace assumed before there is one to see, and how many trials that guess counts for.
+# The time of a trial that is assumed at first, and how many trials that guess counts for.
 _GUESSED_TRIAL_S, _GUESS_WEIGHT = 0.08, 50
 # With no limit, a run ends once its latest trials, a third of all but no fewer than these, have gained this little.
-_DRY_TRIALS, _DRY_TRIALS_PER_TASK, _DRY_GAIN = 100, 20, 0.01
+_PLATEAU_TRIALS, _PLATEAU_TRIALS_PER_TASK, _PLATEAU_GAIN = 100, 20, 0.01
 _RESUMING_SHARE = 0.25
 
 
@@ -31,7 +31,7 @@ class Budget:
         self._trials = math.inf if options.num_measure_trials is None else options.num_measure_trials
         self._patience = options.early_stopping
         open_ended = self._trials == self.deadline == math.inf and self._patience is None
-        self._dry_trials = max(_DRY_TRIALS, _DRY_TRIALS_PER_TASK * tasks) if open_ended else math.inf
+        self._plateau_trials = max(_PLATEAU_TRIALS, _PLATEAU_TRIALS_PER_TASK * tasks) if open_ended else math.inf
         self._improvements: list[tuple[int, float]] = []
         """The trials spent, and the objective that they had reached."""
 
@@ -40,7 +40,7 @@ class Budget:
             self._improvements.append((self.spent, objective))
 
     def resuming_s(self, tasks: int) -> float:
-        """For the next of so many tasks that have yet to learn from their earlier trials."""
+        """The time for replaying one task's records, when so many tasks are left."""
         return (self._started + _RESUMING_SHARE * (self.deadline - self._started) - time.monotonic()) / tasks
 
     @property
@@ -51,19 +51,19 @@ class Budget:
     def limit_reached(self) -> str:
         if self._improvements and self.spent - self._improvements[-1][0] >= (self._patience or math.inf):
             return "early stopping"
-        if self._has_dried_up:
+        if self._is_on_plateau:
             return "the end of its gains"
         if self.spent >= self._trials:
             return "the trial limit"
         return "the time limit" if time.monotonic() >= self.deadline else ""
 
     @property
-    def _has_dried_up(self) -> bool:
-        since = self.spent - max(self._dry_trials, self.spent / 3)
+    def _is_on_plateau(self) -> bool:
+        since = self.spent - max(self._plateau_trials, self.spent / 3)
         if not (earlier := bisect.bisect(self._improvements, (since, math.inf))):
             return False
         before, now = self._improvements[earlier - 1][1], self._improvements[-1][1]
-        return before - now <= _DRY_GAIN * abs(now)
+        return before - now <= _PLATEAU_GAIN * abs(now)
 
     @property
     def left_s(self) -> float:
@@ -81,7 +81,7 @@ class Budget:
     def round_size(self, tasks: int, *, small: bool = False) -> int:
         fitting = self._expected_trials / max(_ROUNDS_PER_TASK * tasks, _FEWEST_ROUNDS)
         width = self._fleet.width if self._fleet else 1
-        least, most = max(SMALLEST_ROUND, _FEWEST_TURNS * width), max(LARGEST_ROUND, _MOST_TURNS * width)
+        least, most = max(SMALLEST_ROUND, _FEWEST_PER_MACHINE * width), max(LARGEST_ROUND, _MOST_PER_MACHINE * width)
         size = self._round or (least if small else min(max(fitting, least), most) // width * width)
         return int(max(1, min(size, self._trials - self.spent)))
 

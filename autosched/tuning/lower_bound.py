@@ -18,7 +18,7 @@ from autosched.te.definition import Definition
 
 _TRIALS_OF_A_VARIANT = 8
 _DISPROVED = 0.95
-"""A bound that a trial has beaten by more than this is none."""
+"""A bound that a trial has beaten by more than this is dropped."""
 _TRIALS_BEFORE_STREAMING = 16
 _FEWEST_STREAMINGS, _MOST_STREAMINGS = 3, 8
 _FIRST_PAUSE_S = 0.25
@@ -34,8 +34,8 @@ class LowerBound:
         self._probes, self._next_probe = 0, 0.0
 
     def seconds(self, peak_flops: float, streaming_s: Callable[[], float | None]) -> float:
-        """`streaming_s` times a loop that only moves the arguments. It is called at growing intervals, in case the
-        first moments were slow ones, and only for a task that is near that bound."""
+        """`streaming_s` times a loop that only moves the arguments. It is called at growing intervals, as the machine
+        may have been disturbed, and only for a task that is near that bound."""
         latency, times = self._history.latency, self._streaming_s
         is_due = self._probes < _MOST_STREAMINGS and time.monotonic() >= self._next_probe
         is_near = not times or latency < _BOUND_BY_MEMORY * min(times)
@@ -46,7 +46,7 @@ class LowerBound:
         return max((each for each in bounds if latency > _DISPROVED * each), default=0)
 
     def _flops(self) -> float:
-        """Variants that are far behind say nothing of what can be reached, once they have had their trials."""
+        """The fewest operations of any variant; or, once all variants have had their trials, of the best one."""
         best, names = self._history.best, self._task.variant_names
         if best and len(self._history) > _TRIALS_OF_A_VARIANT * len(names):
             names = (best[0].state.variant,)

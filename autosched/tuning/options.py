@@ -16,7 +16,7 @@ from autosched.measure.trial import Runner
 
 @dataclass
 class TuningOptions:
-    """A run stops at whichever limit comes first. With no limit at all, it stops when its gains have dried up."""
+    """A run stops at whichever limit comes first. With no limit at all, it stops when it no longer gains."""
 
     num_measure_trials: int | None = None
     """New trials in this call, over all tasks."""

@@ -5,61 +5,46 @@ from __future__ import annotations
 import math
 import os
 import time
-import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.errors import AutoschedError
 from autosched.records import ansor
-from autosched.records.best import nearest_best
+from autosched.records.best import fastest, nearest_best
 from autosched.records.errors import notify
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import explain_unmatched, some_tasks
 from autosched.records.reader import FileName, FileNames, path_of, paths_of, read_all
 from autosched.records.record import MeasureInput, Record
+from autosched.records.writer import RecordToFile
 from autosched.schedule.schedule import Schedule
 from autosched.search.policy.ansor import starting_points
-from autosched.search.policy.history import History
+from autosched.search.policy.sketch_policy import SketchPolicy
+from autosched.search.task import TargetedTask
 from autosched.task import Task
 
-if TYPE_CHECKING:
-    from autosched.search.policy.sketch_policy import SketchPolicy
-    from autosched.tuning.task import SearchTask
-
 _OTHER = "of {}, which is not being tuned with those arguments"
-_FEWEST_SHOWN = 8
-
-# A policy may be preloaded, or used in several runs; whoever tunes with it next must know what it knows.
-_histories: weakref.WeakKeyDictionary[SketchPolicy, History] = weakref.WeakKeyDictionary()
+_FEWEST_OBSERVED = 8
 
 
-def history_of(policy: SketchPolicy) -> History:
-    return _histories.setdefault(policy, History())
-
-
-def forget(policy: SketchPolicy) -> None:
-    _histories.pop(policy, None)
-
-
-def teach(policy: SketchPolicy, records: Sequence[Record], seconds: float = math.inf) -> None:
-    """Show a policy those of its task's records that it has not seen.
+def replay(policy: SketchPolicy, records: Sequence[Record], seconds: float = math.inf) -> None:
+    """Give a policy those of its task's records that it has not seen.
 
     Each takes a millisecond. Once `seconds` have passed, the slower ones only count in the task's history.
     """
-    history, task, deadline = history_of(policy), policy.task.task, time.monotonic() + seconds
+    history, task, deadline = policy.history, policy.task.task, time.monotonic() + seconds
     new = {
         (inp.state_json, res.timestamp): (inp.for_task(task), res)
         for inp, res in records
         if not res.settled and (inp, res) not in history
     }
-    shown, errors = set[tuple[str, float]](), []
+    observed, errors = set[tuple[str, float]](), []
     for key, (inp, res) in sorted(new.items(), key=lambda item: item[1][1].seconds):
         # A drift rescales all later times, so none can be left out.
-        if len(shown) < _FEWEST_SHOWN or res.drift != 1 or time.monotonic() < deadline:
+        if len(observed) < _FEWEST_OBSERVED or res.drift != 1 or time.monotonic() < deadline:
             try:
                 inp.check()
-                shown.add(key)
+                observed.add(key)
             except AutoschedError as error:
                 errors.append(error)
                 del new[key]
@@ -67,14 +52,14 @@ def teach(policy: SketchPolicy, records: Sequence[Record], seconds: float = math
         history.add(*record)
     if errors:
         notify(f"skipped {len(errors)} of the records of {some_tasks([task])}, which cannot be applied: {errors[0]}")
-    if chosen := [record for key, record in new.items() if key in shown]:
+    if chosen := [record for key, record in new.items() if key in observed]:
         policy.observe([inp for inp, _ in chosen], [res for _, res in chosen])
 
 
 class EarlierRuns:
     """What record files hold for some tasks. A file that does not exist yet holds nothing."""
 
-    def __init__(self, filenames: FileNames, tasks: Sequence[SearchTask]) -> None:
+    def __init__(self, filenames: FileNames, tasks: Sequence[TargetedTask]) -> None:
         paths = [path for path in paths_of(filenames) if os.path.exists(path)]
         records, self._ansor = read_all(paths)
         self._groups = by_task_and_machine(records)
@@ -90,14 +75,21 @@ class EarlierRuns:
         for machine, its_tasks in by_machine.items():
             self._explain(", ".join(paths), machine, its_tasks)
 
-    def records(self, task: SearchTask) -> list[Record]:
-        """Those made on the task's own machine, with an algorithm that it allows."""
+    def restore(self, policy: SketchPolicy, seconds: float) -> None:
+        records, history = self._records(policy.task), policy.history
+        replay(policy, records, seconds)
+        history.settled = fastest((each for each in records if each[1].settled), policy.task.task) or history.settled
+
+    def _records(self, task: TargetedTask) -> list[Record]:
+        """The records made on the task's own machine, with an algorithm that it allows."""
         own = self._groups.get(task.workload_key, {}).get(Machine.of(task.target.hardware), [])
         return [record for record in own if not record[0].is_ruled_out_for(task.task)]
 
-    def starting_points(self, task: SearchTask) -> list[Schedule]:
-        """For a task with no records of its own: a similar machine's best, and Ansor's. Their times mean nothing."""
-        if self.records(task):
+    def starting_points(self, policy: SketchPolicy) -> list[Schedule]:
+        """Schedules to measure for a task with no trials: its settled one, or a similar machine's best and TVM's."""
+        if settled := policy.history.settled:
+            return [settled[0].state]
+        if self._records(task := policy.task):
             return []
         hardware = task.target.hardware
         record = nearest_best(self._groups.get(task.workload_key, {}), Machine.of(hardware), task.task)
@@ -127,6 +119,16 @@ class EarlierRuns:
         # A file that is shared between models is no cause for a warning, unless it has nothing at all for this one.
         if not any(task.key in self._groups for task in tasks):
             explain_unmatched(source, tasks, (), self._groups, target)
+
+
+def how_to_resume(measure_callbacks: Sequence[object], log_files: Sequence[str]) -> str:
+    """What to tell a user who has interrupted a run."""
+    files = [each.filename for each in measure_callbacks if isinstance(each, RecordToFile)]
+    if not files:
+        return "Nothing was saved. To be able to resume, pass measure_callbacks=[RecordToFile(...)]."
+    if files[0] in log_files:
+        return f"The trials so far are in {files[0]}. Run the same again to resume."
+    return f"The trials so far are in {files[0]}. Resume with load_log_file= or PreloadMeasuredStates."
 
 
 class PreloadMeasuredStates:

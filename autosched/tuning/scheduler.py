@@ -21,13 +21,13 @@ from autosched.progress.text import connecting
 from autosched.records.reader import FileName, FileNames, paths_of
 from autosched.search.model.cost_models import RandomModel, XGBModel
 from autosched.search.policy.sketch_policy import SketchPolicy
+from autosched.search.task import TargetedTask
 from autosched.tuning import strategy as strategies
 from autosched.tuning.budget import Budget
 from autosched.tuning.gradient import Gradient, Objective
 from autosched.tuning.options import TuningOptions, patience
-from autosched.tuning.resume import teach
+from autosched.tuning.resume import replay
 from autosched.tuning.run import Run, RunConfig
-from autosched.tuning.task import SearchTask
 from autosched.tuning.task_state import TaskState
 
 _POLICIES = ("default", "sketch.xgb", "sketch.random")
@@ -45,7 +45,7 @@ class TaskScheduler:
 
     def __init__(
         self,
-        tasks: Sequence[SearchTask],
+        tasks: Sequence[TargetedTask],
         task_weights: Sequence[float] | None = None,
         objective_func: Objective | None = None,
         strategy: str = "gradient",
@@ -57,7 +57,7 @@ class TaskScheduler:
         backward_window_size: int = 3,
         callbacks: Sequence[Any] | None = None,
     ) -> None:
-        if not isinstance(tasks, Sequence) or not all(isinstance(task, SearchTask) for task in tasks):
+        if not isinstance(tasks, Sequence) or not all(isinstance(task, TargetedTask) for task in tasks):
             raise ArgumentError("tasks must be a list of SearchTasks, such as the first result of extract_tasks.")
         self.tasks = list(tasks)
         self.task_weights = _weights(task_weights, len(self.tasks))
@@ -73,7 +73,7 @@ class TaskScheduler:
         self._model_file = load_model_file
         self._log_files = [] if load_log_file is None else paths_of(load_log_file)
         self._callbacks = objects_with("callbacks", callbacks, "pre_tune", "post_tune")
-        self._lanes: list[TaskState] = []
+        self._states: list[TaskState] = []
         self._run: Run | None = None
 
     @property
@@ -84,7 +84,7 @@ class TaskScheduler:
     @property
     def best_costs(self) -> list[float]:
         """Each task's best latency so far, in seconds; infinite where there is none."""
-        return [lane.history.latency for lane in self._lanes] or [math.inf] * len(self.tasks)
+        return [state.history.latency for state in self._states] or [math.inf] * len(self.tasks)
 
     def tune(
         self,
@@ -101,26 +101,26 @@ class TaskScheduler:
         if not isinstance(tune_option, TuningOptions):
             raise ArgumentError(f"tune takes a TuningOptions, not {tune_option!r}.")
         task_patience = patience("per_task_early_stopping", per_task_early_stopping)
-        self._aim(tune_option, search_policy)
+        self._complete_targets(tune_option, search_policy)
         budget = Budget(tune_option, len(self.tasks))
         with closing(tune_option.runner), self._policies(search_policy, tune_option) as policies:
-            for done, (policy, lane) in enumerate(zip(policies, self._lanes)):
+            for done, (policy, state) in enumerate(zip(policies, self._states)):
                 hardware = policy.task.target.hardware
-                records = [record for record in lane.history.records if record[0].hardware == hardware]
-                teach(policy, records, budget.resuming_s(len(policies) - done))
-            self._lanes = [
+                records = [record for record in state.history.records if record[0].hardware == hardware]
+                replay(policy, records, budget.resuming_s(len(policies) - done))
+            self._states = [
                 TaskState(policy, weight, task_patience) for policy, weight in zip(policies, self.task_weights)
             ]
-            plan = RunConfig(self._lanes, self._objective, self._choose, self._notify, self._ends_with_estimate)
-            self._run = Run(plan, tune_option, budget)
+            config = RunConfig(self._states, self._objective, self._choose, self._notify, self._ends_with_estimate)
+            self._run = Run(config, tune_option, budget)
             try:
                 return self._run.execute(self._log_files)
             finally:
-                for task, lane in zip(self.tasks, self._lanes):
-                    task.remember(lane.history.best)
+                for task, state in zip(self.tasks, self._states):
+                    task.remember(state.history.best)
 
-    def _aim(self, options: TuningOptions, policies: Any) -> None:
-        """Before the clock starts: the first contact with a device may take a minute."""
+    def _complete_targets(self, options: TuningOptions, policies: Any) -> None:
+        """Comes before the clock starts: the first contact with a device may take a minute."""
         own = [each for each in policies if isinstance(each, SketchPolicy)] if isinstance(policies, Sequence) else []
         try:
             machine = None
@@ -129,7 +129,7 @@ class TaskScheduler:
                     open_display(options.verbose).say(connecting(options.runner))
                 machine = options.runner.machine()
             for task in (*self.tasks, *(policy.task for policy in own)):
-                task.aim_at(machine)
+                task.complete_target(machine)
         except BaseException:
             options.runner.close()
             raise

@@ -10,25 +10,25 @@ from autosched.tuning.task_state import TaskState
 _SEARCH_S_PER_TRIAL = 0.02
 
 
-def round_robin(lanes: Sequence[TaskState], budget: Budget) -> tuple[int, int] | None:
-    active = [index for index, lane in enumerate(lanes) if not lane.status]
+def round_robin(states: Sequence[TaskState], budget: Budget) -> tuple[int, int] | None:
+    active = [index for index, state in enumerate(states) if not state.status]
     if not active:
         return None
-    chosen = min(active, key=lambda index: (lanes[index].rounds, len(lanes[index].history)))
-    waiting = sum(lanes[index].rounds == lanes[chosen].rounds for index in active)
+    chosen = min(active, key=lambda index: (states[index].rounds, len(states[index].history)))
+    waiting = sum(states[index].rounds == states[chosen].rounds for index in active)
     return chosen, int(min(budget.round_size(len(active)), budget.even_share(waiting)))
 
 
-def steepest(gradient: Gradient, lanes: Sequence[TaskState], budget: Budget) -> tuple[int, int] | None:
-    active = [index for index, lane in enumerate(lanes) if not lane.status]
+def steepest(gradient: Gradient, states: Sequence[TaskState], budget: Budget) -> tuple[int, int] | None:
+    active = [index for index, state in enumerate(states) if not state.status]
     if not active:
         return None
     size = budget.round_size(len(active))
-    gains = gradient.gains([lane.contender for lane in lanes], size)
+    gains = gradient.gains([state.progress for state in states], size)
     if budget.bound_by_time:
-        gains = [gain / (lane.history.trial_s + _SEARCH_S_PER_TRIAL) for gain, lane in zip(gains, lanes)]
+        gains = [gain / (state.history.trial_s + _SEARCH_S_PER_TRIAL) for gain, state in zip(gains, states)]
     if len(active) > 1 and budget.affords_a_round_each(len(active)):
         first_round = budget.round_size(len(active), small=True)
-        if untried := [i for i in active if not lanes[i].rounds and len(lanes[i].history) <= first_round]:
+        if untried := [i for i in active if not states[i].rounds and len(states[i].history) <= first_round]:
             active, size = untried, first_round
-    return max(active, key=lambda index: (gains[index], -len(lanes[index].history))), size
+    return max(active, key=lambda index: (gains[index], -len(states[index].history))), size

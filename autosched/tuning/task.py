@@ -1,4 +1,4 @@
-"""A task together with the machine that it is tuned for."""
+"""The task as users define, tune and compile it."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from autosched.records.best import best_schedules, completed
 from autosched.records.errors import RecordError, notify
 from autosched.records.mismatch import some_tasks
 from autosched.records.reader import FileNames, paths_of
-from autosched.records.record import Record
 from autosched.schedule.schedule import Schedule
-from autosched.target import Hardware, HardwareParams, Target
+from autosched.search.task import TargetedTask
+from autosched.target import HardwareParams, Target
 from autosched.task import Task
 from autosched.te.dag import Buffer
 from autosched.te.definition import Definition, define
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from autosched.tuning.options import TuningOptions
 
 
-class SearchTask:
+class SearchTask(TargetedTask):
     """The definition that `func(*args)` returns, as a list of its placeholders and outputs.
 
     `task_inputs` maps placeholder names to the arrays to measure with, where random data won't do.
@@ -51,33 +51,15 @@ class SearchTask:
         definition = define(function(*args))
         desc = str(desc) or f"{name}({', '.join(map(str, args)):.60})"
         task = Task(definition, desc=desc, inputs=_by_position(definition, {} if task_inputs is None else task_inputs))
-        self._adopt(task, Target.of(target, hardware_params), 0)
-        self.ansor_keys: set[tuple[str, str]] = {(each, spelled(args)) for each in names_of(function)}
+        super().__init__(task, Target.of(target, hardware_params))
+        self.ansor_keys = {(each, spelled(args)) for each in names_of(function)}
 
     @classmethod
     def of(cls, task: Task, target: Target, *, weight_bytes: int = 0) -> SearchTask:
-        """A network's task. It is timed as if `weight_bytes` of constants passed through the caches between runs."""
+        """Wraps a task that is already defined, such as a network's."""
         self = cls.__new__(cls)
-        self._adopt(task, target, weight_bytes)
+        TargetedTask.__init__(self, task, target, weight_bytes)
         return self
-
-    def _adopt(self, task: Task, target: Target, weight_bytes: int) -> None:
-        self.task, self.target, self.weight_bytes = task, target, weight_bytes
-        self.ansor_keys = set()
-        """How a log of TVM's would name it."""
-        self._best: Record | None = None
-
-    @property
-    def compute_dag(self) -> Definition:
-        return self.task.definition
-
-    @property
-    def workload_key(self) -> str:
-        return self.task.key
-
-    @property
-    def desc(self) -> str:
-        return self.task.desc
 
     def __repr__(self) -> str:
         return f"SearchTask({self.desc or self.workload_key}, target={str(self.target)!r})"
@@ -88,16 +70,6 @@ class SearchTask:
 
         policy = "default" if search_policy is None else search_policy
         return TaskScheduler([self]).tune(tuning_options, policy if isinstance(policy, str) else [policy])
-
-    def aim_at(self, machine: Hardware | None) -> None:
-        """Take what the target leaves open from the machine that measures. None is this one."""
-        if (target := self.target.on(machine)) != self.target:
-            self.target, self._best = target, None
-
-    def remember(self, record: Record | None) -> None:
-        """Keep the best result of tuning, so that `compile` needs no file."""
-        if record and (self._best is None or record[1].seconds < self._best[1].seconds):
-            self._best = record
 
     def apply_best(self, log_file: FileNames) -> tuple[Schedule, tuple[Buffer, ...]]:
         """The best recorded schedule and the arguments, as `build` and `lower` take them."""

@@ -21,12 +21,12 @@ class TransferSources:
         self._task = task
         self._given: set[tuple[str, str]] = set()
 
-    def news(self, bests: Iterable[MeasureInput]) -> list[Schedule]:
+    def new_seeds(self, bests: Iterable[MeasureInput]) -> list[Schedule]:
         """Of the nearest among `bests`, those that have not been passed on yet."""
-        kin = [each for each in bests if _distance(self._task, each.task) < math.inf]
-        kin.sort(key=lambda each: _distance(self._task, each.task))
+        similar = [each for each in bests if _distance(self._task, each.task) < math.inf]
+        similar.sort(key=lambda each: _distance(self._task, each.task))
         schedules: list[Schedule] = []
-        for each in kin[:_IN_VIEW]:
+        for each in similar[:_IN_VIEW]:
             if len(schedules) < _AT_A_TIME and (key := (each.task.key, each.state_json)) not in self._given:
                 self._given.add(key)
                 try:

@@ -13,7 +13,7 @@ import autosched
 from autosched.backends.cpu.emitter.emit import emit
 from autosched.lowering.lower import lower_state
 from autosched.records.best import best_schedules
-from autosched.tuning.resume import teach
+from autosched.tuning.resume import replay
 from benchmarks.robustness.scale import residual_model
 
 _JUNK: list[Any] = [None, True, -1, 0, 1, 2, 3, 7, 64, 10**6, 2**62, 10**400, 0.5, 1e308]
@@ -71,7 +71,7 @@ def records(folder: Path, sample: Path) -> Callable[[random.Random], None]:
                 str(best.state)
                 emit(lower_state(best.state.state()), inp.hardware)
             task = autosched.SearchTask.of(inp.task, autosched.Target())
-            teach(autosched.SketchPolicy(task, autosched.RandomModel()), [(inp, res)])
+            replay(autosched.SketchPolicy(task, autosched.RandomModel()), [(inp, res)])
 
     return attempt
 

@@ -66,7 +66,7 @@ def _without_local_search(seed: int) -> AbstractContextManager[Any]:
 
 
 def _without_transfer(seed: int) -> AbstractContextManager[Any]:
-    return patch.object(SketchPolicy, "adopt", lambda *_: None)
+    return patch.object(SketchPolicy, "add_seeds", lambda *_: None)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def test_a_record_that_attaches_a_stage_where_it_cannot_be_is_skipped(tmp_path):
         assert task.apply_best(tmp_path / "log.json")[0].to_json() == good
 
 
-def test_a_product_with_inserted_zeros_has_no_floor():
+def test_a_product_with_inserted_zeros_has_no_lower_bound():
     x, w, r = te.placeholder((32, 8)), te.placeholder((8, 8)), te.reduce_axis((0, 8))
     spread = te.compute((64, 8), lambda i, c: te.if_then_else(i % 2 == 0, x[i // 2, c], 0))
     y = te.compute((64, 8), lambda i, j: te.sum(spread[i, r] * w[r, j], axis=r))

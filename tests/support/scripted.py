@@ -5,6 +5,7 @@ import time
 from autosched import LocalBuilder, SearchTask, TaskScheduler, TuningOptions
 from autosched.measure.trial import Candidate
 from autosched.records.record import ErrorNo, MeasureResult
+from autosched.search.policy.history import History
 from support.records import product, tiled
 from support.targets import pinned
 
@@ -23,6 +24,7 @@ def number_of(schedule):
 class CountingPolicy:
     def __init__(self, task, space=10**6):
         self.task, self.space, self.observed, self.log_files = task, space, set(), []
+        self.history = History()
 
     def propose(self, count):
         fresh = [n for n in range(min(self.space, len(self.observed) + count)) if n not in self.observed]
@@ -32,6 +34,9 @@ class CountingPolicy:
         numbers = {number_of(inp.state) for inp in inputs}
         assert not numbers & self.observed
         self.observed |= numbers
+
+    def add_seeds(self, schedules):
+        pass
 
 
 class NoBuilder(LocalBuilder):

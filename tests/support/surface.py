@@ -58,7 +58,7 @@ def has_field(kind, name):
     return (
         hasattr(kind, name)
         or name in inspect.get_annotations(kind)
-        or re.search(rf"self\.{name}\b.* = ", inspect.getsource(kind))
+        or any(re.search(rf"self\.{name}\b.* = ", inspect.getsource(each)) for each in kind.__mro__[:-1])
     )
 
 

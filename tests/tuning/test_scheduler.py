@@ -52,7 +52,7 @@ def test_rounds_grow_with_the_budget(trials, size):
 
 
 @pytest.mark.parametrize(("last_gain", "least", "most"), [(0, 101, 133), (50, 151, 215), (600, 850, 950)])
-def test_with_no_limit_a_run_ends_when_its_gains_have_dried_up(last_gain, least, most):
+def test_with_no_limit_a_run_ends_when_it_no_longer_gains(last_gain, least, most):
     summary, _ = tune([LARGE], None, lambda _, n: 0.998 ** min(n, last_gain) - 1e-7 * n)
     assert least <= summary.trials <= most
     assert summary.stopped_by == "the end of its gains"

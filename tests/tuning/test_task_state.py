@@ -19,15 +19,15 @@ def no_pauses(monkeypatch):
     monkeypatch.setattr(lower_bound, "_FIRST_PAUSE_S", 0)
 
 
-def lane_of(trials, arithmetic_s, streamings):
-    """Every trial takes a second. There is a round for each of the `streamings`, and the lane takes those it wants."""
-    lane = TaskState(CountingPolicy(TASK), 1, None)
+def state_of(trials, arithmetic_s, streamings):
+    """Every trial takes a second. There is a round for each of the `streamings`, and the state takes those it wants."""
+    state = TaskState(CountingPolicy(TASK), 1, None)
     for n in range(trials):
-        lane.add(MeasureInput(TASK.task, TASK.target.hardware, tiled(TASK.task, n + 1)), MeasureResult((1.0,)))
+        state.add(MeasureInput(TASK.task, TASK.target.hardware, tiled(TASK.task, n + 1)), MeasureResult((1.0,)))
     runner = SimpleNamespace(peak_flops=lambda _: FLOPS / arithmetic_s, streaming_s=lambda *_: streamings.pop(0))
     for _ in range(len(streamings)):
-        lane.measure_bounds(runner, shown=False)
-    return lane
+        state.measure_bounds(runner, shown=False)
+    return state
 
 
 @pytest.mark.parametrize(
@@ -38,17 +38,17 @@ def lane_of(trials, arithmetic_s, streamings):
         pytest.param(50, 0.99, [2, 2, 2], "at peak", id="one bound is disproved"),
         pytest.param(20, 0.99, [0.1], "", id="too few trials"),
         pytest.param(50, 0.1, [1.0, 1.0], "", id="too few timings"),
-        pytest.param(50, 0.1, [1.0, 1.0, 1.0, 0.7], "", id="the first timings were in slow moments"),
+        pytest.param(50, 0.1, [1.0, 1.0, 1.0, 0.7], "", id="the first timings were disturbed"),
         pytest.param(50, 1.2, [2, 2, 2], "", id="both bounds are disproved"),
     ],
 )
 def test_a_task_stops_at_either_bound_of_its_roofline(trials, arithmetic_s, streamings, status):
-    assert lane_of(trials, arithmetic_s, streamings).status == status
+    assert state_of(trials, arithmetic_s, streamings).status == status
 
 
 @pytest.mark.parametrize(("trials", "seconds", "probes"), [(9, 0.9, 0), (20, 0.2, 1), (20, 0.9, 8), (20, None, 8)])
 def test_memory_is_timed_again_only_for_a_task_near_that_bound_and_not_for_ever(trials, seconds, probes):
-    lane_of(trials, 0.1, streamings := [seconds] * 20)
+    state_of(trials, 0.1, streamings := [seconds] * 20)
     assert 20 - len(streamings) == probes
 
 

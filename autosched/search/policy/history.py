@@ -55,7 +55,7 @@ class History:
         return self.best[1].seconds if self.best else math.inf
 
     @property
-    def choice(self) -> Record | None:
+    def chosen(self) -> Record | None:
         """The record that compiling would use."""
         return next(iter(ranked([each for each in (self.best, self.settled) if each])), None)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,21 +20,19 @@ from autosched.schedule.sketch import Sketch, by_sketch
 from autosched.search.model.cost_models import RandomModel, XGBModel, checked_seed
 from autosched.search.policy.default import KEPT, best_candidate, first_populations, seeded
 from autosched.search.policy.evolution import Evolution
+from autosched.search.policy.history import History
 from autosched.search.policy.mutation import mutate
 from autosched.search.policy.population import Population
 from autosched.search.policy.selection import Pick, select
 from autosched.search.policy.transfer import overlap, transferred
 from autosched.search.space.custom import PreloadCustomSketchRule, constraints_of
 from autosched.search.space.derivation import derive, derive_with
-from autosched.tuning.resume import forget
-
-if TYPE_CHECKING:
-    from autosched.tuning.task import SearchTask
+from autosched.search.task import TargetedTask
 
 _PARENTS = 8
 _POPULATION, _GENERATIONS = 160, 4
 _LEAST_TRIALS_OF_A_VARIANT = 4
-_HOPE = 0.15
+_EXPLORATION_BONUS = 0.15
 """How much faster than predicted a sketch that was never tried is taken to be."""
 _RANDOM_SHARE, _LOCAL_SHARE = 0.05, 0.3
 _LEAST_OVERLAP = 0.6
@@ -49,14 +47,14 @@ class SketchPolicy:
 
     def __init__(
         self,
-        task: SearchTask,
+        task: TargetedTask,
         program_cost_model: XGBModel | RandomModel | None = None,
         *,
         seed: int | None = None,
         verbose: int = 1,
         init_search_callbacks: Sequence[Any] | None = None,
     ) -> None:
-        if not hasattr(task, "compute_dag"):
+        if not isinstance(task, TargetedTask):
             raise ArgumentError(f"A SketchPolicy needs a SearchTask, not {type(task).__name__}.")
         if isinstance(program_cost_model, type) or not hasattr(program_cost_model or XGBModel, "predict"):
             raise ArgumentError("program_cost_model must be a model, such as XGBModel() or RandomModel().")
@@ -64,36 +62,38 @@ class SketchPolicy:
         self.task = task
         self.model = XGBModel(seed=seed) if program_cost_model is None else program_cost_model
         self.log_files: list[str] = []
-        """To resume from, once it is known which machine measures."""
+        """Record files to resume from, once it is known which machine measures."""
         self._rng = np.random.default_rng(None if seed is None else [seed, *task.workload_key.encode()])
         self._rules: list[PreloadCustomSketchRule] = []
-        self._begin()
+        self._reset()
         for each in objects_with("init_search_callbacks", init_search_callbacks, "callback"):
             each.callback(self)
 
     def add_rule(self, rule: PreloadCustomSketchRule) -> None:
         self._rules.append(rule)
-        self._begin()
+        self._reset()
 
     def follow_target(self) -> None:
         """Start again if the task's machine has changed."""
         if self._setting.hardware != self.task.target.hardware:
-            self._begin()
+            self._reset()
 
-    def _begin(self) -> None:
-        forget(self)
+    def _reset(self) -> None:
+        self.history = History()
+        """The task's trials in all the runs that used this policy. A run adds each as soon as it is recorded."""
         self._setting = features.Setting(self.task.target.hardware, self.task.weight_bytes)
         self.__dict__.pop("_sketches", None)
         key = self.task.task.key
         self._evolution = Evolution(self._setting, lambda batch: self.model.predict(batch, key), self._rng)
         self._populations: dict[Sketch, Population] = {}
         self._fastest: dict[Sketch, Population] = {}
-        """With their measured times."""
+        """The fastest measured candidates, with their measured times."""
         self._measured: dict[Sketch, np.ndarray] = {}
+        """The fingerprints of all measured candidates."""
         self._seen: dict[Sketch, np.ndarray] = {}
-        """The fingerprints of those, and of this round's picks."""
+        """The same, and those of this round's picks."""
         self._proposed: dict[Schedule, np.ndarray] = {}
-        self._gifts: list[Schedule] = []
+        self._seeds: list[Schedule] = []
         self._drift = Drift()
 
     def generate_sketches(self) -> list[Sketch]:
@@ -124,7 +124,8 @@ class SketchPolicy:
 
     def observe(self, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
         """Learn from trials of this task, whether or not this policy proposed them."""
-        seconds = np.array([self._drift.add(res) for res in results])  # or the model would credit it to the schedules
+        # With the drift left in, the model would credit a faster machine to the later schedules.
+        seconds = np.array([self._drift.add(res) for res in results])
         for sketch, (numbers, rows) in by_sketch([inp.state for inp in inputs]).items():
             measured = replace(Population.of(sketch, rows, self._setting), seconds=seconds[numbers])
             self.model.update(features.batch_of(measured.features), measured.seconds, self.task.task.key)
@@ -136,9 +137,9 @@ class SketchPolicy:
             if len(measured) and (not self._rules or sketch in self._sketches):
                 self._fastest[sketch] = self._fastest.get(sketch, measured).merged(measured).select(slice(_PARENTS))
 
-    def adopt(self, schedules: Sequence[Schedule]) -> None:
+    def add_seeds(self, schedules: Sequence[Schedule]) -> None:
         """Good schedules of similar tasks, the likeliest first. The next round starts from them too."""
-        self._gifts += schedules
+        self._seeds += schedules
 
     def _first_populations(self) -> dict[Sketch, Population]:
         if self._rules:
@@ -146,12 +147,14 @@ class SketchPolicy:
         return first_populations(self.task.task, self._setting)
 
     def _search(self, count: int) -> list[Pick]:
-        self._reconsider()
+        self._rate_again()
         picks = self._take(self._transferred()[: count // 4])
         for n, sketch in enumerate(self._to_evolve(count)):
-            # Populations live on, so a small round, or one with many stages to rate, needs only take them a step on.
+            # Populations last between rounds, so a small round, or one with many stages, needs few generations.
             generations = min(max(count // (2 * len(sketch.analyses) * (n + 1)), 1), _GENERATIONS)
-            self._populations[sketch] = self._evolution.evolve(sketch, self._start(sketch), _POPULATION, generations)
+            self._populations[sketch] = self._evolution.evolve(
+                sketch, self._initial_population(sketch), _POPULATION, generations
+            )
         if self._fastest and count > 1:
             picks += self._take(self._neighbours(round(count * _LOCAL_SHARE)))
         fresh = {sketch: self._unseen(sketch, each) for sketch, each in self._populations.items()}
@@ -159,58 +162,63 @@ class SketchPolicy:
             self._populations[sketch] = (each if len(each) else self._populations[sketch]).select(slice(KEPT))
         chosen = count - len(picks) - self._rng.binomial(count, _RANDOM_SHARE)
         discounts = {sketch: self._discount(sketch) for sketch in fresh}
-        picks += self._take(select(fresh, discounts, self._owed(), chosen, self._rng))
+        picks += self._take(select(fresh, discounts, self._trials_owed(), chosen, self._rng))
         for n in self._rng.permutation(len(self._sketches)):
             if len(picks) < count:
                 picks += self._take(self._random(self._sketches[n], count - len(picks)))
         return picks
 
-    def _reconsider(self) -> None:
-        """Rate what lives on with the model as it is now. The fastest so far join in, as predicted."""
+    def _rate_again(self) -> None:
+        """Rate the populations, and the fastest measured candidates among them, with the latest model."""
         for sketch, fastest in self._fastest.items():
             self._populations[sketch] = self._populations.get(sketch, fastest).merged(fastest)
         rated = self._evolution.rated(list(self._populations.values()))
         self._populations = {sketch: each.ranked() for sketch, each in zip(self._populations, rated)}
 
-    def _start(self, sketch: Sketch) -> Population:
-        """A sketch that is behind also learns from the leader of its variant."""
-        kin = [each for each in self._populations if each.variant == sketch.variant]
+    def _initial_population(self, sketch: Sketch) -> Population:
+        """What a sketch evolves from. Unless it is its variant's best sketch, that includes the best one's numbers."""
+        same_variant = [each for each in self._populations if each.variant == sketch.variant]
         leader, own = (
-            min(kin, key=lambda each: self._populations[each].best, default=sketch),
+            min(same_variant, key=lambda each: self._populations[each].best, default=sketch),
             self._populations.get(sketch),
         )
         if leader == sketch:
             return own or self._evolution.sample(sketch, _POPULATION)
-        learnt = seeded(self._evolution, sketch, leader, self._populations[leader].rows)
-        return own.merged(learnt) if own else learnt
+        carried_over = seeded(self._evolution, sketch, leader, self._populations[leader].rows)
+        return own.merged(carried_over) if own else carried_over
 
     def _to_evolve(self, count: int) -> list[Sketch]:
         """The most promising sketch, and others by chance, as many as the round pays for."""
-        hopes = {sketch: each.best for sketch, each in self._populations.items()}
-        leader = min(hopes, key=hopes.__getitem__)
-        of_variant = {sketch.variant: hopes[sketch] for sketch in sorted(hopes, key=hopes.__getitem__, reverse=True)}
-        hopes |= {each: 1.15 * of_variant[each.variant] for each in self._sketches if each not in hopes}
-        noisy = {sketch: hope * self._discount(sketch) * self._rng.lognormal(0, 0.1) for sketch, hope in hopes.items()}
+        expected = {sketch: each.best for sketch, each in self._populations.items()}
+        leader = min(expected, key=expected.__getitem__)
+        of_variant = {
+            sketch.variant: expected[sketch] for sketch in sorted(expected, key=expected.__getitem__, reverse=True)
+        }
+        expected |= {each: 1.15 * of_variant[each.variant] for each in self._sketches if each not in expected}
+        noisy = {each: expected[each] * self._discount(each) * self._rng.lognormal(0, 0.1) for each in expected}
         return sorted(noisy, key=lambda sketch: (sketch != leader, noisy[sketch]))[: 2 + count // 24]
 
     def _discount(self, sketch: Sketch) -> float:
-        return 1 - _HOPE / (1 + len(self._seen.get(sketch, ())))
+        return 1 - _EXPLORATION_BONUS / (1 + len(self._seen.get(sketch, ())))
 
-    def _owed(self) -> dict[str, int]:
+    def _trials_owed(self) -> dict[str, int]:
         trials: Counter[str] = Counter()
         for sketch, fingerprints in self._seen.items():
             trials[sketch.variant] += len(fingerprints)
         return {name: _LEAST_TRIALS_OF_A_VARIANT - trials[name] for name in self.task.task.variant_names}
 
     def _transferred(self) -> list[Pick]:
-        """The best likeness of each gift, unless the model finds it hopeless. All likenesses join the populations."""
-        picks, (gifts, self._gifts) = {}, (self._gifts, [])
+        """Adapt each seed to this task, and pick its best adaptation unless that is predicted to be slow."""
+        picks, (seeds, self._seeds) = {}, (self._seeds, [])
         best = min(each.best for each in self._populations.values())
-        for gift in gifts:
-            donor, row = Sketch.of(gift)
-            kin = {each: overlap(donor, each) for each in self._sketches if each.variant == donor.variant}
-            if kin and kin[sketch := max(kin, key=kin.__getitem__)] >= _LEAST_OVERLAP:
-                rows = transferred(donor, np.tile(row, (8, 1)), sketch, self._setting.hardware, self._rng)
+        for seed in seeds:
+            source, row = Sketch.of(seed)
+            same_variant = {each: overlap(source, each) for each in self._sketches if each.variant == source.variant}
+            if (
+                same_variant
+                and same_variant[sketch := max(same_variant, key=same_variant.__getitem__)] >= _LEAST_OVERLAP
+            ):
+                rows = transferred(source, np.tile(row, (8, 1)), sketch, self._setting.hardware, self._rng)
                 given = self._evolution.rate(sketch, rows)
                 self._populations[sketch] = self._populations.get(sketch, given).merged(given)
                 if (one := self._unseen(sketch, given.select(slice(1)))).best < 1.25 * best:
@@ -227,7 +235,7 @@ class SketchPolicy:
         return select({sketch: near}, {sketch: 1}, {sketch.variant: 0}, count, self._rng)
 
     def _random(self, sketch: Sketch, count: int) -> list[Pick]:
-        """From the best of a fresh sample: the worst are slow to build and to run, and teach little."""
+        """Pick from the best quarter of a fresh sample: the worst are slow to build and to run, and say little."""
         fresh = self._unseen(sketch, self._evolution.sample(sketch, 64 + count))
         numbers = self._rng.permutation(min(len(fresh), max(count, len(fresh) // 4)))[:count]
         return [(sketch, fresh.select(slice(n, n + 1))) for n in numbers]
