@@ -34,7 +34,7 @@ def peaks(threads: int) -> dict[str, Any]:
 
 
 def quiet_rounds(flop_seconds: Sequence[float], threads: int, entries: Iterable[dict[str, Any]]) -> list[int]:
-    """Those before and after which the peak was near the best that any case has seen; none, if they are too few.
+    """The rounds before and after which the peak was near the best of any case; none, if they are too few.
 
     A neighbour on the same physical core slows the probe more than it slows real code, and so flatters a share of it.
     """

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 Server = tuple[subprocess.Popen[str], Any]
-"""Its process, and the first line that it prints."""
+"""A server's process, and the first line that it prints."""
 
 
 @contextmanager

@@ -74,7 +74,7 @@ def _search(task: SearchTask, index: int, model: _Blurred, measurer: Measurer) -
 
 
 def _unguided(policy: SketchPolicy, count: int, rng: np.random.Generator) -> list[Schedule]:
-    """Of any sketches, from the better half of a random sample: the worst take long, and are easy to tell."""
+    """Schedules from the better half of a random sample: the worst take long, and are easy to predict."""
     setting = features.Setting(policy.task.target.hardware, policy.task.weight_bytes)
     evolution, sketches, schedules = Evolution(setting, prior.predict, rng), policy.generate_sketches(), []
     for n, wanted in Counter(rng.integers(len(sketches), size=count).tolist()).items():

@@ -60,7 +60,7 @@ def tune(
 
 
 def latencies(model: str, records: Sequence[Path]) -> list[float]:
-    """Of the network under each file's records. They take turns."""
+    """The network's latency under each file's records, timed in turns."""
     networks = [autosched.compile(model_of(model), records=each, strict=True) for each in records]
     inputs = made_up_inputs(networks[0])
     timers = {str(n): timer(functools.partial(network.run, inputs)) for n, network in enumerate(networks)}

@@ -1,4 +1,4 @@
-"""Winners side by side. The times that different runs recorded were taken at different times, and are the least of
+"""Winners side by side. The times that different runs recorded were taken minutes apart, and are the least of
 many: they cannot be compared."""
 
 import functools

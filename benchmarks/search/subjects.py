@@ -37,7 +37,7 @@ class Operator:
 
     @cached_property
     def arrays(self) -> list[np.ndarray]:
-        """The inputs, and then room for the output. All winners share them, lest their addresses decide."""
+        """The inputs, and then room for the output. All winners share them, so that addresses do not decide."""
         inputs, shape = inputs_of(CASES[self.name]), self.task.compute_dag.args[-1].shape
         room = np.zeros(int(np.prod(shape)) + 16, np.float32)
         return [*inputs, room[-room.ctypes.data % 64 // 4 :][: len(room) - 16].reshape(shape)]
