@@ -10,16 +10,18 @@ from collections.abc import Sequence
 from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.errors import AutoschedError
 from autosched.records import ansor
-from autosched.records.best import fastest, nearest_best
+from autosched.records.best import fastest
 from autosched.records.errors import notify
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import explain_unmatched, some_tasks
+from autosched.records.outdated import predecessors
 from autosched.records.reader import FileName, FileNames, path_of, paths_of, read_all
-from autosched.records.record import MeasureInput, Record
+from autosched.records.record import Record
 from autosched.records.writer import RecordToFile
 from autosched.schedule.schedule import Schedule
 from autosched.search.policy.ansor import starting_points
 from autosched.search.policy.sketch_policy import SketchPolicy
+from autosched.search.policy.transfer import adapted
 from autosched.search.task import TargetedTask
 from autosched.task import Task
 
@@ -68,7 +70,7 @@ class EarlierRuns:
             notify(
                 f"{', '.join(paths)}: some lines from TVM's auto_scheduler are of no use: {ansor.explained(others)}."
             )
-        self._own = {(task.workload_key, Machine.of(task.target.hardware)) for task in tasks}
+        self._predecessors = predecessors([task.task for task in tasks], (inp.task for inp, _ in records))
         by_machine: dict[Machine, list[Task]] = {}
         for task in tasks:
             by_machine.setdefault(Machine.of(task.target.hardware), []).append(task.task)
@@ -86,25 +88,24 @@ class EarlierRuns:
         return [record for record in own if not record[0].is_ruled_out_for(task.task)]
 
     def starting_points(self, policy: SketchPolicy) -> list[Schedule]:
-        """Schedules to measure for a task with no trials: its settled one, or a similar machine's best and TVM's."""
+        """What to measure for a task with no trials: its settled schedule, or a borrowed one and TVM's."""
         if settled := policy.history.settled:
             return [settled[0].state]
         if self._records(task := policy.task):
             return []
-        hardware = task.target.hardware
-        record = nearest_best(self._groups.get(task.workload_key, {}), Machine.of(hardware), task.task)
         lines = [line for line in self._ansor if not line.useless and line[:2] in task.ansor_keys]
-        return [*([record[0].state] if record else []), *starting_points(lines, task.task, Setting(hardware))]
+        ansors = starting_points(lines, task.task, Setting(task.target.hardware))
+        return [borrowed, *ansors] if (borrowed := self._borrowed(task)) else list(ansors)
 
-    def foreign_bests(self) -> list[MeasureInput]:
-        """The best of every other task, and of these tasks on other machines."""
-        bests = [
-            min(records, key=lambda record: record[1].seconds)
-            for key, machines in self._groups.items()
-            for machine, records in machines.items()
-            if (key, machine) not in self._own
-        ]
-        return [inp for inp, res in bests if not res.error_no]
+    def _borrowed(self, task: TargetedTask) -> Schedule | None:
+        """The nearest machine's best schedule of the task, or of the task that it has replaced."""
+        target, recorded = Machine.of(task.target.hardware), self._predecessors.get(task.task, task.task)
+        machines = self._groups.get(recorded.key, {})
+        for machine in sorted(machines, key=lambda each: (not target.runs_schedules_of(each), target.distance(each))):
+            if record := fastest(machines[machine], recorded):
+                fits = recorded == task.task and target.runs_schedules_of(machine)
+                return record[0].state if fits else adapted(record[0].state, task.task, task.target.hardware)
+        return None
 
     def _explain(self, source: str, target: Machine, tasks: Sequence[Task]) -> None:
         elsewhere: dict[Machine, list[Task]] = {}

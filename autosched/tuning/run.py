@@ -55,7 +55,6 @@ class Run:
         self._timed = self._measurer.stopwatch.timing
         self._failures = FailureLog(self._states, self._display.say)
         self._lost_workers: Counter[str] = Counter()
-        self._foreign: list[MeasureInput] = []
         self._current: int | None = None
         self._round: list[Record] = []
         self._final: Summary | None = None
@@ -87,7 +86,6 @@ class Run:
                 if best := state.history.best:
                     self._measurer.remember([best[0]], [best[1]])
                 self._show()
-            self._foreign = earlier.foreign_bests()
             starting_points = [earlier.starting_points(state.policy) for state in self._states]
         self._failures.note_earlier_runs()
         if resumed := sum(len(state.history) for state in self._states):
@@ -156,7 +154,7 @@ class Run:
         try:
             schedules: Sequence[Schedule] = ()
             with self._timed("search"), until(self._budget.deadline):
-                schedules = self._propose(state, candidates) if isinstance(candidates, int) else candidates
+                schedules = state.policy.propose(candidates) if isinstance(candidates, int) else candidates
                 state.exhausted = not schedules
             task = state.task
             inputs = [
@@ -172,14 +170,6 @@ class Run:
             state.elapsed_s += time.monotonic() - started
         _log.debug("%d trials of %s; its best is %s", len(self._round), task.desc, text.latency(state.history.latency))
         self._config.notify("post_tune", index)
-
-    def _propose(self, state: TaskState, count: int) -> list[Schedule]:
-        if state.history:
-            others = [each.history.best for each in self._states if each is not state and len(each.history) > 1]
-            state.policy.add_seeds(
-                state.transfer_sources.new_seeds([*(best[0] for best in others if best), *self._foreign])
-            )
-        return state.policy.propose(count)
 
     def callback(self, policy: object, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
         """Called by the measurer for each trial."""

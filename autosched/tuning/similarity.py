@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from functools import lru_cache
 
 from autosched.task import Task
 from autosched.te import ir
@@ -22,13 +21,6 @@ def similarity_class(task: Task) -> Hashable | None:
     intensity = max(1, definition.flop_ct) / sum(arg.nbytes for arg in definition.args)
     reuse = frozenset(_uses(heaviest).values())
     return reuse, body.kind, body.dtype, task.variant_names, round(math.log(intensity, 4))
-
-
-@lru_cache(maxsize=1 << 12)
-def form_of(task: Task) -> tuple[Hashable, tuple[int, ...]]:
-    """What tasks must share for one's tiles to suit the other, and the extents in which they may differ."""
-    uses = _uses(_heaviest(task))
-    return tuple(uses.values()), tuple(axis.extent for axis in uses)
 
 
 def _heaviest(task: Task) -> Stage:

@@ -11,7 +11,6 @@ from autosched.search.policy.sketch_policy import SketchPolicy
 from autosched.tuning.gradient import TaskProgress
 from autosched.tuning.lower_bound import LowerBound
 from autosched.tuning.similarity import similarity_class
-from autosched.tuning.transfer_sources import TransferSources
 
 FAILURES_IN_A_ROW = 16
 _NEAR_PEAK = 0.985
@@ -29,7 +28,6 @@ class TaskState:
         self.weight = weight
         self.history = policy.history
         self.progress = TaskProgress(self.history, self.task.compute_dag.flop_ct, similarity_class(self.task.task))
-        self.transfer_sources = TransferSources(self.task.task)
         self.trials = 0
         self.rounds = 0
         self.elapsed_s = 0.0

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unittest.mock import patch
 
-from autosched import RandomModel, SketchPolicy, XGBModel
+from autosched import RandomModel, XGBModel
 from autosched.backends.cpu import prior
 from autosched.schedule.sketch import Sketch
 from autosched.search.policy import default
@@ -50,7 +50,7 @@ def _without_evolution(seed: int) -> Iterator[None]:
         """As many candidates are rated as evolution would breed."""
         return population.merged(self.sample(sketch, size * generations)).select(slice(2 * size))
 
-    with patch.object(Evolution, "evolve", sample), patch.object(SketchPolicy, "_neighbours", lambda *_: []):
+    with patch.object(Evolution, "evolve", sample):
         yield
 
 
@@ -59,14 +59,6 @@ def _without_crossover(seed: int) -> AbstractContextManager[Any]:
     return patch.object(
         Evolution, "evolve", lambda self, *args, **more: evolve(replace(self, crossed=0), *args, **more)
     )
-
-
-def _without_local_search(seed: int) -> AbstractContextManager[Any]:
-    return patch.object(SketchPolicy, "_neighbours", lambda *_: [])
-
-
-def _without_transfer(seed: int) -> AbstractContextManager[Any]:
-    return patch.object(SketchPolicy, "add_seeds", lambda *_: None)
 
 
 @dataclass(frozen=True)
@@ -104,10 +96,8 @@ VARIANTS = {
     "no-learning": Variant((_without_learning,)),
     "random-model": Variant((_random_first_ranks,), "sketch.random"),
     "no-evolution": Variant((_without_evolution,)),
-    "random-sampling": Variant((_random_first_ranks, _without_evolution, _without_transfer), "sketch.random"),
+    "random-sampling": Variant((_random_first_ranks, _without_evolution), "sketch.random"),
     "no-crossover": Variant((_without_crossover,)),
-    "no-local-search": Variant((_without_local_search,)),
-    "no-transfer": Variant((_without_transfer,), needs_several_tasks=True),
     "round-robin": Variant(strategy="round-robin", needs_several_tasks=True),
     NOISY: Variant((neighbour,)),
 }

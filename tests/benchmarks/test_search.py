@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from autosched.backends.cpu import prior
-from autosched.search.policy import default, evolution, sketch_policy
+from autosched.search.policy import default, evolution
 from benchmarks.search import comparison, metaschedule, plots, retime
 from benchmarks.search.runs import OutOfTime, Run, Store
 from benchmarks.search.variants import VARIANTS, variant
@@ -44,7 +44,6 @@ def test_an_ablation_takes_out_its_part_and_no_other(name, absent, monkeypatch):
         lambda s, rows, *rest: calls.update(["crossover"] * len(rows)) or crossover(s, rows, *rest),
     )
     spy(evolution, "mutate", "mutate")
-    spy(sketch_policy, "mutate", "mutate")
     spy(Forest, "predict", "predict")
     default._played.clear()
     with variant(name).applied(0):

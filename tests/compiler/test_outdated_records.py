@@ -6,9 +6,13 @@ import pytest
 import autosched
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.nest import resolve
+from autosched.search.policy.default import default_schedule
 from autosched.search.policy.transfer import adapted
 from support.models import Net, assert_close, by_reference
 from support.programs import random_schedules
+from support.scripted import NoBuilder, search_task
+from support.simulated import SimulatedRunner
+from support.targets import pinned
 
 TARGET = autosched.Target("llvm -num-cores=1")
 
@@ -45,3 +49,25 @@ def test_a_layer_with_another_activation_stays_untuned(recorded):
     model, _ = layer(lambda net, y: net.Sigmoid(y))
     with pytest.warns(match="another formula or strides"), pytest.raises(autosched.AutoschedError, match="no record"):
         autosched.compile(model, target=TARGET, records=recorded[0], strict=True)
+
+
+def first_trials(task, records):
+    """What a run that resumes from the records measures first."""
+    runner = SimulatedRunner()
+    options = autosched.TuningOptions(2, verbose=0, builder=NoBuilder(), runner=runner, seed=0)
+    autosched.TaskScheduler([task], load_log_file=records).tune(options, "sketch.random")
+    return [MeasureInput(task.task, task.target.hardware, state).state for _, state in runner.trials]
+
+
+@pytest.mark.filterwarnings("ignore:.*another formula")
+def test_resuming_measures_the_predecessors_best_after_the_default(recorded):
+    [task], _ = autosched.extract_tasks(layer(lambda net, y: net.Floor(net.Div(y, 36.0)))[0], target=TARGET)
+    assert first_trials(task, recorded[0])[1] == adapted(recorded[1], task.task, TARGET.hardware)
+
+
+def test_resuming_measures_the_best_of_another_instruction_set_after_the_default(tmp_path):
+    task, sse = search_task(64, 64, 64), pinned("llvm -mcpu=x86-64 -mtriple=x86_64-linux-gnu -num-cores=1").hardware
+    best = default_schedule(task.task, sse)
+    autosched.save_records(tmp_path / "sse.json", [MeasureInput(task.task, sse, best)], [MeasureResult((1e-4,))])
+    with pytest.warns(match="made for the instruction set"):
+        assert first_trials(task, tmp_path / "sse.json")[1] == adapted(best, task.task, task.target.hardware)

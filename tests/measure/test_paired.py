@@ -31,3 +31,14 @@ def test_a_turn_begins_only_once_the_threads_of_the_last_have_stopped_spinning(m
     monkeypatch.setattr(paired.time, "process_time", lambda: used)
     paired.calls_in_turns([call, call])
     assert set(met) == {0}
+
+
+@pytest.mark.parametrize(("within_s", "rounds"), [(0, 2), (17, 5), (1000, 9)])
+def test_rounds_beyond_the_fewest_are_taken_while_another_fits(within_s, rounds):
+    spent = []
+
+    def sampler(seconds):
+        return lambda: spent.append(seconds) or seconds
+
+    goes_on = paired.at_least(2, most=9, within_s=within_s)
+    assert paired.take_turns([sampler(1), sampler(2)], goes_on, lambda: sum(spent)) == [[1, 2]] * rounds

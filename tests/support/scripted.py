@@ -35,9 +35,6 @@ class CountingPolicy:
         assert not numbers & self.observed
         self.observed |= numbers
 
-    def add_seeds(self, schedules):
-        pass
-
 
 class NoBuilder(LocalBuilder):
     def start(self):

@@ -21,10 +21,8 @@ from autosched.search.model.cost_models import RandomModel, XGBModel, checked_se
 from autosched.search.policy.default import KEPT, best_candidate, first_populations, seeded
 from autosched.search.policy.evolution import Evolution
 from autosched.search.policy.history import History
-from autosched.search.policy.mutation import mutate
 from autosched.search.policy.population import Population
 from autosched.search.policy.selection import Pick, select
-from autosched.search.policy.transfer import overlap, transferred
 from autosched.search.space.custom import PreloadCustomSketchRule, constraints_of
 from autosched.search.space.derivation import derive, derive_with
 from autosched.search.task import TargetedTask
@@ -34,8 +32,7 @@ _POPULATION, _GENERATIONS = 160, 4
 _LEAST_TRIALS_OF_A_VARIANT = 4
 _EXPLORATION_BONUS = 0.15
 """How much faster than predicted a sketch that was never tried is taken to be."""
-_RANDOM_SHARE, _LOCAL_SHARE = 0.05, 0.3
-_LEAST_OVERLAP = 0.6
+_RANDOM_SHARE = 0.05
 
 
 class SketchPolicy:
@@ -93,7 +90,6 @@ class SketchPolicy:
         self._seen: dict[Sketch, np.ndarray] = {}
         """The same, and those of this round's picks."""
         self._proposed: dict[Schedule, np.ndarray] = {}
-        self._seeds: list[Schedule] = []
         self._drift = Drift()
 
     def generate_sketches(self) -> list[Sketch]:
@@ -137,10 +133,6 @@ class SketchPolicy:
             if len(measured) and (not self._rules or sketch in self._sketches):
                 self._fastest[sketch] = self._fastest.get(sketch, measured).merged(measured).select(slice(_PARENTS))
 
-    def add_seeds(self, schedules: Sequence[Schedule]) -> None:
-        """Good schedules of similar tasks, the likeliest first. The next round starts from them too."""
-        self._seeds += schedules
-
     def _first_populations(self) -> dict[Sketch, Population]:
         if self._rules:
             return {sketch: self._evolution.sample(sketch, _POPULATION) for sketch in self._sketches}
@@ -148,21 +140,17 @@ class SketchPolicy:
 
     def _search(self, count: int) -> list[Pick]:
         self._rate_again()
-        picks = self._take(self._transferred()[: count // 4])
         for n, sketch in enumerate(self._to_evolve(count)):
             # Populations last between rounds, so a small round, or one with many stages, needs few generations.
             generations = min(max(count // (2 * len(sketch.analyses) * (n + 1)), 1), _GENERATIONS)
-            self._populations[sketch] = self._evolution.evolve(
-                sketch, self._initial_population(sketch), _POPULATION, generations
-            )
-        if self._fastest and count > 1:
-            picks += self._take(self._neighbours(round(count * _LOCAL_SHARE)))
+            start = self._initial_population(sketch)
+            self._populations[sketch] = self._evolution.evolve(sketch, start, _POPULATION, generations)
         fresh = {sketch: self._unseen(sketch, each) for sketch, each in self._populations.items()}
         for sketch, each in fresh.items():
             self._populations[sketch] = (each if len(each) else self._populations[sketch]).select(slice(KEPT))
-        chosen = count - len(picks) - self._rng.binomial(count, _RANDOM_SHARE)
+        chosen = count - self._rng.binomial(count, _RANDOM_SHARE)
         discounts = {sketch: self._discount(sketch) for sketch in fresh}
-        picks += self._take(select(fresh, discounts, self._trials_owed(), chosen, self._rng))
+        picks = self._take(select(fresh, discounts, self._trials_owed(), chosen, self._rng))
         for n in self._rng.permutation(len(self._sketches)):
             if len(picks) < count:
                 picks += self._take(self._random(self._sketches[n], count - len(picks)))
@@ -178,10 +166,8 @@ class SketchPolicy:
     def _initial_population(self, sketch: Sketch) -> Population:
         """What a sketch evolves from. Unless it is its variant's best sketch, that includes the best one's numbers."""
         same_variant = [each for each in self._populations if each.variant == sketch.variant]
-        leader, own = (
-            min(same_variant, key=lambda each: self._populations[each].best, default=sketch),
-            self._populations.get(sketch),
-        )
+        leader = min(same_variant, key=lambda each: self._populations[each].best, default=sketch)
+        own = self._populations.get(sketch)
         if leader == sketch:
             return own or self._evolution.sample(sketch, _POPULATION)
         carried_over = seeded(self._evolution, sketch, leader, self._populations[leader].rows)
@@ -191,9 +177,7 @@ class SketchPolicy:
         """The most promising sketch, and others by chance, as many as the round pays for."""
         expected = {sketch: each.best for sketch, each in self._populations.items()}
         leader = min(expected, key=expected.__getitem__)
-        of_variant = {
-            sketch.variant: expected[sketch] for sketch in sorted(expected, key=expected.__getitem__, reverse=True)
-        }
+        of_variant = {each.variant: expected[each] for each in sorted(expected, key=expected.__getitem__, reverse=True)}
         expected |= {each: 1.15 * of_variant[each.variant] for each in self._sketches if each not in expected}
         noisy = {each: expected[each] * self._discount(each) * self._rng.lognormal(0, 0.1) for each in expected}
         return sorted(noisy, key=lambda sketch: (sketch != leader, noisy[sketch]))[: 2 + count // 24]
@@ -206,33 +190,6 @@ class SketchPolicy:
         for sketch, fingerprints in self._seen.items():
             trials[sketch.variant] += len(fingerprints)
         return {name: _LEAST_TRIALS_OF_A_VARIANT - trials[name] for name in self.task.task.variant_names}
-
-    def _transferred(self) -> list[Pick]:
-        """Adapt each seed to this task, and pick its best adaptation unless that is predicted to be slow."""
-        picks, (seeds, self._seeds) = {}, (self._seeds, [])
-        best = min(each.best for each in self._populations.values())
-        for seed in seeds:
-            source, row = Sketch.of(seed)
-            same_variant = {each: overlap(source, each) for each in self._sketches if each.variant == source.variant}
-            if (
-                same_variant
-                and same_variant[sketch := max(same_variant, key=same_variant.__getitem__)] >= _LEAST_OVERLAP
-            ):
-                rows = transferred(source, np.tile(row, (8, 1)), sketch, self._setting.hardware, self._rng)
-                given = self._evolution.rate(sketch, rows)
-                self._populations[sketch] = self._populations.get(sketch, given).merged(given)
-                if (one := self._unseen(sketch, given.select(slice(1)))).best < 1.25 * best:
-                    picks[sketch, int(one.fingerprints[0])] = sketch, one
-        return list(picks.values())
-
-    def _neighbours(self, count: int) -> list[Pick]:
-        """A local search around the fastest so far, which is often not what the model likes best."""
-        sketch = min(self._fastest, key=lambda sketch: self._fastest[sketch].best)
-        parents = self._fastest[sketch].rows[[0, 0, 0, min(1, len(self._fastest[sketch]) - 1)] * 24]
-        near = self._unseen(
-            sketch, self._evolution.rate(sketch, mutate(sketch, parents, self._setting.hardware, self._rng))
-        )
-        return select({sketch: near}, {sketch: 1}, {sketch.variant: 0}, count, self._rng)
 
     def _random(self, sketch: Sketch, count: int) -> list[Pick]:
         """Pick from the best quarter of a fresh sample: the worst are slow to build and to run, and say little."""
