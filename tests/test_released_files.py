@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 import autosched
+from autosched.records.best import best_schedules
 from autosched.records.outdated import predecessors
 from autosched.search.model.samples import comparable
+from autosched.search.policy.transfer import adapted
 from autosched.target import Target
 from cost_model.metrics import pairwise_accuracy
 from support.models import assert_close, by_reference
 from support.records import write
-from support.released import SAMPLES, TARGET, released_model
+from support.released import SAMPLES, TARGET, corrected_model, released_model
 
 RECORDS = SAMPLES / "tuned.jsonl"
 
@@ -44,6 +46,17 @@ def test_the_records_compile_the_whole_model_and_it_is_right(case, variant, tmp_
     kept = [(inp, res) for inp, res in records if inp.state.variant == variant or not inp.task.desc.startswith("conv")]
     net = autosched.compile(model, target=TARGET, records=write(tmp_path / "kept.json", kept), strict=True)
     assert_close(net.run(feed), expected)
+
+
+@needs_x86_linux
+def test_the_records_of_formulas_that_were_corrected_give_their_successors_their_schedules():
+    (model, feed), path = corrected_model(), SAMPLES / "corrected.jsonl"
+    net = autosched.compile(model, target=TARGET, records=path, strict=True)
+    assert_close(net.run(feed), by_reference(model, feed))
+    tasks, hardware = [each.task for each in autosched.extract_tasks(model, target=TARGET)[0]], Target(TARGET).hardware
+    best = best_schedules(path, tasks, hardware, inherit=True)
+    assert len(tasks) == 3
+    assert all(best[task.key][0].task != task and adapted(best[task.key][0].state, task, hardware) for task in tasks)
 
 
 @needs_x86_linux

@@ -1,8 +1,9 @@
-"""The model behind `tests/samples/`, whose files a release wrote and are never made again."""
+"""The models behind `tests/samples/`, whose files a release wrote and are never made again."""
 
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from support.models import Net
 
@@ -23,3 +24,15 @@ def released_model():
     scores = net.Softmax(net.Mul(net.MatMul(q, net.Transpose(k, perm=[0, 2, 1])), 0.25))
     tokens = net.LayerNormalization(net.Add(x, net.MatMul(scores, v)), net.normal(16), net.normal(16))
     return net.model(image, tokens), net.feed
+
+
+def corrected_model():
+    """Tasks whose formulas have changed since: guarded attention, a box blur that is cast, and a power of a half."""
+    net = Net()
+    net.random = np.random.RandomState(0)
+    q, k, v, mask = (net.input(shape) for shape in ((4, 32, 16), (4, 16, 32), (4, 32, 16), (32, 32)))
+    shares = net.Softmax(net.Add(net.MatMul(q, k), mask))
+    mixed = net.MatMul(net.Where(net.IsNaN(shares), 0.0, shares), v)
+    image = net.input(np.full((1, 1, 32, 32), 61, np.float32))
+    blurred = net.Cast(net.Div(net.Conv(image, np.ones((1, 1, 3, 3), np.float32)), 9.0), to=onnx.TensorProto.UINT8)
+    return net.model(mixed, blurred, net.Pow(image, 0.5)), net.feed

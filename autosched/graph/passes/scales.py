@@ -183,4 +183,5 @@ def normalize_after_products(node: Node, uses: Counter[Node]) -> Edge | None:
         powers, scale = cleaned.through(powers.view), _share_of(Edge(summed, total.view)).through(scale.view)
     still = View.strided(node.shape, [0] * len(node.shape)).dims
     scale = Edge(scale.source, View(tuple(dict(along).get(n, dim) for n, dim in enumerate(still)), scale.view.offset))
-    return mul(Node(node.op, (powers, node.operands[1]), node.shape, node.dtype).value, scale)
+    product = Node(node.op, (powers, node.operands[1]), node.shape, node.dtype).value
+    return mul(scale, product) if guarded else mul(product, scale)  # The order of the stages is that of records.
