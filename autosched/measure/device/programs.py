@@ -40,13 +40,14 @@ def bench(arch: str, codes: Sequence[Code]) -> bytes:
         symbols = [symbol for code in codes for symbol in linker.add(code)]
         table = [".data", ".balign 8", ".globl phases", "phases:", *(f".quad {each}" for each in (*symbols, 0)), ""]
         (linker.folder / "phases.s").write_text("\n".join(table), encoding="ascii")
-        (linker.folder / "bench.o").write_bytes(_bench_object(arch))
+        (linker.folder / "bench.o").write_bytes(_bench_object(arch, codes[0].dispatcher))
         return _static(linker, "bench.o", "phases.s", linker.listed_objects())
 
 
 @cache
-def _bench_object(arch: str) -> bytes:
+def _bench_object(arch: str, dispatcher: bytes) -> bytes:
     with _linker(arch) as linker:
+        linker.add_dispatcher(dispatcher)  # `bench.c` is compiled with its symbols
         linker.cc("-c", "-fno-strict-aliasing", _HERE / "bench.c", "-o", "bench.o")
         return (linker.folder / "bench.o").read_bytes()
 
