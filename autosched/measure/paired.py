@@ -24,8 +24,9 @@ _TURN_S, _FEWEST_ROUNDS, _MOST_ROUNDS, _LONGEST_S = 0.15, 3, 9, 4.0
 _PAUSE_S, _MOST_PAUSES = 0.02, 10
 
 
-def take_turns(samplers: Sequence[Sampler], goes_on: GoesOn, clock: Callable[[], float] = time.monotonic) -> Rounds:
-    """Takes at least one round."""
+def take_turns(samplers: Sequence[Sampler], goes_on: GoesOn, clock: Callable[[], float] | None = None) -> Rounds:
+    """Takes at least one round. The clock is `time.monotonic` by default."""
+    clock = clock or time.monotonic
     rounds, began = list[list[float]](), clock()
     while not rounds or goes_on(rounds, clock() - began):
         rounds.append([sample() for sample in samplers])
