@@ -15,6 +15,7 @@ from numpy.lib.stride_tricks import as_strided
 from autosched.graph.stages import Reader, compute
 from autosched.graph.view import Order, Shape, View
 from autosched.te.dtype import DType
+from autosched.te.traversal import post_order
 
 
 class Kind(enum.Enum):
@@ -200,15 +201,8 @@ class Graph:
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
         """Those that the outputs need, producers first."""
-        done: dict[Node, None] = {}
-        stack = [(value.source, False) for _, value in reversed(self.outputs)]
-        while stack:
-            node, expanded = stack.pop()
-            if expanded:
-                done[node] = None
-            elif node not in done:
-                stack += [(node, True), *((each.source, False) for each in reversed(node.operands))]
-        return tuple(done)
+        roots = [edge.source for _, edge in self.outputs]
+        return post_order(roots, lambda node: [each.source for each in node.operands])
 
     @cached_property
     def users(self) -> dict[Node, list[tuple[Node, int]]]:

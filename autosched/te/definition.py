@@ -17,6 +17,7 @@ from autosched.te.check import check
 from autosched.te.dag import Buffer, Stage, dense_strides
 from autosched.te.printer import show
 from autosched.te.tensor import Tensor
+from autosched.te.traversal import post_order
 
 _ARGUMENT_ROLES = ("input", "constant", "output")
 
@@ -161,7 +162,7 @@ def define(
         raise DefinitionError("A definition is a list of its placeholders and outputs, such as [x, w, out].")
     if len(set(args)) != len(args):
         raise DefinitionError("A tensor occurs twice among the arguments. List each once.")
-    reached = _producers_first([arg for arg in args if arg.body is not None])
+    reached = post_order([arg for arg in args if arg.body is not None], _producers)
     if not reached:
         raise DefinitionError("None of the arguments is computed. List the outputs after the placeholders.")
     tensors = list(dict.fromkeys([*args, *reached]))
@@ -208,20 +209,12 @@ def _strides(tensor: Tensor, given: Sequence[int] | None) -> tuple[int, ...]:
     return tuple(int(s) if extent > 1 else d for s, d, extent in zip(given, dense, tensor.shape, strict=True))
 
 
-def _producers_first(outputs: Sequence[Tensor]) -> list[Tensor]:
-    order: dict[Tensor, None] = {}
-    stack = [(tensor, False) for tensor in reversed(outputs)]
-    while stack:
-        tensor, expanded = stack.pop()
-        if tensor in order:
-            continue
-        if expanded or tensor.body is None:
-            order[tensor] = None
-            continue
-        known = {each.uid: each for each in tensor.body.tensors}
-        stack.append((tensor, True))
-        stack.extend((known[load.buffer], False) for load in reversed(ir.loads(tensor.body.expr)))
-    return list(order)
+def _producers(tensor: Tensor) -> list[Tensor]:
+    """The tensors that it reads, in the order of its loads."""
+    if tensor.body is None:
+        return []
+    known = {each.uid: each for each in tensor.body.tensors}
+    return [known[load.buffer] for load in ir.loads(tensor.body.expr)]
 
 
 def _canonical_stage(tensor: Tensor, body: ir.Expr, names: Mapping[str, str], first_reduce_axis: int) -> Stage:

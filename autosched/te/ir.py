@@ -17,6 +17,7 @@ import numpy as np
 
 from autosched.errors import DefinitionError
 from autosched.te.dtype import BOOL, INT64, DType
+from autosched.te.traversal import post_order
 
 INDEX = INT64
 MAX_DEPTH = 200  # passes recurse over expressions, and must stay within Python's stack
@@ -190,17 +191,7 @@ def cast(expr: Expr, dtype: DType) -> Expr:
 @lru_cache(maxsize=1 << 12)
 def walk(root: Expr) -> tuple[Expr, ...]:
     """Every distinct node under `root`, children before parents."""
-    seen: set[Expr] = set()
-    stack, order = [(root, False)], []
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((child, False) for child in reversed(node.children))
-    return tuple(order)
+    return post_order([root], lambda node: node.children)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -8,28 +8,27 @@ from collections.abc import Iterable, Sequence
 import onnx
 
 from autosched.frontend.errors import ModelError, printable
+from autosched.te.traversal import post_order
 
 
 def needed_names(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> set[str]:
     """The names that the outputs depend on. A dead node is no reason to refuse a model."""
-    makers, needed = _makers(nodes), set(outputs)
-    pending, seen = list(needed), set()
-    while pending:
-        for n in makers[pending.pop()]:
-            if n not in seen:
-                seen.add(n)
-                pending += (reads := _reads(nodes[n]))
-                needed.update(reads)
-    return needed - {""}
+    producers = _producers(nodes)
+
+    def depends_on(each: str | int) -> Sequence[str | int]:
+        """A name depends on the nodes that compute it, given by their numbers, and a node on the names it reads."""
+        return producers[each] if isinstance(each, str) else _reads(nodes[each])
+
+    return {each for each in post_order([*outputs], depends_on) if each and isinstance(each, str)}
 
 
 def producers_first(model: str, nodes: Sequence[onnx.NodeProto], needed: set[str]) -> list[onnx.NodeProto]:
     """The nodes that compute the needed names, as near to the file's order as they can be."""
-    makers = _makers(nodes)
-    if twice := [name for name, numbers in makers.items() if len(numbers) > 1 and name in needed]:
+    producers = _producers(nodes)
+    if twice := [name for name, numbers in producers.items() if len(numbers) > 1 and name in needed]:
         raise ModelError(f"{model} is ill-formed: more than one node computes the tensor {printable(twice[0])}.")
     live = [n for n, node in enumerate(nodes) if not needed.isdisjoint(node.output)]
-    sorter = graphlib.TopologicalSorter({n: [m for name in _reads(nodes[n]) for m in makers[name]] for n in live})
+    sorter = graphlib.TopologicalSorter({n: [m for name in _reads(nodes[n]) for m in producers[name]] for n in live})
     try:
         sorter.prepare()
     except graphlib.CycleError as error:
@@ -49,12 +48,12 @@ def name_of(node: onnx.NodeProto) -> str:
     return node.name or next(filter(None, node.output))
 
 
-def _makers(nodes: Sequence[onnx.NodeProto]) -> defaultdict[str, list[int]]:
-    makers = defaultdict(list)
+def _producers(nodes: Sequence[onnx.NodeProto]) -> defaultdict[str, list[int]]:
+    producers = defaultdict(list)
     for n, node in enumerate(nodes):
         for name in filter(None, node.output):
-            makers[name].append(n)
-    return makers
+            producers[name].append(n)
+    return producers
 
 
 def _reads(node: onnx.NodeProto) -> list[str]:
@@ -63,6 +62,6 @@ def _reads(node: onnx.NodeProto) -> list[str]:
     for graph in (each.g for each in node.attribute if each.HasField("g")):
         own = {each.name for each in (*graph.input, *graph.initializer, *(s.values for s in graph.sparse_initializer))}
         names += sorted(
-            needed_names(graph.node, (each.name for each in graph.output)).difference(own, _makers(graph.node))
+            needed_names(graph.node, (each.name for each in graph.output)).difference(own, _producers(graph.node))
         )
     return names
