@@ -1,4 +1,4 @@
-"""Paths that users give, and the one way in which an output file is written.
+"""Paths that users give, recognising a file by its first bytes, and the one way in which an output file is written.
 
 A file is written under a hidden name beside its place, and renamed once it is whole. It keeps the mode and the owner of
 the one that it replaces, and a symbolic link keeps pointing at it.
@@ -6,10 +6,11 @@ the one that it replaces, and a symbolic link keeps pointing at it.
 
 import errno
 import os
+import re
 import stat
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
@@ -18,6 +19,14 @@ from autosched.process.interrupt import sigterm_as_exception
 
 Recogniser = Callable[[BinaryIO], bool]
 """Whether a file is of the kind that is about to be written. It must know those of every release."""
+_ARCHIVES = {
+    rb"\x1f\x8b": "compressed with gzip",
+    rb"BZh\d": "compressed with bzip2",
+    rb"\xfd7zXZ": "compressed with xz",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd",
+    rb"7z\xbc\xaf": "a 7-Zip archive",
+    rb".{257}ustar": "a tar archive",
+}
 
 
 class OutputError(AutoschedError):
@@ -43,6 +52,12 @@ def checked_path(path: object, what: str) -> str:
 
 def starts_with(prefix: bytes) -> Recogniser:
     return lambda file: file.read(len(prefix)) == prefix
+
+
+def identify_format(head: bytes, others: Mapping[bytes, str]) -> str | None:
+    """Words to follow "the file is", for an archive or for the first pattern of `others` that its start matches."""
+    formats = {magic: f"{kind}. Unpack it first" for magic, kind in _ARCHIVES.items()} | dict(others)
+    return next((words for magic, words in formats.items() if re.match(magic, head, re.DOTALL)), None)
 
 
 def check_output(path: str, is_ours: Recogniser | None) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from autosched.errors import AutoschedError
+from autosched.errors import AutoschedError, printable
 
 
 class ModelError(AutoschedError):
@@ -22,13 +22,13 @@ class Unsupported(Exception):
         self.remedy = remedy
 
 
-def printable(name: str) -> str:
-    """A name from a model, made safe for a terminal."""
-    return "".join(char if char.isprintable() else "?" for char in name[:200])
+def shown(name: str) -> str:
+    """A name from a model, cut to one short line that is safe for a terminal."""
+    return printable(name[:200], lines=False)
 
 
 class Refusals:
-    """Everything that cannot be compiled, gathered so that the user hears of it all at once."""
+    """Collects everything that cannot be compiled, to report it in one error."""
 
     def __init__(self) -> None:
         self._names: dict[tuple[str, str], list[str]] = {}
@@ -39,7 +39,7 @@ class Refusals:
         try:
             yield
         except Unsupported as reason:
-            self._names.setdefault((printable(kind), str(reason)), []).append(printable(name))
+            self._names.setdefault((shown(kind), str(reason)), []).append(shown(name))
             self._lacks_remedy |= not reason.remedy
 
     def raise_any(self, model: str, has_rest: bool) -> None:

@@ -1,4 +1,7 @@
-"""An exclusive lock on an open file, which the system releases if its holder is killed."""
+"""An exclusive lock on an open file, which the system releases if its holder is killed.
+
+`filelock` and `portalocker` lock a file's first bytes on Windows, where nobody could then read the records.
+"""
 
 import sys
 from collections.abc import Iterator

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
-import struct
 import sys
 import threading
 import weakref
@@ -13,8 +12,8 @@ from functools import cache
 from typing import Any
 
 from autosched.errors import AutoschedError
+from autosched.runtime import elf
 
-_ELF_SYMBOL = struct.Struct("<IBBHQQ")
 _loaded: weakref.WeakValueDictionary[bytes, Library] = weakref.WeakValueDictionary()
 _lock = threading.RLock()
 
@@ -55,12 +54,8 @@ def undefined_symbols(code: bytes) -> list[str]:
     """What an ELF object needs from outside. On macOS the process itself has all of the C library."""
     if not code.startswith(b"\x7fELF"):
         return []
-    sections = {each.name(): each.data() for each in _llvm().ObjectFileRef.from_data(code).sections() if each.size()}
-    starts = [
-        start for start, _, _, section, _, _ in _ELF_SYMBOL.iter_unpack(sections[b".symtab"]) if start and not section
-    ]
-    names = [sections[b".strtab"][start:].partition(b"\0")[0].decode() for start in starts]
-    return [name for name in names if name != "_GLOBAL_OFFSET_TABLE_"]
+    symbols = elf.symbols(elf.sections(code))
+    return [name for name, _, section, _ in symbols if not section and name not in ("", "_GLOBAL_OFFSET_TABLE_")]
 
 
 def _hold_across_fork() -> None:

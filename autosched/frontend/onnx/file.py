@@ -12,8 +12,9 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
 
-from autosched.frontend.errors import ModelError, printable
-from autosched.frontend.onnx.formats import HEAD_BYTES, other_format
+from autosched.files import identify_format
+from autosched.frontend.errors import ModelError, shown
+from autosched.frontend.onnx.formats import HEAD_BYTES, OTHER_FORMATS
 from autosched.graph.fold import MOST_ELEMENTS
 
 _NEVER_READ = ("doc_string", "metadata_props", "producer_name", "value_info")
@@ -43,7 +44,7 @@ class Model:
 
     def densified(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
         """An index is a position in the flattened tensor, or a row of coordinates."""
-        name, shape, values = printable(tensor.values.name), tuple(tensor.dims), self.array(tensor.values)
+        name, shape, values = shown(tensor.values.name), tuple(tensor.dims), self.array(tensor.values)
         if math.prod(shape) > MOST_ELEMENTS:
             raise ModelError(f"{self.name}: its sparse tensor {name} has more than {MOST_ELEMENTS} elements.")
         try:
@@ -68,11 +69,11 @@ class Model:
                 return self._external(tensor)
             return onnx.numpy_helper.to_array(tensor)
         except (ValueError, TypeError, KeyError) as error:
-            raise ModelError(f"{self.name} is damaged: its tensor {printable(tensor.name)}: {error}") from error
+            raise ModelError(f"{self.name} is damaged: its tensor {shown(tensor.name)}: {error}") from error
 
     def _external(self, tensor: onnx.TensorProto) -> np.ndarray:
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = printable(entries["location"])
+        location = shown(entries["location"])
         if self.path is None:
             raise ModelError(f"The model's weights are in {location}, and were not loaded. Pass the model's path.")
         try:
@@ -81,7 +82,7 @@ class Model:
             raise ModelError(f"Cannot read {location}, the weights of {self.name}: {error.strerror}.") from error
 
     def _read_weights(self, path: Path, tensor: onnx.TensorProto, entries: dict[str, str]) -> np.ndarray:
-        file, location = Path(os.path.realpath(path.parent / entries["location"])), printable(entries["location"])
+        file, location = Path(os.path.realpath(path.parent / entries["location"])), shown(entries["location"])
         # In a model hub's cache, the model and its weights are both links into one other folder.
         if not (file.is_relative_to(path.parent.resolve()) or file.parent == path.resolve().parent):
             raise ModelError(f"{self.name} takes weights from {location}, outside its folder. Put them beside it.")
@@ -104,7 +105,7 @@ class Model:
 
 def _refuse_pointer(file: Path, data: bytes) -> None:
     if data.startswith(_LFS):
-        name = printable(str(file))
+        name = shown(str(file))
         raise ModelError(f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.")
 
 
@@ -139,7 +140,7 @@ def read(path: str | os.PathLike[str]) -> Model:
         proto.Clear()
     if proto.graph.output and proto.opset_import:
         return Model(proto, file.name, file)
-    if other := other_format(head):
+    if other := identify_format(head, OTHER_FORMATS):
         raise ModelError(f"{file} is not an ONNX model: it is {other}.")
     if is_huge:
         raise ModelError(f"{file} is not an ONNX model, which is less than 2 GiB without its external weights.")

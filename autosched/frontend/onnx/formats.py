@@ -1,17 +1,8 @@
 """Files that people take for an ONNX model, known by their first bytes."""
 
-import re
-
 HEAD_BYTES = 512
 
-_UNPACK = "Unpack it first"
-_FORMATS = {
-    rb"\x1f\x8b": f"compressed with gzip. {_UNPACK}",
-    rb"BZh\d": f"compressed with bzip2. {_UNPACK}",
-    rb"\xfd7zXZ": f"compressed with xz. {_UNPACK}",
-    rb"\x28\xb5\x2f\xfd": f"compressed with zstd. {_UNPACK}",
-    rb"7z\xbc\xaf": f"a 7-Zip archive. {_UNPACK}",
-    rb".{257}ustar": f"a tar archive. {_UNPACK}",
+OTHER_FORMATS = {
     rb"PK\x03\x04": "a zip archive or a PyTorch checkpoint. Unpack it, or export the model with torch.onnx.export",
     rb".{4}ORTM": "in ONNX Runtime's ORT format (.ort). Pass the .onnx file that it was converted from",
     rb".{4}TFL3": "a TensorFlow Lite (TFLite) model. Convert it to ONNX, for example with tf2onnx",
@@ -26,8 +17,3 @@ _FORMATS = {
     rb'\s*(<\s*|\{\s*")?ir_?[vV]ersion': "ONNX as text. Read it with onnx.load, and save it as .onnx with onnx.save",
     rb'\s*[\[{]\s*["{]': "JSON. Pass the .onnx file",
 }
-
-
-def other_format(head: bytes) -> str | None:
-    """What the file is and what to do about it, to follow "FILE is"."""
-    return next((words for magic, words in _FORMATS.items() if re.match(magic, head, re.DOTALL)), None)

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 
 from autosched.errors import ArgumentError, DefinitionError
-from autosched.frontend.errors import ModelError, Refusals, Unsupported, UnsupportedModel, printable
+from autosched.frontend.errors import ModelError, Refusals, Unsupported, UnsupportedModel, shown
 from autosched.frontend.onnx import inputs
 from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.nodes import (
@@ -132,15 +132,15 @@ class _Importer:
             except _ILL_FORMED as error:
                 types = ", ".join(f"{each.dtype}{list(each.shape)}" for each in operands if isinstance(each, Edge))
                 raise ModelError(
-                    f"{self.model.name}: the node {printable('/'.join(path))} ({printable(node.op_type)} of "
-                    f"{types or 'nothing'}) is ill-formed, or does not fit the shapes given: {printable(str(error))}"
+                    f"{self.model.name}: the node {shown('/'.join(path))} ({shown(node.op_type)} of "
+                    f"{types or 'nothing'}) is ill-formed, or does not fit the shapes given: {shown(str(error))}"
                 ) from error
             except TooLarge as error:
-                raise ModelError(f"{self.model.name}: the node {printable('/'.join(path))} makes {error}.") from None
+                raise ModelError(f"{self.model.name}: the node {shown('/'.join(path))} makes {error}.") from None
             except MemoryError:
                 raise ModelError(
                     f"{self.model.name}: there is not enough memory for the constant that the node "
-                    f"{printable('/'.join(path))} computes. Use smaller shapes, or a larger machine."
+                    f"{shown('/'.join(path))} computes. Use smaller shapes, or a larger machine."
                 ) from None
             scope.values.update(dict.fromkeys(node.output, _unknown(node, operands)) | dict(zip(node.output, results)))
         return self._look_up(outputs, scope, f"{'/'.join(scope.path) or 'it'} has as an output")
@@ -201,7 +201,7 @@ class _Importer:
         for name in names:
             if name and name not in scope.values:
                 raise ModelError(
-                    f"{self.model.name} is ill-formed: the tensor {printable(name)}, which {printable(use)}, is "
+                    f"{self.model.name} is ill-formed: the tensor {shown(name)}, which {shown(use)}, is "
                     "missing. No node computes it, and it is neither an input nor a weight."
                 )
         return [scope.values[name] if name else None for name in names]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from autosched.frontend.errors import ModelError, printable
+from autosched.frontend.errors import ModelError, shown
 from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.types import numpy_type
 from autosched.graph.ir import Edge, constant
@@ -28,9 +28,7 @@ def declared(info: onnx.ValueInfoProto) -> list[Dim] | None:
 
 
 def show(dims: Sequence[Dim] | None) -> str:
-    return (
-        "of unknown rank" if dims is None else printable(f"[{', '.join(str('?' if n is None else n) for n in dims)}]")
-    )
+    return "of unknown rank" if dims is None else shown(f"[{', '.join(str('?' if n is None else n) for n in dims)}]")
 
 
 def buckets(model: Model, given: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -79,7 +77,7 @@ def settle(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str,
         elif key in inputs:
             shapes[key] = tuple(_whole(key, n) for n in (value if isinstance(value, tuple) else [value]))
         else:
-            listing = ", ".join(f"{printable(name)} {show(dims)}" for name, dims in inputs.items())
+            listing = ", ".join(f"{shown(name)} {show(dims)}" for name, dims in inputs.items())
             raise ModelError(f"{model} has no input or dimension {key!r} to take {value}. Its inputs are {listing}.")
     for name, shape in shapes.items():
         dims = inputs[name]
@@ -88,7 +86,7 @@ def settle(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str,
             if len(dims or ()) != len(shape):
                 advice = "Give a size for each of its dimensions"
             raise ModelError(
-                f"The input {printable(name)} of {model} is {show(dims)}, so it cannot be {show(shape)}. {advice}."
+                f"The input {shown(name)} of {model} is {show(dims)}, so it cannot be {show(shape)}. {advice}."
             )
         sizes = {dim: n for dim, n in zip(dims or (), shape) if isinstance(dim, str)} | sizes
     for name, known in inputs.items():
@@ -119,10 +117,10 @@ def _ask_for(model: str, inputs: Mapping[str, list[Dim] | None], sizes: Mapping[
     flags = " ".join(
         f"--shape {key}={n if isinstance(n, int) else 'x'.join(map(str, n))}" for key, n in example.items()
     )
-    listing = ", ".join(f"{printable(name)} {show(dims)}" for name, dims in inputs.items())
+    listing = ", ".join(f"{shown(name)} {show(dims)}" for name, dims in inputs.items())
     return (
         f"{model} leaves the shapes of its inputs open: {listing}. "
-        f"Fix them, for example with shapes={example} or {printable(flags)}."
+        f"Fix them, for example with shapes={example} or {shown(flags)}."
     )
 
 
@@ -136,7 +134,7 @@ def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Edge]:
     values = {}
     for name, data in params.items():
         if name not in known:
-            listing = ", ".join(printable(info.name) for info in graph.input[:20])
+            listing = ", ".join(shown(info.name) for info in graph.input[:20])
             raise ModelError(f"params has {name!r}, but {model.name} has no such input. It has {listing}.")
         (element, dims), array = known[name], np.asarray(data)
         dtype = numpy_type(element)

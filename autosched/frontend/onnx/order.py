@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import onnx
 
-from autosched.frontend.errors import ModelError, printable
+from autosched.frontend.errors import ModelError, shown
 from autosched.te.traversal import post_order
 
 
@@ -26,13 +26,13 @@ def producers_first(model: str, nodes: Sequence[onnx.NodeProto], needed: set[str
     """The nodes that compute the needed names, as near to the file's order as they can be."""
     producers = _producers(nodes)
     if twice := [name for name, numbers in producers.items() if len(numbers) > 1 and name in needed]:
-        raise ModelError(f"{model} is ill-formed: more than one node computes the tensor {printable(twice[0])}.")
+        raise ModelError(f"{model} is ill-formed: more than one node computes the tensor {shown(twice[0])}.")
     live = [n for n, node in enumerate(nodes) if not needed.isdisjoint(node.output)]
     sorter = graphlib.TopologicalSorter({n: [m for name in _reads(nodes[n]) for m in producers[name]] for n in live})
     try:
         sorter.prepare()
     except graphlib.CycleError as error:
-        cycle = printable(" → ".join(name_of(nodes[n]) for n in error.args[1]))
+        cycle = shown(" → ".join(name_of(nodes[n]) for n in error.args[1]))
         raise ModelError(f"{model} is ill-formed: its nodes form a cycle, {cycle}.") from None
     ready: list[int] = []
     order = []

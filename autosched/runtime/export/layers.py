@@ -69,7 +69,7 @@ def _listing(image: Image) -> Iterator[str]:
 
 def _tensor(info: TensorInfo) -> tuple[object, ...]:
     shape = f"(const int64_t[]){{{', '.join(map(str, (*info.shape, 0)))}}}"
-    nbytes = math.prod(info.shape) * np.dtype(info.dtype).itemsize
+    nbytes = math.prod(info.shape) * info.dtype.itemsize
     return _string(info.name), _string(info.dtype), len(info.shape), shape, nbytes
 
 

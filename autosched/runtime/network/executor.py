@@ -13,7 +13,6 @@ from autosched.runtime.network.image import Bucket, Image, LayerTime, TensorInfo
 from autosched.runtime.network.workspace import Workspace
 from autosched.runtime.timings import Timings, time_calls
 from autosched.target import why_not_runnable
-from autosched.te.dtype import DType
 
 Inputs = Mapping[str, np.ndarray]
 
@@ -146,7 +145,7 @@ def filled_inputs(net: Executor, bucket: int, number: int) -> dict[str, np.ndarr
     rng, tensors = np.random.default_rng(0), net._image.buckets[bucket].inputs
     try:
         return {
-            name: np.asarray(rng.standard_normal(shape) if DType(dtype).is_float else np.full(shape, number), dtype)
+            name: np.asarray(rng.standard_normal(shape) if dtype.is_float else np.full(shape, number), dtype)
             for name, shape, dtype in tensors
         }
     except MemoryError:

@@ -3,7 +3,7 @@
     magic, version, the four parts' sizes  |  index (JSON)  |  objects  |  weights  |  tables  |  CRC-32 of all that
 
 The magic and the version stay where they are for ever. A version also stands for the way in which a phase is called,
-`(buffers, zeroed scratch, first chunk, end)`: when that changes, `_READERS` gets a new entry, and the old one stays.
+`(buffers, zeroed scratch, first chunk, end)`: when that changes, so does the version, and old files must still be read.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from autosched.runtime.memory import aligned, allocate
 from autosched.runtime.module import Code, EntryPoint
 from autosched.runtime.network.image import Bucket, Image, Layer, Location, TensorInfo
 from autosched.target import Hardware, why_not_runnable
+from autosched.te.dtype import DType
 
 VERSION = 1
 _MAGIC = b"\x89autosched net\r\n"
@@ -36,7 +37,7 @@ _SIZES = struct.Struct("<4Q")
 _CHECK = struct.Struct("<I")
 _PIECE = 1 << 16
 
-Services = Callable[[Hardware, Code], Code]
+RuntimeSupport = Callable[[Hardware, Code], Code]
 """Gives the clock and its dispatcher: the saved ones, or new ones if those are out of date."""
 _Parts = tuple[dict[str, Any], bytes, np.ndarray, np.ndarray]
 
@@ -45,7 +46,7 @@ class NetworkFileError(AutoschedError):
     """A saved network cannot be read, or run on this machine."""
 
 
-def read(path: str | os.PathLike[str], services: Services) -> Image:
+def read(path: str | os.PathLike[str], runtime_support: RuntimeSupport) -> Image:
     name = checked_path(path, "a saved network")
     try:
         with open(name, "rb") as file:
@@ -54,7 +55,7 @@ def read(path: str | os.PathLike[str], services: Services) -> Image:
         raise NetworkFileError(f"Cannot read the network {name}: {error.strerror or error}.") from error
     if obstacle := why_not_runnable(Hardware.from_json(parts[0]["hardware"])):
         raise NetworkFileError(f"{name} cannot run here: {obstacle}. Compile the model for this machine.")
-    return _image(parts, services)
+    return _image(parts, runtime_support)
 
 
 def write(image: Image, path: str | os.PathLike[str]) -> None:
@@ -65,9 +66,9 @@ def to_bytes(image: Image) -> bytes:
     return b"".join(_pieces(image))
 
 
-def from_bytes(data: bytes, services: Services) -> Image:
-    """Also of a network that cannot run here."""
-    return _image(_read(io.BytesIO(data), "The pickled network"), services)
+def from_bytes(data: bytes, runtime_support: RuntimeSupport) -> Image:
+    """Unlike `read`, it also takes a network that cannot run here."""
+    return _image(_read(io.BytesIO(data), "The pickled network"), runtime_support)
 
 
 def _pieces(image: Image) -> list[Any]:
@@ -80,11 +81,11 @@ def _pieces(image: Image) -> list[Any]:
     return [*parts, _CHECK.pack(_checksum(parts))]
 
 
-def _image(parts: _Parts, services: Services) -> Image:
+def _image(parts: _Parts, runtime_support: RuntimeSupport) -> Image:
     index, joined, weights, tables = parts
     hardware = Hardware.from_json(index["hardware"])
     objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
-    clock = services(hardware, _code(index["codes"][index["clock"]], objects, objects[index["dispatcher"]]))
+    clock = runtime_support(hardware, _code(index["codes"][index["clock"]], objects, objects[index["dispatcher"]]))
     return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, tables, clock, tuple(index["untuned"]))
 
 
@@ -129,14 +130,10 @@ def _read(file: BinaryIO, name: str) -> _Parts:
     if len(entry) < _ENTRY.size or not entry.startswith(_MAGIC):
         raise NetworkFileError(f"{name} is not a file that Network.save wrote. For a model, use autosched.compile.")
     _, version = _ENTRY.unpack(entry)
-    if version not in _READERS:
+    if version != VERSION:
         raise NetworkFileError(
             f"{name} is in format {version}, and this autosched reads up to {VERSION}. Upgrade it, or compile again."
         )
-    return _READERS[version](file, name, entry)
-
-
-def _read_1(file: BinaryIO, name: str, entry: bytes) -> _Parts:
     damaged = NetworkFileError(f"{name} is damaged or cut short. Copy it again, or compile and save the model again.")
     header = file.read(_SIZES.size)
     sizes = _SIZES.unpack(header.ljust(_SIZES.size))
@@ -153,7 +150,7 @@ def _read_1(file: BinaryIO, name: str, entry: bytes) -> _Parts:
 
 
 def _tables(file: BinaryIO, size: int, check: int) -> tuple[np.ndarray, int]:
-    """Mapped, so that only the rows in use take memory; from a nameless copy, which nobody can write into or cut."""
+    """Mapped, so that only the rows in use take memory; from an unnamed copy, which nobody can change or truncate."""
     start = file.tell()
     if size and sys.platform != "win32":
         with contextlib.suppress(OSError, ValueError), tempfile.TemporaryFile() as copy:  # no room, or no mapping
@@ -179,7 +176,7 @@ def _buckets(index: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> 
     codes = [_code(entry, objects, dispatcher) for entry in index["codes"]]
 
     def tensors(listed: list[Any]) -> tuple[TensorInfo, ...]:
-        return tuple(TensorInfo(name, tuple(shape), dtype) for name, shape, dtype in listed)
+        return tuple(TensorInfo(name, tuple(shape), DType(dtype)) for name, shape, dtype in listed)
 
     def layers(listed: list[Any]) -> tuple[Layer, ...]:
         return tuple(Layer(codes[n], tuple(map(Location._make, places)), desc, key) for n, places, desc, key in listed)
@@ -188,6 +185,3 @@ def _buckets(index: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> 
         Bucket(tensors(each["inputs"]), tensors(each["outputs"]), layers(each["layers"]), each["arena_bytes"])
         for each in index["buckets"]
     )
-
-
-_READERS: dict[int, Callable[[BinaryIO, str, bytes], _Parts]] = {1: _read_1}

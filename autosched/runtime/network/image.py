@@ -9,6 +9,7 @@ import numpy as np
 from autosched.runtime.module import Code
 from autosched.runtime.timings import Timings
 from autosched.target import Hardware
+from autosched.te.dtype import DType
 
 WEIGHTS, TABLES, ARENA, FIRST_TENSOR = range(4)
 
@@ -16,7 +17,7 @@ WEIGHTS, TABLES, ARENA, FIRST_TENSOR = range(4)
 class TensorInfo(NamedTuple):
     name: str
     shape: tuple[int, ...]
-    dtype: str
+    dtype: DType
 
 
 class LayerTime(NamedTuple):
@@ -72,8 +73,8 @@ class Image:
     def unchecked(self) -> "Image":
         """For timing on made-up inputs. An index out of range still reads nothing outside, but is not reported."""
 
-        def lenient(bucket: Bucket) -> Bucket:
+        def without_checks(bucket: Bucket) -> Bucket:
             layers = (replace(each, code=replace(each.code, checks_indices=False)) for each in bucket.layers)
             return replace(bucket, layers=tuple(layers))
 
-        return replace(self, buckets=tuple(map(lenient, self.buckets)))
+        return replace(self, buckets=tuple(map(without_checks, self.buckets)))
