@@ -10,36 +10,29 @@ from autosched.graph.partition.layout import choose_layouts, placed
 from autosched.graph.partition.tasks import make_call
 from autosched.graph.partition.variants import with_common_variants, with_fast_algorithms
 from autosched.graph.passes.align import align
-from autosched.graph.passes.join import join_in_place
-from autosched.graph.passes.rewrite import rewrite
-from autosched.graph.passes.scales import (
-    fold_into_weights,
-    multiply_by_reciprocals,
-    normalize_after_products,
-    pin_roundings,
-    scale_after_products,
-)
-from autosched.graph.passes.share import share_repeats
-from autosched.graph.passes.siblings import merge_siblings
+from autosched.graph.passes.common_subexpressions import eliminate_common_subexpressions
+from autosched.graph.passes.fold_into_weights import fold_into_weights
+from autosched.graph.passes.join_in_place import join_in_place
+from autosched.graph.passes.merge_siblings import merge_siblings
+from autosched.graph.passes.multiply_by_reciprocals import multiply_by_reciprocals
+from autosched.graph.passes.normalize_after_products import normalize_after_products
+from autosched.graph.passes.pin_roundings import pin_roundings
+from autosched.graph.passes.scale_after_products import scale_after_products
 from autosched.graph.plan import Allocation, Call, ExecutionPlan, Region
 from autosched.graph.view import Order, View
 from autosched.task import Task
 
 
 def simplify(graph: Graph) -> Graph:
-    graph = share_repeats(graph)
+    graph = eliminate_common_subexpressions(graph)
     graph = pin_roundings(graph)
-    graph = rewrite(graph, scale_after_products)
-    graph = rewrite(graph, align)
-    graph = rewrite(graph, fold_into_weights)
-    graph = rewrite(graph, multiply_by_reciprocals)
-    graph = rewrite(graph, normalize_after_products)
+    graph = scale_after_products(graph)
+    graph = align(graph)
+    graph = fold_into_weights(graph)
+    graph = multiply_by_reciprocals(graph)
+    graph = normalize_after_products(graph)
     graph = merge_siblings(graph)
-    return rewrite(graph, join_in_place)
-
-
-def lower(graph: Graph) -> ExecutionPlan:
-    return lower_buckets([graph])[0]
+    return join_in_place(graph)
 
 
 def lower_buckets(graphs: Iterable[Graph], *, exact: bool = False) -> list[ExecutionPlan]:

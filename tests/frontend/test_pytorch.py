@@ -3,9 +3,8 @@ import pytest
 
 from autosched.frontend.errors import ModelError
 from autosched.frontend.load import graphs
-from autosched.graph.lower import lower
 from support.models import assert_close
-from support.plans import interpret
+from support.plans import interpret, lower
 
 pytestmark = pytest.mark.long
 

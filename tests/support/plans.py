@@ -9,7 +9,7 @@ from autosched.backends.build import compile_schedule
 from autosched.backends.cpu.features import Setting
 from autosched.compiler.link import link
 from autosched.frontend.load import graphs
-from autosched.graph.lower import lower
+from autosched.graph.lower import lower_buckets
 from autosched.search.policy.evolution import Evolution
 from autosched.search.space.derivation import derive
 from autosched.target import Target
@@ -20,6 +20,10 @@ from support.cost_samples import estimate
 def plan_of(model, params=None, shapes=None):
     [graph] = graphs(model, params, shapes, None)
     return lower(graph)
+
+
+def lower(graph):
+    return lower_buckets([graph])[0]
 
 
 def interpret(plan, inputs, variant="direct"):

@@ -1,1 +1,1 @@
-"""Rewrites that go by structure, never by the name of a layer or the value of a weight."""
+"""One file a pass, in the order of `graph.lower.simplify`. They match structure, never a name or a weight's value."""

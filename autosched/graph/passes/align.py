@@ -6,9 +6,11 @@ from collections import Counter
 
 from autosched.graph.ir import Edge, Kind, Node
 from autosched.graph.ops.base import Contract, Loops, Map
+from autosched.graph.passes.rewrite import graph_pass
 from autosched.graph.view import View
 
 
+@graph_pass
 def align(node: Node, _: Counter[Node]) -> Edge | None:
     return _sink_view(node) or _split_loops(node)
 

@@ -5,11 +5,16 @@ from collections.abc import Callable, Collection
 
 from autosched.graph.ir import Edge, Graph, Kind, Node
 
-Rule = Callable[[Node, Counter[Node]], Edge | None]
-"""What to use in place of a node, given how often each earlier node is used."""
+NodeRewrite = Callable[[Node, Counter[Node]], Edge | None]
+"""Gives what replaces a node, or None to keep it. It is also told how often each earlier node is used."""
 
 
-def rewrite(graph: Graph, rule: Rule, among: Collection[Node] | None = None) -> Graph:
+def graph_pass(rule: NodeRewrite) -> Callable[[Graph], Graph]:
+    """Decorates a rewrite of one node, to make the pass that offers it every node of a graph."""
+    return lambda graph: rewrite(graph, rule)
+
+
+def rewrite(graph: Graph, rule: NodeRewrite, among: Collection[Node] | None = None) -> Graph:
     """Offer each node, or those `among`, to `rule`: producers first, and with their operands already rewritten."""
     replaced: dict[Node, Edge] = {}
     uses: Counter[Node] = Counter()

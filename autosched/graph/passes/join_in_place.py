@@ -4,10 +4,12 @@ from collections import Counter
 
 from autosched.graph.ir import Edge, Kind, Node
 from autosched.graph.ops.base import Concat, Join
+from autosched.graph.passes.rewrite import graph_pass
 
 _MOST_SELECTED = 4
 
 
+@graph_pass
 def join_in_place(node: Node, _: Counter[Node]) -> Edge | None:
     """In place where a piece has a task of its own anyway. Otherwise it is better fused, as in a rotary embedding."""
     if isinstance(node.op, Concat) and (len(node.operands) > _MOST_SELECTED or any(map(_has_own_task, node.operands))):

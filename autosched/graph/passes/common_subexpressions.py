@@ -7,7 +7,7 @@ from autosched.graph.ir import Edge, Graph, Node
 from autosched.graph.passes.rewrite import rewrite
 
 
-def share_repeats(graph: Graph) -> Graph:
+def eliminate_common_subexpressions(graph: Graph) -> Graph:
     """Weights are never taken for equal, even if they are: the tasks would change when the model is retrained."""
     seen: dict[Hashable, Node] = {}
 
