@@ -8,8 +8,8 @@ from onnx import helper
 
 from autosched.frontend.errors import ModelError, UnsupportedModel
 from autosched.frontend.load import graphs
-from autosched.frontend.onnx.operators import manual
 from support.models import Net, assert_close, by_onnxruntime
+from support.operator_manual import manual
 from support.plans import descriptions, evaluate_model, interpret, plan_of
 
 
