@@ -1,4 +1,4 @@
-"""The model that knows nothing: what a learned one is compared against."""
+"""Random predictions, against which a learned model is compared."""
 
 import numpy as np
 

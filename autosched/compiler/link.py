@@ -8,7 +8,7 @@ from autosched.backends.cpu.runtime_support import runtime_support
 from autosched.compiler.arena import Lifetime, plan_arena
 from autosched.compiler.network import Network
 from autosched.compiler.weights import Fingerprints, Weights
-from autosched.graph.plan import Allocation, Call, ExecutionPlan, Region
+from autosched.graph.plan import Allocation, Call, ExecutionPlan, Placement
 from autosched.runtime.module import Module
 from autosched.runtime.network.image import (
     ARENA,
@@ -45,16 +45,16 @@ def link(
 
 
 def _bucket(plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Weights, tables: Weights) -> Bucket:
-    tensors = {storage: FIRST_TENSOR + n for n, storage in enumerate((*plan.inputs, *plan.outputs))}
+    tensors = {allocation: FIRST_TENSOR + n for n, allocation in enumerate((*plan.inputs, *plan.outputs))}
     offsets, arena_bytes = plan_arena(_lifetimes(plan, modules))
 
-    def place(region: Region) -> Location:
-        storage = region.storage
-        if storage in tensors:
-            return Location(tensors[storage], region.byte_offset)
-        if storage.data is not None:
-            return Location(WEIGHTS, weights.plain(storage.data) + region.byte_offset)
-        return Location(ARENA, offsets[storage] + region.byte_offset)
+    def place(placement: Placement) -> Location:
+        allocation = placement.allocation
+        if allocation in tensors:
+            return Location(tensors[allocation], placement.byte_offset)
+        if allocation.data is not None:
+            return Location(WEIGHTS, weights.plain(allocation.data) + placement.byte_offset)
+        return Location(ARENA, offsets[allocation] + placement.byte_offset)
 
     def layer(call: Call) -> Layer:
         module = modules[call.task]
@@ -66,7 +66,7 @@ def _bucket(plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Weight
             return Location(WEIGHTS, weights.packed(module, packing, constants))
 
         places = (
-            *(place(arg) for arg in call.args if isinstance(arg, Region)),
+            *(place(arg) for arg in call.args if isinstance(arg, Placement)),
             *map(packed, module.packings),
             Location(ARENA, offsets[call]),
         )
@@ -81,13 +81,13 @@ def _lifetimes(plan: ExecutionPlan, modules: Mapping[Task, Module]) -> dict[Allo
     lifetimes: dict[Allocation | Call, Lifetime] = {}
     for n, call in enumerate(plan.calls):
         lifetimes[call] = Lifetime(modules[call.task].workspace_bytes, n, n)
-        for storage in (arg.storage for arg in call.args if isinstance(arg, Region)):
-            if storage.data is None and storage not in outside:
-                lifetimes[storage] = Lifetime(
-                    storage.nbytes, lifetimes[storage].first if storage in lifetimes else n, n
+        for allocation in (arg.allocation for arg in call.args if isinstance(arg, Placement)):
+            if allocation.data is None and allocation not in outside:
+                lifetimes[allocation] = Lifetime(
+                    allocation.nbytes, lifetimes[allocation].first if allocation in lifetimes else n, n
                 )
     return lifetimes
 
 
-def _infos(storages: Sequence[Allocation]) -> tuple[TensorInfo, ...]:
-    return tuple(TensorInfo(each.name, tuple(map(int, each.shape)), each.dtype) for each in storages)
+def _infos(allocations: Sequence[Allocation]) -> tuple[TensorInfo, ...]:
+    return tuple(TensorInfo(each.name, tuple(map(int, each.shape)), each.dtype) for each in allocations)

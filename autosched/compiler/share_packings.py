@@ -24,7 +24,7 @@ _MOST_RECORDS = 64  # of one task are looked at, the fastest first
 _BORROWED = 1.25  # the slowdown that is assumed of another bucket's schedule, which was never measured in this one
 _UNSHARED = 100.0
 
-Family = dict[Task, frozenset[int]]
+_SharingTasks = dict[Task, frozenset[int]]
 """Tasks that read the same large constants, and which of their arguments those are."""
 
 
@@ -41,26 +41,26 @@ def share_packings(
 ) -> dict[Task, Schedule]:
     """For the tasks that share weights with another bucket's. `records` are each task's usable ones, the best first."""
     schedules: dict[Task, Schedule] = {}
-    for family in _families(plans, fingerprint):
-        schedules |= _common_packing(family, records, cache(default))
+    for group in _sharing_tasks(plans, fingerprint):
+        schedules |= _common_packing(group, records, cache(default))
     return schedules
 
 
-def _families(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) -> list[Family]:
+def _sharing_tasks(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) -> list[_SharingTasks]:
     firsts: dict[Task, dict[int, bytes]] = {}
     for call in (call for plan in plans for call in plan.calls if call.task not in firsts):
         large = [(n, arg) for n, arg in enumerate(call.args) if isinstance(arg, np.ndarray)]
         firsts[call.task] = {n: fingerprint(arg) for n, arg in large if arg.nbytes >= _WORTH_SHARING}
     readers = Counter(name for names in firsts.values() for name in set(names.values()))
-    families: dict[frozenset[bytes], Family] = {}
+    groups: dict[frozenset[bytes], _SharingTasks] = {}
     for task, names in firsts.items():
         if shared := {n: name for n, name in names.items() if readers[name] > 1}:
-            families.setdefault(frozenset(shared.values()), {})[task] = frozenset(shared)
-    return [family for family in families.values() if len(family) > 1]
+            groups.setdefault(frozenset(shared.values()), {})[task] = frozenset(shared)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def _common_packing(
-    family: Family, records: Mapping[Task, Sequence[Record]], default: Callable[[Task], Schedule]
+    group: _SharingTasks, records: Mapping[Task, Sequence[Record]], default: Callable[[Task], Schedule]
 ) -> dict[Task, Schedule]:
     @cache
     def packing(schedule: Schedule) -> frozenset[str] | None:
@@ -68,7 +68,7 @@ def _common_packing(
             packings = lower_state(schedule.state()).packings
         except AutoschedError:  # another bucket's steps need not apply
             return None
-        return frozenset(each.key for each in packings if family[schedule.task] & set(each.sources))
+        return frozenset(each.key for each in packings if group[schedule.task] & set(each.sources))
 
     def measured(task: Task) -> Iterator[_Option]:
         trials = [res.seconds for _, res in records[task][:2] if not res.settled]
@@ -78,10 +78,10 @@ def _common_packing(
             except AutoschedError:
                 continue
 
-    def following(task: Task, leader: Schedule) -> _Option:
-        borrowed = _Option(_BORROWED if records[task] else 1, Schedule(task, leader.variant, leader.steps))
-        alike = (each for each in measured(task) if packing(each.schedule) == packing(leader))
-        if option := next(alike, None) or (packing(borrowed.schedule) == packing(leader) and borrowed):
+    def matching(task: Task, proposal: Schedule) -> _Option:
+        borrowed = _Option(_BORROWED if records[task] else 1, Schedule(task, proposal.variant, proposal.steps))
+        alike = (each for each in measured(task) if packing(each.schedule) == packing(proposal))
+        if option := next(alike, None) or (packing(borrowed.schedule) == packing(proposal) and borrowed):
             return option
         return _Option(_UNSHARED, own(task))
 
@@ -90,8 +90,8 @@ def _common_packing(
             task
         )
 
-    leading = [task for task in family if records[task]] or [max(family, key=lambda task: task.definition.flop_ct)]
-    leaders = {packing(own(task)): own(task) for task in leading}
-    choices = [{task: following(task, leader) for task in family} for leader in leaders.values()]
+    proposing = [task for task in group if records[task]] or [max(group, key=lambda task: task.definition.flop_ct)]
+    proposals = {packing(own(task)): own(task) for task in proposing}
+    choices = [{task: matching(task, proposal) for task in group} for proposal in proposals.values()]
     best = min(choices, key=lambda choice: sum(option.slowdown for option in choice.values()))
     return {task: option.schedule for task, option in best.items()}

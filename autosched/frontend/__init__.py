@@ -1,1 +1,1 @@
-"""From a model to a graph: importers, and the definitions of their operators."""
+"""From a model to a graph: importing ONNX models and PyTorch modules."""

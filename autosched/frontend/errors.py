@@ -35,7 +35,7 @@ class Refusals:
         self._lacks_remedy = False
 
     @contextlib.contextmanager
-    def noting(self, kind: str, name: str) -> Iterator[None]:
+    def collecting(self, kind: str, name: str) -> Iterator[None]:
         try:
             yield
         except Unsupported as reason:

@@ -42,16 +42,16 @@ class Arguments:
 
         return Reader(shape, dtype, view.order, load)
 
-    def constant(self, value: Edge, checked: Collection[int] = ()) -> Reader:
-        order = tuple(range(value.rank))
-        if value.literal is not None and not checked:
-            return Reader(value.shape, value.dtype, order, lambda _: te.const(value.literal, value.dtype))
-        array = value.array if checked else value.compact
+    def constant(self, edge: Edge, checked: Collection[int] = ()) -> Reader:
+        order = tuple(range(edge.rank))
+        if edge.literal is not None and not checked:
+            return Reader(edge.shape, edge.dtype, order, lambda _: te.const(edge.literal, edge.dtype))
+        array = edge.array if checked else edge.compact
         kept = [dim for dim in order if array.shape[dim] > 1 or dim in checked]
-        tensor = te.placeholder([array.shape[dim] for dim in kept], value.dtype, name="w")
+        tensor = te.placeholder([array.shape[dim] for dim in kept], edge.dtype, name="w")
         self.tensors.append(tensor)
         self.constants[tensor] = array.reshape(tensor.shape)
-        return Reader(value.shape, value.dtype, order, lambda at: tensor[tuple(at[dim] for dim in kept)])
+        return Reader(edge.shape, edge.dtype, order, lambda at: tensor[tuple(at[dim] for dim in kept)])
 
     def define(self, result: Reader, view: View) -> Definition:
         """The definition that stores `result`, whose axes are in the order of `view`, as its last argument."""

@@ -16,11 +16,11 @@ MOST_ELEMENTS = 1 << 31
 
 
 class TooLarge(AutoschedError):
-    """Its message is a noun, for a sentence that names the node."""
+    """A constant is too large to fold. The message is a noun phrase, for a sentence that names the node."""
 
 
 def check_size(shape: Sequence[int]) -> None:
-    """Of a constant, before it is computed: a small model can describe one that no machine could hold."""
+    """Check a constant before it is computed: a small model can describe one that no machine could hold."""
     if math.prod(shape) > MOST_ELEMENTS:
         raise TooLarge(f"a constant of more than {MOST_ELEMENTS} elements")
 
@@ -31,7 +31,7 @@ def make(op: NodeOp, operands: Sequence[Edge], shape: Sequence[int], dtype: DTyp
         return constant(np.empty(shape, dtype))
     node = Node(op, tuple(operands), tuple(shape), dtype)
     if not all(operand.is_constant for operand in operands):
-        return node.value
+        return node.edge
     check_size(shape)
     arguments, view = Arguments(), View.dense(node.shape)
     readers = [arguments.constant(operand, op.indexed_dims(n)) for n, operand in enumerate(operands)]

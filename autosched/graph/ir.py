@@ -1,4 +1,4 @@
-"""The graph. A node computes a tensor; an edge is a `Edge`, which looks at a node through a view."""
+"""The graph. A `Node` computes a tensor, and an `Edge` reads one through a view."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Kind(enum.Enum):
     MAP = enum.auto()  # each result from the operands' elements at the same place
     LIGHT = enum.auto()  # reads each element about once: reductions, padding
     LOOKUP = enum.auto()  # indexes its first operand with the values of the others
-    HEAVY = enum.auto()  # reuses what it reads, and so deserves a task of its own
+    HEAVY = enum.auto()  # reuses what it reads, and so gets a task of its own
     JOIN = enum.auto()  # computes nothing: its operands are written side by side
 
 
@@ -97,7 +97,7 @@ class Node:
         object.__setattr__(self, "depth", 1 + max((each.source.depth for each in self.operands), default=-1))
 
     @property
-    def value(self) -> Edge:
+    def edge(self) -> Edge:
         return Edge(self, View.dense(self.shape))
 
 
@@ -182,11 +182,11 @@ class Edge:
 
 def constant(data: Any, dtype: DType | None = None) -> Edge:
     array = np.asarray(data, dtype, order="C")
-    return Node(Constant(array), (), array.shape, DType(array.dtype.name)).value
+    return Node(Constant(array), (), array.shape, DType(array.dtype.name)).edge
 
 
 def placeholder(name: str, shape: Sequence[int], dtype: DType) -> Edge:
-    return Node(Input(name), (), tuple(shape), dtype).value
+    return Node(Input(name), (), tuple(shape), dtype).edge
 
 
 def times(shape: Sequence[int]) -> str:
@@ -206,7 +206,7 @@ class Graph:
 
     @cached_property
     def users(self) -> dict[Node, list[tuple[Node, int]]]:
-        """Who reads each node, and as which operand."""
+        """The nodes that read each node, and as which operand."""
         users: dict[Node, list[tuple[Node, int]]] = {node: [] for node in self.nodes}
         for node in self.nodes:
             for position, operand in enumerate(node.operands):
@@ -215,20 +215,20 @@ class Graph:
 
     @cached_property
     def results(self) -> frozenset[Node]:
-        return frozenset(value.source for _, value in self.outputs)
+        return frozenset(edge.source for _, edge in self.outputs)
 
     def __str__(self) -> str:
         numbers = {node: n for n, node in enumerate(node for node in self.nodes if node.op.kind is not Kind.LEAF)}
 
-        def show(value: Edge) -> str:
-            if value.is_constant:
-                return f"constant{list(value.compact.shape)}" if value.literal is None else f"{value.literal:g}"
-            name = f"%{numbers.get(value.source, value.source.op.name)}"
-            dims = (" ".join(f"{extent}:{stride}" for extent, stride in dim) or "1" for dim in value.view.dims)
-            return name if value == value.source.value else f"{name}[{', '.join(dims)}]+{value.view.offset}"
+        def show(edge: Edge) -> str:
+            if edge.is_constant:
+                return f"constant{list(edge.compact.shape)}" if edge.literal is None else f"{edge.literal:g}"
+            name = f"%{numbers.get(edge.source, edge.source.op.name)}"
+            dims = (" ".join(f"{extent}:{stride}" for extent, stride in dim) or "1" for dim in edge.view.dims)
+            return name if edge == edge.source.edge else f"{name}[{', '.join(dims)}]+{edge.view.offset}"
 
         lines = [
             f"%{n} = {node.op.name}({', '.join(map(show, node.operands))}): {node.dtype}{list(node.shape)}"
             for node, n in numbers.items()
         ]
-        return "\n".join([*lines, *(f"{name} = {show(value)}" for name, value in self.outputs)])
+        return "\n".join([*lines, *(f"{name} = {show(edge)}" for name, edge in self.outputs)])

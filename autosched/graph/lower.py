@@ -18,7 +18,7 @@ from autosched.graph.passes.multiply_by_reciprocals import multiply_by_reciproca
 from autosched.graph.passes.normalize_after_products import normalize_after_products
 from autosched.graph.passes.pin_roundings import pin_roundings
 from autosched.graph.passes.scale_after_products import scale_after_products
-from autosched.graph.plan import Allocation, Call, ExecutionPlan, Region
+from autosched.graph.plan import Allocation, Call, ExecutionPlan, Placement
 from autosched.graph.view import Order, View
 from autosched.task import Task
 
@@ -37,94 +37,100 @@ def simplify(graph: Graph) -> Graph:
 
 def lower_buckets(graphs: Iterable[Graph], *, exact: bool = False) -> list[ExecutionPlan]:
     """With `exact`, no task has a fast algorithm."""
-    return with_common_variants([_Lowering(simplify(graph), exact).plan() for graph in graphs])
+    return with_common_variants([_Planner(simplify(graph), exact).plan() for graph in graphs])
 
 
-def _whole(storage: Allocation, order: Order | None = None) -> Region:
-    return Region(storage, View.dense(storage.shape, order))
+def _whole(allocation: Allocation, order: Order | None = None) -> Placement:
+    return Placement(allocation, View.dense(allocation.shape, order))
 
 
-class _Lowering:
+class _Planner:
     def __init__(self, graph: Graph, exact: bool) -> None:
         self.graph = graph
         self.fast = set() if exact else with_fast_algorithms(graph)
         self.layouts = choose_layouts(graph)
-        self.homes: dict[Node, Region] = {}
-        self.copies: dict[Edge, Region] = {}
+        self.placements: dict[Node, Placement] = {}
+        self.copies: dict[Edge, Placement] = {}
         self.calls: list[Call] = []
         self.tasks: dict[tuple[str, ...], Task] = {}
 
     def plan(self) -> ExecutionPlan:
         inputs = [Allocation(node.shape, node.dtype, node.op.name) for node in self.graph.inputs]
-        outputs = [Allocation(value.shape, value.dtype, name) for name, value in self.graph.outputs]
-        self.homes |= zip(self.graph.inputs, map(_whole, inputs), strict=True)
-        results = [(value, _whole(out)) for (_, value), out in zip(self.graph.outputs, outputs, strict=True)]
+        outputs = [Allocation(edge.shape, edge.dtype, name) for name, edge in self.graph.outputs]
+        self.placements |= zip(self.graph.inputs, map(_whole, inputs), strict=True)
+        results = [(edge, _whole(out)) for (_, edge), out in zip(self.graph.outputs, outputs, strict=True)]
         groups = chain(self.graph, fuse(self.graph))
 
         # Last first: a result or a concatenation tells the tasks before it where to write.
-        late = [pair for pair in results if pair[0].size and not self._claim(*pair)]
-        copied: dict[Node, list[tuple[Edge, Region]]] = {}
+        late = [pair for pair in results if pair[0].size and not self._compute_into(*pair)]
+        copied: dict[Node, list[tuple[Edge, Placement]]] = {}
         for *_, node in reversed(groups):
-            home = self.homes.setdefault(node, Region(Allocation(node.shape, node.dtype), self.layouts[node]))
+            placement = self.placements.setdefault(
+                node, Placement(Allocation(node.shape, node.dtype), self.layouts[node])
+            )
             if isinstance(node.op, Join):
-                copied[node] = [pair for pair in _pieces(node, node.op.axis, home) if not self._claim(*pair)]
+                copied[node] = [
+                    pair for pair in _pieces(node, node.op.axis, placement) if not self._compute_into(*pair)
+                ]
 
         for group in groups:
             if group[-1] in copied:
-                for value, destination in copied[group[-1]]:
-                    self._copy(self._locate(value), destination)
+                for edge, destination in copied[group[-1]]:
+                    self._copy(self._locate(edge), destination)
             else:
-                home = self.homes[group[-1]]
-                self.calls.append(make_call(group, self._read, home, self.layouts, self.fast, self.tasks))
-        for value, destination in late:
-            self._copy(self._locate(value), destination)
+                placement = self.placements[group[-1]]
+                self.calls.append(make_call(group, self._read, placement, self.layouts, self.fast, self.tasks))
+        for edge, destination in late:
+            self._copy(self._locate(edge), destination)
         return ExecutionPlan(tuple(inputs), tuple(outputs), tuple(self.calls))
 
-    def _claim(self, value: Edge, destination: Region) -> bool:
-        """Have `value` computed straight into `destination`, if that can be."""
-        view = None if value.source in self.homes else placed(value, destination.view)
+    def _compute_into(self, edge: Edge, destination: Placement) -> bool:
+        """Have `edge` computed straight into `destination`, if that can be."""
+        view = None if edge.source in self.placements else placed(edge, destination.view)
         if view:
-            self.homes[value.source] = Region(destination.storage, view)
+            self.placements[edge.source] = Placement(destination.allocation, view)
         return view is not None
 
-    def _locate(self, value: Edge) -> Region:
-        if value.is_constant:
-            data = value.compact
-            return Region(
-                Allocation(data.shape, value.dtype, data=data),
-                View.strided(value.shape, View.dense(data.shape).strides),
+    def _locate(self, edge: Edge) -> Placement:
+        if edge.is_constant:
+            data = edge.compact
+            return Placement(
+                Allocation(data.shape, edge.dtype, data=data),
+                View.strided(edge.shape, View.dense(data.shape).strides),
             )
-        home = self.homes[value.source]
-        if view := home.view.compose(value.view):
-            return Region(home.storage, view)
-        return Region(self._rearranged(home, None).storage, value.view)
+        placement = self.placements[edge.source]
+        if view := placement.view.compose(edge.view):
+            return Placement(placement.allocation, view)
+        return Placement(self._rearranged(placement, None).allocation, edge.view)
 
-    def _read(self, node: Node, position: int) -> Region:
-        value = node.operands[position]
-        if value not in self.copies:
-            region = self._locate(value)
+    def _read(self, node: Node, position: int) -> Placement:
+        edge = node.operands[position]
+        if edge not in self.copies:
+            placement = self._locate(edge)
             order = node.op.reading_order(node, position)
-            self.copies[value] = region if region.view.is_plain else self._rearranged(region, order)
-        return self.copies[value]
+            self.copies[edge] = placement if placement.view.is_plain else self._rearranged(placement, order)
+        return self.copies[edge]
 
-    def _rearranged(self, source: Region, order: Order | None) -> Region:
-        destination = _whole(Allocation(source.view.shape, source.storage.dtype), order)
+    def _rearranged(self, source: Placement, order: Order | None) -> Placement:
+        destination = _whole(Allocation(source.view.shape, source.allocation.dtype), order)
         self._copy(source, destination)
         return destination
 
-    def _copy(self, source: Region, destination: Region) -> None:
+    def _copy(self, source: Placement, destination: Placement) -> None:
         """With a loop for each digit of the source, so that no index is divided."""
-        spread, dtype = source.view.spread(), source.storage.dtype
+        spread, dtype = source.view.spread(), source.allocation.dtype
         target = destination.view.compose(View.dense(spread.shape))
         assert target is not None
         node = Node(Copy(), (placeholder("source", spread.shape, dtype),), spread.shape, dtype)
-        origin, result = Region(source.storage, spread), Region(destination.storage, target)
+        origin, result = Placement(source.allocation, spread), Placement(destination.allocation, target)
         self.calls.append(make_call((node,), lambda *_: origin, result, {}, (), self.tasks))
 
 
-def _pieces(node: Node, axis: int, home: Region) -> list[tuple[Edge, Region]]:
-    pieces, offset = [], home.view.offset
+def _pieces(node: Node, axis: int, placement: Placement) -> list[tuple[Edge, Placement]]:
+    pieces, offset = [], placement.view.offset
     for operand in node.operands:
-        pieces.append((operand, Region(home.storage, View.strided(operand.shape, home.view.strides, offset))))
-        offset += operand.shape[axis] * home.view.strides[axis]
+        pieces.append(
+            (operand, Placement(placement.allocation, View.strided(operand.shape, placement.view.strides, offset)))
+        )
+        offset += operand.shape[axis] * placement.view.strides[axis]
     return pieces

@@ -27,21 +27,23 @@ class Allocation:
 
 
 @dataclass(frozen=True)
-class Region:
-    storage: Allocation
+class Placement:
+    """Where a tensor's elements lie in an allocation."""
+
+    allocation: Allocation
     view: View
 
     @property
     def byte_offset(self) -> int:
         """Of the lowest element, which is where an argument's address points."""
         backwards = sum((extent - 1) * stride for extent, stride in self.view.digits if stride < 0)
-        return (self.view.offset + backwards) * self.storage.dtype.itemsize
+        return (self.view.offset + backwards) * self.allocation.dtype.itemsize
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
     task: Task
-    args: tuple[Region | np.ndarray, ...]
+    args: tuple[Placement | np.ndarray, ...]
     """An array for each of the task's constants. The last is the result."""
 
 

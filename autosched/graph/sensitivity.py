@@ -1,4 +1,4 @@
-"""Where a rounding error would do more than move the last digits. The numerical policy's rules ask here."""
+"""Finding the nodes whose rounding errors could change more than the last digits of an output."""
 
 import functools
 from collections.abc import Callable
@@ -17,18 +17,18 @@ _FEWEST_LEARNED_VALUES = 8
 _SHORT_BITS = 12
 
 
-def seen_by_jumps(graph: Graph) -> set[Node]:
+def feeding_discontinuities(graph: Graph) -> set[Node]:
     """The nodes that reach a comparison or a rounding to whole numbers, other than through learned weights."""
-    return _seen_by(graph, _jumping, has_learned_weights)
+    return _feeding(graph, _discontinuous, has_learned_weights)
 
 
-def seen_by_singularities(graph: Graph) -> set[Node]:
+def feeding_singularities(graph: Graph) -> set[Node]:
     """The nodes that reach a root, a logarithm or a quotient, other than through a sum."""
 
     def sums(node: Node) -> bool:
         return isinstance(node.op, Product) or (isinstance(node.op, ReduceOp) and node.op.name == "sum")
 
-    return _seen_by(graph, _singular, sums)
+    return _feeding(graph, _singular, sums)
 
 
 def has_learned_weights(node: Node) -> bool:
@@ -42,7 +42,7 @@ def has_learned_weights(node: Node) -> bool:
         return len(np.unique(sizes[steps % 1 > 0])) >= _FEWEST_LEARNED_VALUES
 
 
-def _seen_by(
+def _feeding(
     graph: Graph, is_sensitive: Callable[[ir.Op, frozenset[str]], bool], hides: Callable[[Node], bool]
 ) -> set[Node]:
     seen: set[Node] = set()
@@ -68,7 +68,7 @@ def _sensitive_operands(
     return [n for n, each in enumerate(operands) if each.uid in read]
 
 
-def _jumping(op: ir.Op, _: frozenset[str]) -> bool:
+def _discontinuous(op: ir.Op, _: frozenset[str]) -> bool:
     return ir.jumps(op)
 
 

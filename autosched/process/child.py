@@ -17,7 +17,7 @@ import psutil
 from autosched.process.failures import WorkerError
 from autosched.process.frames import Garbled, read_frame, write_frame
 from autosched.process.imports import OWN_FOLDER, OWN_PACKAGES, child_path
-from autosched.process.lifetime import Family
+from autosched.process.lifetime import ProcessTree
 
 _KEPT_OUTPUT_BYTES = 2000
 # An idle thread pool spins, and would steal cores from whatever is being timed.
@@ -58,11 +58,11 @@ class Child:
         self._owner = os.getpid()
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._output = b""
-        self._family = Family()
+        self._tree = ProcessTree()
         try:
             self.process = self._spawn(preload)
         except BaseException:
-            self._family.kill()
+            self._tree.kill()
             raise
         _living.add(self)
         self._listener = threading.Thread(target=self._keep_output, args=(self.process.stderr,), daemon=True)
@@ -76,7 +76,7 @@ class Child:
         self.busy = True
         self._requests.put(request)
 
-    def last_words(self) -> str:
+    def last_output(self) -> str:
         """The end of what a child that has been killed printed since its last request."""
         self._listener.join(0.2)
         return self._output.decode(errors="replace").strip()
@@ -90,7 +90,7 @@ class Child:
         if os.getpid() != self._owner:  # A fork of the parent has a copy of this object, but not the child.
             return
         _living.discard(self)
-        self._family.kill()
+        self._tree.kill()
         self.process.kill()
         self._requests.put(None)
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -113,12 +113,12 @@ class Child:
             "folder": str(OWN_FOLDER),
             "packages": OWN_PACKAGES,
             "parent": self._owner,
-            "lifeline": self._family.lifeline,
+            "lifeline": self._tree.lifeline,
             "preload": preload,
         }
         # PYTHONPATH may name the working folder. The rest of it arrives through `settings`.
         inherited = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONINSPECT")}
-        return self._family.spawn(
+        return self._tree.spawn(
             [sys.executable, "-P", str(Path(__file__).with_name("bootstrap.py")), json.dumps(settings)],
             env=inherited | _ENVIRONMENT,
             stdin=subprocess.PIPE,

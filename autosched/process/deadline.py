@@ -10,7 +10,7 @@ _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 
 class _Reached(Exception):
-    """No `AutoschedError`, which would be taken for the failure of one call."""
+    """Not an `AutoschedError`, which would be taken for the failure of one call."""
 
 
 @contextmanager

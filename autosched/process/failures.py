@@ -73,7 +73,7 @@ def cause_of_death(status: int) -> tuple[type[WorkerError], str]:
 
 
 def repeated(call: Callable[[], T], *despite: type[WorkerError]) -> T:
-    """The value of a call that can be made again. Only several of these failures in a row are raised."""
+    """Retry a call after the failures in `despite`, and raise only the last of several in a row."""
     for _ in range(_TRIES - 1):
         with contextlib.suppress(*despite):
             return call()

@@ -20,7 +20,7 @@ if sys.platform == "win32":
     import ctypes
     import struct
 
-    class Family:
+    class ProcessTree:
         """A child and all that it starts."""
 
         lifeline: int | None = None
@@ -52,7 +52,7 @@ else:
 
     import psutil
 
-    class Family:
+    class ProcessTree:
         """A child and all that it starts."""
 
         def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Calls that the caller could make itself, made sooner by several children."""
+"""Running independent calls in parallel, in child processes."""
 
 from __future__ import annotations
 

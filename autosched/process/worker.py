@@ -61,7 +61,7 @@ class Worker:
     def __init__(self, name: str, *, preload: Sequence[str] = (), memory_limit: int | None = None) -> None:
         self.name = name
         self.holds: dict[Any, Any] = {}
-        """The owner's notes on what it has left in the child. They vanish with the child."""
+        """What the owner has cached in the child. It is cleared when the child ends."""
         self.calls = 0
         """How many the present child has been sent."""
         self._preload = list(preload)
@@ -124,7 +124,7 @@ class Worker:
         wait([self])
         assert self._child is not None
         if failure := self._failure:
-            words = self._child.last_words()
+            words = self._child.last_output()
             self.close()
             self._count(failure)
             raise type(failure)(f"{failure}; its last output was:\n{words}") if words else failure
@@ -180,7 +180,7 @@ class Worker:
     def _supervise(self, child: Child) -> WorkerError | None:
         now = time.monotonic()
         if child.ended is not None:
-            return self._autopsy(child)
+            return self._diagnose_exit(child)
         if child.ready and not self._was_ready:
             self._was_ready, self._waited, self._checked_at = True, 0.0, now
         if now - self._checked_at < _CHECK_INTERVAL / 2:
@@ -189,7 +189,7 @@ class Worker:
         self._waited += min(now - self._checked_at, 1.0)
         self._checked_at = now
         if child.process.poll() is not None:  # No end of file comes while a fork of it holds the pipe.
-            return self._autopsy(child)
+            return self._diagnose_exit(child)
         if child.inspect():
             return Killed(f"the {self.name} was stopped from outside")
         if child.resident > self._memory_limit:
@@ -202,7 +202,7 @@ class Worker:
             return TimedOut(f"the {self.name} did not finish within {self._timeout:g} s")
         return None
 
-    def _autopsy(self, child: Child) -> WorkerError:
+    def _diagnose_exit(self, child: Child) -> WorkerError:
         if child.evicted:
             words = f"the {self.name} and the other children used more than {self._budget >> 20} MiB of memory"
             return child.evicted(words)

@@ -24,7 +24,7 @@ def explain_unmatched(
 ) -> None:
     """Warns, once for each cause, about the tasks whose keys are not in `served`."""
     wanted = {task.key: task for task in tasks}
-    strangers = [next(iter(machines.values()))[0][0].task for key, machines in groups.items() if key not in wanted]
+    unwanted = [next(iter(machines.values()))[0][0].task for key, machines in groups.items() if key not in wanted]
     causes: dict[str, list[Task]] = {}
     unknown = []
     for key, task in wanted.items():
@@ -40,10 +40,10 @@ def explain_unmatched(
             causes.setdefault(f"its records were made for {nearest.differences(target)}", []).append(task)
     for cause, affected in causes.items():
         notify(f"{source} has no usable record of {some_tasks(affected)}: {cause}.")
-    if unknown and strangers:
-        task, stranger = min(((t, s) for t in unknown for s in strangers), key=lambda pair: _distance(*pair))
+    if unknown and unwanted:
+        task, nearest_task = min(((t, s) for t in unknown for s in unwanted), key=lambda pair: _distance(*pair))
         unknown.sort(key=lambda other: other is not task)
-        notify(f"{source} has no record of {some_tasks(unknown)}. {_difference(task, stranger)}")
+        notify(f"{source} has no record of {some_tasks(unknown)}. {_difference(task, nearest_task)}")
 
 
 def _arguments(task: Task) -> list[str]:

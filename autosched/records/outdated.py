@@ -17,15 +17,15 @@ def predecessors(tasks: Sequence[Task], recorded: Iterable[Task]) -> dict[Task, 
     known, wanted = set(recorded), set(tasks)
     if not (new := [task for task in tasks if task not in known]):
         return {}
-    gone = {_outline(task): task for task in sorted(known - wanted, key=lambda task: task.key)}
+    gone = {_signature(task): task for task in sorted(known - wanted, key=lambda task: task.key)}
     return {
         task: replace(old, variants={name: each for name, each in old.variants.items() if name in task.variants})
         for task in new
-        if (old := gone.get(_outline(task)))
+        if (old := gone.get(_signature(task)))
     }
 
 
-def _outline(task: Task) -> Hashable:
+def _signature(task: Task) -> Hashable:
     """What a schedule's speed depends on: the memory, the reductions, and the functions that take time."""
     definition = task.definition
     memory = tuple((arg.shape, arg.strides, arg.dtype) for arg in definition.args if arg.role != "constant")

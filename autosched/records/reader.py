@@ -64,16 +64,16 @@ def read_all(filenames: FileNames) -> Contents:
 
 
 def _read(filename: FileName) -> Contents:
-    reader = _Reader(name := path_of(filename))
+    parser = _RecordParser(name := path_of(filename))
     try:
         with _opened(name) as file, _collector_paused():
-            for value in read_values(file, reader.name):
-                reader.add(value)
+            for value in read_values(file, parser.name):
+                parser.add(value)
     except FileNotFoundError:
-        raise RecordError(f"the record file {reader.name} does not exist. Tune first, or check its name.") from None
+        raise RecordError(f"the record file {parser.name} does not exist. Tune first, or check its name.") from None
     except OSError as error:
-        raise RecordError(f"cannot read the record file {reader.name}: {error.strerror or error}") from None
-    return reader.finish()
+        raise RecordError(f"cannot read the record file {parser.name}: {error.strerror or error}") from None
+    return parser.finish()
 
 
 def _opened(name: _Name) -> BinaryIO:
@@ -107,7 +107,7 @@ class _Undefined(DamagedLine):
     """The trial's task or machine is not known, yet."""
 
 
-class _Reader:
+class _RecordParser:
     def __init__(self, name: str) -> None:
         self.name = name
         self._records: list[Record] = []

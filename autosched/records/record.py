@@ -1,4 +1,4 @@
-"""A record is a pair: what was measured, and what came of it."""
+"""A record is a pair: what was measured, and the result."""
 
 from __future__ import annotations
 
@@ -100,7 +100,7 @@ class MeasureResult:
     settled: bool = False
     """No trial, but a schedule that release 0.1 chose by timing the whole network, with its time there."""
     drift: float = 1.0
-    """Times the costs of the task's earlier trials, it gives those that they would have had beside this one."""
+    """How much the machine has slowed: the factor that makes the task's earlier costs comparable with these."""
 
     @property
     def seconds(self) -> float:

@@ -1,1 +1,1 @@
-"""Running compiled code: loading it, checking arguments, lending threads and memory."""
+"""Running compiled code: loading it, checking arguments, providing threads and memory."""

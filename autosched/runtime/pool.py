@@ -1,4 +1,4 @@
-"""The threads that the host lends to generated code, which starts none of its own."""
+"""The threads that run generated code, which starts none of its own."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class ThreadPool:
         """Forget the helpers. A forked child has none of its parent's."""
         self._words[:] = 0
         self._waking = threading.Lock()
-        self._bells: list[threading.Lock] = []
+        self._wakeups: list[threading.Lock] = []
         self._helpers: list[int] = []
         self._elsewhere: set[int] = set()
 
@@ -58,9 +58,9 @@ class ThreadPool:
         with self._waking:
             self._start_helpers()
             self._keep_helpers_off_this_cpu()
-            for bell in self._bells:
-                if bell.locked():
-                    bell.release()
+            for wakeup in self._wakeups:
+                if wakeup.locked():
+                    wakeup.release()
 
     def _keep_helpers_off_this_cpu(self) -> None:
         """Linux often wakes a thread on the waker's own processor, and takes tens of milliseconds to move it."""
@@ -74,19 +74,21 @@ class ThreadPool:
                     os.sched_setaffinity(helper, elsewhere)
 
     def _start_helpers(self) -> None:
-        while len(self._bells) < self._threads - 1:
-            bell = threading.Lock()
-            self._bells.append(bell)
-            helper = threading.Thread(target=self._serve, args=(bell, len(self._bells)), name="autosched", daemon=True)
+        while len(self._wakeups) < self._threads - 1:
+            wakeup = threading.Lock()
+            self._wakeups.append(wakeup)
+            helper = threading.Thread(
+                target=self._serve, args=(wakeup, len(self._wakeups)), name="autosched", daemon=True
+            )
             try:
                 helper.start()
                 self._helpers.append(helper.native_id or 0)
             except RuntimeError:  # no more threads are to be had; the others take this one's share
                 return
 
-    def _serve(self, bell: threading.Lock, thread: int) -> None:
+    def _serve(self, wakeup: threading.Lock, thread: int) -> None:
         try:
-            while bell.acquire():
+            while wakeup.acquire():
                 self._help(self._address, thread, self._threads, PATIENCE)
         except OSError as fault:  # a native fault on Windows. The caller would wait for this thread's chunk for ever
             os.write(2, f"A fault in compiled code: {fault}\n".encode(errors="replace"))

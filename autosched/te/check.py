@@ -13,7 +13,7 @@ from autosched.te.dtype import BOOL
 from autosched.te.grid import Grid
 from autosched.te.printer import show
 
-Path = tuple[tuple[ir.Expr, bool], ...]
+Conditions = tuple[tuple[ir.Expr, bool], ...]
 _MOST_POINTS_TRIED = 1 << 25
 _MOST_REVISITS = 4096
 
@@ -30,7 +30,7 @@ def check(buffers: Mapping[str, Buffer], stages: Sequence[Stage]) -> None:
         if not _well_formed(stage, buffers, ready):
             raise DefinitionError(f"A stored definition is damaged: its stage {stage.name} is ill-formed.")
         ready.add(stage.name)
-        for load, path in _doubtful_loads(stage, buffers):
+        for load, path in _unproven_loads(stage, buffers):
             _check_access(stage, load, path, buffers)
     for buffer in buffers.values():
         values = buffer.size if buffer.role == "table" else 0
@@ -38,17 +38,17 @@ def check(buffers: Mapping[str, Buffer], stages: Sequence[Stage]) -> None:
             raise DefinitionError(f"A stored definition is damaged: its buffer {buffer.name} is ill-formed.")
 
 
-def _doubtful_loads(stage: Stage, buffers: Mapping[str, Buffer]) -> Iterator[tuple[ir.Load, Path]]:
+def _unproven_loads(stage: Stage, buffers: Mapping[str, Buffer]) -> Iterator[tuple[ir.Load, Conditions]]:
     """Each load that may leave its tensor, with the conditions on axes (and their outcomes) under which it is used."""
-    doubtful: set[ir.Expr] = set()
+    unproven: set[ir.Expr] = set()
     for node in ir.walk(stage.body):
         dims = zip(node.indices, buffers[node.buffer].shape, strict=True) if isinstance(node, ir.Load) else ()
-        if doubtful.intersection(node.children) or not all(reads_data(i) or within(i, n) for i, n in dims):
-            doubtful.add(node)
-    stack: list[tuple[ir.Expr, Path]] = [(stage.body, ())]
+        if unproven.intersection(node.children) or not all(reads_data(i) or within(i, n) for i, n in dims):
+            unproven.add(node)
+    stack: list[tuple[ir.Expr, Conditions]] = [(stage.body, ())]
     seen = set(stack)
     while stack:
-        if len(seen) > len(doubtful) + _MOST_REVISITS:
+        if len(seen) > len(unproven) + _MOST_REVISITS:
             raise DefinitionError(
                 f"{buffers[stage.name].label} makes a read under too many combinations of conditions to check them. "
                 "Give the guarded read a te.compute of its own."
@@ -56,15 +56,15 @@ def _doubtful_loads(stage: Stage, buffers: Mapping[str, Buffer]) -> Iterator[tup
         node, path = stack.pop()
         if isinstance(node, ir.Load):
             yield node, path
-        visits = [(child, path) for child in node.children]
+        branches = [(child, path) for child in node.children]
         if isinstance(node, ir.Op) and node.kind == "select":
             test, then, otherwise = node.args
-            visits = [(test, path), (then, path + _static(test, True)), (otherwise, path + _static(test, False))]
-        stack += [visit for visit in visits if visit[0] in doubtful and visit not in seen]
-        seen.update(visits)
+            branches = [(test, path), (then, path + _static(test, True)), (otherwise, path + _static(test, False))]
+        stack += [branch for branch in branches if branch[0] in unproven and branch not in seen]
+        seen.update(branches)
 
 
-def _static(test: ir.Expr, holds: bool) -> Path:
+def _static(test: ir.Expr, holds: bool) -> Conditions:
     """What a condition's outcome says about the axes alone."""
     if not reads_data(test):
         return ((test, holds),)
@@ -73,7 +73,7 @@ def _static(test: ir.Expr, holds: bool) -> Path:
     return ()
 
 
-def _check_access(stage: Stage, load: ir.Load, path: Path, buffers: Mapping[str, Buffer]) -> None:
+def _check_access(stage: Stage, load: ir.Load, path: Conditions, buffers: Mapping[str, Buffer]) -> None:
     facts = [fact for test, holds in path for fact in inequalities(test, holds)[0]]
     buffer = buffers[load.buffer]
     for dim, (index, extent) in enumerate(zip(load.indices, buffer.shape, strict=True)):

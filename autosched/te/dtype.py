@@ -7,7 +7,7 @@ import re
 
 
 class DType(str):
-    """A kind and a width. It equals NumPy's name for it, so NumPy, JSON and users' comparisons take it as it is."""
+    """A kind and a width. It is a string, NumPy's name for the type, so NumPy, JSON and users' code accept it."""
 
     __slots__ = ()
 

@@ -68,7 +68,7 @@ def _stage(stage: Stage, arrays: Mapping[str, np.ndarray], buffers: Mapping[str,
 def _blocks(
     block: dict[ir.Axis, range], inner: dict[ir.Axis, range], temporaries: list[frozenset[ir.Axis]]
 ) -> Iterator[dict[ir.Axis, range]]:
-    """Halve the output until every temporary is of a bearable size."""
+    """Halve the output until every temporary has at most `_BLOCK` elements."""
     ranges = block | inner
     largest = max(temporaries, key=lambda axes: math.prod(len(ranges[axis]) for axis in axes))
     divisible = [axis for axis in block if axis in largest and len(block[axis]) > 1]

@@ -14,17 +14,17 @@ import numpy as np
 
 from autosched.errors import DefinitionError
 from autosched.te import ir
-from autosched.te.dtype import BOOL, FLOAT32
+from autosched.te.dtype import BOOL, FLOAT32, INT32
 from autosched.te.tensor import (
     PrimExpr,
     ReduceAxis,
     Tensor,
+    as_dtype,
     binary,
     converted,
-    dtype_name,
     fresh,
+    resolve_dtype,
     select,
-    settled,
     unary,
     value_of,
 )
@@ -44,7 +44,7 @@ def _shape(shape: Any, name: str) -> tuple[int, ...]:
 
 def placeholder(shape: Any, dtype: Any = None, name: str = "placeholder") -> Tensor:
     """An input. Its type is float32 unless `dtype` says otherwise."""
-    return Tensor(name, _shape(shape, name), dtype_name(FLOAT32 if dtype is None else dtype))
+    return Tensor(name, _shape(shape, name), as_dtype(FLOAT32 if dtype is None else dtype))
 
 
 def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
@@ -61,7 +61,7 @@ def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
         raise DefinitionError(
             f"{name} has {array.size} elements and a table at most {ir.MAX_TABLE_ELEMENTS}. Make it a placeholder."
         )
-    dtype = dtype_name(dtype)
+    dtype = as_dtype(dtype)
     with np.errstate(all="ignore"):
         stored = array.astype(dtype)
     if not dtype.is_float and (lost := array[stored != array]).size:
@@ -105,7 +105,7 @@ def compute(
         raise DefinitionError(f"layout_free_placeholders of {name} must be a list of placeholders.")
 
     def tensor(thing: Any, label: str) -> Tensor:
-        body = settled(thing)
+        body = resolve_dtype(thing)
         if builtins.any(isinstance(node, ir.Reduce) and node is not body.expr for node in ir.walk(body.expr)):
             raise DefinitionError(f"A reduction must be the whole body of {label}. Give it a te.compute of its own.")
         if stray := body.expr.free - set(axes):
@@ -122,19 +122,19 @@ def compute(
 
 
 def const(value: ir.Scalar, dtype: Any = None) -> PrimExpr:
-    return settled(value) if dtype is None else PrimExpr(ir.const(value, dtype_name(dtype)))
+    return resolve_dtype(value) if dtype is None else PrimExpr(ir.const(value, as_dtype(dtype)))
 
 
 def min_value(dtype: Any) -> PrimExpr:
     """The value that no other of the type is below: the identity of `max`."""
-    name = dtype_name(dtype)
-    return const(-math.inf if name.is_float else name != BOOL and np.iinfo(name).min, name)
+    dtype = as_dtype(dtype)
+    return const(-math.inf if dtype.is_float else dtype != BOOL and np.iinfo(dtype).min, dtype)
 
 
 def max_value(dtype: Any) -> PrimExpr:
     """The value that no other of the type is above: the identity of `min`."""
-    name = dtype_name(dtype)
-    return const(math.inf if name.is_float else name == BOOL or np.iinfo(name).max, name)
+    dtype = as_dtype(dtype)
+    return const(math.inf if dtype.is_float else dtype == BOOL or np.iinfo(dtype).max, dtype)
 
 
 def comm_reducer(
@@ -147,7 +147,7 @@ def comm_reducer(
 
     def reducer(expr: Any, axis: Any, where: Any = None) -> Any:
         several = isinstance(expr, tuple | list)
-        sources = [settled(each) for each in (expr if several else [expr])]
+        sources = [resolve_dtype(each) for each in (expr if several else [expr])]
         given = list(axis) if isinstance(axis, tuple | list) else [axis]
         axes = tuple(each.axis for each in given if isinstance(each, ReduceAxis))
         if len(set(axes)) != len(given):
@@ -184,9 +184,9 @@ def comm_reducer(
 
 def sum(expr: Any, axis: Any, where: Any = None) -> Any:
     """The sum over an axis or a list of axes. Bools are counted."""
-    value = settled(expr)
+    value = resolve_dtype(expr)
     reducer = comm_reducer(operator.add, lambda dtype: const(0, dtype), "te.sum")
-    return reducer(value.astype("int32") if value.dtype == BOOL else value, axis, where)
+    return reducer(value.astype(INT32) if value.dtype == BOOL else value, axis, where)
 
 
 def _extremum(kind: str, identity: Callable[[Any], PrimExpr]) -> Callable[..., Any]:
@@ -214,7 +214,7 @@ def if_then_else(cond: Any, t: Any, f: Any) -> PrimExpr:
 
 
 def _junction(kind: str, conditions: Sequence[Any]) -> PrimExpr:
-    values = [value_of(each).astype("bool") for each in conditions]
+    values = [value_of(each).astype(BOOL) for each in conditions]
     return functools.reduce(functools.partial(binary, kind), values) if values else value_of(kind == "and")
 
 

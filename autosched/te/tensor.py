@@ -20,7 +20,8 @@ def fresh(name: str) -> str:
     return f"{name}#{next(_serial)}"
 
 
-def dtype_name(dtype: Any) -> DType:
+def as_dtype(dtype: Any) -> DType:
+    """From anything that NumPy takes for a type."""
     try:
         name = "None" if dtype is None else np.dtype(dtype).name
     except (TypeError, ValueError, SyntaxError):
@@ -137,7 +138,7 @@ class Arithmetic:
 
     def astype(self, dtype: Any) -> PrimExpr:
         value = value_of(self)
-        return PrimExpr(ir.cast(value.expr, dtype_name(dtype)), value.tensors)
+        return PrimExpr(ir.cast(value.expr, as_dtype(dtype)), value.tensors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +146,7 @@ class PrimExpr(Arithmetic):
     expr: ir.Expr
     tensors: frozenset[Tensor] = frozenset()
     weak: bool = False
-    """Made of axes and Python numbers only, so that it adopts the type of what it meets."""
+    """Made of axes and Python numbers only, so that it takes the type of the other operand."""
 
     def __post_init__(self) -> None:
         if self.expr.depth > ir.MAX_DEPTH:
@@ -237,7 +238,7 @@ class Tensor(Arithmetic):
 
 @dataclass(frozen=True, eq=False)
 class Row(Arithmetic):
-    """`A[i]` on the way to `A[i][j]`."""
+    """A tensor with only its first indices given: the `A[i]` of `A[i][j]`."""
 
     tensor: Tensor
     indices: tuple[Any, ...]
@@ -287,8 +288,8 @@ def common_type(values: Sequence[PrimExpr]) -> DType:
     return INT32 if dtype == BOOL and any(value.weak for value in values) else dtype
 
 
-def settled(thing: Any) -> PrimExpr:
-    """The value with its type decided."""
+def resolve_dtype(thing: Any) -> PrimExpr:
+    """The value with a fixed type, where it was weak and would have taken that of another operand."""
     value = value_of(thing)
     return PrimExpr(converted(value, common_type([value])), value.tensors)
 

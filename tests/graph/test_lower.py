@@ -49,7 +49,7 @@ def test_activations_are_channels_last_and_the_input_and_output_are_used_where_t
     first, pool, last = plan_of(net.model(conv(net, y, 8, 4))).calls
     assert [call.task.definition.args[0].shape for call in (first, pool, last)] == [(3, 10, 12), (10, 12, 8), (5, 6, 8)]
     assert last.task.definition.args[-1].shape == (4, 5, 6)
-    assert (first.args[0].storage.name, last.args[-1].storage.name) == ("x0", net.nodes[-1].output[0])
+    assert (first.args[0].allocation.name, last.args[-1].allocation.name) == ("x0", net.nodes[-1].output[0])
 
 
 def test_zero_padding_before_a_convolution_becomes_its_own():

@@ -28,26 +28,26 @@ def lower(graph):
 
 def interpret(plan, inputs, variant="direct"):
     """Tasks see memory exactly as their code would: an address, and the strides in their definition."""
-    memory = {storage: np.array(inputs[storage.name], order="C").reshape(-1) for storage in plan.inputs}
+    memory = {allocation: np.array(inputs[allocation.name], order="C").reshape(-1) for allocation in plan.inputs}
 
-    def block(storage):
-        if storage not in memory:
-            poison = np.full(storage.nbytes, 0xFF, np.uint8).view(storage.dtype)
-            memory[storage] = poison if storage.data is None else storage.data.flatten()
-        return memory[storage]
+    def block(allocation):
+        if allocation not in memory:
+            poison = np.full(allocation.nbytes, 0xFF, np.uint8).view(allocation.dtype)
+            memory[allocation] = poison if allocation.data is None else allocation.data.flatten()
+        return memory[allocation]
 
     def array(arg, buffer):
         if isinstance(arg, np.ndarray):
             return arg
-        assert 0 <= arg.byte_offset <= arg.storage.nbytes - buffer.nbytes
-        start = block(arg.storage)[arg.byte_offset // buffer.itemsize :]
+        assert 0 <= arg.byte_offset <= arg.allocation.nbytes - buffer.nbytes
+        start = block(arg.allocation)[arg.byte_offset // buffer.itemsize :]
         return as_strided(start, buffer.shape, [stride * buffer.itemsize for stride in buffer.strides])
 
     for call in plan.calls:
         definition = call.task.variants.get(variant, call.task.definition)
         *operands, result = (array(*pair) for pair in zip(call.args, definition.args, strict=True))
         [result[...]] = evaluate(definition, operands)
-    return [block(storage).reshape(storage.shape) for storage in plan.outputs]
+    return [block(allocation).reshape(allocation.shape) for allocation in plan.outputs]
 
 
 def quickly_compiled(model, params=None):

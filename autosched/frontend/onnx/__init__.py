@@ -1,1 +1,1 @@
-"""ONNX import. Each module here converts one family of operators."""
+"""ONNX import. An operator is a function marked with `registry.converts`, in the module of its family."""

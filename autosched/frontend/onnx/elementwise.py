@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from autosched import te
 from autosched.frontend.onnx.registry import Site, converts, expands
-from autosched.frontend.onnx.types import numpy_type, supported
+from autosched.frontend.onnx.types import dtype_of, supported
 from autosched.graph.ir import Constant, Edge, constant
 from autosched.graph.ops import elementwise as ops
 from autosched.graph.ops import maths
@@ -15,7 +15,7 @@ from autosched.graph.ops.base import Map, add, div, exp, mul, reciprocal, sqrt, 
 from autosched.graph.ops.maths import where
 from autosched.graph.ops.reductions import logarithm
 from autosched.graph.stages import Expr
-from autosched.te.dtype import BOOL, FLOAT64, INT64
+from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64, INT64
 
 
 def _hard_sigmoid(x: Expr, alpha: Expr, beta: Expr) -> Expr:
@@ -131,9 +131,9 @@ def bit_shift(site: Site) -> Edge:
 @converts("Cast", "CastLike", limits="a constant may also be cast from float16, bfloat16 or an unsigned type")
 def cast(site: Site) -> Edge:
     x = site[0]
-    dtype = supported(numpy_type(site.attributes["to"]) if "to" in site.attributes else site[1].dtype)
-    if isinstance(x.source.op, Constant) and x.dtype in ("float16", "bfloat16", "uint16", "uint32", "uint64"):
-        wide = x.source.op.array.astype("float32" if x.dtype.is_float else dtype)
+    dtype = supported(dtype_of(site.attributes["to"]) if "to" in site.attributes else site[1].dtype)
+    if isinstance(x.source.op, Constant) and x.dtype not in DTYPES and x.dtype.bits >= 16:
+        wide = x.source.op.array.astype(FLOAT32 if x.dtype.is_float else dtype)
         x = Edge(constant(wide).source, x.view)
     supported(x.dtype)
     return ops.cast(x, dtype)

@@ -28,7 +28,7 @@ from autosched.frontend.onnx.nodes import (
 from autosched.frontend.onnx.operators import OPERATORS, RANDOM, why_refused
 from autosched.frontend.onnx.order import name_of, needed_names, producers_first
 from autosched.frontend.onnx.registry import Site
-from autosched.frontend.onnx.types import numpy_type, supported
+from autosched.frontend.onnx.types import dtype_of, supported
 from autosched.graph.fold import TooLarge
 from autosched.graph.ir import Edge, Graph, Kind, constant, placeholder
 from autosched.te.dtype import FLOAT32
@@ -48,40 +48,40 @@ class _Unknown(enum.Enum):
     VARYING = enum.auto()
 
 
-_Tensor = Edge | _Unknown | None
-"""`None` is an input or an output that is left out."""
+_Binding = Edge | _Unknown | None
+"""What a tensor's name stands for. `None` is an input or an output that is left out."""
 
 
 @dataclass(frozen=True)
-class _Scope:
+class _GraphScope:
     """The main graph, a branch, or one call of a function."""
 
-    values: MutableMapping[str, _Tensor]
+    values: MutableMapping[str, _Binding]
     opset: int
     path: tuple[str, ...] = ()
 
 
 def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, Any]) -> Graph:
     graph, importer = model.proto.graph, _Importer(model)
-    values: dict[str, _Tensor] = {name: constant(array) for name, array in model.weights.items()}
+    values: dict[str, _Binding] = {name: constant(array) for name, array in model.weights.items()}
     values |= inputs.parameters(model, params)
     infos = [info for info in graph.input if info.name not in values]
-    settled = inputs.settle(model.name, [info for info in infos if info.type.HasField("tensor_type")], shapes)
+    bound = inputs.bind_shapes(model.name, [info for info in infos if info.type.HasField("tensor_type")], shapes)
     fed = []
     for info in infos:
         values[info.name] = _Unknown.VARYING
-        with importer.refusals.noting("input", info.name):
-            if info.name not in settled:
+        with importer.refusals.collecting("input", info.name):
+            if info.name not in bound:
                 raise Unsupported("only tensors are supported")
-            value = placeholder(info.name, settled[info.name], supported(numpy_type(info.type.tensor_type.elem_type)))
+            value = placeholder(info.name, bound[info.name], supported(dtype_of(info.type.tensor_type.elem_type)))
             _check_rank(value)
             values[info.name] = value if value.size else constant(np.empty(value.shape, value.dtype))
             fed.append(value.source)
     names = [info.name for info in graph.output]
-    results = importer.run(graph.node, names, _Scope(values, _opset(model.proto.opset_import)))
+    results = importer.run(graph.node, names, _GraphScope(values, _opset(model.proto.opset_import)))
     outputs = tuple((name, value) for name, value in zip(names, results, strict=True) if isinstance(value, Edge))
     for name, value in outputs:
-        with importer.refusals.noting("output", name):
+        with importer.refusals.collecting("output", name):
             supported(value.dtype)
     importer.refusals.raise_any(model.name, importer.has_computed)
     if len(outputs) < len(names) or not names:
@@ -119,16 +119,16 @@ class _Importer:
 
         count(self.model.proto.graph.node, 0)
 
-    def run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[_Tensor]:
+    def run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _GraphScope) -> list[_Binding]:
         needed = needed_names(nodes, outputs)
         for node in producers_first(self.model.name, nodes, needed):
             path = (*scope.path, name_of(node))
             operands = self._look_up(node.input, scope, f"the node {'/'.join(path)} reads")
-            results: Sequence[_Tensor] = []
+            results: Sequence[_Binding] = []
             try:
-                with self.refusals.noting(".".join(filter(None, (node.domain, node.op_type))), "/".join(path)):
+                with self.refusals.collecting(".".join(filter(None, (node.domain, node.op_type))), "/".join(path)):
                     wanted = [each in needed for each in node.output]
-                    results = self._convert(node, operands, wanted, _Scope(scope.values, scope.opset, path))
+                    results = self._convert(node, operands, wanted, _GraphScope(scope.values, scope.opset, path))
             except _ILL_FORMED as error:
                 types = ", ".join(f"{each.dtype}{list(each.shape)}" for each in operands if isinstance(each, Edge))
                 raise ModelError(
@@ -146,8 +146,8 @@ class _Importer:
         return self._look_up(outputs, scope, f"{'/'.join(scope.path) or 'it'} has as an output")
 
     def _convert(
-        self, node: onnx.NodeProto, operands: list[_Tensor], wanted: list[bool], scope: _Scope
-    ) -> Sequence[_Tensor]:
+        self, node: onnx.NodeProto, operands: list[_Binding], wanted: list[bool], scope: _GraphScope
+    ) -> Sequence[_Binding]:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, operands, wanted, scope)
         if node.domain not in ("", "ai.onnx"):
@@ -158,7 +158,7 @@ class _Importer:
         if name not in OPERATORS:
             raise why_refused(name)
         schema, convert = schema_of(node, name, opset), OPERATORS[name].convert
-        values = list(map(_stand_in, operands))
+        values = list(map(_dummy_if_unknown, operands))
         site = Site(
             values, [each.name for each in schema.inputs], attributes_of(node, schema, self.model), opset, wanted
         )
@@ -182,22 +182,22 @@ class _Importer:
         self,
         function: onnx.FunctionProto,
         node: onnx.NodeProto,
-        operands: list[_Tensor],
+        operands: list[_Binding],
         wanted: list[bool],
-        scope: _Scope,
-    ) -> list[_Tensor]:
+        scope: _GraphScope,
+    ) -> list[_Binding]:
         given = {formal: value for formal, actual, value in zip(function.input, node.input, operands) if actual}
         body = with_references(function, node, set(function.input) - given.keys())
         outputs = [formal if used else "" for formal, used in zip(function.output, wanted)]
-        return self.run(body, outputs, _Scope(given, _opset(function.opset_import) or scope.opset, scope.path))
+        return self.run(body, outputs, _GraphScope(given, _opset(function.opset_import) or scope.opset, scope.path))
 
-    def _branch(self, node: onnx.NodeProto, condition: bool, scope: _Scope) -> list[_Tensor]:
+    def _branch(self, node: onnx.NodeProto, condition: bool, scope: _GraphScope) -> list[_Binding]:
         graph = {each.name: each.g for each in node.attribute}["then_branch" if condition else "else_branch"]
-        own: dict[str, _Tensor] = {name: constant(array) for name, array in self.model.initializers(graph).items()}
-        inner = _Scope(ChainMap(own, scope.values), scope.opset, scope.path)
+        own: dict[str, _Binding] = {name: constant(array) for name, array in self.model.initializers(graph).items()}
+        inner = _GraphScope(ChainMap(own, scope.values), scope.opset, scope.path)
         return self.run(graph.node, [each.name for each in graph.output], inner)
 
-    def _look_up(self, names: Sequence[str], scope: _Scope, use: str) -> list[_Tensor]:
+    def _look_up(self, names: Sequence[str], scope: _GraphScope, use: str) -> list[_Binding]:
         for name in names:
             if name and name not in scope.values:
                 raise ModelError(
@@ -216,14 +216,14 @@ def _check_rank(value: Edge) -> None:
         raise Unsupported(f"it has {value.rank} dimensions, and a tensor at most {MAX_AXES}")
 
 
-def _unknown(node: onnx.NodeProto, operands: Sequence[_Tensor]) -> _Unknown:
+def _unknown(node: onnx.NodeProto, operands: Sequence[_Binding]) -> _Unknown:
     varies = any(each is _Unknown.VARYING or (isinstance(each, Edge) and not each.is_constant) for each in operands)
     is_varying = node.op_type in RANDOM or (varies and node.op_type not in ("Shape", "Size"))
     return _Unknown.VARYING if is_varying else _Unknown.CONSTANT
 
 
-def _stand_in(operand: _Tensor) -> Edge | None:
-    """So that a converter can say whether it too would refuse its node."""
+def _dummy_if_unknown(operand: _Binding) -> Edge | None:
+    """A dummy for an unknown operand, so that a converter can still say whether it would refuse its node."""
     if not isinstance(operand, _Unknown):
         return operand
     return placeholder("", (1,), FLOAT32) if operand is _Unknown.VARYING else constant([0], FLOAT32)

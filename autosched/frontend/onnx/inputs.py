@@ -9,10 +9,10 @@ import onnx
 
 from autosched.frontend.errors import ModelError, shown
 from autosched.frontend.onnx.file import Model
-from autosched.frontend.onnx.types import numpy_type
+from autosched.frontend.onnx.types import dtype_of
 from autosched.graph.ir import Edge, constant
 from autosched.graph.view import Shape
-from autosched.te.dtype import DTYPES, DType
+from autosched.te.dtype import DTYPES
 
 Dim = int | str | None
 """Fixed, named, or open without a name."""
@@ -63,8 +63,8 @@ def _plain(value: Any) -> Any:
     return tuple(map(_plain, value)) if isinstance(value, tuple | list | range) else value
 
 
-def settle(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str, Any]) -> dict[str, Shape]:
-    """`given` maps inputs to shapes, and dimensions' names to numbers. A shape also settles the names in it."""
+def bind_shapes(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str, Any]) -> dict[str, Shape]:
+    """`given` maps inputs to shapes, and dimensions' names to numbers. A shape also binds the names in it."""
     inputs = {info.name: declared(info) for info in infos}
     names = {dim for dims in inputs.values() for dim in dims or () if isinstance(dim, str)}
     sizes: dict[Dim, int] = {}
@@ -92,8 +92,8 @@ def settle(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str,
     for name, known in inputs.items():
         if name not in shapes and known is not None and all(isinstance(dim, int) or dim in sizes for dim in known):
             shapes[name] = tuple(dim if isinstance(dim, int) else sizes[dim] for dim in known)
-    if unsettled := {name: dims for name, dims in inputs.items() if name not in shapes}:
-        raise ModelError(_ask_for(model, unsettled, sizes))
+    if unbound := {name: dims for name, dims in inputs.items() if name not in shapes}:
+        raise ModelError(_ask_for(model, unbound, sizes))
     return shapes
 
 
@@ -137,14 +137,14 @@ def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Edge]:
             listing = ", ".join(shown(info.name) for info in graph.input[:20])
             raise ModelError(f"params has {name!r}, but {model.name} has no such input. It has {listing}.")
         (element, dims), array = known[name], np.asarray(data)
-        dtype = numpy_type(element)
+        dtype = dtype_of(element)
         if not hasattr(data, "dtype") and dtype in DTYPES and np.can_cast(array.dtype, dtype, "same_kind"):
             array = array.astype(dtype)
         if array.dtype.name != dtype or not _fits(dims, array.shape):
             raise ModelError(
                 f"params[{name!r}] is {array.dtype} {list(array.shape)}, but must be {dtype} {show(dims)}."
             )
-        values[name] = constant(array, DType(dtype) if dtype in DTYPES else None)
+        values[name] = constant(array, dtype if dtype in DTYPES else None)
     return values
 
 

@@ -11,7 +11,7 @@ from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.operators import NEWEST_OPSET, OLDEST_OPSET
 from autosched.frontend.onnx.types import supported
 from autosched.graph.ir import Edge
-from autosched.te.dtype import FLOAT32, FLOAT64
+from autosched.te.dtype import FLOAT32, FLOAT64, DType
 
 _TYPE_NAMES = {FLOAT32: "float", FLOAT64: "double"}
 _ANTICIPATED = {
@@ -51,7 +51,7 @@ def check_types(schema: onnx.defs.OpSchema, operands: Sequence[Edge | None]) -> 
     """Converters rely on this: a sum of bools, or a product of two types, would not fit the memory that it is given."""
     formals = schema.inputs
     given = [(formals[min(n, len(formals) - 1)], supported(each.dtype)) for n, each in enumerate(operands) if each]
-    bound: dict[str, str] = {}
+    bound: dict[str, DType] = {}
     for formal, dtype in given:
         if f"tensor({_TYPE_NAMES.get(dtype, dtype)})" not in formal.types:
             raise ValueError(f"its input `{formal.name}` cannot be {dtype}; cast it first")

@@ -15,14 +15,14 @@ from autosched.graph.ops.reductions import Scan, arg_extremum, mean, positions, 
 from autosched.graph.ops.window import Window
 from autosched.te.dtype import FLOAT32, FLOAT64
 
-Reduction = Callable[[Edge, Collection[int]], Edge]
+_ReduceFunction = Callable[[Edge, Collection[int]], Edge]
 
 
-def _in_floats(function: Reduction) -> Reduction:
+def _in_floats(function: _ReduceFunction) -> _ReduceFunction:
     return lambda x, axes: function(x, axes) if x.dtype.is_float else cast(function(cast(x, FLOAT64), axes), x.dtype)
 
 
-_REDUCTIONS: dict[str, Reduction] = {
+_REDUCTIONS: dict[str, _ReduceFunction] = {
     "ReduceSum": functools.partial(reduce, "sum"),
     "ReduceMax": functools.partial(reduce, "max"),
     "ReduceMin": functools.partial(reduce, "min"),
@@ -42,7 +42,7 @@ def _dropping(site: Site, result: Edge, axes: Collection[int]) -> Edge:
     return result.reshape([extent for dim, extent in enumerate(result.shape) if dim not in axes])
 
 
-def _reduce(function: Reduction, site: Site) -> Edge:
+def _reduce(function: _ReduceFunction, site: Site) -> Edge:
     x, given = site[0], site.known("axes", [])
     axes = {normalized(axis, x.rank) for axis in (given if isinstance(given, list) else [given])}
     if not axes and not site.attributes.get("noop_with_empty_axes"):
@@ -60,7 +60,7 @@ def _scan(reducer: str, site: Site) -> Edge:
     return make(op, [site[0]], site[0].shape, site[0].dtype)
 
 
-def _over_rows(function: Reduction, site: Site) -> Edge:
+def _over_rows(function: _ReduceFunction, site: Site) -> Edge:
     """Before opset 13, a row is all the dimensions from `axis` on."""
     return function(site[0], [site.axis()] if site.opset >= 13 else range(site.axis(), site[0].rank))
 

@@ -25,28 +25,28 @@ class Site:
     """Which of them are asked for."""
 
     def __getitem__(self, position: int) -> Edge:
-        value = self.optional(position)
-        if value is None:
+        edge = self.optional(position)
+        if edge is None:
             raise ValueError(f"input {position} is missing")
-        return value
+        return edge
 
     def optional(self, position: int) -> Edge | None:
         return self.inputs[position] if position < len(self.inputs) else None
 
     @property
     def all(self) -> list[Edge]:
-        return [value for value in self.inputs if value is not None]
+        return [edge for edge in self.inputs if edge is not None]
 
     def known(self, name: str, default: Any = None) -> Any:
         """A setting as Python numbers, whether this opset passes it as an attribute or as an input."""
         if name in self.attributes:
             return self.attributes[name]
-        value = self.optional(self.input_names.index(name)) if name in self.input_names else None
-        if value is None:
+        edge = self.optional(self.input_names.index(name)) if name in self.input_names else None
+        if edge is None:
             return default
-        if not value.is_constant:
+        if not edge.is_constant:
             raise Unsupported(f"its input `{name}` is only known at run time", "if it is fixed, give it in params=")
-        return value.array.tolist()
+        return edge.array.tolist()
 
     def number(self, name: str, default: Any = None) -> Any:
         """`known`, for a scalar that exporters sometimes wrap in a list."""
@@ -54,8 +54,8 @@ class Site:
 
     def scalar(self, position: int) -> Edge | None:
         """An input of one element, as a literal if it is constant."""
-        value = self.optional(position)
-        return value and (constant(value.array.reshape(())) if value.is_constant else value.reshape(()))
+        edge = self.optional(position)
+        return edge and (constant(edge.array.reshape(())) if edge.is_constant else edge.reshape(()))
 
     @staticmethod
     def inference_only(training: object) -> None:
@@ -76,23 +76,23 @@ Converter = Callable[[Site], Edge | Sequence[Edge]]
 
 
 @dataclass(frozen=True)
-class Operator:
+class Conversion:
     convert: Converter | None
     """`None` for one that is expanded into the function by which the specification defines it."""
     limits: str = ""
     """For the manual's table."""
 
 
-OPERATORS: dict[str, Operator] = {}
+OPERATORS: dict[str, Conversion] = {}
 
 
 def converts(*names: str, limits: str = "") -> Callable[[Converter], Converter]:
     def register(convert: Converter) -> Converter:
-        OPERATORS.update(dict.fromkeys(names, Operator(convert, limits)))
+        OPERATORS.update(dict.fromkeys(names, Conversion(convert, limits)))
         return convert
 
     return register
 
 
 def expands(*names: str) -> None:
-    OPERATORS.update(dict.fromkeys(names, Operator(None)))
+    OPERATORS.update(dict.fromkeys(names, Conversion(None)))

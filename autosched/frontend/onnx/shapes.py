@@ -7,10 +7,10 @@ import numpy as np
 
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, expands, normalized
-from autosched.frontend.onnx.types import numpy_type, supported
+from autosched.frontend.onnx.types import dtype_of, supported
 from autosched.graph.fold import check_size
 from autosched.graph.ir import Edge, constant
-from autosched.te.dtype import FLOAT32, INT64
+from autosched.te.dtype import FLOAT32, INT64, DType
 
 expands("CenterCropPad")
 
@@ -32,8 +32,8 @@ def literal(site: Site) -> Edge:
 
 @converts("ConstantOfShape")
 def constant_of_shape(site: Site) -> Edge:
-    fill = site.attributes.get("value", np.zeros(1, "float32"))
-    return constant(np.full(_limited(site.known("input")), fill.reshape(()), supported(fill.dtype.name)))
+    fill = site.attributes.get("value", np.zeros(1, FLOAT32))
+    return constant(np.full(_limited(site.known("input")), fill.reshape(()), supported(DType(fill.dtype.name))))
 
 
 @converts("Range")
@@ -50,7 +50,7 @@ def arange(site: Site) -> Edge:
 
 @converts("EyeLike")
 def eye_like(site: Site) -> Edge:
-    dtype = numpy_type(site.attributes["dtype"]) if "dtype" in site.attributes else site[0].dtype
+    dtype = dtype_of(site.attributes["dtype"]) if "dtype" in site.attributes else site[0].dtype
     rows, columns = _limited(list(site[0].shape))
     return constant(np.eye(rows, columns, site.attributes["k"]), supported(dtype))
 

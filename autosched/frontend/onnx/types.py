@@ -6,17 +6,17 @@ from autosched.frontend.errors import Unsupported
 from autosched.te.dtype import DTYPES, DType
 
 
-def numpy_type(element: int) -> str:
-    """NumPy's name of any ONNX type."""
+def dtype_of(element: int) -> DType:
+    """Of any ONNX element type, supported or not."""
     if element == onnx.TensorProto.STRING:
-        return "string"
+        return DType("string")
     try:
-        return onnx.helper.tensor_dtype_to_np_dtype(element).name
+        return DType(onnx.helper.tensor_dtype_to_np_dtype(element).name)
     except KeyError:
-        return f"number {element}"
+        return DType(f"number {element}")
 
 
-def supported(dtype: str) -> DType:
+def supported(dtype: DType) -> DType:
     if dtype not in DTYPES:
         raise Unsupported(f"the type {dtype} is not supported")
-    return DType(dtype)
+    return dtype

@@ -1,1 +1,1 @@
-"""Operators as functions from values to values. They raise ValueError for operands that do not fit."""
+"""Operators as functions from edges to edges. They raise ValueError for operands that do not fit."""

@@ -1,4 +1,4 @@
-"""The operators that passes reason about. The front end adds the others."""
+"""The operators that passes reason about. The others are in the modules beside this one."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Loops(NodeOp):
 
 @dataclass(frozen=True)
 class Map(Loops):
-    """A function of scalars, applied everywhere. Call it on values and Python numbers; they are broadcast."""
+    """A function of scalars, applied everywhere. Call it on edges and Python numbers; they are broadcast."""
 
     kind = Kind.MAP
     name: str = field()
@@ -48,14 +48,14 @@ class Map(Loops):
 
     def __call__(self, *operands: Edge | float) -> Edge:
         dtype = [each.dtype for each in operands if isinstance(each, Edge)][-1]
-        values = [each if isinstance(each, Edge) else constant(each, dtype) for each in operands]
-        shape = np.broadcast_shapes(*(value.shape for value in values))
-        dtype = _result_type(self.function, *(value.dtype for value in values))
-        if 0 in shape or not all(value.is_constant for value in values):
-            return make(self, [value.broadcast(shape) for value in values], shape, dtype)
-        values = [constant(value.compact if value.literal is None else value.literal, value.dtype) for value in values]
-        small = np.broadcast_shapes(*(value.shape for value in values))
-        return make(self, [value.broadcast(small) for value in values], small, dtype).broadcast(shape)
+        edges = [each if isinstance(each, Edge) else constant(each, dtype) for each in operands]
+        shape = np.broadcast_shapes(*(edge.shape for edge in edges))
+        dtype = _result_type(self.function, *(edge.dtype for edge in edges))
+        if 0 in shape or not all(edge.is_constant for edge in edges):
+            return make(self, [edge.broadcast(shape) for edge in edges], shape, dtype)
+        edges = [constant(edge.compact if edge.literal is None else edge.literal, edge.dtype) for edge in edges]
+        small = np.broadcast_shapes(*(edge.shape for edge in edges))
+        return make(self, [edge.broadcast(small) for edge in edges], small, dtype).broadcast(shape)
 
     def define(self, operands: Sequence[Reader], shape: Shape, order: Order) -> Reader:
         return compute(shape, order, lambda *at: self.function(*(each[at] for each in operands)), self.name)

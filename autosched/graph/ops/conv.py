@@ -80,7 +80,7 @@ def _without_zero_padding(x: Edge, windows: Sequence[Window]) -> tuple[Edge, Seq
     """Takes over the padding of a `Pad` before it, as models from TensorFlow have."""
     match x.source:
         case Node(op=Pad(before=(0, 0, *before)), operands=(inner, fill)) if (
-            fill.literal == 0 and x == x.source.value and inner.shape[:2] == x.shape[:2]
+            fill.literal == 0 and x == x.source.edge and inner.shape[:2] == x.shape[:2]
         ):
             return inner, [
                 dataclasses.replace(each, before=each.before + start, after=each.after + outer - extent - start)

@@ -12,6 +12,7 @@ from autosched.graph.ir import Edge, Kind, Node, NodeOp, constant
 from autosched.graph.ops.base import Concat
 from autosched.graph.stages import Expr, Reader, compute, padded
 from autosched.graph.view import Order, Shape, View
+from autosched.te.dtype import INT64
 
 
 def concat(pieces: Sequence[Edge], axis: int) -> Edge:
@@ -66,7 +67,7 @@ class Gather(NodeOp):
         data = operands[0]
 
         def element(*at: Expr) -> Expr:
-            indices = (operand[at].astype("int64") for operand in operands[1:])
+            indices = (operand[at].astype(INT64) for operand in operands[1:])
 
             def looked_up(extent: int) -> Expr:
                 index = next(indices)
@@ -123,7 +124,7 @@ def scatter(data: Edge, places: tuple[np.ndarray, ...], updates: Edge) -> Edge:
 
 
 def _in_range(index: np.ndarray, extent: int) -> np.ndarray:
-    index = index.astype("int64")
+    index = index.astype(INT64)
     if (outside := index[(index < -extent) | (index >= extent)]).size:
         raise ValueError(f"the index {outside[0]} is outside a dimension of {extent}")
     return index % extent

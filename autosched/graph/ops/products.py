@@ -22,8 +22,8 @@ def matmul(a: Edge, b: Edge) -> Edge:
 def einsum(operands: Sequence[tuple[Edge, Names]], result: Names) -> Edge:
     """The operands are multiplied from left to right. A dimension of one element is broadcast."""
     extents: dict[Hashable, int] = {}
-    for value, names in operands:
-        for name, extent in zip(names, value.shape, strict=True):
+    for edge, names in operands:
+        for name, extent in zip(names, edge.shape, strict=True):
             if extent != 1 and extents.setdefault(name, extent) != extent:
                 raise ValueError(f"one index runs over both {extents[name]} and {extent} elements")
     terms = [_distinct(*operand) for operand in operands]
@@ -40,20 +40,20 @@ def einsum(operands: Sequence[tuple[Edge, Names]], result: Names) -> Edge:
             second = second[0].transpose([second[1].index(name) for name in names]), names
         op = Contract(tuple(tuple(loops.index(name) for name in names) for _, names in (first, second)))
         terms = [(op.apply(first[0], second[0], [extents[name] for name in kept]), kept), *rest]
-    [(value, names)] = terms
+    [(edge, names)] = terms
     summed = [dim for dim, name in enumerate(names) if name not in wanted]
-    value = reduce("sum", value, summed).transpose([*summed, *(names.index(name) for name in wanted)])
-    return value.reshape([extents.get(name, 1) for name in result])
+    edge = reduce("sum", edge, summed).transpose([*summed, *(names.index(name) for name in wanted)])
+    return edge.reshape([extents.get(name, 1) for name in result])
 
 
-def _distinct(value: Edge, names: Names) -> tuple[Edge, Names]:
+def _distinct(edge: Edge, names: Names) -> tuple[Edge, Names]:
     """Without dimensions of one element, and with the diagonal where an index is repeated."""
     extents: dict[Hashable, int] = {}
     strides: dict[Hashable, int] = {}
-    for name, extent, stride in zip(names, value.shape, View.dense(value.shape).strides, strict=True):
+    for name, extent, stride in zip(names, edge.shape, View.dense(edge.shape).strides, strict=True):
         if extent != 1:
             extents[name], strides[name] = extent, strides.get(name, 0) + stride
-    return value.through(View.strided(list(extents.values()), list(strides.values()))), list(extents)
+    return edge.through(View.strided(list(extents.values()), list(strides.values()))), list(extents)
 
 
 def parse_einsum(equation: str, operands: Sequence[Edge]) -> tuple[list[tuple[Edge, Names]], Names]:
@@ -65,9 +65,9 @@ def parse_einsum(equation: str, operands: Sequence[Edge]) -> tuple[list[tuple[Ed
         return [*before, *(range(-broadcast, 0) if dots else ()), *after]
 
     terms = list(zip(operands, left.split(","), strict=True))
-    spare = [value.rank - len(term) + 3 if "..." in term else 0 for value, term in terms]
+    spare = [edge.rank - len(term) + 3 if "..." in term else 0 for edge, term in terms]
     if not arrow:
         right = "..." + "".join(sorted(char for char in left if char.isalpha() and left.count(char) == 1))
     if not set(right) - {"."} <= set(left):
         raise ValueError(f"the result of {equation!r} has an index that no operand has")
-    return [(value, names(term, count)) for (value, term), count in zip(terms, spare)], names(right, max(spare))
+    return [(edge, names(term, count)) for (edge, term), count in zip(terms, spare)], names(right, max(spare))

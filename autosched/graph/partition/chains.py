@@ -19,45 +19,45 @@ _FEW_WEIGHTS = 1 << 16
 def chain(graph: Graph, groups: Sequence[Group]) -> list[Group]:
     """`groups` are in an order in which they can run, and so are the results."""
     chained = {group[-1]: group for group in groups}
-    home = {node: group[-1] for group in groups for node in group}
+    group_of = {node: group[-1] for group in groups for node in group}
     position = {last: n for n, last in enumerate(chained)}
 
     def attention(scores: Node) -> list[Node]:
         """A product of two activations, and the light groups through which all of it leads to another such product."""
         lasts, waiting = [scores], set[Node]()
-        while _may_stay_inside(graph, lasts[-1]):
-            waiting |= {home[user] for user, _ in graph.users[lasts[-1]]}
+        while _may_be_internal(graph, lasts[-1]):
+            waiting |= {group_of[user] for user, _ in graph.users[lasts[-1]]}
             lasts.append(min(waiting, key=position.__getitem__))
             waiting.remove(lasts[-1])
             if lasts[-1] not in chained or _layers(chained[lasts[-1]]):
-                return lasts if not waiting and _mixes_activations(chained.get(lasts[-1], ())) else []
+                return lasts if not waiting and _multiplies_activations(chained.get(lasts[-1], ())) else []
         return []
 
     def into_next_layer(last: Node) -> list[Node]:
         match graph.users[last]:
-            case [(layer, 0)] if _has_weights(layer) and _may_stay_inside(graph, last):
+            case [(layer, 0)] if _has_weights(layer) and _may_be_internal(graph, last):
                 group = chained[last]
-                if _is_prologue(group) or _is_gate(group, layer) or _waits_for_memory(group, layer):
-                    return [last, home[layer]]
+                if _is_prologue(group) or _is_gate(group, layer) or _is_memory_bound(group, layer):
+                    return [last, group_of[layer]]
         return []
 
     for last in position:
         if last in chained:
-            lasts = attention(last) if _mixes_activations(chained[last]) else into_next_layer(last)
+            lasts = attention(last) if _multiplies_activations(chained[last]) else into_next_layer(last)
             joined = tuple(node for each in lasts for node in chained[each])
-            if joined and _is_bearable(joined):
+            if joined and _is_allowed(joined):
                 for each in lasts[:-1]:
                     del chained[each]
                 chained[lasts[-1]] = joined
-                home |= dict.fromkeys(joined, lasts[-1])
+                group_of |= dict.fromkeys(joined, lasts[-1])
     return list(chained.values())
 
 
-def _may_stay_inside(graph: Graph, node: Node) -> bool:
+def _may_be_internal(graph: Graph, node: Node) -> bool:
     return node not in graph.results and all(is_aligned(user.operands[at]) for user, at in graph.users[node])
 
 
-def _is_bearable(group: Group) -> bool:
+def _is_allowed(group: Group) -> bool:
     plain = not any(node.op.kind in (Kind.JOIN, Kind.LOOKUP) for node in group)
     return plain and len(group) <= MOST_NODES and len(_layers(group)) <= _MOST_LAYERS
 
@@ -74,7 +74,7 @@ def _terms(layer: Node) -> int:
     return layer.operands[1].size // layer.operands[2].compact.size
 
 
-def _mixes_activations(group: Group) -> bool:
+def _multiplies_activations(group: Group) -> bool:
     layers = _layers(group)
     return len(layers) == 1 and isinstance(layers[0].op, Contract) and not _has_weights(layers[0])
 
@@ -90,12 +90,12 @@ def _is_gate(group: Group, layer: Node) -> bool:
     def is_small(node: Node) -> bool:
         return _has_weights(node) and node.operands[0].size == _terms(node) and node.operands[1].size <= _FEW_WEIGHTS
 
-    pools = group[0].op.kind is Kind.LIGHT and group[0].operands[0].size > group[-1].value.size
+    pools = group[0].op.kind is Kind.LIGHT and group[0].operands[0].size > group[-1].edge.size
     return pools and all(map(is_small, [*_layers(group), layer]))
 
 
-def _waits_for_memory(group: Group, layer: Node) -> bool:
+def _is_memory_bound(group: Group, layer: Node) -> bool:
     """Little arithmetic with a large result that the next layer does not enlarge: around a depthwise convolution."""
-    layers, size = _layers(group), group[-1].value.size
+    layers, size = _layers(group), group[-1].edge.size
     cheap = bool(layers) and all(_has_weights(each) and _terms(each) <= _FEW_TERMS for each in layers)
-    return cheap and size >= max(_BEYOND_CACHE, layer.value.size) and not layer.op.variants(layer)
+    return cheap and size >= max(_BEYOND_CACHE, layer.edge.size) and not layer.op.variants(layer)

@@ -44,6 +44,6 @@ def _layer(anchor: Node, epilogue: Group) -> str:
 
 
 def _light(group: Group) -> str:
-    largest = max((each for node in group for each in (node.value, *node.operands[:1])), key=lambda each: each.size)
+    largest = max((each for node in group for each in (node.edge, *node.operands[:1])), key=lambda each: each.size)
     shape = group[-1].shape if any(node.op.kind is Kind.LOOKUP for node in group) else largest.shape
     return f"{', '.join(_names(group))} {times(shape)}"

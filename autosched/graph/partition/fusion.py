@@ -26,12 +26,12 @@ def fuse(graph: Graph) -> list[Group]:
     return sorted(distinct.values(), key=lambda group: position[group[-1]])
 
 
-def is_aligned(value: Edge) -> bool:
-    return value.view.axes(value.source.shape) is not None
+def is_aligned(edge: Edge) -> bool:
+    return edge.view.axes(edge.source.shape) is not None
 
 
-def _is_pointwise(value: Edge) -> bool:
-    return is_aligned(value) and value.size == value.source.value.size
+def _is_pointwise(edge: Edge) -> bool:
+    return is_aligned(edge) and edge.size == edge.source.edge.size
 
 
 def _with_epilogue(graph: Graph, anchor: Node, position: dict[Node, int], taken: dict[Node, list[Node]]) -> list[Node]:

@@ -11,7 +11,7 @@ from autosched.graph.view import Order, View, order_of
 def choose_layouts(graph: Graph) -> dict[Node, View]:
     layouts: dict[Node, View] = {}
     required = {
-        value.source: view for _, value in reversed(graph.outputs) if (view := placed(value, View.dense(value.shape)))
+        edge.source: view for _, edge in reversed(graph.outputs) if (view := placed(edge, View.dense(edge.shape)))
     }
     for node in graph.nodes:
         if node.op.kind is Kind.LEAF:
@@ -23,22 +23,22 @@ def choose_layouts(graph: Graph) -> dict[Node, View]:
     return layouts
 
 
-def placed(value: Edge, destination: View) -> View | None:
-    """The layout of `value`'s source under which `value` lies at `destination`, if there is one."""
-    back = value.view.inverse(value.source.shape)
-    view = destination.compose(back) if back and value.source.op.kind is not Kind.LEAF else None
+def placed(edge: Edge, destination: View) -> View | None:
+    """The layout of `edge`'s source under which `edge` lies at `destination`, if there is one."""
+    back = edge.view.inverse(edge.source.shape)
+    view = destination.compose(back) if back and edge.source.op.kind is not Kind.LEAF else None
     return view if view and view.is_plain else None
 
 
 def _inherited(node: Node, layouts: dict[Node, View]) -> Order:
-    """The order of the operand that says the most; of equals, of the one that was computed last."""
-    offers: list[tuple[int, int, Order]] = [(0, 0, tuple(range(len(node.shape))))]
+    """The order of the operand with the most varying dimensions; of equals, of the one that is computed last."""
+    candidates: list[tuple[int, int, Order]] = [(0, 0, tuple(range(len(node.shape))))]
     for position, operand in enumerate(node.operands):
         if not operand.is_constant and (view := layouts[operand.source].compose(operand.view)):
             along = dict(zip(node.op.axes(node, position), view.strides, strict=True))
             strides = [along.get(dim, 0) for dim in range(len(node.shape))]
-            offers.append((sum(map(bool, strides)), operand.source.depth, order_of(strides)))
-    return max(offers, key=lambda offer: offer[:2])[2]
+            candidates.append((sum(map(bool, strides)), operand.source.depth, order_of(strides)))
+    return max(candidates, key=lambda each: each[:2])[2]
 
 
 def _for_readers(graph: Graph, node: Node, natural: Order) -> View:

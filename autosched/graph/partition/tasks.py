@@ -8,7 +8,7 @@ from autosched.graph.arguments import Arguments
 from autosched.graph.ir import Edge, Kind, Node, NodeOp
 from autosched.graph.partition.describe import describe
 from autosched.graph.partition.fusion import Group
-from autosched.graph.plan import Call, Region
+from autosched.graph.plan import Call, Placement
 from autosched.graph.stages import Reader
 from autosched.graph.view import View
 from autosched.task import Task
@@ -17,8 +17,8 @@ from autosched.te.definition import Definition
 
 def make_call(
     group: Group,
-    read: Callable[[Node, int], Region],
-    result: Region,
+    read: Callable[[Node, int], Placement],
+    result: Placement,
     layouts: Mapping[Node, View],
     fast: Collection[Node],
     known: dict[tuple[str, ...], Task],
@@ -28,7 +28,7 @@ def make_call(
     Equal tasks are one object, kept in `known`.
     """
     arguments = Arguments()
-    args: list[Region | np.ndarray] = []
+    args: list[Placement | np.ndarray] = []
     outside: dict[tuple[Node, int], Reader] = {}
     for node in group:
         for position, operand in enumerate(node.operands):
@@ -37,10 +37,10 @@ def make_call(
                 outside[node, position] = arguments.constant(operand, checked)
                 args += [arguments.constants[tensor] for tensor in arguments.tensors[len(args) :]]
             elif operand.source not in group:
-                region = read(node, position)
-                address = region.storage, region.byte_offset
-                outside[node, position] = arguments.in_memory(address, region.view, operand.dtype, checked)
-                args += [region] * (len(arguments.tensors) - len(args))
+                placement = read(node, position)
+                address = placement.allocation, placement.byte_offset
+                outside[node, position] = arguments.in_memory(address, placement.view, operand.dtype, checked)
+                args += [placement] * (len(arguments.tensors) - len(args))
 
     *_, last_layer = 0, *(n for n, node in enumerate(group) if node.op.kind is Kind.HEAVY)
 
@@ -48,7 +48,7 @@ def make_call(
         stages: dict[Node, Reader] = {}
         for n, node in enumerate(group):
             operands = [
-                outside.get((node, position)) or _seen_through(stages[operand.source], operand)
+                outside.get((node, position)) or _through_view(stages[operand.source], operand)
                 for position, operand in enumerate(node.operands)
             ]
             order = (result.view if n >= last_layer and node.shape == group[-1].shape else layouts[node]).order
@@ -63,9 +63,9 @@ def make_call(
     return Call(known[key], (*args, result))
 
 
-def _seen_through(stage: Reader, value: Edge) -> Reader:
-    axes = value.view.axes(stage.shape)
+def _through_view(stage: Reader, edge: Edge) -> Reader:
+    axes = edge.view.axes(stage.shape)
     assert axes is not None
     moving = [axis for dim in stage.order if (axis := axes[dim]) is not None]
-    order = (*(dim for dim in range(value.rank) if dim not in moving), *moving)
-    return Reader(value.shape, value.dtype, order, lambda at: stage[[0 if dim is None else at[dim] for dim in axes]])
+    order = (*(dim for dim in range(edge.rank) if dim not in moving), *moving)
+    return Reader(edge.shape, edge.dtype, order, lambda at: stage[[0 if dim is None else at[dim] for dim in axes]])

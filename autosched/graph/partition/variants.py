@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from autosched.graph.ir import Graph, Node
 from autosched.graph.plan import ExecutionPlan
-from autosched.graph.sensitivity import has_learned_weights, seen_by_jumps, seen_by_singularities
+from autosched.graph.sensitivity import feeding_discontinuities, feeding_singularities, has_learned_weights
 from autosched.task import Task
 
 
 def with_fast_algorithms(graph: Graph) -> set[Node]:
     """The nodes that have variants and may use them: their exact result has no sign or zero that anything relies on."""
     nodes = {node for node in graph.nodes if node.op.variants(node)}
-    nodes -= seen_by_jumps(graph) | seen_by_singularities(graph) if nodes else set()
+    nodes -= feeding_discontinuities(graph) | feeding_singularities(graph) if nodes else set()
     return {node for node in nodes if has_learned_weights(node) and _has_both_signs(node)}
 
 

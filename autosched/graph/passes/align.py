@@ -33,9 +33,9 @@ def _sink_view(node: Node) -> Edge | None:
         if view is None or not view.is_plain:
             return None
         operands.append(Edge(each.source, view))
-    if lead == lead.source.value:
+    if lead == lead.source.edge:
         return None
-    return Node(node.op, tuple(operands), lead.source.shape, node.dtype).value.through(lead.view)
+    return Node(node.op, tuple(operands), lead.source.shape, node.dtype).edge.through(lead.view)
 
 
 def _split_loops(node: Node) -> Edge | None:
@@ -62,7 +62,7 @@ def _split_loops(node: Node) -> Edge | None:
     )
     op = node.op.with_loops(tuple(tuple(new for label in own for new in renamed[label]) for own in labels))
     shape = tuple(extent for dim in range(rank) for extent in parts[dim])
-    return Node(op, operands, shape, node.dtype).value.reshape(node.shape)
+    return Node(op, operands, shape, node.dtype).edge.reshape(node.shape)
 
 
 def _cuts(operand: Edge, dim: int) -> set[int]:

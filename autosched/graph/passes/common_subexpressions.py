@@ -18,6 +18,6 @@ def eliminate_common_subexpressions(graph: Graph) -> Graph:
             (repr(each.literal), each.dtype, each.shape) if each.is_constant else each for each in node.operands
         )
         first = seen.setdefault((node.op, operands, node.shape), node)
-        return None if first is node else first.value
+        return None if first is node else first.edge
 
     return rewrite(graph, rule)

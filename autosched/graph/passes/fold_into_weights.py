@@ -25,7 +25,7 @@ def fold_into_weights(node: Node, uses: Counter[Node]) -> Edge | None:
             axes = product.op.axes(product, 1)
         case _:
             return None
-    if result != product.value or uses[product] != 1:
+    if result != product.edge or uses[product] != 1:
         return None
     if any(extent > 1 and dim not in axes for dim, extent in enumerate(c.compact.shape)):
         return None
@@ -42,7 +42,7 @@ def fold_into_weights(node: Node, uses: Counter[Node]) -> Edge | None:
         return None
     if (np.isinf(shift) & np.isfinite(bias.compact) & np.isfinite(c.compact)).any():
         return None
-    return Node(product.op, (x, weights, spread_over(shift, node.shape)), node.shape, node.dtype).value
+    return Node(product.op, (x, weights, spread_over(shift, node.shape)), node.shape, node.dtype).edge
 
 
 def _leaves_range(weights: np.ndarray, scaled: np.ndarray) -> bool:

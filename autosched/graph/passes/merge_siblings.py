@@ -47,7 +47,7 @@ def _merged(family: list[Node], x: Edge) -> dict[Node, Edge]:
     weights = np.concatenate([node.operands[1].array for node in family], axis=-1)
     bias = np.concatenate([node.operands[2].compact for node in family], axis=-1)
     shape = (*family[0].shape[:-1], weights.shape[-1])
-    whole = Node(family[0].op, (x, spread_over(weights, weights.shape), spread_over(bias, shape)), shape, x.dtype).value
+    whole = Node(family[0].op, (x, spread_over(weights, weights.shape), spread_over(bias, shape)), shape, x.dtype).edge
     slices, start = {}, 0
     for node in family:
         slices[node.operands[2].source] = whole.slice(len(shape) - 1, range(start, start := start + node.shape[-1]))

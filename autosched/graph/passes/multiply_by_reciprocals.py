@@ -23,6 +23,6 @@ def multiply_by_reciprocals(node: Node, _: Counter[Node]) -> Edge | None:
     if d.literal and isinstance(x.source.op, Product) and (factor := constant_factor(node, d)) is not None:
         return mul(x, constant(factor.item(), node.dtype))
     source = d.source
-    if d.size > source.value.size and (source.op == sqrt or is_softmax(x, source)):
-        return mul(x, reciprocal(source.value).through(d.view))
+    if d.size > source.edge.size and (source.op == sqrt or is_softmax(x, source)):
+        return mul(x, reciprocal(source.edge).through(d.view))
     return None

@@ -42,12 +42,12 @@ def normalize_after_products(node: Node, uses: Counter[Node]) -> Edge | None:
     if any(digit.stride for axis, dim in along if axis is None for digit in dim):
         return None
     if guarded:
-        total, cleaned = scale.source.operands[0], _zero_for_nan(powers.source.value)
+        total, cleaned = scale.source.operands[0], _zero_for_nan(powers.source.edge)
         summed = Node(
             total.source.op, (cleaned.through(total.source.operands[0].view),), total.source.shape, node.dtype
         )
         powers, scale = cleaned.through(powers.view), _share_of(Edge(summed, total.view)).through(scale.view)
     still = View.strided(node.shape, [0] * len(node.shape)).dims
     scale = Edge(scale.source, View(tuple(dict(along).get(n, dim) for n, dim in enumerate(still)), scale.view.offset))
-    product = Node(node.op, (powers, node.operands[1]), node.shape, node.dtype).value
+    product = Node(node.op, (powers, node.operands[1]), node.shape, node.dtype).edge
     return mul(scale, product) if guarded else mul(product, scale)  # The order of the stages is that of records.

@@ -13,7 +13,7 @@ from autosched.graph.ops.base import (
 )
 from autosched.graph.passes.patterns import by_constant
 from autosched.graph.passes.rewrite import rewrite
-from autosched.graph.sensitivity import has_learned_weights, seen_by_jumps
+from autosched.graph.sensitivity import feeding_discontinuities, has_learned_weights
 
 _PINNED_MUL, _PINNED_DIV = Map("mul", lambda a, b: a * b), Map("div", lambda a, b: a / b)
 """No pass takes them for `mul` and `div`."""
@@ -30,9 +30,9 @@ def pin_roundings(graph: Graph) -> Graph:
         return node.op in (div, averaged) and (node.operands[1].is_constant or node.operands[1].source.op == sqrt)
 
     def pinned(node: Node, _: Counter[Node]) -> Edge:
-        return Node(_PINNED_MUL if node.op == mul else _PINNED_DIV, node.operands, node.shape, node.dtype).value
+        return Node(_PINNED_MUL if node.op == mul else _PINNED_DIV, node.operands, node.shape, node.dtype).edge
 
     def unpinned_average(node: Node, _: Counter[Node]) -> Edge | None:
         return mul(node.operands[0], reciprocal(node.operands[1])) if node.op == averaged else None
 
-    return rewrite(rewrite(graph, pinned, set(filter(must_stay, seen_by_jumps(graph)))), unpinned_average)
+    return rewrite(rewrite(graph, pinned, set(filter(must_stay, feeding_discontinuities(graph)))), unpinned_average)

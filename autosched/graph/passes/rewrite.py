@@ -19,9 +19,9 @@ def rewrite(graph: Graph, rule: NodeRewrite, among: Collection[Node] | None = No
     replaced: dict[Node, Edge] = {}
     uses: Counter[Node] = Counter()
 
-    def updated(value: Edge) -> Edge:
-        new = replaced.get(value.source)
-        return value if new is None else new.through(value.view)
+    def updated(edge: Edge) -> Edge:
+        new = replaced.get(edge.source)
+        return edge if new is None else new.through(edge.view)
 
     for node in graph.nodes:
         if node.op.kind is Kind.LEAF:
@@ -30,6 +30,6 @@ def rewrite(graph: Graph, rule: NodeRewrite, among: Collection[Node] | None = No
         current = node if operands == node.operands else Node(node.op, operands, node.shape, node.dtype)
         result = rule(current, uses) if among is None or node in among else None
         if result is not None or current is not node:
-            replaced[node] = result or current.value
+            replaced[node] = result or current.edge
         uses[result.source if result else current] += len(graph.users[node]) + (node in graph.results)
-    return Graph(graph.inputs, tuple((name, updated(value)) for name, value in graph.outputs))
+    return Graph(graph.inputs, tuple((name, updated(edge)) for name, edge in graph.outputs))

@@ -31,7 +31,7 @@ def scale_after_products(node: Node, _: Counter[Node]) -> Edge | None:
     if tuple(operands) == node.operands:
         return None
     factors = spread_over(np.full([1] * max(len(node.shape), 1), scale, node.dtype), node.shape)
-    return mul(Node(node.op, tuple(operands), node.shape, node.dtype).value, scale if literal else factors)
+    return mul(Node(node.op, tuple(operands), node.shape, node.dtype).edge, scale if literal else factors)
 
 
 def _is_moderate(scale: float) -> bool:

@@ -13,7 +13,7 @@ from autosched.files import Output, OutputError, check_output, checked_path, wri
 from autosched.process.interrupt import sigterm_as_exception
 from autosched.runtime.export.layers import header_fields, layers_source
 from autosched.runtime.export.names import check_against_headers, check_name
-from autosched.runtime.export.ours import exported_files, shared_library
+from autosched.runtime.export.recognise import exported_files, shared_library
 from autosched.runtime.native.linker import Linker, check_installed, system_of
 from autosched.runtime.network.image import Image
 

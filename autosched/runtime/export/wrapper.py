@@ -23,13 +23,13 @@ _HERE = Path(__file__).resolve()
 _LIBRARY = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so").format(_HERE.stem)
 
 
-class Tensor(NamedTuple):
+class TensorInfo(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: str
 
 
-class _Tensor(ctypes.Structure):
+class _CTensor(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
         ("dtype", c_char_p),
@@ -74,7 +74,7 @@ class Network:
     def _function(self, name: str, result: Any, *arguments: Any) -> Any:
         return ctypes.CFUNCTYPE(result, *arguments)((f"{_HERE.stem}_{name}", self._library))
 
-    def _tensors(self, side: str, bucket: int) -> list[Tensor]:
-        get = self._function(side, POINTER(_Tensor), c_int, c_int)
+    def _tensors(self, side: str, bucket: int) -> list[TensorInfo]:
+        get = self._function(side, POINTER(_CTensor), c_int, c_int)
         found = (each.contents for each in itertools.takewhile(bool, (get(bucket, n) for n in itertools.count())))
-        return [Tensor(each.name.decode(), tuple(each.shape[: each.rank]), each.dtype.decode()) for each in found]
+        return [TensorInfo(each.name.decode(), tuple(each.shape[: each.rank]), each.dtype.decode()) for each in found]

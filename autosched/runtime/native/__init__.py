@@ -1,1 +1,1 @@
-"""Running generated code without Python: the linker, and the C that lends it threads and memory."""
+"""Running generated code without Python: the linker, and the C that gives it threads and memory."""

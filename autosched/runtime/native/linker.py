@@ -12,13 +12,13 @@ from pathlib import Path
 from autosched.errors import AutoschedError, MissingExtra
 from autosched.runtime import pool
 from autosched.runtime.module import Code
-from autosched.runtime.native.waiting import telling_of_the_wait
+from autosched.runtime.native.waiting import logging_progress
 from autosched.runtime.native.windows import as_assembly
 from autosched.target.triple import arch_of
 
 _PREFIX = "autosched_"
 _SHOWN = 1000
-"""Characters from each end of the linker's words. The first error is mostly the cause of the others."""
+"""Characters from each end of the linker's output. The first error is mostly the cause of the others."""
 _SYSTEMS = {
     "android": "linux-android",
     "musl": "linux-musl",
@@ -30,7 +30,7 @@ _SYSTEMS = {
 
 
 class LinkError(AutoschedError):
-    """The linker failed, with its own words in the message."""
+    """The linker failed, and the message holds its output."""
 
 
 def check_installed() -> None:
@@ -92,7 +92,7 @@ class Linker:
             )
         except OSError as error:
             raise LinkError(f"Cannot start the linker {program}: {error.strerror}. Reinstall ziglang.") from error
-        with process, telling_of_the_wait("Linking"):
+        with process, logging_progress("Linking"):
             try:
                 words = process.communicate()[0].decode(errors="replace").strip()
             finally:

@@ -12,7 +12,7 @@ _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def telling_of_the_wait(activity: str) -> Iterator[None]:
+def logging_progress(activity: str) -> Iterator[None]:
     """While the block lasts, log a warning now and then, which goes to standard error unless logging is set up."""
     began, done = time.monotonic(), threading.Event()
 

@@ -22,7 +22,7 @@ def exported_files(folder: str, name: str, system: str) -> dict[str, Recogniser]
     libraries = dict.fromkeys((f"lib{name}.a", shared_library(name, system)), _holds(_IN_EVERY_LIBRARY))
 
     def weights(file: BinaryIO) -> bool:
-        """They have no mark, and are known by the company that they keep."""
+        """They have no mark, so they are recognised by the other exported files beside them."""
         others = {f"{name}.h": header, f"{name}.py": wrapper, **libraries}
         whole_lines = file.seek(0, os.SEEK_END) % ALIGNMENT == 0
         return whole_lines and any(_is(os.path.join(folder, other), ours) for other, ours in others.items())
