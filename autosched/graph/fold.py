@@ -19,10 +19,11 @@ class TooLarge(AutoschedError):
     """A constant is too large to fold. The message is a noun phrase, for a sentence that names the node."""
 
 
-def check_size(shape: Sequence[int]) -> None:
+def checked_shape(shape: Sequence[int]) -> Sequence[int]:
     """Check a constant before it is computed: a small model can describe one that no machine could hold."""
     if math.prod(shape) > MOST_ELEMENTS:
         raise TooLarge(f"a constant of more than {MOST_ELEMENTS} elements")
+    return shape
 
 
 def make(op: NodeOp, operands: Sequence[Edge], shape: Sequence[int], dtype: DType) -> Edge:
@@ -32,8 +33,7 @@ def make(op: NodeOp, operands: Sequence[Edge], shape: Sequence[int], dtype: DTyp
     node = Node(op, tuple(operands), tuple(shape), dtype)
     if not all(operand.is_constant for operand in operands):
         return node.edge
-    check_size(shape)
-    arguments, view = Arguments(), View.dense(node.shape)
+    arguments, view = Arguments(), View.dense(checked_shape(shape))
     readers = [arguments.constant(operand, op.indexed_dims(n)) for n, operand in enumerate(operands)]
     definition = arguments.define(op.define(readers, node.shape, view.order), view)
     [result] = evaluate(definition, list(arguments.constants.values()))

@@ -62,29 +62,25 @@ class _Planner:
         groups = chain(self.graph, fuse(self.graph))
 
         # Last first: a result or a concatenation tells the tasks before it where to write.
-        late = [pair for pair in results if pair[0].size and not self._compute_into(*pair)]
+        late = [pair for pair in results if pair[0].size and not self._store_into(*pair)]
         copied: dict[Node, list[tuple[Edge, Placement]]] = {}
         for *_, node in reversed(groups):
-            placement = self.placements.setdefault(
-                node, Placement(Allocation(node.shape, node.dtype), self.layouts[node])
-            )
+            place = self.placements.setdefault(node, Placement(Allocation(node.shape, node.dtype), self.layouts[node]))
             if isinstance(node.op, Join):
-                copied[node] = [
-                    pair for pair in _pieces(node, node.op.axis, placement) if not self._compute_into(*pair)
-                ]
+                copied[node] = [pair for pair in _pieces(node, node.op.axis, place) if not self._store_into(*pair)]
 
         for group in groups:
             if group[-1] in copied:
                 for edge, destination in copied[group[-1]]:
                     self._copy(self._locate(edge), destination)
             else:
-                placement = self.placements[group[-1]]
-                self.calls.append(make_call(group, self._read, placement, self.layouts, self.fast, self.tasks))
+                place = self.placements[group[-1]]
+                self.calls.append(make_call(group, self._read, place, self.layouts, self.fast, self.tasks))
         for edge, destination in late:
             self._copy(self._locate(edge), destination)
         return ExecutionPlan(tuple(inputs), tuple(outputs), tuple(self.calls))
 
-    def _compute_into(self, edge: Edge, destination: Placement) -> bool:
+    def _store_into(self, edge: Edge, destination: Placement) -> bool:
         """Have `edge` computed straight into `destination`, if that can be."""
         view = None if edge.source in self.placements else placed(edge, destination.view)
         if view:
@@ -98,17 +94,17 @@ class _Planner:
                 Allocation(data.shape, edge.dtype, data=data),
                 View.strided(edge.shape, View.dense(data.shape).strides),
             )
-        placement = self.placements[edge.source]
-        if view := placement.view.compose(edge.view):
-            return Placement(placement.allocation, view)
-        return Placement(self._rearranged(placement, None).allocation, edge.view)
+        place = self.placements[edge.source]
+        if view := place.view.compose(edge.view):
+            return Placement(place.allocation, view)
+        return Placement(self._rearranged(place, None).allocation, edge.view)
 
     def _read(self, node: Node, position: int) -> Placement:
         edge = node.operands[position]
         if edge not in self.copies:
-            placement = self._locate(edge)
+            place = self._locate(edge)
             order = node.op.reading_order(node, position)
-            self.copies[edge] = placement if placement.view.is_plain else self._rearranged(placement, order)
+            self.copies[edge] = place if place.view.is_plain else self._rearranged(place, order)
         return self.copies[edge]
 
     def _rearranged(self, source: Placement, order: Order | None) -> Placement:
@@ -126,11 +122,9 @@ class _Planner:
         self.calls.append(make_call((node,), lambda *_: origin, result, {}, (), self.tasks))
 
 
-def _pieces(node: Node, axis: int, placement: Placement) -> list[tuple[Edge, Placement]]:
-    pieces, offset = [], placement.view.offset
+def _pieces(node: Node, axis: int, place: Placement) -> list[tuple[Edge, Placement]]:
+    pieces, offset = [], place.view.offset
     for operand in node.operands:
-        pieces.append(
-            (operand, Placement(placement.allocation, View.strided(operand.shape, placement.view.strides, offset)))
-        )
-        offset += operand.shape[axis] * placement.view.strides[axis]
+        pieces.append((operand, Placement(place.allocation, View.strided(operand.shape, place.view.strides, offset))))
+        offset += operand.shape[axis] * place.view.strides[axis]
     return pieces

@@ -89,10 +89,11 @@ def best_schedules(
             f"{source}: using records made for {machine.differences(target)} for {some_tasks(borrowers)}. "
             "Tune for this target to get its best."
         )
-    if inheriting := [task for task in former if task.key in best]:
+    if inherited := [task for task in former if task.key in best]:
         notify(
             f"{source}: using records made for another formula, with the same shapes and sums, for "
-            f"{some_tasks(inheriting)}; or the default schedule, where the loops have changed too. Tune again for the best."
+            f"{some_tasks(inherited)}; or the default schedule, where the loops have changed too. "
+            "Tune again for the best."
         )
     explain_unmatched(source, tasks, best.keys(), groups, target)
     return best

@@ -43,7 +43,7 @@ class ThreadPool:
         """Forget the helpers. A forked child has none of its parent's."""
         self._words[:] = 0
         self._waking = threading.Lock()
-        self._wakeups: list[threading.Lock] = []
+        self._gates: list[threading.Lock] = []  # A helper sleeps on its own, until that is released.
         self._helpers: list[int] = []
         self._elsewhere: set[int] = set()
 
@@ -58,9 +58,9 @@ class ThreadPool:
         with self._waking:
             self._start_helpers()
             self._keep_helpers_off_this_cpu()
-            for wakeup in self._wakeups:
-                if wakeup.locked():
-                    wakeup.release()
+            for gate in self._gates:
+                if gate.locked():
+                    gate.release()
 
     def _keep_helpers_off_this_cpu(self) -> None:
         """Linux often wakes a thread on the waker's own processor, and takes tens of milliseconds to move it."""
@@ -74,21 +74,19 @@ class ThreadPool:
                     os.sched_setaffinity(helper, elsewhere)
 
     def _start_helpers(self) -> None:
-        while len(self._wakeups) < self._threads - 1:
-            wakeup = threading.Lock()
-            self._wakeups.append(wakeup)
-            helper = threading.Thread(
-                target=self._serve, args=(wakeup, len(self._wakeups)), name="autosched", daemon=True
-            )
+        while len(self._gates) < self._threads - 1:
+            gate = threading.Lock()
+            self._gates.append(gate)
+            helper = threading.Thread(target=self._serve, args=(gate, len(self._gates)), name="autosched", daemon=True)
             try:
                 helper.start()
                 self._helpers.append(helper.native_id or 0)
             except RuntimeError:  # no more threads are to be had; the others take this one's share
                 return
 
-    def _serve(self, wakeup: threading.Lock, thread: int) -> None:
+    def _serve(self, gate: threading.Lock, thread: int) -> None:
         try:
-            while wakeup.acquire():
+            while gate.acquire():
                 self._help(self._address, thread, self._threads, PATIENCE)
         except OSError as fault:  # a native fault on Windows. The caller would wait for this thread's chunk for ever
             os.write(2, f"A fault in compiled code: {fault}\n".encode(errors="replace"))

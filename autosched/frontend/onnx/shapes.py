@@ -8,16 +8,11 @@ import numpy as np
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, expands, normalized
 from autosched.frontend.onnx.types import dtype_of, supported
-from autosched.graph.fold import check_size
+from autosched.graph.fold import checked_shape
 from autosched.graph.ir import Edge, constant
 from autosched.te.dtype import FLOAT32, INT64, DType
 
 expands("CenterCropPad")
-
-
-def _limited(shape: list[int]) -> list[int]:
-    check_size(shape)
-    return shape
 
 
 @converts("Constant")
@@ -33,7 +28,7 @@ def literal(site: Site) -> Edge:
 @converts("ConstantOfShape")
 def constant_of_shape(site: Site) -> Edge:
     fill = site.attributes.get("value", np.zeros(1, FLOAT32))
-    return constant(np.full(_limited(site.known("input")), fill.reshape(()), supported(DType(fill.dtype.name))))
+    return constant(np.full(checked_shape(site.known("input")), fill.reshape(()), supported(DType(fill.dtype.name))))
 
 
 @converts("Range")
@@ -45,13 +40,13 @@ def arange(site: Site) -> Edge:
         count = -((start - limit) // delta)
     else:
         count = math.ceil(np.array(limit - start, site[0].dtype) / np.array(delta, site[0].dtype))
-    return constant(start + delta * np.arange(*_limited([max(count, 0)])), site[0].dtype)
+    return constant(start + delta * np.arange(*checked_shape([max(count, 0)])), site[0].dtype)
 
 
 @converts("EyeLike")
 def eye_like(site: Site) -> Edge:
     dtype = dtype_of(site.attributes["dtype"]) if "dtype" in site.attributes else site[0].dtype
-    rows, columns = _limited(list(site[0].shape))
+    rows, columns = checked_shape(site[0].shape)
     return constant(np.eye(rows, columns, site.attributes["k"]), supported(dtype))
 
 

@@ -18,22 +18,32 @@ from autosched.graph.stages import Expr, Reader, compute, reduce_axes, reduced
 from autosched.graph.view import Order, Shape
 
 
-def channels_last(rank: int) -> Order:
-    return (0, *range(3, rank), 1, 2)
-
-
-def describe_channels(node: Node) -> str:
-    _, groups, before = node.operands[0].shape[:3]
-    after = node.shape[2]
-    if groups > 1 and before == after == 1:
-        return f"dw{groups}"
-    return f"{groups * before}→{groups * after}" + f" g{groups}" * (groups > 1)
-
-
 @dataclass(frozen=True)
-class Conv(Product):
-    name = "conv"
+class GroupedProduct(Product):
+    """What a convolution and a transposed one share: both read and store channels last."""
+
     windows: tuple[Window, ...]
+
+    def own_order(self, node: Node) -> Order:
+        return (0, *range(3, len(node.shape)), 1, 2)
+
+    def reading_order(self, node: Node, position: int) -> Order:
+        return super().reading_order(node, position) if position else (0, *range(3, node.operands[0].rank), 1, 2)
+
+    def describe(self, node: Node) -> str:
+        (_, groups, before, *_), after = node.operands[0].shape, node.shape[2]
+        channels = f"{groups * before}→{groups * after}" + f" g{groups}" * (groups > 1)
+        if groups > 1 and before == after == 1:
+            channels = f"dw{groups}"
+        return f"{self.name} {window.describe(self.windows)} {channels} {times((node.shape[0], *self.space(node)))}"
+
+    def space(self, node: Node) -> Sequence[int]:
+        """The result's spatial extents."""
+        return node.shape[3:]
+
+
+class Conv(GroupedProduct):
+    name = "conv"
 
     def sum(self, x: Reader, weights: Reader, shape: Shape, order: Order) -> Reader:
         source = padded_for(x, self.windows, shape[3:], te.const(0, x.dtype))
@@ -50,16 +60,6 @@ class Conv(Product):
 
     def axes(self, node: Node, position: int) -> Sequence[int | None]:
         return (*[None] * (len(self.windows) + 1), 1, 2) if position == 1 else range(len(node.shape))
-
-    def own_order(self, node: Node) -> Order:
-        return channels_last(len(node.shape))
-
-    def reading_order(self, node: Node, position: int) -> Order:
-        return super().reading_order(node, position) if position else channels_last(len(node.shape))
-
-    def describe(self, node: Node) -> str:
-        size = times((node.shape[0], *node.shape[3:]))
-        return f"conv {window.describe(self.windows)} {describe_channels(node)} {size}"
 
 
 def conv(x: Edge, weights: Edge, windows: Sequence[Window], groups: int) -> Edge:

@@ -5,27 +5,23 @@ smaller kernel. The node's result is [batch, group, channel, q0, p0, q1, p1, ...
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from autosched import te
-from autosched.graph.ir import Edge, Node, constant, times
-from autosched.graph.ops import window
-from autosched.graph.ops.base import Product, add
-from autosched.graph.ops.conv import channels_last, describe_channels
+from autosched.graph.ir import Edge, Node, constant
+from autosched.graph.ops.base import add
+from autosched.graph.ops.conv import GroupedProduct
 from autosched.graph.ops.movement import pad, take
 from autosched.graph.ops.window import Window, padded_for
 from autosched.graph.stages import Expr, Reader, affine, compute, reduce_axes, reduced
 from autosched.graph.view import Order, Shape
 
 
-@dataclass(frozen=True)
-class ConvTranspose(Product):
+class ConvTranspose(GroupedProduct):
     """The weights are [p0, tap0, p1, tap1, ..., input channel, group, output channel]."""
 
     name = "deconv"
-    windows: tuple[Window, ...]
 
     def sum(self, x: Reader, weights: Reader, shape: Shape, order: Order) -> Reader:
         sizes = weights.shape[1:-3:2]
@@ -49,15 +45,8 @@ class ConvTranspose(Product):
             return super().axes(node, position)
         return (*(axis for phase in range(4, len(node.shape), 2) for axis in (phase, None)), None, 1, 2)
 
-    def own_order(self, node: Node) -> Order:
-        return channels_last(len(node.shape))
-
-    def reading_order(self, node: Node, position: int) -> Order:
-        return super().reading_order(node, position) if position else channels_last(node.operands[0].rank)
-
-    def describe(self, node: Node) -> str:
-        size = times((node.shape[0], *(q * p for q, p in zip(node.shape[3::2], node.shape[4::2]))))
-        return f"deconv {window.describe(self.windows)} {describe_channels(node)} {size}"
+    def space(self, node: Node) -> Sequence[int]:
+        return [q * p for q, p in zip(node.shape[3::2], node.shape[4::2])]
 
 
 def _position(along: Window, q: Expr, phase: Expr, tap: Expr) -> Expr:

@@ -3,13 +3,7 @@
 from collections import Counter
 
 from autosched.graph.ir import Edge, Node, constant
-from autosched.graph.ops.base import (
-    Product,
-    div,
-    mul,
-    reciprocal,
-    sqrt,
-)
+from autosched.graph.ops.base import Product, div, mul, reciprocal, sqrt
 from autosched.graph.passes.patterns import constant_factor, is_softmax
 from autosched.graph.passes.rewrite import graph_pass
 

@@ -4,12 +4,7 @@ from collections import Counter
 
 from autosched import te
 from autosched.graph.ir import Edge, Node
-from autosched.graph.ops.base import (
-    Contract,
-    Map,
-    mul,
-    reciprocal,
-)
+from autosched.graph.ops.base import Contract, Map, mul, reciprocal
 from autosched.graph.passes.patterns import is_softmax
 from autosched.graph.passes.rewrite import graph_pass
 from autosched.graph.view import View

@@ -3,14 +3,7 @@
 import numpy as np
 
 from autosched.graph.ir import Edge, Node
-from autosched.graph.ops.base import (
-    ReduceOp,
-    add,
-    div,
-    is_shifted_exp,
-    mul,
-    sub,
-)
+from autosched.graph.ops.base import ReduceOp, add, div, is_shifted_exp, mul, sub
 from autosched.graph.view import View
 
 

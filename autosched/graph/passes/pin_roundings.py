@@ -3,14 +3,7 @@
 from collections import Counter
 
 from autosched.graph.ir import Edge, Graph, Node
-from autosched.graph.ops.base import (
-    Map,
-    averaged,
-    div,
-    mul,
-    reciprocal,
-    sqrt,
-)
+from autosched.graph.ops.base import Map, averaged, div, mul, reciprocal, sqrt
 from autosched.graph.passes.patterns import by_constant
 from autosched.graph.passes.rewrite import rewrite
 from autosched.graph.sensitivity import feeding_discontinuities, has_learned_weights

@@ -5,11 +5,7 @@ from collections import Counter
 import numpy as np
 
 from autosched.graph.ir import Edge, Node
-from autosched.graph.ops.base import (
-    Contract,
-    mul,
-    spread_over,
-)
+from autosched.graph.ops.base import Contract, mul, spread_over
 from autosched.graph.passes.patterns import by_constant, constant_factor
 from autosched.graph.passes.rewrite import graph_pass
 

@@ -132,17 +132,17 @@ def unchecked(net: Executor) -> Executor:
     return net if image.buckets == net._image.buckets else Executor(image, net._threads)
 
 
-def made_up_inputs(net: Executor, bucket: int = 0) -> dict[str, np.ndarray]:
-    """Normal floats. Other types are ones, which mask nothing, unless 1 is no valid index."""
+def made_up_inputs(net: Executor) -> dict[str, np.ndarray]:
+    """For the first bucket. Floats are normal. Other types are ones, which mask nothing, unless 1 is no valid index."""
     try:
-        net.run(inputs := filled_inputs(net, bucket, 1))
+        net.run(inputs := filled_inputs(net, 1))
     except ArgumentError:
-        return filled_inputs(net, bucket, 0)
+        return filled_inputs(net, 0)
     return inputs
 
 
-def filled_inputs(net: Executor, bucket: int, number: int) -> dict[str, np.ndarray]:
-    rng, tensors = np.random.default_rng(0), net._image.buckets[bucket].inputs
+def filled_inputs(net: Executor, number: int) -> dict[str, np.ndarray]:
+    rng, tensors = np.random.default_rng(0), net.inputs
     try:
         return {
             name: np.asarray(rng.standard_normal(shape) if dtype.is_float else np.full(shape, number), dtype)
