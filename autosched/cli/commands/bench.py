@@ -23,11 +23,11 @@ def run(options: Namespace) -> dict[str, Any]:
         peer = open_peer(context, inputs) if options.against else None
         ours, theirs = timings.median, None
     else:
-        net, inputs = context.feed.for_local_run(net)
-        outputs, layers = net.run(inputs), net.profile(inputs)
+        timed, inputs = context.feed.for_local_run(net)
+        outputs, layers = timed.run(inputs), timed.profile(inputs)
         peer = open_peer(context, inputs) if options.against else None
-        rounds = peer and calls_in_turns([lambda: net.run(inputs), peer])
-        ours, theirs = typical(rounds) if rounds else (net.benchmark(inputs).median, None)
+        rounds = peer and calls_in_turns([lambda: timed.run(inputs), peer])
+        ours, theirs = typical(rounds) if rounds else (timed.benchmark(inputs).median, None)
     against = peer and comparison(options.against, ours, theirs, relative_error(outputs, peer()))
     result = {"latency_s": ours, "untuned": len(net.untuned), "layers": by_task(layers), "against": against}
     return context.describe(net) | result

@@ -19,7 +19,8 @@ def needed_names(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> set
         """A name depends on the nodes that compute it, given by their numbers, and a node on the names it reads."""
         return producers[each] if isinstance(each, str) else _reads(nodes[each])
 
-    return {each for each in post_order([*outputs], depends_on) if each and isinstance(each, str)}
+    roots: list[str | int] = [*outputs]
+    return {each for each in post_order(roots, depends_on) if each and isinstance(each, str)}
 
 
 def producers_first(model: str, nodes: Sequence[onnx.NodeProto], needed: set[str]) -> list[onnx.NodeProto]:

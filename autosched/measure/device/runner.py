@@ -22,7 +22,7 @@ from autosched.records.machine import Machine
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.runtime.module import Code
 from autosched.runtime.native.linker import check_installed
-from autosched.runtime.native.waiting import telling_of_the_wait
+from autosched.runtime.native.waiting import logging_progress
 from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware, TargetError
 
@@ -111,7 +111,7 @@ class DeviceRunner(SerialRunner):
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="autosched-", ignore_cleanup_errors=True)
         request = self._device, self._folder.name, PATIENCE_S if self._machine else 0
         try:
-            with telling_of_the_wait(f"Connecting to {self}") if self._machine is None else nullcontext():
+            with logging_progress(f"Connecting to {self}") if self._machine is None else nullcontext():
                 machine = self._call(session.connect, *request, timeout=_LONGEST_CALL_S, deadline=deadline)
             if self._machine and Machine.of(machine) != Machine.of(self._machine):
                 raise DeviceError(f"{self} was {self._machine}, and is now {machine}.")
