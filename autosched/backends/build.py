@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from autosched.backends.backend import backend_of
 from autosched.backends.cpu.dispatcher import dispatcher_source
-from autosched.backends.cpu.emitter.emit import emit, phase_symbol
+from autosched.backends.cpu.emitter.emit import phase_symbol
 from autosched.backends.cpu.entry import entry_source
 from autosched.backends.llvm.machine import assembly, object_code
 from autosched.errors import ArgumentError, AutoschedError
@@ -31,7 +32,7 @@ def compile_schedule(schedule: Schedule, hardware: Hardware) -> Module:
     """Runs LLVM in this process."""
     program = lower_state(schedule.state())
     phases = tuple(EntryPoint(phase_symbol(number), phase.chunk.extent) for number, phase in enumerate(program.phases))
-    code = object_code(emit(program, hardware), hardware)
+    code = object_code(backend_of(hardware).emit(program, hardware), hardware)
     executable = Code(code, dispatcher(hardware), phases, program.scratch_bytes, program.checks_indices)
     return Module(executable, schedule.task.variant(schedule.variant), program.packings, program.workspace_bytes)
 
@@ -43,7 +44,7 @@ def build(sch: Schedule, args: Sequence[Any], target: Target | str | None = None
     hardware = target.hardware
 
     def source(form: str) -> str:
-        text = emit(lower_state(sch.state()), hardware)
+        text = backend_of(hardware).emit(lower_state(sch.state()), hardware)
         return text if form == "ll" else assembly(text, hardware)
 
     module = compile_schedule(sch, hardware)

@@ -54,8 +54,13 @@ class ModelContext:
     def tasks(self) -> tuple[list[SearchTask], Sequence[float]]:
         return autosched.extract_tasks(self.model, target=self.target, shapes=self.shapes, exact=self.exact)
 
-    def compile(self, records: list[str]) -> Network:
-        return autosched.compile(self.model, target=self.target, records=records, shapes=self.shapes, exact=self.exact)
+    def compile(self, records: list[str], tasks: Sequence[SearchTask] = ()) -> Network:
+        """The default schedules that `tasks` have found are not searched for again."""
+        from autosched.compiler.compile import compile_graphs
+        from autosched.frontend.load import graphs
+
+        buckets, known = graphs(self.model, None, self.shapes, None), [task.default_search for task in tasks]
+        return compile_graphs(self.target, buckets, records, exact=self.exact, known=known)
 
     def describe(self, net: Network | None = None) -> dict[str, Any]:
         hardware = net._image.hardware if net else self.target.hardware

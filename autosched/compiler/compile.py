@@ -1,16 +1,16 @@
 """From a model and its records to a network that runs."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from autosched.backends.build import compile_schedule
-from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.compiler.link import link
 from autosched.compiler.network import Network
 from autosched.compiler.share_packings import share_packings
 from autosched.compiler.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
+from autosched.graph.ir import Graph
 from autosched.graph.lower import lower_buckets
 from autosched.records.best import best_schedules, completed, ranked, records_of
 from autosched.records.errors import RecordError, notify
@@ -19,9 +19,9 @@ from autosched.records.mismatch import some_tasks
 from autosched.records.reader import FileNames, paths_of
 from autosched.records.record import Record
 from autosched.schedule.schedule import Schedule
-from autosched.search.policy.default import default_schedule, precompute_defaults
+from autosched.search.policy.default import DefaultSearch, precompute_defaults
 from autosched.search.policy.transfer import adapted
-from autosched.target import Target
+from autosched.target import Setting, Target
 from autosched.task import Task
 
 
@@ -41,8 +41,19 @@ def compile(
     A task without a record gets the default schedule and is listed in `untuned`; with `strict` that is an error.
     With `exact`, records of fast algorithms such as Winograd's are passed over.
     """
-    asked = Target.of(target)
-    plans = lower_buckets(graphs(model, params, shapes, example_inputs), exact=exact)
+    return compile_graphs(Target.of(target), graphs(model, params, shapes, example_inputs), records, strict, exact)
+
+
+def compile_graphs(
+    asked: Target,
+    buckets: Iterable[Graph],
+    records: FileNames | None,
+    strict: bool = False,
+    exact: bool = False,
+    known: Sequence[DefaultSearch] = (),
+) -> Network:
+    """`known` are searches for the default schedules of the same model, which may have run already."""
+    plans = lower_buckets(buckets, exact=exact)
     tasks = list(dict.fromkeys(call.task for plan in plans for call in plan.calls))
     weight_bytes = max(plan.weight_bytes for plan in plans)
     records = None if records is None else paths_of(records)
@@ -55,14 +66,17 @@ def compile(
             raise RecordError(f"{lack} Tune the model first, or leave out strict=True.")
         notify(f"{lack} They get the default schedule, which is slower; `untuned` lists them.")
 
-    for _ in precompute_defaults([(task, Setting(hardware, weight_bytes)) for task in untuned]):
+    setting = Setting(hardware, weight_bytes)
+    searches = {task: DefaultSearch(task, setting) for task in tasks}
+    searches |= {each.task: each for each in known if each.setting == setting}
+    for _ in precompute_defaults([searches[task] for task in untuned]):
         pass
 
     own = {key: record for key, record in best.items() if record[0].task.key == key}
 
     def default(task: Task) -> Schedule:
         inherited = adapted(best[task.key][0].state, task, hardware) if task.key in best else None
-        return inherited or default_schedule(task, hardware, weight_bytes)
+        return inherited or searches[task].schedule()
 
     schedules, fingerprints = {task: own[task.key][0].state for task in tasks if task.key in own}, Fingerprints()
     if len(plans) > 1:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from autosched.backends.cpu.runtime_support import runtime_support
+from autosched.backends.backend import backend_of
 from autosched.compiler.arena import Lifetime, plan_arena
 from autosched.compiler.network import Network
 from autosched.compiler.weights import Fingerprints, Weights
@@ -41,7 +41,8 @@ def link(
     weights, tables = Weights(fingerprints), Weights(fingerprints)
     buckets = tuple(_bucket(plan, modules, weights, tables) for plan in plans)
     names = tuple(task.desc for task in untuned)
-    return Network(Image(hardware, buckets, weights.block(), tables.block(), runtime_support(hardware), names), threads)
+    support = backend_of(hardware).runtime_support(hardware)
+    return Network(Image(hardware, buckets, weights.block(), tables.block(), support, names), threads)
 
 
 def _bucket(plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Weights, tables: Weights) -> Bucket:

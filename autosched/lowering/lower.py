@@ -10,7 +10,7 @@ from autosched.lowering.layout import Layout
 from autosched.lowering.loops import For, Let, Loop, LoopProgram, Phase, Statement
 from autosched.lowering.register_tile import LoopContext, register_tile
 from autosched.schedule.bounds import origin_of
-from autosched.schedule.nest import LEVELS, REGISTER, Nest, resolve
+from autosched.schedule.nest import REGISTER, Nest, resolve
 from autosched.schedule.state import State
 from autosched.te import ir
 from autosched.te.affine import linear
@@ -63,7 +63,7 @@ class _Lowering:
         trips, n = int(nest.trips[0, depth]), nest.order[0, depth]
         if trips == 1:
             return (*attached, *self._loops(place, depth + 1, chunk))
-        axis, size = nest.analysis.axes[n], LEVELS[nest.levels[depth]][1]
+        axis, size = nest.analysis.axes[n], int(nest.steps_by[depth])
         register = int(nest.tiles[0, REGISTER, n])
         step = int(nest.tiles[0, size, n]) // register
         count = -(-int(nest.extent[0, n]) // register)

@@ -230,16 +230,18 @@ def is_unrolled(reduce: ir.Reduce, buffers: Mapping[str, Buffer]) -> bool:
     )
 
 
+def running_stages(definition: Definition) -> list[Stage]:
+    """The stages that run in every call, producers first. The others depend on constants alone."""
+    return [stage for stage in definition.stages if stage.name not in definition.constant_names]
+
+
 def analyses(definition: Definition) -> dict[str, StageAnalysis]:
-    """The stages that run in every call, producers first."""
     return _analyses(definition, definition.labels)
 
 
 @lru_cache(maxsize=256)
 def _analyses(definition: Definition, labels: tuple[str, ...]) -> dict[str, StageAnalysis]:
-    return {
-        name: analysis_of(definition, name) for name in definition.positions if name not in definition.constant_names
-    }
+    return {stage.name: analysis_of(definition, stage.name) for stage in running_stages(definition)}
 
 
 def analysis_of(definition: Definition, name: str) -> StageAnalysis:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from autosched.schedule.analysis import running_stages
 from autosched.schedule.rewrites import simplified
 from autosched.schedule.state import Rewrite, State
 from autosched.te import ir
@@ -30,10 +31,6 @@ class MergeAxes(Rewrite):
             definition = _merge(definition, *group)
 
 
-def _running(definition: Definition) -> list[Stage]:
-    return [stage for stage in definition.stages if stage.name not in definition.constant_names]
-
-
 def _accesses(definition: Definition, stage: Stage) -> list[ir.Load]:
     """Constants are left out: they keep their shapes, and packing absorbs any index."""
     store = ir.Load(stage.name, stage.axes, stage.body.dtype)
@@ -41,7 +38,7 @@ def _accesses(definition: Definition, stage: Stage) -> list[ir.Load]:
 
 
 def _squeeze(definition: Definition) -> Definition:
-    accesses = [load for stage in _running(definition) for load in _accesses(definition, stage)]
+    accesses = [load for stage in running_stages(definition) for load in _accesses(definition, stage)]
     checked = {(load.buffer, dim) for load in accesses for dim, index in enumerate(load.indices) if reads_data(index)}
     kept = {
         b.name: [
@@ -73,7 +70,7 @@ def _squeeze(definition: Definition) -> Definition:
         stage.name: Stage(
             stage.name, tuple(stage.axes[d] for d in kept[stage.name]), simplified(ir.rewrite(stage.body, rule))
         )
-        for stage in _running(definition)
+        for stage in running_stages(definition)
     }
     return Definition(buffers, tuple(stages.get(stage.name, stage) for stage in definition.stages))
 
@@ -93,7 +90,7 @@ def _group(definition: Definition, seed: _Dims) -> tuple[dict[str, int], _Pairs]
         buffer = definition.by_name[name]
         if buffer.strides[dim] != buffer.strides[dim + 1] * buffer.shape[dim + 1]:
             return None
-        for stage in _running(definition):
+        for stage in running_stages(definition):
             for access in _accesses(definition, stage):
                 if access.buffer != name:
                     continue

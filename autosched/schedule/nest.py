@@ -1,6 +1,6 @@
 """Loop nests for a whole population at once. A concrete schedule is a population of one.
 
-A stage's loops come in five levels, S S R S R, around its register tile. Nothing here branches on a number: every
+A stage's loops come in the back end's levels, around its register tile. Nothing here branches on a number: every
 size is fitted to the extents by array operations, so every row is a valid schedule.
 """
 
@@ -19,9 +19,8 @@ from autosched.schedule.bounds import Bounds, Region, infer_bounds, origin_of, w
 from autosched.schedule.state import WHOLE, Column, StageSchedule, State
 from autosched.te.affine import linear
 
-LEVELS = ((True, 0), (True, 1), (False, 1), (True, 2), (False, 2))
-"""Outermost first: whether the level's loops are spatial, and which of an axis's three tile sizes is their step."""
 REGISTER = 2
+"""The last of an axis's three tile sizes. The points of such a tile are unrolled."""
 MOST_UNROLLED = 64
 NEAR, FAR, EPILOGUE = 1, 2, 4
 """The parts of a prefetch mode, which `steps.Prefetch` explains."""
@@ -35,8 +34,9 @@ class Prefetches(NamedTuple):
     epilogue: np.ndarray
 
 
-def level_axes(analysis: StageAnalysis, level: int) -> range:
-    return range(analysis.spatial) if LEVELS[level][0] else range(analysis.spatial, len(analysis.axes))
+def level_axes(analysis: StageAnalysis, level: str) -> range:
+    """The axes that have a loop in a level, which is "S" or "R"."""
+    return range(analysis.spatial) if level == "S" else range(analysis.spatial, len(analysis.axes))
 
 
 def ceil_div(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
@@ -54,6 +54,10 @@ class Nest:
     """[row, axis]"""
     tiles: np.ndarray
     """[row, 3, axis]: in elements, each a multiple of the last, which is the register tile."""
+    levels: np.ndarray
+    """[loop]: the number of its level."""
+    steps_by: np.ndarray
+    """[loop]: which of its axis's three tile sizes is its step."""
     order: np.ndarray
     """[row, loop]: the axis of each loop. Within a level, loops of one pass come first."""
     trips: np.ndarray
@@ -73,11 +77,6 @@ class Nest:
     @property
     def rows(self) -> int:
         return len(self.extent)
-
-    @cached_property
-    def levels(self) -> np.ndarray:
-        """[loop]"""
-        return np.array([level for level in range(len(LEVELS)) for _ in level_axes(self.analysis, level)], np.int64)
 
     @property
     def outer_loops(self) -> int:
@@ -143,7 +142,7 @@ def resolve(state: State, rows: int = 1) -> dict[str, Nest]:
                 for each in readers[name]
             ]
             bounds[: analysis.spatial] = infer_bounds(analysis, regions, rows)
-        nests[name] = _nest(analysis, plan, bounds, parent, depth)
+        nests[name] = _nest(state, analysis, bounds, parent, depth)
     return nests
 
 
@@ -184,28 +183,28 @@ def _matrix(columns: Sequence[Column], rows: int) -> np.ndarray:
     return matrix
 
 
-def _nest(
-    analysis: StageAnalysis, plan: StageSchedule, bounds: list[Bounds], parent: Nest | None, depth: np.ndarray
-) -> Nest:
-    rows = len(depth)
+def _nest(state: State, analysis: StageAnalysis, bounds: list[Bounds], parent: Nest | None, depth: np.ndarray) -> Nest:
+    plan, rows = state.plan(analysis.name), len(depth)
     vector = None if plan.vector is None else analysis.position(plan.vector)
     extent = _matrix([own.size for own in bounds], rows)
     tiles = _fit_tiles(analysis, plan, vector, extent)
     counts = ceil_div(np.minimum(np.concatenate([extent[:, None], tiles[:, :2]], axis=1), extent[:, None]), tiles)
-    orders, trips = [], []
-    for level, (_, size) in enumerate(LEVELS):
-        axes = level_axes(analysis, level)
+    loops, orders, trips = [], [], []
+    for number, level in enumerate(state.levels):
+        axes, size = level_axes(analysis, level), REGISTER - state.levels[number + 1 :].count(level)
         passes = counts[:, size, axes.start : axes.stop]
-        ranks = _matrix(plan.ranks.get(level, axes), rows)
+        ranks = _matrix(plan.ranks.get(number, axes), rows)
         order = np.argsort(np.where(passes > 1, ranks, -WHOLE), axis=1, kind="stable")
+        loops += [(number, size)] * len(axes)
         orders.append(order + axes.start)
         trips.append(np.take_along_axis(passes, order, axis=1))
+    levels, steps_by = np.array(loops, np.int64).reshape(-1, 2).T
     parallel, borders, prefetch = _matrix([plan.parallel, plan.borders, plan.prefetch], rows).T
     parallel = np.clip(parallel, (trips[0] == 1).sum(axis=1), analysis.spatial) * (parent is None)
-    loops = np.concatenate(orders, axis=1), np.concatenate(trips, axis=1)
     prefetch = _effective_prefetch(analysis, prefetch, trips[-1].prod(axis=1) > 1)
+    arranged = levels, steps_by, np.concatenate(orders, axis=1), np.concatenate(trips, axis=1)
     return Nest(
-        analysis, vector, plan.lanes, bounds, extent, tiles, *loops, parent, depth, parallel, borders & 1, prefetch
+        analysis, vector, plan.lanes, bounds, extent, tiles, *arranged, parent, depth, parallel, borders & 1, prefetch
     )
 
 
@@ -220,9 +219,7 @@ def _fit_tiles(analysis: StageAnalysis, plan: StageSchedule, vector: int | None,
     """Each size is an upper bound. Tiles are evened out: 49 in tiles of at most 12 is five of 10, the last of 9."""
     sizes = [plan.tiles.get(axis.name, (WHOLE, WHOLE, 1)) for axis in analysis.axes]
     limits = [_matrix([(WHOLE, *each)[n - 3] for each in sizes], len(extent)) for n in range(3)]
-    granule = analysis.granules.copy()
-    if vector is not None:
-        granule[vector] = plan.lanes
+    granule = plan.granules(analysis)
 
     def even(total: np.ndarray, most: np.ndarray) -> np.ndarray:
         return ceil_div(total, ceil_div(total, np.maximum(most, 1)))

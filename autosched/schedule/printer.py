@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from autosched.schedule.nest import LEVELS, REGISTER, Nest, resolve
+from autosched.schedule.nest import REGISTER, Nest, resolve
 from autosched.schedule.state import State
 from autosched.te.printer import show
 
@@ -24,7 +24,7 @@ def loop_nest(state: State, *, numbers: bool = True) -> str:
                 if child.parent is nest and child.depth[0] == loop:
                     yield from lines(child, indent)
             if loop < len(nest.levels) and (nest.trips[0, loop] > 1 or not numbers):
-                n, size = nest.order[0, loop], LEVELS[nest.levels[loop]][1]
+                n, size = nest.order[0, loop], nest.steps_by[loop]
                 passes = f"{nest.trips[0, loop]} x {tiles[size, n]}" if numbers else "?"
                 kind = "parallel" if loop < nest.parallel[0] else "for"
                 yield f"{'  ' * indent}{kind} {analysis.axes[n].name}.{size} ({passes})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache, reduce
 from itertools import groupby
 from typing import Any
@@ -13,7 +13,7 @@ from autosched.schedule.merge import MergeAxes
 from autosched.schedule.printer import loop_nest
 from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor
-from autosched.schedule.state import WHOLE, Rewrite, State, Step
+from autosched.schedule.state import RECORDED_LEVELS, WHOLE, Rewrite, State, Step
 from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile, Vectorize
 from autosched.task import Task
 from autosched.te.definition import Definition
@@ -40,7 +40,7 @@ _NAMES = {kind: name for name, kind in _STEPS.items()}
 def apply_steps(state: State, steps: Iterable[Step]) -> State:
     for kind, run in groupby(steps, type):
         if issubclass(kind, Rewrite):
-            state = State(_after(tuple(run), state.definition, state.definition.labels), state.plans)
+            state = replace(state, definition=_after(tuple(run), state.definition, state.definition.labels))
         else:
             state = _in_turn(state, run)
     return state
@@ -61,9 +61,10 @@ class Schedule:
     task: Task
     variant: str
     steps: tuple[Step, ...]
+    levels: str = RECORDED_LEVELS
 
     def state(self) -> State:
-        return apply_steps(State(self.task.variant(self.variant)), self.steps)
+        return apply_steps(State(self.task.variant(self.variant), levels=self.levels), self.steps)
 
     def __str__(self) -> str:
         return loop_nest(self.state())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,17 +24,18 @@ class Sketch:
     variant: str
     steps: tuple[Step, ...]
     """With a zero in every hole."""
+    levels: str
 
     @staticmethod
     def of(schedule: Schedule) -> tuple[Sketch, list[int]]:
         """The sketch that a schedule fills, and its row. It need not be one that today's rules derive."""
         blank = tuple(step.with_numbers((0,) * len(step.numbers)) for step in schedule.steps)
         row = [int(number) for step in schedule.steps for number in step.numbers]
-        return Sketch(schedule.task, schedule.variant, blank), row
+        return Sketch(schedule.task, schedule.variant, blank, schedule.levels), row
 
     def for_task(self, task: Task) -> Sketch:
         """An equal task may have other labels, which show in print."""
-        return self if task is self.task else Sketch(task, self.variant, self.steps)
+        return self if task is self.task else replace(self, task=task)
 
     @cached_property
     def _hash(self) -> int:
@@ -44,12 +45,12 @@ class Sketch:
         return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sketch, (self.task, self.variant, self.steps)
+        return Sketch, (self.task, self.variant, self.steps, self.levels)
 
     @cached_property
     def skeleton(self) -> State:
         """The state that the steps without holes produce."""
-        return apply_steps(State(self.task.variant(self.variant)), (step for step in self.steps if not step.searched))
+        return Schedule(self.task, self.variant, tuple(s for s in self.steps if not s.searched), self.levels).state()
 
     @cached_property
     def analyses(self) -> dict[str, StageAnalysis]:
@@ -88,20 +89,25 @@ class Sketch:
     def width(self) -> int:
         return sum(len(step.numbers) for step in self.steps)
 
+    def granules(self, name: str) -> np.ndarray:
+        """[axis]: what the register tile of a stage is a multiple of."""
+        return self.skeleton.plan(name).granules(self.analyses[name])
+
     def nests(self, rows: np.ndarray) -> dict[str, Nest]:
         return resolve(apply_steps(self.skeleton, self._filled(rows.T)), len(rows))
 
-    def settled(self, nests: dict[str, Nest]) -> np.ndarray:
+    def canonical(self, nests: dict[str, Nest]) -> np.ndarray:
         """The rows as they took effect, in which equal programs are mostly equal rows."""
         rows = np.empty((next(iter(nests.values())).rows, self.width), np.int64)
         for step, columns in self.holes:
-            for column, values in enumerate(step.settled(nests[step.stage]), columns.start):
+            for column, values in enumerate(step.canonical(nests[step.stage]), columns.start):
                 rows[:, column] = values
         return rows
 
     def schedule(self, row: np.ndarray) -> Schedule:
         filled = self._filled(row.tolist())
-        return Schedule(self.task, self.variant, tuple(next(filled) if step.searched else step for step in self.steps))
+        steps = tuple(next(filled) if step.searched else step for step in self.steps)
+        return Schedule(self.task, self.variant, steps, self.levels)
 
     def _filled(self, columns: np.ndarray | list[int]) -> Iterator[Step]:
         return (step.with_numbers(tuple(columns[where])) for step, where in self.holes)

@@ -1,4 +1,4 @@
-"""What the steps so far have said."""
+"""The state that steps transform: a definition, and the choices made so far for each of its stages."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from autosched.errors import ScheduleError
+from autosched.schedule.analysis import StageAnalysis, analysis_of
 from autosched.te.dag import Buffer, Stage
 from autosched.te.definition import Definition
 
@@ -18,11 +19,13 @@ Column = int | np.ndarray
 
 WHOLE = 1 << 40
 """A tile size that covers any axis."""
+RECORDED_LEVELS = "SSRSR"
+"""The loop levels of a stored schedule, which names none. `Backend.levels` explains the letters."""
 
 
 @dataclass(frozen=True, slots=True)
 class StageSchedule:
-    """The choices for one stage. They are wishes: `nest.resolve` fits them to the stage's extents."""
+    """The choices for one stage. Tile sizes are upper bounds, which `nest.resolve` fits to the stage's extents."""
 
     vector: str | None = None
     lanes: int = 1
@@ -34,16 +37,24 @@ class StageSchedule:
     borders: Column = 0
     prefetch: Column = 0
 
+    def granules(self, analysis: StageAnalysis) -> np.ndarray:
+        """[axis]: what the register tile is a multiple of."""
+        return np.where([axis.name == self.vector for axis in analysis.axes], self.lanes, analysis.granules)
+
 
 @dataclass(frozen=True, slots=True)
 class State:
     definition: Definition
     plans: Mapping[str, StageSchedule] = field(default_factory=dict)
+    levels: str = RECORDED_LEVELS
 
     def stage(self, name: str) -> Stage:
         if name not in self.definition.positions or name in self.definition.constant_names:
             raise ScheduleError(f"The definition has no stage {name!r} to schedule.")
         return self.definition.stages[self.definition.positions[name]]
+
+    def analysis(self, name: str) -> StageAnalysis:
+        return analysis_of(self.definition, self.stage(name).name)
 
     def consumers(self, name: str) -> list[Stage]:
         positions = sorted(self.definition.positions[each] for each in self.definition.readers.get(name, ()))
@@ -53,13 +64,14 @@ class State:
         return self.plans.get(name, StageSchedule())
 
     def with_plan(self, name: str, **changes: Any) -> State:
-        return State(self.definition, {**self.plans, name: replace(self.plan(name), **changes)})
+        plan = replace(self.plan(self.stage(name).name), **changes)
+        return State(self.definition, {**self.plans, name: plan}, self.levels)
 
     def with_stages(self, changes: Mapping[str, tuple[Stage, ...]], *added: Buffer) -> State:
         """Replace each named stage by none or several."""
         if any(buffer.name in self.definition.by_name for buffer in added):
             raise ScheduleError(f"The stage {added[0].name!r} is added twice.")
-        return State(self.definition.replacing(changes, added), self.plans)
+        return replace(self, definition=self.definition.replacing(changes, added))
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +101,7 @@ class Rewrite(Step):
         raise NotImplementedError
 
     def apply(self, state: State) -> State:
-        return State(_rewritten(self, state.definition, state.definition.labels), state.plans)
+        return replace(state, definition=_rewritten(self, state.definition, state.definition.labels))
 
 
 @lru_cache(maxsize=256)

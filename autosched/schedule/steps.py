@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autosched.errors import ScheduleError
-from autosched.schedule.analysis import StageAnalysis, analyses
-from autosched.schedule.nest import LEVELS, Nest, level_axes
+from autosched.schedule.nest import Nest, level_axes
 from autosched.schedule.state import Column, State, Step
 
 
@@ -14,15 +13,9 @@ from autosched.schedule.state import Column, State, Step
 class LoopStep(Step):
     stage: str
 
-    def settled(self, nest: Nest) -> tuple[Column, ...]:
+    def canonical(self, nest: Nest) -> tuple[Column, ...]:
         """The step's numbers as they took effect. Rows that differ only in what had no effect become equal."""
         return ()
-
-    def _analysis(self, state: State) -> StageAnalysis:
-        found = analyses(state.definition)
-        if self.stage not in found:
-            raise ScheduleError(f"The definition has no stage {self.stage!r} to schedule.")
-        return found[self.stage]
 
     def _expect(self, count: int) -> tuple[Column, ...]:
         if len(self.numbers) != count:
@@ -43,7 +36,7 @@ class Vectorize(LoopStep):
     lanes: int
 
     def apply(self, state: State) -> State:
-        self._analysis(state).position(self.axis)
+        state.analysis(self.stage).position(self.axis)
         if self.lanes not in (2, 4, 8, 16, 32, 64):
             raise ScheduleError(f"A vector has a power of two from 2 to 64 lanes, not {self.lanes}.")
         return state.with_plan(self.stage, vector=self.axis, lanes=self.lanes)
@@ -64,11 +57,11 @@ class Tile(LoopStep):
     sizes: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        analysis = self._analysis(state)
+        analysis = state.analysis(self.stage)
         sizes = self._expect(3 if analysis.position(self.axis) < analysis.spatial else 2)
         return state.with_plan(self.stage, tiles={**state.plan(self.stage).tiles, self.axis: sizes})
 
-    def settled(self, nest: Nest) -> tuple[Column, ...]:
+    def canonical(self, nest: Nest) -> tuple[Column, ...]:
         return tuple(nest.tiles[:, -len(self.sizes) :, nest.analysis.position(self.axis)].T)
 
 
@@ -85,12 +78,12 @@ class Reorder(LoopStep):
     ranks: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        if self.level not in range(len(LEVELS)):
-            raise ScheduleError(f"Loops have levels 0 to {len(LEVELS) - 1}, not {self.level}.")
-        ranks = self._expect(len(level_axes(self._analysis(state), self.level)))
+        if self.level not in range(len(state.levels)):
+            raise ScheduleError(f"Loops have levels 0 to {len(state.levels) - 1}, not {self.level}.")
+        ranks = self._expect(len(level_axes(state.analysis(self.stage), state.levels[self.level])))
         return state.with_plan(self.stage, ranks={**state.plan(self.stage).ranks, self.level: ranks})
 
-    def settled(self, nest: Nest) -> tuple[Column, ...]:
+    def canonical(self, nest: Nest) -> tuple[Column, ...]:
         return tuple(np.argsort(nest.order[:, nest.levels == self.level], axis=1).T)
 
 
@@ -108,10 +101,9 @@ class Attach(LoopStep):
     at: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        self._analysis(state)
         return state.with_plan(self.stage, parent=self.parent, at=self._expect(2))
 
-    def settled(self, nest: Nest) -> tuple[Column, ...]:
+    def canonical(self, nest: Nest) -> tuple[Column, ...]:
         parent = nest.parent
         assert parent is not None
         if not parent.outer_loops:
@@ -135,10 +127,9 @@ class Parallel(LoopStep):
     loops: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        self._analysis(state)
         return state.with_plan(self.stage, parallel=self._expect(1)[0])
 
-    def settled(self, nest: Nest) -> tuple[Column, ...]:
+    def canonical(self, nest: Nest) -> tuple[Column, ...]:
         return (nest.parallel,)
 
 
@@ -154,10 +145,9 @@ class SplitBorders(LoopStep):
     split: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        self._analysis(state)
         return state.with_plan(self.stage, borders=self._expect(1)[0])
 
-    def settled(self, nest: Nest) -> tuple[Column, ...]:
+    def canonical(self, nest: Nest) -> tuple[Column, ...]:
         return (nest.borders,)
 
 
@@ -176,8 +166,7 @@ class Prefetch(LoopStep):
     mode: tuple[Column, ...]
 
     def apply(self, state: State) -> State:
-        self._analysis(state)
         return state.with_plan(self.stage, prefetch=self._expect(1)[0])
 
-    def settled(self, nest: Nest) -> tuple[Column, ...]:
+    def canonical(self, nest: Nest) -> tuple[Column, ...]:
         return (nest.prefetch,)

@@ -1,7 +1,8 @@
 """A task together with the machine that it is tuned for."""
 
 from autosched.records.record import Record
-from autosched.target import Hardware, Target
+from autosched.search.policy.default import DefaultSearch
+from autosched.target import Hardware, Setting, Target
 from autosched.task import Task
 from autosched.te.definition import Definition
 
@@ -17,6 +18,13 @@ class TargetedTask:
         self.ansor_keys: set[tuple[str, str]] = set()
         """How a log of TVM's would name it."""
         self._best: Record | None = None
+        self._defaults: dict[Setting, DefaultSearch] = {}
+
+    @property
+    def default_search(self) -> DefaultSearch:
+        """Kept here, so that it runs only once for each machine that the task is tuned for."""
+        setting = Setting(self.target.hardware, self.weight_bytes)
+        return self._defaults.setdefault(setting, DefaultSearch(self.task, setting))
 
     @property
     def compute_dag(self) -> Definition:

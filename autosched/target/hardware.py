@@ -69,6 +69,15 @@ class Hardware:
 
 
 @dataclass(frozen=True, slots=True)
+class Setting:
+    """Where a task runs."""
+
+    hardware: Hardware
+    weight_bytes: int = 0
+    """The constants of its whole network, which pass through the caches between two of its runs."""
+
+
+@dataclass(frozen=True, slots=True)
 class HardwareParams:
     """Overrides for what a target says or the machine reports. `None` overrides nothing."""
 

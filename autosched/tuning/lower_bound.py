@@ -4,8 +4,8 @@ import math
 import time
 from collections.abc import Callable
 
-from autosched.backends.cpu import rules
-from autosched.backends.cpu.estimate.padding import borders
+from autosched.backends.backend import backend_of
+from autosched.backends.borders import borders
 from autosched.lowering import guards
 from autosched.schedule.analysis import StageAnalysis, analyses
 from autosched.schedule.state import State
@@ -57,9 +57,9 @@ class LowerBound:
 
 def least_flops(definition: Definition, hardware: Hardware) -> float:
     """In float32 operations. Other arithmetic may run beside the multiply-adds, and so counts for nothing."""
-    state = State(definition)
+    state, inline = State(definition), backend_of(hardware).rewrite_rules[0]
     for name in reversed(analyses(definition)):
-        for step in max(rules.inline(state, name, hardware), key=len):
+        for step in max(inline(state, name, hardware), key=len):
             state = step.apply(state)
     return sum(_products(analysis) for analysis in analyses(state.definition).values())
 

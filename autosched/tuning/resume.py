@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Sequence
 
-from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.errors import AutoschedError
 from autosched.records import ansor
 from autosched.records.best import fastest
@@ -23,6 +22,7 @@ from autosched.search.policy.ansor import starting_points
 from autosched.search.policy.sketch_policy import SketchPolicy
 from autosched.search.policy.transfer import adapted
 from autosched.search.task import TargetedTask
+from autosched.target import Setting
 from autosched.task import Task
 
 _OTHER = "of {}, which is not being tuned with those arguments"

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.measure.measurer import Measurer
 from autosched.measure.runner import LocalRunner
 from autosched.process.deadline import until
@@ -112,12 +111,11 @@ class Run:
 
     def _precompute_defaults(self, states: Sequence[TaskState]) -> None:
         """Uses all cores, so it comes before any trial. It takes no more than half of the time."""
-        tasks = [state.task for state in states if isinstance(state.policy, SketchPolicy)]
-        entries = [(task.task, Setting(task.target.hardware, task.weight_bytes)) for task in tasks]
+        searches = [state.task.default_search for state in states if isinstance(state.policy, SketchPolicy)]
         if (seconds := (self._budget.deadline - time.monotonic()) / 2) < _LEAST_PRECOMPUTING_S:
             return
         with self._timed("search"):
-            for _ in precompute_defaults(entries[: self._options.num_measure_trials], time.monotonic() + seconds):
+            for _ in precompute_defaults(searches[: self._options.num_measure_trials], time.monotonic() + seconds):
                 self._show()
 
     def _rounds(self) -> str:

@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from autosched import LocalBuilder, LocalRunner, RecordToFile, SearchTask, SketchPolicy, XGBModel
-from autosched.backends.cpu import features, prior
+from autosched.backends.backend import CPU
 from autosched.measure.measurer import Measurer
 from autosched.progress.text import latency
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
+from autosched.search.model.prior import prior
 from autosched.search.policy.evolution import Evolution
+from autosched.target import Setting
 from benchmarks.prior import store
 from benchmarks.prior.tasks import tasks_at
 from cost_model import Batch
@@ -75,8 +77,8 @@ def _search(task: SearchTask, index: int, model: _Blurred, measurer: Measurer) -
 
 def _unguided(policy: SketchPolicy, count: int, rng: np.random.Generator) -> list[Schedule]:
     """Schedules from the better half of a random sample: the worst take long, and are easy to predict."""
-    setting = features.Setting(policy.task.target.hardware, policy.task.weight_bytes)
-    evolution, sketches, schedules = Evolution(setting, prior.predict, rng), policy.generate_sketches(), []
+    setting = Setting(policy.task.target.hardware, policy.task.weight_bytes)
+    evolution, sketches, schedules = Evolution(setting, prior(CPU).predict, rng), policy.generate_sketches(), []
     for n, wanted in Counter(rng.integers(len(sketches), size=count).tolist()).items():
         rows = evolution.sample(sketches[n], 16 * wanted).rows
         schedules += map(sketches[n].schedule, rng.permutation(rows[: len(rows) // 2 + 1])[:wanted])

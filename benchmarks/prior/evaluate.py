@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from autosched import load_records
-from autosched.backends.cpu import features, prior
+from autosched.backends.backend import CPU
+from autosched.backends.cpu import features
 from autosched.progress.text import latency
+from autosched.search.model.prior import prior
 from autosched.search.model.samples import Trials
 from benchmarks.prior import store
 from benchmarks.prior.tasks import family_of, index_of
@@ -65,7 +67,7 @@ def judge(files: Sequence[Path]) -> None:
     tasks = [each for file in files for each in rankable(load_records(file), str(file)) if each.task.key not in trained]
     if not tasks:
         raise SystemExit("These files have no task with enough trials, other than those of the prior's training.")
-    rows = [_row(each, prior.prior()) for each in tasks]
+    rows = [_row(each, prior(CPU)) for each in tasks]
     print_table({f"{sum(len(each.samples) for each in tasks)} trials": rows}, _SIDES)
 
 

@@ -12,8 +12,9 @@ from typing import Any
 from unittest.mock import patch
 
 from autosched import RandomModel, XGBModel
-from autosched.backends.cpu import prior
+from autosched.backends.backend import CPU
 from autosched.schedule.sketch import Sketch
+from autosched.search.model import prior
 from autosched.search.policy import default
 from autosched.search.policy.evolution import Evolution
 from autosched.search.policy.population import Population
@@ -29,7 +30,7 @@ def _without_prior(seed: int) -> Iterator[None]:
     prior.prior.cache_clear()
     try:
         with patch.object(Forest, "load", lambda *_, **__: Forest()):
-            prior.prior()
+            prior.prior(CPU)
         yield
     finally:
         prior.prior.cache_clear()
@@ -41,7 +42,8 @@ def _without_learning(seed: int) -> AbstractContextManager[Any]:
 
 def _random_first_ranks(seed: int) -> AbstractContextManager[Any]:
     """Under "sketch.random" alone, the prior would still choose the default schedule and the first populations."""
-    return patch.object(prior, "predict", RandomModel(seed=seed).predict)
+    model = RandomModel(seed=seed)
+    return patch.object(prior, "predict", lambda _, batch: model.predict(batch))
 
 
 @contextmanager

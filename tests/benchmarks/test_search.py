@@ -4,8 +4,9 @@ import numpy as np
 import psutil
 import pytest
 
-from autosched.backends.cpu import prior
-from autosched.search.policy import default, evolution
+from autosched.backends.backend import CPU
+from autosched.search.model import prior
+from autosched.search.policy import evolution
 from benchmarks.search import comparison, metaschedule, plots, retime
 from benchmarks.search.runs import OutOfTime, Run, Store
 from benchmarks.search.variants import VARIANTS, variant
@@ -45,10 +46,8 @@ def test_an_ablation_takes_out_its_part_and_no_other(name, absent, monkeypatch):
     )
     spy(evolution, "mutate", "mutate")
     spy(Forest, "predict", "predict")
-    default._played.clear()
     with variant(name).applied(0):
         assert len(candidates([search_task(48, 40, 56)], 12, 0, variant(name).policy)) == 12
-    default._played.clear()
     assert {"crossover", "mutate", "predict"} - calls.keys() == absent
 
 
@@ -58,10 +57,10 @@ def test_joined_variants_keep_the_policy_of_one_and_the_strategy_of_the_other():
 
 
 def test_without_the_prior_the_model_starts_untrained_and_afterwards_it_is_back():
-    before = prior.prior()
+    before = prior.prior(CPU)
     with VARIANTS["no-prior"].applied(0):
-        assert prior.prior() == Forest()
-    assert prior.prior() == before
+        assert prior.prior(CPU) == Forest()
+    assert prior.prior(CPU) == before
 
 
 def test_the_noisy_neighbour_lives_as_long_as_the_run():

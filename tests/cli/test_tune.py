@@ -13,9 +13,11 @@ import pytest
 
 import autosched
 from autosched.cli.main import main
+from autosched.compiler import compile as compiler
 from autosched.compiler.network import Network
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.runtime import timings
+from autosched.search.policy import default as defaults
 from autosched.search.policy.default import default_schedule
 from autosched.search.policy.evolution import Evolution
 from support.clock import Clock
@@ -156,7 +158,7 @@ def test_a_change_is_stated_only_if_it_stands_out_from_the_noise(command, monkey
 def test_the_time_limit_includes_reading_compiling_and_timing(command, monkeypatch):
     clock = Clock(monkeypatch)
     clock.charge(autosched, "extract_tasks", 1000)
-    clock.charge(autosched, "compile", 2000)
+    clock.charge(compiler, "compile_graphs", 2000)
     clock.charge(autosched.RecordToFile, "callback", 500)
     clock.charge(Network, "run", 50)
     result = json.loads(command("tune dense.onnx --time 10000 --json")[1])
@@ -164,8 +166,13 @@ def test_the_time_limit_includes_reading_compiling_and_timing(command, monkeypat
     assert result["tuning"]["trials"] >= 4 and result["after_s"] > 0
 
 
+def test_each_default_schedule_is_searched_for_once(command, monkeypatch):
+    (clock := Clock(monkeypatch)).charge(defaults, "successive_halving", 1)
+    result = json.loads(command("tune dense.onnx --trials 1 --json")[1])
+    assert result["after_s"] > 0 and clock.spent == len(result["tuning"]["tasks"])
+
+
 def test_a_limit_too_short_for_the_default_schedules_holds_and_no_latency_is_claimed(command, monkeypatch):
-    save_dense(23)  # whose default no other test has left in memory
     (clock := Clock(monkeypatch)).charge(Evolution, "rated", 2500)
     status, out, _ = command("tune dense.onnx --time 10000")
     assert (status, clock.spent) == (0, 10_000)

@@ -5,15 +5,15 @@ import numpy as np
 import psutil
 import pytest
 
-from autosched.backends.cpu import features
 from autosched.records.reader import load_records
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.records.writer import save_records
 from autosched.search.model import cost_models
 from autosched.search.model.cost_models import CostModelError, ModelWarning, RandomModel, XGBModel
+from autosched.search.model.prior import batch_of_schedules
 from autosched.search.model.samples import comparable
 from autosched.search.policy.history import History
-from autosched.target import Target
+from autosched.target import Setting, Target
 from autosched.task import Task
 from cost_model.forest import Forest
 from cost_model.metrics import pairwise_accuracy
@@ -160,7 +160,7 @@ def test_it_learns_from_a_record_file(xgb, tmp_path):
     results = [MeasureResult([each]) if each < math.inf else MeasureResult([], 4) for each in seconds]
     save_records(tmp_path / "log.json", [MeasureInput(task, hardware, each) for each in schedules], results)
     xgb.update_from_file(tmp_path / "log.json")
-    batch = features.of_schedules(schedules, features.Setting(hardware))
+    batch = batch_of_schedules(schedules, Setting(hardware))
     assert pairwise_accuracy(xgb.predict(batch, task.key), seconds) > 0.8
 
 

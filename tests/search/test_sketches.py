@@ -10,11 +10,13 @@ from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor
 from autosched.schedule.sketch import Sketch
 from autosched.schedule.steps import Attach, Tile, Vectorize
+from autosched.search.model.prior import batch_of_schedules
 from autosched.search.policy.default import default_schedule
 from autosched.search.policy.evolution import Evolution
 from autosched.search.policy.mutation import crossover, mutate
 from autosched.search.policy.transfer import transferred
 from autosched.search.space.derivation import derive
+from autosched.target import Setting
 from autosched.task import Task
 from autosched.te.definition import define
 from support.cost_samples import estimate
@@ -55,25 +57,25 @@ def test_names_change_no_sketch():
 
 
 def test_a_schedule_and_its_row_give_each_other_and_the_same_features():
-    setting = features.Setting(AVX2)
+    setting = Setting(AVX2)
     for sketch in derive(Task(winograd(8, 16, 16)), AVX2):
         population = Evolution(setting, estimate, np.random.default_rng(0)).sample(sketch, 5)
         schedules = [sketch.schedule(row) for row in population.rows]
         assert [Sketch.of(each) for each in schedules] == [(sketch, row) for row in population.rows.tolist()]
         expected = population.features.reshape(-1, len(features.NAMES))
-        np.testing.assert_array_equal(features.of_schedules(schedules, setting).features, expected)
+        np.testing.assert_array_equal(batch_of_schedules(schedules, setting).features, expected)
 
 
 def test_mutation_reaches_every_hole_and_crossover_mixes_whole_stages():
     rng, sketch = np.random.default_rng(0), derive(Task(softmax(64, 256)), AVX2)[0]
-    parent = sketch.settled(sketch.nests(sample(sketch, 1, AVX2, rng)))
+    parent = sketch.canonical(sketch.nests(sample(sketch, 1, AVX2, rng)))
     assert (mutate(sketch, parent.repeat(2000, axis=0), AVX2, rng) != parent).any(axis=0).all()
     children = crossover(sketch, *np.indices((2, 200, sketch.width))[0], rng)
     assert len(np.unique(children, axis=0)) == 2 ** len(sketch.analyses)
 
 
 def test_evolution_beats_sampling_as_many():
-    evolution = Evolution(features.Setting(AVX2), estimate, np.random.default_rng(0))
+    evolution = Evolution(Setting(AVX2), estimate, np.random.default_rng(0))
     ratios = [
         evolution.evolve(sketch, evolution.sample(sketch, 128), 128, 5).best / evolution.sample(sketch, 6 * 128).best
         for sketch in derive(Task(winograd(56, 64, 64)), AVX2) * 2
@@ -83,13 +85,13 @@ def test_evolution_beats_sampling_as_many():
 
 @pytest.mark.parametrize("hardware", [AVX2, AVX512], ids=["avx2", "avx512"])
 @pytest.mark.parametrize(
-    ("model", "l1_kib", "l2_kib"),
-    [("AMD EPYC", 32, 512), ("AMD EPYC", 48, 1024), ("Xeon", 32, 1024), ("Xeon", 48, 2048)],
+    ("cpu", "l1_kib", "l2_kib"),
+    [("znver3", 32, 512), ("znver5", 48, 1024), ("cascadelake", 32, 1024), ("sapphirerapids", 48, 2048)],
 )
-def test_the_default_schedule_is_vectorised_parallel_and_fits_the_registers(hardware, model, l1_kib, l2_kib):
-    hardware = replace(hardware, model=model, l1_bytes=l1_kib << 10, l2_bytes=l2_kib << 10)
+def test_the_default_schedule_is_vectorised_parallel_and_fits_the_registers(hardware, cpu, l1_kib, l2_kib):
+    hardware = replace(hardware, cpu=cpu, l1_bytes=l1_kib << 10, l2_bytes=l2_kib << 10)
     schedule = default_schedule(Task(matmul(200, 384, 256)), hardware)
-    values = features.of_schedules([schedule], features.Setting(hardware)).features[0]
+    values = batch_of_schedules([schedule], Setting(hardware)).features[0]
     found = dict(zip(features.NAMES, values))
     assert found["lanes"] == 1 and found["chunks"] >= 1
     assert 0.35 < found["accumulators"] < found["registers"] <= 1

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from autosched.backends.build import compile_schedule
-from autosched.backends.cpu.features import Setting
 from autosched.compiler.link import link
 from autosched.frontend.load import graphs
 from autosched.graph.lower import lower_buckets
 from autosched.search.policy.evolution import Evolution
 from autosched.search.space.derivation import derive
-from autosched.target import Target
+from autosched.target import Setting, Target
 from autosched.te.evaluate import evaluate
 from support.cost_samples import estimate
 

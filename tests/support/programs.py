@@ -13,7 +13,6 @@ from dataclasses import replace
 import numpy as np
 
 from autosched.backends.build import compile_schedule
-from autosched.backends.cpu.features import Setting
 from autosched.backends.cpu.sampler import sample
 from autosched.runtime.loader import load
 from autosched.runtime.module import SCRATCH_HEADER
@@ -21,7 +20,7 @@ from autosched.runtime.program import Invocation, Program
 from autosched.search.policy.evolution import Evolution
 from autosched.search.policy.mutation import crossover, mutate
 from autosched.search.space.derivation import derive
-from autosched.target import Target, why_not_runnable
+from autosched.target import Setting, Target, why_not_runnable
 from autosched.task import Task
 from autosched.te.evaluate import evaluate
 from support.cost_samples import estimate
@@ -93,7 +92,9 @@ def random_schedules(task, hardware, rng, count):
         sketch = sketches[rng.integers(len(sketches))]
         rows = sample(sketch, 8, hardware, rng)
         for _ in range(3 * (number % 2)):
-            rows = sketch.settled(sketch.nests(mutate(sketch, crossover(sketch, rows, rows[::-1], rng), hardware, rng)))
+            rows = sketch.canonical(
+                sketch.nests(mutate(sketch, crossover(sketch, rows, rows[::-1], rng), hardware, rng))
+            )
         population = Evolution(Setting(hardware), estimate, rng).rate(sketch, rows)
         yield sketch.schedule(population.rows[rng.integers(-(-len(population) * 2 // 3))])
 

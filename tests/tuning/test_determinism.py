@@ -2,7 +2,6 @@
 
 import pytest
 
-from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.search.policy import default
 from support.children import run_script
 from support.scripted import search_task
@@ -31,12 +30,10 @@ def test_a_seed_gives_the_same_candidates_in_any_process_and_after_any_other_run
 
 def test_default_schedules_found_by_children_are_those_found_here(monkeypatch):
     monkeypatch.setattr(default, "usable_cpus", lambda: 2)
-    monkeypatch.setattr(default, "_played", {})
     tasks = [search_task(24 + n, 40, 16) for n in range(default.FEWEST_TO_SPREAD)]
     hardware = tasks[0].target.hardware
     here = [default.default_schedule(each.task, hardware) for each in tasks]
-    default._played.clear()
-    done = list(default.precompute_defaults([(each.task, Setting(hardware)) for each in tasks]))
-    monkeypatch.delattr(default, "_tournament")
+    done = list(default.precompute_defaults([each.default_search for each in tasks]))
+    monkeypatch.delattr(default, "successive_halving")
     assert set(done) == {each.task for each in tasks}
-    assert [default.default_schedule(each.task, hardware) for each in tasks] == here
+    assert [each.default_search.schedule() for each in tasks] == here

@@ -4,20 +4,16 @@ Features are relative to the hardware, so that a model carries over to other sha
 """
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 
 from autosched.backends.cpu.estimate.caches import Footprints, accesses, footprints
-from autosched.backends.cpu.estimate.cycles import CYCLES_PER_SECOND, Setting, bytes_per_cycle, estimate
+from autosched.backends.cpu.estimate.cycles import estimate
 from autosched.backends.cpu.estimate.registers import tile_cost
 from autosched.schedule.nest import REGISTER, Nest, ceil_div
-from autosched.schedule.schedule import Schedule
-from autosched.schedule.sketch import by_sketch
-from cost_model import Batch
-
-__all__ = ["NAMES", "SCHEMA_VERSION", "Setting", "batch_of", "column", "of_nests", "of_schedules"]
+from autosched.target import Setting
+from autosched.target.families import family_of
 
 SCHEMA_VERSION = 1
 
@@ -133,27 +129,10 @@ def of_nests(nests: dict[str, Nest], setting: Setting) -> np.ndarray:
     return np.ascontiguousarray(matrix.transpose(2, 0, 1))
 
 
-def column(matrix: np.ndarray, name: str) -> np.ndarray:
-    return matrix[..., NAMES.index(name)]
-
-
-def batch_of(matrix: np.ndarray) -> Batch:
-    rows, statements, width = matrix.shape
-    seconds = column(matrix, "cycles").ravel().astype(float) / CYCLES_PER_SECOND
-    return Batch(matrix.reshape(-1, width), np.repeat(np.arange(rows), statements), seconds, rows)
-
-
-def of_schedules(schedules: Sequence[Schedule], setting: Setting) -> Batch:
-    groups = by_sketch(schedules)
-    batch = Batch.concatenate([batch_of(of_nests(each.nests(rows), setting)) for each, (_, rows) in groups.items()])
-    numbers = np.concatenate([numbers for numbers, _ in groups.values()])
-    return Batch(batch.features, numbers[batch.program], batch.baseline, batch.programs)
-
-
 def _statement(
     nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], setting: Setting, attached: int
 ) -> Features:
-    hardware, rates = setting.hardware, bytes_per_cycle(setting.hardware)
+    hardware, rates = setting.hardware, family_of(setting.hardware).bytes_per_cycle
     analysis, own, every, cores = nest.analysis, found[nest.analysis.name], np.arange(nest.rows), hardware.num_cores
     spatial, outer = analysis.spatial, nest.outer_loops
     tile = tile_cost(nest, hardware)

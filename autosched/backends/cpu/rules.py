@@ -1,12 +1,15 @@
-"""The sketch rules. Each gives the alternatives for one stage, the likeliest first, from its structure alone."""
+"""The sketch rules. Each gives the alternatives for one stage, the likeliest first, from its structure alone.
+
+To add a rule, write a function like these, and list it at the end of this file.
+"""
 
 import math
 
 from autosched.backends.cpu.estimate.cycles import streamed_bytes
 from autosched.backends.cpu.estimate.work import cost_per_point
 from autosched.backends.cpu.vector_axis import lanes_for, packable, vector_axes
-from autosched.schedule.analysis import StageAnalysis, analysis_of
-from autosched.schedule.nest import LEVELS, can_attach, level_axes
+from autosched.schedule.analysis import StageAnalysis
+from autosched.schedule.nest import can_attach, level_axes
 from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor, can_inline
 from autosched.schedule.state import State, Step
@@ -21,15 +24,11 @@ _LEAST_SHARED_WORK = 1 << 15  # below this, a second thread costs more than it t
 _LEAST_HIDING_TERMS = 16  # a shorter reduction is over before a prefetch has arrived
 
 
-def _analysis(state: State, name: str) -> StageAnalysis:
-    return analysis_of(state.definition, name)
-
-
 def inline(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Ansor's inline, constant-tensor and fusion rules: compute a stage where it is read, unless that repeats work."""
     if not can_inline(state, name):
         return [_SKIP]
-    analysis, consumers = _analysis(state, name), [_analysis(state, stage.name) for stage in state.consumers(name)]
+    analysis, consumers = state.analysis(name), [state.analysis(stage.name) for stage in state.consumers(name)]
     reads = [(each, load) for each in consumers for load in ir.loads(each.stage.body) if load.buffer == name]
     repeats = sum(_evaluations(each, load) for each, load in reads) / analysis.stage.size
     inlined: list[Step] = [Inline(name)]
@@ -65,7 +64,7 @@ def _evaluations(consumer: StageAnalysis, load: ir.Load) -> float:
 
 def split_residues(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Where a remainder picks among a reduction's constants, outputs with equal remainders share them."""
-    analysis = _analysis(state, name)
+    analysis = state.analysis(name)
     divisors: dict[ir.Axis, int] = {}
     for access in analysis.reads if not state.consumers(name) else ():
         for node in ir.walk(access.loads[0]) if access.in_loop and access.buffer.role == "constant" else ():
@@ -77,7 +76,7 @@ def split_residues(state: State, name: str, hardware: Hardware) -> Alternatives:
 
 def rfactor(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Much reduction and too few outputs to share out: part of the reduction becomes a spatial axis."""
-    analysis = _analysis(state, name)
+    analysis = state.analysis(name)
     reduce, parts = analysis.reduction, 4 * hardware.num_cores
     if reduce is None or len(reduce.sources) > 1 or hardware.num_cores == 1:
         return [_SKIP]
@@ -93,7 +92,7 @@ def cache_write(state: State, name: str, hardware: Hardware) -> Alternatives:
 
     That pays only where the output's rows share cache sets, or its vectors are scattered.
     """
-    analysis = _analysis(state, name)
+    analysis = state.analysis(name)
     if not (analysis.reduction is analysis.stage.body and analysis.buffer.role == "output" and analysis.has_reuse):
         return [_SKIP]
     crowded = any(stride and stride * analysis.buffer.itemsize % 4096 == 0 for stride in analysis.write.strides)
@@ -103,7 +102,7 @@ def cache_write(state: State, name: str, hardware: Hardware) -> Alternatives:
 
 def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:
     """An operand that is read again and again may be copied first, so that its vectors and rows are contiguous."""
-    analysis = _analysis(state, name)
+    analysis = state.analysis(name)
     ranked = vector_axes(analysis, hardware, may_pack=True)
     if not ranked:
         return [_SKIP]
@@ -120,7 +119,7 @@ def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:
 
 
 def vectorize(state: State, name: str, hardware: Hardware) -> Alternatives:
-    analysis = _analysis(state, name)
+    analysis = state.analysis(name)
     axes = [analysis.axes[n] for n in vector_axes(analysis, hardware)]
     return [[Vectorize(name, axis.name, lanes_for(analysis, hardware, axis))] for axis in axes] or [_SKIP]
 
@@ -130,7 +129,7 @@ def locate(state: State, name: str, hardware: Hardware) -> Alternatives:
     consumers = [stage.name for stage in state.consumers(name)]
     candidates = [*(state.plan(each).parent for each in consumers), *consumers]
     parents = [parent for parent in dict.fromkeys(candidates) if parent is not None and can_attach(state, name, parent)]
-    attached: Alternatives = [[Attach(name, parent, (0, 0))] for parent in parents if _analysis(state, parent).axes]
+    attached: Alternatives = [[Attach(name, parent, (0, 0))] for parent in parents if state.analysis(parent).axes]
     # A bare copy of a stage that is not inside it would be pointless.
     copied = any(name == CacheWrite(each).added for each in consumers)
     return attached if copied and attached else [*attached, _SKIP]
@@ -138,12 +137,12 @@ def locate(state: State, name: str, hardware: Hardware) -> Alternatives:
 
 def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Ansor's multi-level tiling, S S R S R S, with holes for all that is searched."""
-    analysis = _analysis(state, name)
+    analysis = state.analysis(name)
     steps: list[Step] = [
         Tile(name, axis.name, (0,) * (3 if n < analysis.spatial else 2)) for n, axis in enumerate(analysis.axes)
     ]
-    sizes = {level: len(level_axes(analysis, level)) for level in range(len(LEVELS))}
-    steps += [Reorder(name, level, (0,) * size) for level, size in sizes.items() if size > 1]
+    sizes = [len(level_axes(analysis, level)) for level in state.levels]
+    steps += [Reorder(name, level, (0,) * size) for level, size in enumerate(sizes) if size > 1]
     if state.plan(name).parent is None and analysis.spatial:
         steps.append(Parallel(name, (0,)))
     if any(access.guarded for access in analysis.reads):
@@ -157,3 +156,7 @@ def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     if weights or results or (state.plan(name).parent and streamed_bytes(analysis, hardware)):
         steps.append(Prefetch(name, (0,)))
     return [steps]
+
+
+REWRITE_RULES = (inline, split_residues)
+LOOP_RULES = (rfactor, cache_write, cache_read, vectorize, locate, tile)

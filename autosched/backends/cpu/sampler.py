@@ -3,7 +3,6 @@
 import numpy as np
 
 from autosched.schedule.analysis import StageAnalysis
-from autosched.schedule.nest import LEVELS
 from autosched.schedule.sketch import Sketch
 from autosched.schedule.state import WHOLE
 from autosched.schedule.steps import Attach, LoopStep, Parallel, Prefetch, Reorder, Tile
@@ -12,18 +11,11 @@ from autosched.target import Hardware
 _SHORT_REDUCTION = 8
 
 
-def granules(sketch: Sketch, analysis: StageAnalysis) -> np.ndarray:
-    """[axis]: what its register tile is a multiple of."""
-    plan = sketch.skeleton.plan(analysis.name)
-    return np.where([axis.name == plan.vector for axis in analysis.axes], plan.lanes, analysis.granules).astype(
-        np.int64
-    )
-
-
 def sample(sketch: Sketch, count: int, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
     rows = np.empty((count, sketch.width), np.int64)
     registers = {
-        name: register_tiles(sketch, analysis, count, hardware, rng) for name, analysis in sketch.analyses.items()
+        name: sample_register_tiles(sketch, analysis, count, hardware, rng)
+        for name, analysis in sketch.analyses.items()
     }
     for step, columns in sketch.holes:
         analysis = sketch.analyses[step.stage]
@@ -31,11 +23,11 @@ def sample(sketch: Sketch, count: int, hardware: Hardware, rng: np.random.Genera
             n = analysis.position(step.axis)
             rows[:, columns] = _tile_sizes(analysis, n, registers[analysis.name][:, n], rng)
         else:
-            rows[:, columns] = choices(sketch, step, count, hardware, rng)
+            rows[:, columns] = sample_step(sketch, step, count, hardware, rng)
     return rows
 
 
-def choices(sketch: Sketch, step: LoopStep, count: int, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
+def sample_step(sketch: Sketch, step: LoopStep, count: int, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
     """[row, number] for a step other than a tile."""
     analysis = sketch.analyses[step.stage]
     match step:
@@ -45,7 +37,7 @@ def choices(sketch: Sketch, step: LoopStep, count: int, hardware: Hardware, rng:
         case Attach(parent=name):
             parent = sketch.analyses[name]
             odds = np.array([4, 2, 2, 2] if parent.reduction else [4, 1, 0, 0.3])
-            level = rng.choice(len(LEVELS) - 1, count, p=odds / odds.sum())
+            level = rng.choice(len(odds), count, p=odds / odds.sum())
             return np.stack([level, rng.integers(0, len(parent.axes) + 1, count)], axis=1)
         case Parallel():
             fewer = rng.random((count, 1)) < 0.15 * (hardware.num_cores > 1)
@@ -55,11 +47,11 @@ def choices(sketch: Sketch, step: LoopStep, count: int, hardware: Hardware, rng:
     return rng.integers(0, 2, (count, len(step.numbers)))
 
 
-def register_tiles(
+def sample_register_tiles(
     sketch: Sketch, analysis: StageAnalysis, count: int, hardware: Hardware, rng: np.random.Generator
 ) -> np.ndarray:
     """[row, axis]. The axes take turns at a budget of registers: the vector axis first, then those that bring reuse."""
-    granule, vector = granules(sketch, analysis), sketch.skeleton.plan(analysis.name).vector
+    granule, vector = sketch.granules(analysis.name), sketch.skeleton.plan(analysis.name).vector
     most = -(-analysis.extents // granule)
     sizes = np.ones((count, len(analysis.axes)), np.int64)
     budget = (

@@ -8,7 +8,6 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from typing import Any
 
-from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.cli.commands.records import check_new_file
 from autosched.cli.machines import runner_of
 from autosched.errors import ArgumentError
@@ -22,7 +21,7 @@ from autosched.records.record import MeasureInput, Record
 from autosched.records.writer import write_records
 from autosched.search.policy.ansor import starting_points
 from autosched.search.policy.default import default_schedule
-from autosched.target import HardwareParams, Target
+from autosched.target import HardwareParams, Setting, Target
 from autosched.tuning.task import SearchTask
 from autosched.tuning.workloads import is_registered
 

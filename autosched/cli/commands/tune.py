@@ -7,7 +7,6 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from autosched.backends.cpu.estimate.cycles import Setting
 from autosched.cli.context import ModelContext
 from autosched.cli.output import latency
 from autosched.cli.peer import check_installed, difference
@@ -16,7 +15,7 @@ from autosched.process.deadline import until
 from autosched.progress import text
 from autosched.progress.display import open_display
 from autosched.records.writer import RecordToFile
-from autosched.search.policy.default import first_populations, precompute_defaults
+from autosched.search.policy.default import precompute_defaults
 from autosched.tuning.options import TuningOptions
 from autosched.tuning.scheduler import TaskScheduler
 from autosched.tuning.task import SearchTask
@@ -58,7 +57,7 @@ def run(options: Namespace) -> dict[str, Any]:
                 next_line_s = elapsed_s + _LINE_INTERVAL_S
         began = time.monotonic()
         with warnings.catch_warnings(action="ignore"):  # It would warn that there are no records.
-            before = context.compile([])
+            before = context.compile([], tasks)
         reserve_s = _COMPILING_MARGIN * (time.monotonic() - began)
     if before:
         timer = SpeedupTimer(context, before, options.against)
@@ -80,19 +79,19 @@ def run(options: Namespace) -> dict[str, Any]:
     untuned = sum(not math.isfinite(task.latency_s) for task in summary.tasks)
     if timer:
         say(f"The trials are in {context.records}. Timing the network with its default and with its tuned schedules.")
-        after = context.compile([context.records])
+        after = context.compile([context.records], tasks)
         measured, untuned = timer.measure(after, started + limit), len(after.untuned)
     return context.describe() | measured | {"untuned": untuned, "tuning": summary.to_json()}
 
 
 def _find_defaults(tasks: Sequence[SearchTask]) -> Iterator[int]:
     """Gives how many are done. They are remembered, so the first compiling takes no longer than the second will."""
-    entries = [(task.task, Setting(task.target.hardware, task.weight_bytes)) for task in tasks]
+    searches = [task.default_search for task in tasks]
     yield (done := 0)
-    for done, _ in enumerate(precompute_defaults(entries), 1):
+    for done, _ in enumerate(precompute_defaults(searches), 1):
         yield done
-    for number, entry in enumerate(entries, 1):
-        first_populations(*entry)
+    for number, search in enumerate(searches, 1):
+        search.populations()
         yield max(done, number)
 
 

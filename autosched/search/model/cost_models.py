@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from autosched.arguments import whole_number
-from autosched.backends.cpu import features
-from autosched.backends.cpu.prior import prior
+from autosched.backends.backend import CPU
 from autosched.errors import AutoschedError
 from autosched.files import OutputError, checked_path, write_output
 from autosched.process.failures import Killed, StartFailed, WorkerError
 from autosched.process.worker import Worker
 from autosched.records.reader import FileName, load_records
+from autosched.search.model.prior import prior
 from autosched.search.model.samples import comparable
 from cost_model import Batch, chance
 from cost_model.batch import Floats
@@ -83,7 +83,7 @@ class XGBModel:
     def __init__(self, *, seed: int | None = None) -> None:
         self._seed = (checked_seed(seed) or 0) % 2**31
         self._trainer = Worker("cost model's trainer", preload=["cost_model.boosted"])
-        self._prior, self._shared = prior(), Forest()
+        self._prior, self._shared = prior(CPU), Forest()
         self._tasks: dict[str, _TaskData] = {}
         self._latest: tuple[Forest | None, Forest] | None = None
         """A task's own trees, and their sum with the others. Its tables are too large to keep for every task."""
@@ -226,7 +226,7 @@ def _statements(samples: Samples) -> int:
 
 
 def _save(forest: Forest, file_name: FileName) -> None:
-    data = forest.to_bytes(features.NAMES, schema=features.SCHEMA_VERSION)
+    data = forest.to_bytes(CPU.feature_names, schema=CPU.feature_version)
     try:
         write_output(checked_path(file_name, "a cost model"), [data])
     except OutputError as error:
@@ -236,7 +236,7 @@ def _save(forest: Forest, file_name: FileName) -> None:
 def _load(file_name: FileName) -> Forest:
     file_name = checked_path(file_name, "a cost model")
     try:
-        return Forest.load(file_name, features.NAMES, schema=features.SCHEMA_VERSION)
+        return Forest.load(file_name, CPU.feature_names, schema=CPU.feature_version)
     except (OSError, ModelFileError) as error:
         raise CostModelError(
             f"cannot load the cost model {os.fspath(file_name)}: {getattr(error, 'strerror', None) or error}. "

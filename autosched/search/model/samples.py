@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from autosched.backends.cpu import features
 from autosched.errors import AutoschedError
 from autosched.measure.drift import at_latest_speed
 from autosched.records.errors import notify
 from autosched.records.record import Record
-from autosched.target import Hardware
+from autosched.search.model.prior import batch_of_schedules
+from autosched.target import Hardware, Setting
 from autosched.task import Task
 from cost_model.samples import Samples
 
@@ -18,7 +18,7 @@ class Trials:
     """The records of one task in one setting, whose times can be compared. There is a sample for each record."""
 
     records: list[Record]
-    setting: features.Setting
+    setting: Setting
     samples: Samples
 
     @property
@@ -32,9 +32,9 @@ class Trials:
 
 def comparable(records: Iterable[Record], source: str) -> list[Trials]:
     """Groups records. Those that no longer apply are left out, with a notice that names their `source`."""
-    groups: dict[tuple[str, features.Setting], list[Record]] = {}
+    groups: dict[tuple[str, Setting], list[Record]] = {}
     for inp, res in filter(lambda record: not record[1].settled, records):
-        groups.setdefault((inp.task.key, features.Setting(inp.hardware, inp.weight_bytes)), []).append((inp, res))
+        groups.setdefault((inp.task.key, Setting(inp.hardware, inp.weight_bytes)), []).append((inp, res))
     found = []
     for (_, setting), group in groups.items():
         try:
@@ -47,8 +47,8 @@ def comparable(records: Iterable[Record], source: str) -> list[Trials]:
     return found
 
 
-def _trials(records: list[Record], setting: features.Setting) -> Trials:
-    batch = features.of_schedules([inp.state for inp, _ in records], setting)
+def _trials(records: list[Record], setting: Setting) -> Trials:
+    batch = batch_of_schedules([inp.state for inp, _ in records], setting)
     return Trials(records, setting, Samples.of(batch, at_latest_speed([res for _, res in records])))
 
 

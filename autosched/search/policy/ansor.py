@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from autosched.backends.cpu import prior
-from autosched.backends.cpu.features import Setting
-from autosched.backends.cpu.sampler import sample
+from autosched.backends.backend import backend_of
 from autosched.records.ansor import AnsorLine, Split
 from autosched.schedule.analysis import StageAnalysis
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch
 from autosched.schedule.steps import Tile
+from autosched.search.model.prior import prior
 from autosched.search.policy.evolution import Evolution
 from autosched.search.space.derivation import derive
+from autosched.target import Setting
 from autosched.task import Task
 
 MOST_STARTS = 8
@@ -23,11 +23,11 @@ _SAMPLES, _SKETCHES = 64, 3
 def starting_points(lines: Iterable[AnsorLine], task: Task, setting: Setting) -> list[Schedule]:
     """The fastest lines' outer tile sizes. Ansor knows no registers, so the prior chooses all else."""
     tilings = list(dict.fromkeys(line.tilings for line in sorted(lines, key=lambda line: line.seconds)))
-    evolution, starts = Evolution(setting, prior.predict, np.random.default_rng(0)), []
+    evolution, starts = Evolution(setting, prior(backend_of(setting.hardware)).predict, np.random.default_rng(0)), []
     for tiling in tilings[:MOST_STARTS]:
         rated = {}
         for sketch in derive(task, setting.hardware)[:_SKETCHES]:
-            rows = sample(sketch, _SAMPLES, setting.hardware, evolution.rng)
+            rows = evolution.backend.sample(sketch, _SAMPLES, setting.hardware, evolution.rng)
             _impose(tiling, sketch, rows)
             rated[sketch] = evolution.rate(sketch, rows)
         best = min(rated, key=lambda sketch: rated[sketch].best)
@@ -40,12 +40,8 @@ def _impose(tilings: Sequence[Sequence[Split]], sketch: Sketch, rows: np.ndarray
     reducing = [analysis for analysis in sketch.analyses.values() if analysis.reduction and analysis.has_reuse]
     for analysis, splits in zip(reducing, tilings):
         sizes = _by_axis(analysis, splits)
-        for step, columns in sketch.holes:
-            if (
-                isinstance(step, Tile)
-                and step.stage == analysis.name
-                and (own := sizes.get(analysis.position(step.axis)))
-            ):
+        for step, columns in sketch.holes_of[analysis.name]:
+            if isinstance(step, Tile) and (own := sizes.get(analysis.position(step.axis))):
                 rows[:, columns.start : columns.stop - 1] = own[:2]
                 rows[::2, columns.stop - 1] = own[2] if len(own) > 2 else 1
 

@@ -1,23 +1,21 @@
-"""The schedule of a task that was never tuned: the winner of a short tournament of its sketches, under the prior."""
+"""The schedule of a task that was never tuned: the best that successive halving finds under the prior."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from autosched.backends.cpu import prior
-from autosched.backends.cpu.estimate.cycles import is_zen
-from autosched.backends.cpu.features import Setting, column
-from autosched.backends.cpu.sampler import sample
+from autosched.backends.backend import backend_of
 from autosched.process.spread import spread
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch
+from autosched.search.model import prior
 from autosched.search.policy.evolution import Evolution
 from autosched.search.policy.population import Population
 from autosched.search.policy.transfer import transferred
 from autosched.search.space.derivation import derive
-from autosched.target import Hardware
+from autosched.target import Hardware, Setting
 from autosched.target.cores import usable_cpus
 from autosched.task import Task
 from cost_model import Batch
@@ -28,19 +26,31 @@ KEPT = 48
 """Candidates of a sketch that live on from one round to the next."""
 _CLOSE = 1.3
 """A variant that is further behind after its likeliest sketch is not worth the others."""
-_PRICE_OF_IDLE_REGISTERS = 0.3
-_FEWEST_PASSES = 16
-"""In a shorter loop, what matters is how soon a tile starts and ends."""
 FEWEST_TO_SPREAD = 6
-"""Fewer tournaments take no longer than starting children for them."""
-_MOST_CHILDREN, _MOST_PLAYED = 8, 128
+"""Fewer searches take no longer than starting children for them."""
+_MOST_CHILDREN = 8
 
-_played: dict[Hashable, dict[Sketch, Population]] = {}
+
+@dataclass
+class DefaultSearch:
+    """The search for one task's default schedule. It runs when first asked, and keeps its result."""
+
+    task: Task
+    setting: Setting
+    found: dict[Sketch, Population] = field(default_factory=dict)
+
+    def populations(self) -> dict[Sketch, Population]:
+        """The best candidates of the sketches that took part. The same task always gets the same ones."""
+        self.found = self.found or successive_halving(self.task, self.setting)
+        return {sketch.for_task(self.task): population for sketch, population in self.found.items()}
+
+    def schedule(self) -> Schedule:
+        sketch, best = best_candidate(self.populations())
+        return sketch.schedule(best.rows[0])
 
 
 def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> Schedule:
-    sketch, winner = best_candidate(first_populations(task, Setting(hardware, weight_bytes)))
-    return sketch.schedule(winner.rows[0])
+    return DefaultSearch(task, Setting(hardware, weight_bytes)).schedule()
 
 
 def best_candidate(populations: dict[Sketch, Population]) -> tuple[Sketch, Population]:
@@ -49,55 +59,32 @@ def best_candidate(populations: dict[Sketch, Population]) -> tuple[Sketch, Popul
     return sketch, populations[sketch].select(slice(1))
 
 
-def first_populations(task: Task, setting: Setting) -> dict[Sketch, Population]:
-    """The best candidates of the sketches that took part. The same task always gets the same ones."""
-    found = _played.get(_key(task, setting)) or _keep(task, setting, _tournament(task, setting))
-    return {sketch.for_task(task): population for sketch, population in found.items()}
-
-
-def precompute_defaults(entries: Sequence[tuple[Task, Setting]], deadline: float = math.inf) -> Iterator[Task]:
-    """Play tournaments on all cores, for `first_populations` to find. Gives each task as it is done."""
-    new = [(task, setting) for task, setting in entries if _key(task, setting) not in _played][:_MOST_PLAYED]
+def precompute_defaults(searches: Sequence[DefaultSearch], deadline: float = math.inf) -> Iterator[Task]:
+    """Run the searches on all cores, if there are enough of them. Gives each task as it is done."""
+    new = [each for each in searches if not each.found]
     if len(new) < FEWEST_TO_SPREAD or (cpus := usable_cpus()) == 1:
         return
-    calls = [(replace(task, inputs={}), setting) for task, setting in new]
-    for number, found in spread("searcher", _tournament, calls, min(cpus, _MOST_CHILDREN), deadline):
-        task, setting = new[number]
-        _keep(task, setting, found)
-        yield task
+    calls = [(replace(each.task, inputs={}), each.setting) for each in new]
+    for number, found in spread("searcher", successive_halving, calls, min(cpus, _MOST_CHILDREN), deadline):
+        new[number].found = found
+        yield new[number].task
 
 
-def _key(task: Task, setting: Setting) -> Hashable:
-    return task, task.variant_names, setting, prior.predict
-
-
-def _keep(task: Task, setting: Setting, found: dict[Sketch, Population]) -> dict[Sketch, Population]:
-    _played[_key(task, setting)] = found
-    for key in list(_played)[:-_MOST_PLAYED]:
-        _played.pop(key, None)
-    return found
-
-
-def seeded(evolution: Evolution, sketch: Sketch, donor: Sketch, rows: np.ndarray) -> Population:
+def seeded(evolution: Evolution, sketch: Sketch, source: Sketch, rows: np.ndarray) -> Population:
     """A first population, half of it from another sketch's best rows."""
-    hardware, rng = evolution.setting.hardware, evolution.rng
-    given = transferred(donor, np.resize(rows[:8], (_POPULATION // 2, donor.width)), sketch, hardware, rng)
-    return evolution.rate(sketch, np.concatenate([given, sample(sketch, _POPULATION // 2, hardware, rng)]))
+    hardware, rng, half = evolution.setting.hardware, evolution.rng, _POPULATION // 2
+    seeds = transferred(source, np.resize(rows[:8], (half, source.width)), sketch, hardware, rng)
+    return evolution.rate(sketch, np.concatenate([seeds, evolution.backend.sample(sketch, half, hardware, rng)]))
 
 
-def _hedged(batch: Batch) -> np.ndarray:
-    """The prior's opinion, with a price on a product's tile that fills under half of the registers.
+def successive_halving(task: Task, setting: Setting) -> dict[Sketch, Population]:
+    """Evolve each variant's likeliest sketch, seed the leading variants' others from it, then keep halving."""
+    backend = backend_of(setting.hardware)
 
-    All that it knows of AMD's AVX-512 comes from Zen 4, which halves those vectors, so that such a tile loses nothing.
-    On other processors it does, and no measurement corrects a default.
-    """
-    filled, reuse, passes = (column(batch.features, name) for name in ("accumulators", "reuse", "passes"))
-    price = _PRICE_OF_IDLE_REGISTERS * np.maximum(0.5 - filled, 0) * reuse * (passes >= _FEWEST_PASSES)
-    return prior.predict(replace(batch, baseline=batch.baseline * (1 + price)))
+    def predict(batch: Batch) -> np.ndarray:
+        penalty = backend.default_penalty(batch.features, setting.hardware)
+        return prior.predict(backend, replace(batch, baseline=batch.baseline * penalty))
 
-
-def _tournament(task: Task, setting: Setting) -> dict[Sketch, Population]:
-    predict = _hedged if is_zen(setting.hardware) and setting.hardware.vector_bytes == 64 else prior.predict
     evolution, sketches = Evolution(setting, predict, np.random.default_rng(SEED)), derive(task, setting.hardware)
     likeliest = {sketch.variant: sketch for sketch in reversed(sketches)}
     populations = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autosched.backends.cpu.sampler import choices, granules, register_tiles, sample
+from autosched.backends.backend import backend_of
 from autosched.schedule.sketch import Sketch
 from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile
 from autosched.search.policy.population import Population
@@ -12,13 +12,12 @@ _ODDS = {Tile: 3.0, Attach: 2.0, Reorder: 0.6, Parallel: 0.3}
 _NEW_REGISTER_TILE = 0.15
 
 
-def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
+def mutate(sketch: Sketch, originals: np.ndarray, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
     """Change a step or two of some stages: tile sizes, unrolling, loop order, compute location, parallel depth."""
-    rows = parents.copy()
+    rows, backend = originals.copy(), backend_of(hardware)
     names, count = list(sketch.analyses), len(rows)
-    changed = (rng.random((len(names), count)) < 0.4) | (
-        np.arange(len(names))[:, None] == rng.integers(len(names), size=count)
-    )
+    changed = rng.random((len(names), count)) < 0.4
+    changed[rng.integers(len(names), size=count), np.arange(count)] = True  # at least one stage of each row
     picks = np.full((len(names), count, 2), -1)
     for n, name in enumerate(names):
         if holes := sketch.holes_of[name]:
@@ -31,15 +30,14 @@ def mutate(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.rand
         if isinstance(step, Tile):
             analysis = sketch.analyses[step.stage]
             n = analysis.position(step.axis)
-            rows[chosen, columns] = _resized(
-                rows[chosen, columns], analysis.axes[n].extent, granules(sketch, analysis)[n], rng
-            )
+            extent, granule = analysis.axes[n].extent, sketch.granules(step.stage)[n]
+            rows[chosen, columns] = _resized(rows[chosen, columns], extent, granule, rng)
         else:
-            rows[chosen, columns] = choices(sketch, step, len(chosen), hardware, rng)
+            rows[chosen, columns] = backend.sample_step(sketch, step, len(chosen), hardware, rng)
     # Good register tiles lie far apart: 6 x 4 is no neighbour of 14 x 2.
     for stage_changed, (name, analysis) in zip(changed, sketch.analyses.items(), strict=True):
         chosen = (stage_changed & (rng.random(count) < _NEW_REGISTER_TILE)).nonzero()[0]
-        registers = register_tiles(sketch, analysis, len(chosen), hardware, rng)
+        registers = backend.sample_register_tiles(sketch, analysis, len(chosen), hardware, rng)
         for step, columns in sketch.holes_of[name]:
             if isinstance(step, Tile):
                 rows[chosen, columns.stop - 1] = registers[:, analysis.position(step.axis)]
@@ -65,22 +63,22 @@ def _resized(sizes: np.ndarray, extent: int, granule: int, rng: np.random.Genera
     return resized
 
 
-def restructure(sketch: Sketch, parents: np.ndarray, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
+def restructure(sketch: Sketch, originals: np.ndarray, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
     """Keep the register tiles, and draw the loops around them anew.
 
     Another way to divide the work takes several changes at once, and at random it would lose by its register tiles.
     """
-    rows = sample(sketch, len(parents), hardware, rng)
+    rows = backend_of(hardware).sample(sketch, len(originals), hardware, rng)
     for step, columns in sketch.holes:
         if isinstance(step, Tile):
-            rows[:, columns.stop - 1] = parents[:, columns.stop - 1]
+            rows[:, columns.stop - 1] = originals[:, columns.stop - 1]
         elif isinstance(step, SplitBorders | Prefetch):
-            rows[:, columns] = parents[:, columns]
+            rows[:, columns] = originals[:, columns]
     return rows
 
 
 def crossover(sketch: Sketch, mothers: np.ndarray, fathers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Take each stage's steps from one parent or the other. With one stage, each step."""
+    """Take each stage's steps from the mother or the father. With one stage, each step."""
     rows = mothers.copy()
     sides = {name: rng.random(len(rows)) < 0.5 for name in sketch.analyses}
     for step, columns in sketch.holes:

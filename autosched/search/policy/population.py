@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from autosched.backends.cpu import features
-from autosched.backends.cpu.estimate.cycles import CYCLES_PER_SECOND, Setting
+from autosched.backends.backend import backend_of
 from autosched.schedule.sketch import Sketch
+from autosched.target import Setting
 
 _MOST_INSTRUCTIONS = 2500  # for each statement. LLVM's time grows faster than the code
 _PRICE_OF_AN_INSTRUCTION = 2e-5
@@ -27,19 +27,26 @@ class Population:
     """A hash of each one's features. Rows with the same one are the same program, or as good as."""
     regions: np.ndarray
     """[row, statement]: a hash of the extents of what it computes at a time."""
+    analytic: np.ndarray
+    """[row, statement]: seconds, by the back end's estimate."""
+    price: np.ndarray
+    """[row, 1]: a factor on the predicted time, for the size of the code."""
     parts: np.ndarray
-    """[row, statement]: seconds."""
+    """[row, statement]: seconds, by a cost model."""
     seconds: np.ndarray
 
     @staticmethod
     def of(sketch: Sketch, rows: np.ndarray, setting: Setting) -> Population:
         """Not rated yet."""
-        nests = sketch.nests(rows)
-        matrix = features.of_nests(nests, setting)
+        backend, nests = backend_of(setting.hardware), sketch.nests(rows)
+        matrix = backend.features(nests, setting)
         fingerprints = _hashes(matrix.reshape(len(rows), -1).view(np.uint32))
         regions = np.stack([_hashes(nest.extent.astype(np.uint64)) for nest in nests.values()], axis=1)
-        unknown = np.full(regions.shape, np.inf)
-        return Population(sketch.settled(nests), matrix, fingerprints, regions, unknown, unknown[:, 0])
+        analytic = backend.feature(matrix, "cycles") / backend.cycles_per_second
+        size = backend.feature(matrix, "instructions").mean(axis=1, keepdims=True)
+        price = (1 + _PRICE_OF_AN_INSTRUCTION * size) * np.maximum(size / _MOST_INSTRUCTIONS, 1) ** 2
+        unrated = np.full(regions.shape, np.inf), np.full(len(rows), np.inf)
+        return Population(sketch.canonical(nests), matrix, fingerprints, regions, analytic, price, *unrated)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -49,12 +56,10 @@ class Population:
         return float(self.seconds.min(initial=np.inf))
 
     def predicted(self, parts: np.ndarray) -> Population:
-        analytic = features.column(self.features, "cycles") / CYCLES_PER_SECOND
-        gain = np.log(analytic / parts.reshape(self.parts.shape))
-        parts = analytic / np.exp(np.minimum(gain, _MOST_GAIN * np.tanh(np.maximum(gain, 0) / _MOST_GAIN)))
-        size = features.column(self.features, "instructions").mean(axis=1, keepdims=True)
-        price = (1 + _PRICE_OF_AN_INSTRUCTION * size) * np.maximum(size / _MOST_INSTRUCTIONS, 1) ** 2
-        return replace(self, parts=parts * price, seconds=(parts * price).sum(axis=1))
+        gain = np.log(self.analytic / parts.reshape(self.parts.shape))
+        believed = np.minimum(gain, _MOST_GAIN * np.tanh(np.maximum(gain, 0) / _MOST_GAIN))
+        parts = self.analytic / np.exp(believed) * self.price
+        return replace(self, parts=parts, seconds=parts.sum(axis=1))
 
     def select(self, which: np.ndarray | slice) -> Population:
         return Population(*(part[which].copy() for part in vars(self).values()))

@@ -1,10 +1,9 @@
-"""Which of the evolved candidates to measure. The best by prediction are near twins, and would all teach the same."""
+"""Which of the evolved candidates to measure. The best by prediction are nearly equal, so the picks are spread out."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from autosched.backends.cpu import features
 from autosched.schedule.sketch import Sketch
 from autosched.search.policy.population import Population
 
@@ -13,10 +12,10 @@ Pick = tuple[Sketch, Population]
 
 _CONSIDERED = 128
 _NOISE = 0.01
-_LIKENESS = 0.06
-"""How much slower a candidate is taken to be for each twin that has been picked."""
+_SIMILARITY_PENALTY = 0.06
+"""How much slower a candidate is taken to be for each nearly equal one that has been picked."""
 _NEAR = 4.0
-"""The distance in logarithms of features, weighted by each statement's share of the time, at which likeness fades."""
+"""The distance in logarithms of features, weighted by each statement's share of the time, at which similarity fades."""
 
 
 def select(
@@ -42,7 +41,7 @@ def select(
         n = int(scores[sketch].argmin())
         picks.append((sketch, populations[sketch].select(slice(n, n + 1))))
         owed[sketch.variant] -= 1
-        scores[sketch] *= 1 + _LIKENESS * _likeness(populations[sketch].features[:_CONSIDERED], n)
+        scores[sketch] *= 1 + _SIMILARITY_PENALTY * _similarity(populations[sketch], n)
         scores[sketch][n] = np.inf
         offers[sketch] = scores[sketch].min()
         if offers[sketch] == np.inf:
@@ -50,6 +49,6 @@ def select(
     return picks
 
 
-def _likeness(matrix: np.ndarray, n: int) -> np.ndarray:
-    cycles, logs = features.column(matrix[n], "cycles"), np.log(matrix + 0.25)
-    return np.exp(-(np.abs(logs - logs[n]).sum(axis=2) @ (cycles / cycles.sum())) / _NEAR)
+def _similarity(population: Population, n: int) -> np.ndarray:
+    seconds, logs = population.analytic[n], np.log(population.features[:_CONSIDERED] + 0.25)
+    return np.exp(-(np.abs(logs - logs[n]).sum(axis=2) @ (seconds / seconds.sum())) / _NEAR)

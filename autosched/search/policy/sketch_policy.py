@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from autosched.arguments import objects_with
-from autosched.backends.cpu import features
 from autosched.errors import ArgumentError
 from autosched.measure.drift import Drift
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch, by_sketch
 from autosched.search.model.cost_models import RandomModel, XGBModel, checked_seed
-from autosched.search.policy.default import KEPT, best_candidate, first_populations, seeded
+from autosched.search.model.prior import batch_of
+from autosched.search.policy.default import KEPT, best_candidate, seeded
 from autosched.search.policy.evolution import Evolution
 from autosched.search.policy.history import History
 from autosched.search.policy.population import Population
@@ -78,7 +78,8 @@ class SketchPolicy:
     def _reset(self) -> None:
         self.history = History()
         """The task's trials in all the runs that used this policy. A run adds each as soon as it is recorded."""
-        self._setting = features.Setting(self.task.target.hardware, self.task.weight_bytes)
+        self._default = self.task.default_search
+        self._setting = self._default.setting
         self.__dict__.pop("_sketches", None)
         key = self.task.task.key
         self._evolution = Evolution(self._setting, lambda batch: self.model.predict(batch, key), self._rng)
@@ -110,9 +111,7 @@ class SketchPolicy:
         if not self._populations or not self._measured:
             self._populations = self._first_populations()
         if not self._measured:
-            picks = self._take(
-                [best_candidate(first_populations(self.task.task, self._setting) if self._rules else self._populations)]
-            )
+            picks = self._take([best_candidate(self._default.populations() if self._rules else self._populations)])
         if len(picks) < count:
             picks += self._search(count - len(picks))
         self._proposed = {sketch.schedule(one.rows[0]): one.fingerprints for sketch, one in picks}
@@ -124,7 +123,8 @@ class SketchPolicy:
         seconds = np.array([self._drift.add(res) for res in results])
         for sketch, (numbers, rows) in by_sketch([inp.state for inp in inputs]).items():
             measured = replace(Population.of(sketch, rows, self._setting), seconds=seconds[numbers])
-            self.model.update(features.batch_of(measured.features), measured.seconds, self.task.task.key)
+            batch = batch_of(measured.features, self._evolution.backend)
+            self.model.update(batch, measured.seconds, self.task.task.key)
             fingerprints = [self._proposed.get(inputs[n].state, measured.fingerprints[:0]) for n in numbers]
             self._measured[sketch] = np.unique(
                 np.concatenate([self._measured.get(sketch, fingerprints[0]), measured.fingerprints, *fingerprints])
@@ -136,7 +136,7 @@ class SketchPolicy:
     def _first_populations(self) -> dict[Sketch, Population]:
         if self._rules:
             return {sketch: self._evolution.sample(sketch, _POPULATION) for sketch in self._sketches}
-        return first_populations(self.task.task, self._setting)
+        return self._default.populations()
 
     def _search(self, count: int) -> list[Pick]:
         self._rate_again()

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from autosched.backends.cpu.sampler import sample
+from autosched.backends.backend import backend_of
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch
 from autosched.schedule.state import WHOLE
@@ -19,7 +19,7 @@ def transferred(
     source: Sketch, rows: np.ndarray, target: Sketch, hardware: Hardware, rng: np.random.Generator
 ) -> np.ndarray:
     """A row of `target` for each of `rows`. Holes that the source does not have are filled at random."""
-    result, theirs = sample(target, len(rows), hardware, rng), _places(source)
+    result, theirs = backend_of(hardware).sample(target, len(rows), hardware, rng), _places(source)
     for place, (step, columns) in zip(_places(target), target.holes, strict=True):
         if place in theirs:
             other, their_columns = source.holes[theirs.index(place)]
@@ -56,12 +56,8 @@ def _places(sketch: Sketch) -> list[Hashable]:
     forms: Counter[Hashable] = Counter()
     for name, analysis in reversed(sketch.analyses.items()):
         vector = sketch.skeleton.plan(name).vector
-        form = (
-            analysis.spatial,
-            len(analysis.axes),
-            vector and analysis.position(vector),
-            bool(analysis.granules.max(initial=1) > 1),
-        )
+        forced = bool(analysis.granules.max(initial=1) > 1)
+        form = analysis.spatial, len(analysis.axes), vector and analysis.position(vector), forced
         forms[form] += 1
         roles[name] = form, forms[form]
     places: list[Hashable] = []

@@ -1,25 +1,17 @@
-"""What a user's rule has said of some stages, and how that narrows the built-in rules and the holes."""
-
-from __future__ import annotations
+"""A user's constraints on some stages, which override the built-in rules and restrict the numbers in the holes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from autosched.backends.cpu import rules
-from autosched.backends.cpu.vector_axis import lanes_for
-from autosched.schedule.analysis import analyses
+from autosched.backends.backend import Rule, backend_of
 from autosched.schedule.nest import level_axes
 from autosched.schedule.rewrites import CacheRead, CacheWrite
 from autosched.schedule.sketch import Sketch
 from autosched.schedule.state import State, Step
 from autosched.schedule.steps import Attach, Reorder, Tile, Vectorize
 from autosched.target import Hardware
-
-if TYPE_CHECKING:
-    from autosched.search.space.derivation import Rule
 
 ROOT = ""
 Choices = tuple[int, ...] | None
@@ -32,7 +24,7 @@ class Constraint:
     vector: str | None = None
     parent: str | None = None
     copies: tuple[CacheRead, ...] = ()
-    accumulates_apart: bool = False
+    cache_write: bool = False
     order: tuple[str, ...] | None = None
     sizes: Mapping[str, tuple[Choices, ...]] = field(default_factory=dict)
 
@@ -40,39 +32,34 @@ class Constraint:
 Constraints = Mapping[str, Constraint]
 
 
+def _looping(constraints: Constraints, name: str) -> str:
+    """The stage that has the loops of `name`. After `cache_write`, that is the one which is added."""
+    return CacheWrite(name).added if name in constraints and constraints[name].cache_write else name
+
+
 def _of(constraints: Constraints, name: str) -> Constraint | None:
-    """With a buffer of its own, a stage's loops are those of the stage that is added."""
-    for stage, constraint in constraints.items():
-        if name == (CacheWrite(stage).added if constraint.accumulates_apart else stage):
-            return constraint
-    return None
+    """The constraint on the loops of a stage."""
+    return next((each for stage, each in constraints.items() if _looping(constraints, stage) == name), None)
 
 
 def constrain_rule(
     rule: Rule, constraints: Constraints, state: State, name: str, hardware: Hardware
 ) -> Sequence[Sequence[Step]]:
-    """A stage with a constraint gets no other stage added than it asks for."""
-    constraint = _of(constraints, name)
-    if rule in (rules.rfactor, rules.cache_write, rules.cache_read) and (constraint or name in constraints):
-        if rule is rules.cache_write and name in constraints and constraints[name].accumulates_apart:
+    """The rule's alternatives under the constraints. A constrained stage gets no copy that it does not ask for."""
+    own, loops = constraints.get(name), _of(constraints, name)
+    match rule.__name__:
+        case "cache_write" if own and own.cache_write:
             return [[CacheWrite(name)]]
-        copies = constraint.copies if constraint and rule is rules.cache_read else ()
-        return [[CacheRead(name, each.buffer, each.innermost) for each in copies]]
-    if rule is rules.vectorize and constraint and constraint.vector:
-        analysis = analyses(state.definition)[name]
-        return [
-            [
-                Vectorize(
-                    name,
-                    constraint.vector,
-                    lanes_for(analysis, hardware, analysis.axes[analysis.position(constraint.vector)]),
-                )
-            ]
-        ]
-    if rule is rules.locate and name in constraints and (parent := constraints[name].parent) is not None:
-        if parent in constraints and constraints[parent].accumulates_apart:
-            parent = CacheWrite(parent).added
-        return [[] if parent == ROOT else [Attach(name, parent, (0, 0))]]
+        case "cache_read" if loops:
+            return [[CacheRead(name, each.buffer, each.innermost) for each in loops.copies]]
+        case "rfactor" | "cache_write" | "cache_read" if own or loops:
+            return [[]]
+        case "vectorize" if loops and loops.vector:
+            analysis = state.analysis(name)
+            axis = analysis.axes[analysis.position(loops.vector)]
+            return [[Vectorize(name, axis.name, backend_of(hardware).lanes(analysis, hardware, axis))]]
+        case "locate" if own and own.parent is not None:
+            return [[] if own.parent == ROOT else [Attach(name, _looping(constraints, own.parent), (0, 0))]]
     return rule(state, name, hardware)
 
 
@@ -80,11 +67,11 @@ def project_rows(alternatives: Sequence[Constraints], sketch: Sketch, rows: np.n
     """The rows take turns at the alternatives, and each number moves to the nearest that is allowed."""
     rows = rows.copy()
     for n, constraints in enumerate(alternatives):
-        _confine(constraints, sketch, rows[n :: len(alternatives)])
+        _project(constraints, sketch, rows[n :: len(alternatives)])
     return rows
 
 
-def _confine(constraints: Constraints, sketch: Sketch, rows: np.ndarray) -> None:
+def _project(constraints: Constraints, sketch: Sketch, rows: np.ndarray) -> None:
     for step, columns in sketch.holes:
         constraint, analysis = _of(constraints, step.stage), sketch.analyses[step.stage]
         if constraint and isinstance(step, Tile):
@@ -94,4 +81,5 @@ def _confine(constraints: Constraints, sketch: Sketch, rows: np.ndarray) -> None
                     ratios = np.clip(rows[:, column, None], 1, extent) / np.minimum(choices, extent)
                     rows[:, column] = np.array(choices)[np.abs(np.log(ratios)).argmin(axis=1)]
         elif constraint and constraint.order and isinstance(step, Reorder):
-            rows[:, columns] = [constraint.order.index(analysis.axes[n].name) for n in level_axes(analysis, step.level)]
+            axes = level_axes(analysis, sketch.levels[step.level])
+            rows[:, columns] = [constraint.order.index(analysis.axes[n].name) for n in axes]

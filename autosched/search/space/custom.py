@@ -5,16 +5,13 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from autosched.errors import ArgumentError
 from autosched.schedule.analysis import StageAnalysis, analyses
 from autosched.schedule.rewrites import CacheRead
 from autosched.schedule.state import WHOLE, State
 from autosched.search.space.constraints import ROOT, Choices, Constraint, Constraints
-
-if TYPE_CHECKING:
-    from autosched.search.policy.sketch_policy import SketchPolicy
 
 _MOST_STATES = 24
 
@@ -30,7 +27,7 @@ class StageView(NamedTuple):
 
 
 class SketchState:
-    """The stages that are left after inlining. Each method gives a new state; what none says is searched."""
+    """The stages that are left after inlining. Each method gives a new state; what none fixes is searched."""
 
     def __init__(self, state: State, constraints: Constraints) -> None:
         self._state, self._constraints = state, constraints
@@ -66,13 +63,12 @@ class SketchState:
                 "that is a constant, which is always packed."
             )
         others = (each for each in self._constraint(stage_id).copies if each.buffer != found[0].name)
-        return self._with(
-            stage_id, copies=(*others, CacheRead(analysis.name, found[0].name, innermost % len(found[0].shape)))
-        )
+        copy = CacheRead(analysis.name, found[0].name, innermost % len(found[0].shape))
+        return self._with(stage_id, copies=(*others, copy))
 
     def cache_write(self, stage_id: int) -> SketchState:
         """Accumulate in a small buffer, and copy the result out."""
-        return self._with(stage_id, accumulates_apart=True)
+        return self._with(stage_id, cache_write=True)
 
     def compute_at(self, stage_id: int, host_id: int) -> SketchState:
         """Compute a stage piece by piece in the loops of a later one. The search picks the loop."""
@@ -85,10 +81,8 @@ class SketchState:
     def _view(self, analysis: StageAnalysis) -> StageView:
         extents = tuple(axis.extent for axis in analysis.axes)
         reads = tuple(dict.fromkeys(access.buffer.label for access in analysis.reads))
-        is_output = analysis.buffer.role == "output"
-        return StageView(
-            analysis.buffer.label, extents[: analysis.spatial], extents[analysis.spatial :], reads, is_output
-        )
+        buffer, spatial = analysis.buffer, analysis.spatial
+        return StageView(buffer.label, extents[:spatial], extents[spatial:], reads, buffer.role == "output")
 
     def _analysis(self, stage_id: int) -> StageAnalysis:
         if not isinstance(stage_id, numbers.Integral) or stage_id not in range(len(self._analyses)):
@@ -137,10 +131,10 @@ class PreloadCustomSketchRule:
             raise ArgumentError("A custom rule needs two functions of (policy, state, stage_id).")
         self._condition, self._apply, self._name = meet_condition_func, apply_func, rule_name
 
-    def callback(self, policy: SketchPolicy) -> None:
+    def callback(self, policy: Any) -> None:
         policy.add_rule(self)
 
-    def _alternatives(self, policy: SketchPolicy, state: SketchState, stage_id: int) -> tuple[list[SketchState], bool]:
+    def _alternatives(self, policy: Any, state: SketchState, stage_id: int) -> tuple[list[SketchState], bool]:
         """Its states, and whether the rules after it get their turn."""
         verdict = self._condition(policy, state, stage_id)
         if not isinstance(verdict, numbers.Integral) or verdict not in range(3):
@@ -154,8 +148,8 @@ class PreloadCustomSketchRule:
         return states, verdict == self.APPLY
 
 
-def constraints_of(rules: Sequence[PreloadCustomSketchRule], policy: SketchPolicy, start: State) -> list[Constraints]:
-    """The stages are visited from the outputs back."""
+def constraints_of(rules: Sequence[PreloadCustomSketchRule], policy: Any, start: State) -> list[Constraints]:
+    """Apply a user's rules to the stages, from the outputs back. `policy` is only passed on to them."""
     states = [SketchState(start, {})]
     for stage_id in reversed(range(len(states[0].stages))):
         following = []

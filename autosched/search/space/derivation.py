@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from autosched.backends.cpu import rules
+from autosched.backends.backend import Rule, backend_of
+from autosched.schedule.analysis import running_stages
 from autosched.schedule.merge import MergeAxes
 from autosched.schedule.nest import resolve
 from autosched.schedule.schedule import apply_steps
@@ -17,11 +18,7 @@ from autosched.target import Hardware
 from autosched.task import Task
 
 _MOST_SKETCHES = 24  # of one variant. A long chain of stages would otherwise have exponentially many
-_MOST_OF_A_WISH = 4
-_ARRANGING = (rules.rfactor, rules.cache_write, rules.cache_read, rules.vectorize, rules.locate, rules.tile)
-
-Rule = Callable[[State, str, Hardware], Sequence[Sequence[Step]]]
-"""The alternatives for one stage, the likeliest first."""
+_MOST_CONSTRAINED = 4  # for each set of constraints
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class _Draft:
     state: State
     steps: tuple[Step, ...] = ()
     detours: int = 0
-    """How far it has strayed from the likeliest alternatives."""
+    """The sum of the ranks of the alternatives taken: 0 for the likeliest of each rule."""
 
     def then(self, steps: Sequence[Step], detours: int = 0) -> _Draft:
         return _Draft(apply_steps(self.state, steps), (*self.steps, *steps), self.detours + detours)
@@ -39,51 +36,48 @@ def derive(task: Task, hardware: Hardware) -> list[Sketch]:
     return [sketch.for_task(task) for sketch in _derived(task, task.variant_names, hardware)]
 
 
-def derive_with(
-    task: Task, hardware: Hardware, wishing: Callable[[State], Sequence[Constraints]]
-) -> dict[Sketch, list[Constraints]]:
-    """With a user's rules. A sketch may come about under several constraints."""
-    found: dict[Sketch, list[Constraints]] = {}
-    for variant in task.variant_names:
-        for start in _inlined(task, variant, hardware):
-            for constraints in wishing(start.state):
-                drafts = [start]
-                for rule in _ARRANGING:
-                    drafts = _visit(drafts, partial(constrain_rule, rule, constraints), hardware)
-                for draft in drafts[: _MOST_OF_A_WISH if constraints else None]:
-                    resolve(draft.state)  # which refuses a parent that cannot be one
-                    found.setdefault(Sketch(task, variant, draft.steps), []).append(constraints)
-    return found
-
-
 @lru_cache(maxsize=64)
 def _derived(task: Task, variants: tuple[str, ...], hardware: Hardware) -> list[Sketch]:
+    """Equal tasks may differ in their variants."""
     sketches = []
     for variant in variants:
-        drafts = _inlined(task, variant, hardware)
-        for rule in _ARRANGING:
-            drafts = _visit(drafts, rule, hardware)
-        sketches += [Sketch(task, variant, draft.steps) for draft in drafts]
+        drafts = _apply(backend_of(hardware).loop_rules, _rewritten(task, variant, hardware), hardware)
+        sketches += [Sketch(task, variant, draft.steps, draft.state.levels) for draft in drafts]
     return sketches
 
 
-def _inlined(task: Task, variant: str, hardware: Hardware) -> list[_Draft]:
-    drafts = _visit([_Draft(State(task.variant(variant)))], rules.inline, hardware)
-    return [draft.then([MergeAxes()]) for draft in _visit(drafts, rules.split_residues, hardware)]
+def derive_with(
+    task: Task, hardware: Hardware, constraints_of: Callable[[State], Sequence[Constraints]]
+) -> dict[Sketch, list[Constraints]]:
+    """With a user's rules. A sketch may come about under several sets of constraints."""
+    found: dict[Sketch, list[Constraints]] = {}
+    for variant in task.variant_names:
+        for start in _rewritten(task, variant, hardware):
+            for constraints in constraints_of(start.state):
+                rules = [partial(constrain_rule, rule, constraints) for rule in backend_of(hardware).loop_rules]
+                for draft in _apply(rules, [start], hardware)[: _MOST_CONSTRAINED if constraints else None]:
+                    resolve(draft.state)  # which refuses a parent that cannot be one
+                    found.setdefault(Sketch(task, variant, draft.steps, draft.state.levels), []).append(constraints)
+    return found
 
 
-def _visit(drafts: list[_Draft], rule: Rule, hardware: Hardware) -> list[_Draft]:
-    def stages(draft: _Draft) -> list[str]:
-        definition = draft.state.definition
-        return [stage.name for stage in definition.stages if stage.name not in definition.constant_names]
+def _rewritten(task: Task, variant: str, hardware: Hardware) -> list[_Draft]:
+    backend = backend_of(hardware)
+    start = _Draft(State(task.variant(variant), levels=backend.levels))
+    return [draft.then([MergeAxes()]) for draft in _apply(backend.rewrite_rules, [start], hardware)]
 
-    pending = [(draft, stages(draft)) for draft in drafts]
-    while any(names for _, names in pending):
-        options = [
-            (draft.detours + n, draft, steps, n, names[:-1])
-            for draft, names in pending
-            for n, steps in enumerate(rule(draft.state, names[-1], hardware) if names else [()])
-        ]
-        options.sort(key=lambda option: option[0])
-        pending = [(draft.then(steps, n), names) for _, draft, steps, n, names in options[:_MOST_SKETCHES]]
-    return [draft for draft, _ in pending]
+
+def _apply(rules: Sequence[Rule], drafts: list[_Draft], hardware: Hardware) -> list[_Draft]:
+    """A beam search: each rule in turn visits every stage, and the drafts with the fewest detours are kept."""
+    for rule in rules:
+        pending = [(draft, running_stages(draft.state.definition)) for draft in drafts]
+        while any(stages for _, stages in pending):
+            options = [
+                (draft.detours + n, draft, steps, n, stages[:-1])
+                for draft, stages in pending
+                for n, steps in enumerate(rule(draft.state, stages[-1].name, hardware) if stages else [()])
+            ]
+            options.sort(key=lambda option: option[0])
+            pending = [(draft.then(steps, n), stages) for _, draft, steps, n, stages in options[:_MOST_SKETCHES]]
+        drafts = [draft for draft, _ in pending]
+    return drafts

@@ -9,9 +9,9 @@ from autosched.backends.cpu.estimate.registers import TileCost
 from autosched.backends.cpu.estimate.work import cost_per_point
 from autosched.schedule.analysis import StageAnalysis
 from autosched.schedule.nest import Nest
-from autosched.target import Hardware
+from autosched.target import Hardware, Setting
+from autosched.target.families import family_of
 
-CYCLES_PER_SECOND = 3e9
 _DECODED_INSTRUCTIONS = 1500  # what a core's micro-operation cache holds
 # The figures below are rounded from a fit to the prior's records.
 _STORE_PRICE = 2.0
@@ -20,15 +20,6 @@ _EXPOSED = np.array([0, 0.3, 1.5])  # [cache]: how much of the wait for a consta
 _BURST_EXPOSED = np.array([0, 0.2, 0.2])  # the same for an epilogue, whose accesses all come at once
 _PREFETCHED = np.array([0.5, 0.4, 0.2, 0.2])  # [mode]: the share of that which is left
 _CHUNK_CYCLES, _BARRIER_CYCLES = 10, 2500
-
-
-@dataclass(frozen=True)
-class Setting:
-    """Where a task runs."""
-
-    hardware: Hardware
-    weight_bytes: int = 0
-    """The constants of its whole network, which pass through the caches between two of its runs."""
 
 
 @dataclass(frozen=True)
@@ -46,15 +37,6 @@ class Estimate:
     cycles: np.ndarray
 
 
-def bytes_per_cycle(hardware: Hardware) -> tuple[float, float, float]:
-    """What one core gets into its first cache, into its second, and into the last."""
-    return (34, 18, 6.5) if is_zen(hardware) else (44, 9, 4.5)
-
-
-def is_zen(hardware: Hardware) -> bool:
-    return "AMD" in hardware.model or hardware.cpu.startswith("znver")
-
-
 def streamed_bytes(analysis: StageAnalysis, hardware: Hardware) -> int:
     """Of the arguments that a stage could fetch for its neighbours, if it has the arithmetic to hide that."""
     total = sum(arg.nbytes for arg in analysis.alike)
@@ -69,7 +51,7 @@ def estimate(
         (tile.cycles + 10) * own.runs * (1 + 0.06 * np.maximum(tile.instructions / _DECODED_INSTRUCTIONS - 1, 0))
     )
     moved = _moved(nest, nests, found, setting)
-    fetching = moved / np.array(bytes_per_cycle(setting.hardware))[:, None, None]
+    fetching = moved / np.array(family_of(setting.hardware).bytes_per_cycle)[:, None, None]
     exposed = _EXPOSED @ fetching[:, [access.packed for access in accesses(nest)]].sum(axis=1)
     exposed *= _PREFETCHED[nest.prefetches.near + 2 * nest.prefetches.far]
     if nest.analysis.reduction:
@@ -78,7 +60,7 @@ def estimate(
     fetching[:, -1] *= _STORE_PRICE
     waits = (fetching * (1 + _RESTART_BYTES[:, None, None] / (own.sweeps + 64))).sum(axis=1)
     if streamed := streamed_bytes(nest.analysis, setting.hardware):
-        rate = bytes_per_cycle(setting.hardware)[
+        rate = family_of(setting.hardware).bytes_per_cycle[
             (streamed > setting.hardware.l2_bytes) + (streamed > setting.hardware.l3_bytes / 2)
         ]
         exposed -= np.minimum(streamed / rate / 3, arithmetic / 2) * (nest.prefetch > 0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autosched.backends.cpu.estimate import padding
+from autosched.backends.borders import borders
 from autosched.backends.cpu.estimate.work import work
 from autosched.schedule.analysis import Access, StageAnalysis
 from autosched.schedule.nest import REGISTER, Nest, ceil_div
@@ -60,7 +60,7 @@ def tile_cost(nest: Nest, hardware: Hardware) -> TileCost:
     blocks = ceil_div(nest.extent, nest.tiles[:, 1])[:, spatial:].prod(axis=1)
     passes = counts[:, spatial:].prod(axis=1) / blocks * (analysis.reduction is not None)
     innermost = nest.trips[:, -1] if analysis.reduction else np.ones(nest.rows)
-    border, kept = padding.effects(nest)
+    border, kept = _padding(nest)
     tests = np.zeros(nest.rows)
 
     loads = {True: np.zeros(nest.rows), False: np.zeros(nest.rows)}
@@ -152,6 +152,24 @@ def _registers(
         fewer = streams & (alive + (others := held(sizes)) < registers)
         return np.where(fewer, alive, accumulators), np.where(fewer, alive + others, registers)
     return accumulators, registers
+
+
+def _padding(nest: Nest) -> tuple[np.ndarray, np.ndarray]:
+    """The share of tiles that test conditions at run time, and the share of terms that are computed.
+
+    A condition folds away where one tile covers its axes, and bounds a loop where a tile has one point along them.
+    """
+    register, clear, kept = nest.tiles[:, REGISTER], np.ones(nest.rows), np.ones(nest.rows)
+    tested = np.zeros(nest.rows, bool)
+    for border in borders(nest.analysis):
+        axes = [border.axis, *border.window]
+        folds = (register[:, axes] >= nest.analysis.extents[axes]).all(axis=1)
+        bounds = (register[:, axes] == 1).all(axis=1) & (border.kept < 1) & bool(border.window)
+        kept *= np.where(folds | bounds, max(border.kept, 0.01), 1)
+        tiles = ceil_div(nest.analysis.extents[axes[0]], np.minimum(register, nest.extent)[:, axes[0]])
+        clear *= np.where(folds | bounds, 1, np.maximum(1 - 2 / tiles, 0))
+        tested |= ~(folds | bounds)
+    return np.where(nest.borders, 1 - clear, tested), kept
 
 
 def _soft_max(*limits: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autosched.backends.cpu import features, prior
+from autosched.backends.backend import backend_of
 from autosched.errors import AutoschedError
 from autosched.measure import roofline
 from autosched.measure.drift import at_latest_speed
@@ -18,8 +18,9 @@ from autosched.measure.runner import LocalRunner
 from autosched.records.best import fastest
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.record import Record
+from autosched.search.model import prior
 from autosched.search.policy.history import History
-from autosched.target import Hardware, why_not_runnable
+from autosched.target import Hardware, Setting, why_not_runnable
 from autosched.target.cores import usable_cpus
 from autosched.target.machine import model_name
 
@@ -86,12 +87,12 @@ class RecordedRun:
             seconds = at_latest_speed(res for _, res in task.trials)
             chosen = np.isfinite(seconds).nonzero()[0][:: self.trials // _MOST_PREDICTED + 1]
             if len(chosen) > 1:
-                setting = features.Setting(self.hardware, task.trials[0][0].weight_bytes)
+                setting = Setting(self.hardware, task.trials[0][0].weight_bytes)
                 try:
-                    batch = features.of_schedules([task.trials[n][0].state for n in chosen], setting)
+                    batch = prior.batch_of_schedules([task.trials[n][0].state for n in chosen], setting)
                 except AutoschedError:  # an edited record
                     continue
-                pair = np.stack([prior.predict(batch), seconds[chosen]])
+                pair = np.stack([prior.predict(backend_of(self.hardware), batch), seconds[chosen]])
                 pairs.append(pair / np.median(pair, axis=1, keepdims=True))
         predicted, measured = np.concatenate(pairs, axis=1)
         return predicted, measured

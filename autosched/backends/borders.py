@@ -1,4 +1,4 @@
-"""What a stage's padding conditions cost and save, in each row of a population."""
+"""A stage's padding conditions, and how many of its terms they remove."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,7 +7,6 @@ import numpy as np
 
 from autosched.lowering import guards
 from autosched.schedule.analysis import StageAnalysis
-from autosched.schedule.nest import REGISTER, Nest, ceil_div
 from autosched.te import ir
 
 _POINTS = 4096
@@ -44,21 +43,3 @@ def borders(analysis: StageAnalysis) -> tuple[Border, ...]:
             )
             found.append(Border(n, window, float(kept.mean())))
     return tuple(found)
-
-
-def effects(nest: Nest) -> tuple[np.ndarray, np.ndarray]:
-    """The share of tiles that test conditions at run time, and the share of terms that are computed.
-
-    A condition folds away where one tile covers its axes, and bounds a loop where a tile has one point along them.
-    """
-    register, clear, kept = nest.tiles[:, REGISTER], np.ones(nest.rows), np.ones(nest.rows)
-    tested = np.zeros(nest.rows, bool)
-    for border in borders(nest.analysis):
-        axes = [border.axis, *border.window]
-        folds = (register[:, axes] >= nest.analysis.extents[axes]).all(axis=1)
-        bounds = (register[:, axes] == 1).all(axis=1) & (border.kept < 1) & bool(border.window)
-        kept *= np.where(folds | bounds, max(border.kept, 0.01), 1)
-        tiles = ceil_div(nest.analysis.extents[axes[0]], np.minimum(register, nest.extent)[:, axes[0]])
-        clear *= np.where(folds | bounds, 1, np.maximum(1 - 2 / tiles, 0))
-        tested |= ~(folds | bounds)
-    return np.where(nest.borders, 1 - clear, tested), kept
