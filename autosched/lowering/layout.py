@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from autosched.lowering.loops import Storage
-from autosched.runtime.memory import ALIGNMENT, aligned
+from autosched.runtime.memory import ALIGNMENT, BumpAllocator, aligned
 from autosched.runtime.module import SCRATCH_HEADER
 from autosched.runtime.packing import Packing
 from autosched.schedule.nest import Nest
@@ -35,8 +35,7 @@ class Layout:
         self._storage |= {each.name: Storage(each) for each in definition.buffers if each.role == "table"}
         self._shared: list[str] = []
         self.packings: list[Packing] = []
-        self.workspace_bytes = 0
-        self.scratch_bytes = SCRATCH_HEADER
+        self.workspace, self.scratch = BumpAllocator(), BumpAllocator(SCRATCH_HEADER)
 
     def allocate(self, nest: Nest) -> None:
         """A temporary holds its stage's region. That of an attached stage belongs to one thread."""
@@ -45,14 +44,10 @@ class Layout:
             return
         shape = tuple(int(size) for size in nest.extent[0, : nest.analysis.spatial])
         buffer = replace(buffer, shape=shape, strides=padded_strides(shape, buffer.itemsize))
-        size = aligned(buffer.nbytes)
         if nest.parent is None:
             self._shared.append(buffer.name)
-            self._storage[buffer.name] = Storage(buffer, None, self.workspace_bytes)
-            self.workspace_bytes += size
-        else:
-            self._storage[buffer.name] = Storage(buffer, None, self.scratch_bytes)
-            self.scratch_bytes += size
+        memory = self.workspace if nest.parent is None else self.scratch
+        self._storage[buffer.name] = Storage(buffer, None, memory.offset(buffer.name, buffer.nbytes))
 
     def pack(self, packing: Packing, label: str) -> Buffer:
         if packing not in self.packings:

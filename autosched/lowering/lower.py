@@ -28,7 +28,7 @@ def lower_state(state: State) -> LoopProgram:
     phases = tuple(lowering.phase(nest) for nest in nests if nest.parent is None)
     checks = any(checked_indices(nest.analysis.stage.body, state.definition.by_name) for nest in nests)
     packings = tuple(layout.packings)
-    return LoopProgram(layout.storage(), phases, packings, layout.workspace_bytes, layout.scratch_bytes, checks)
+    return LoopProgram(layout.storage(), phases, packings, layout.workspace.size, layout.scratch.size, checks)
 
 
 @dataclass
