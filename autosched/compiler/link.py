@@ -84,9 +84,8 @@ def _lifetimes(plan: ExecutionPlan, modules: Mapping[Task, Module]) -> dict[Allo
         lifetimes[call] = Lifetime(modules[call.task].workspace_bytes, n, n)
         for allocation in (arg.allocation for arg in call.args if isinstance(arg, Placement)):
             if allocation.data is None and allocation not in outside:
-                lifetimes[allocation] = Lifetime(
-                    allocation.nbytes, lifetimes[allocation].first if allocation in lifetimes else n, n
-                )
+                first = lifetimes[allocation].first if allocation in lifetimes else n
+                lifetimes[allocation] = Lifetime(allocation.nbytes, first, n)
     return lifetimes
 
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -98,11 +99,9 @@ def bind_shapes(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping
 
 
 def _whole(key: str, value: Any) -> int:
-    try:
+    with suppress(TypeError):
         if operator.index(value) >= 0:
             return operator.index(value)
-    except TypeError:
-        pass
     raise ModelError(f"The sizes for {key!r} must be whole numbers, not {value!r}.")
 
 

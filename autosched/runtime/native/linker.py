@@ -135,12 +135,10 @@ def _lasting_cache() -> str:
     if given := os.environ.get("ZIG_GLOBAL_CACHE_DIR"):
         return os.path.abspath(given)
     base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
-    try:
+    with suppress(OSError):  # a read-only home
         os.makedirs(folder := os.path.join(base, "zig"), exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
-    except OSError:  # a read-only home
-        pass
     return _private_folder()
 
 

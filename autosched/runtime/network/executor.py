@@ -71,12 +71,9 @@ class Executor:
             return unchecked(self).profile(made_up_inputs(self), runs=runs)
         number, arrays = self._accept(inputs)
         bucket = self._image.buckets[number]
-        tensors = arrays + _new_outputs(bucket)
         with self._workspace() as workspace:
-            profile = workspace.profile(number)
-            for _ in range(runs + 1):
-                profile.run(tensors)
-        return bucket.timed(np.median(profile.seconds(), axis=0))
+            seconds = workspace.profile(number, arrays + _new_outputs(bucket), runs)
+        return bucket.timed(np.median(seconds, axis=0))
 
     def __copy__(self, memo: object = None) -> Self:
         """The code and the weights never change, so copies share them."""

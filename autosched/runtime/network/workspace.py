@@ -27,11 +27,18 @@ class Workspace:
         """`tensors` are the bucket's inputs and then its outputs, which the code reads and writes where they are."""
         self.prepare(number).run(tensors)
 
-    def profile(self, number: int) -> "Profile":
+    def profile(self, number: int, tensors: Sequence[np.ndarray], runs: int) -> np.ndarray:
+        """Seconds by [run, layer]. Native code reads the clock, so the layers follow each other as in any run."""
         bucket = self._image.buckets[number]
         ticks = np.zeros(len(bucket.layers) + 1, np.int64)
         clocks = [Invocation(self._image.clock, [ticks[n:].ctypes.data]) for n in range(len(ticks))]
-        return Profile(self._link(bucket, clocks), ticks)
+        linked, times, readings = self._link(bucket, clocks), [], []
+        for _ in range(runs + 1):  # The first only warms up.
+            linked.run(tensors)
+            times.append(time.perf_counter())
+            readings.append(ticks.copy())
+        tick_s = (times[-1] - times[0]) / max(readings[-1][-1] - readings[0][-1], 1)
+        return np.diff(readings[1:]) * tick_s
 
     def _link(self, bucket: Bucket, clocks: Sequence[Invocation]) -> "_Linked":
         bases = [block.ctypes.data for block in (self._image.weights, self._image.tables, self._arena)]
@@ -57,22 +64,3 @@ class _Linked:
         for table, slot, tensor, offset in self._moving:
             table[slot] = addresses[tensor] + offset
         self._program.run()
-
-
-class Profile:
-    """Runs in which native code reads the clock between the layers, which so follow each other as in any run."""
-
-    def __init__(self, linked: _Linked, ticks: np.ndarray) -> None:
-        self._linked, self._ticks = linked, ticks
-        self._readings: list[np.ndarray] = []
-        self._times: list[float] = []
-
-    def run(self, tensors: Sequence[np.ndarray]) -> None:
-        self._linked.run(tensors)
-        self._times.append(time.perf_counter())
-        self._readings.append(self._ticks.copy())
-
-    def seconds(self) -> np.ndarray:
-        """[run, layer], without the first run."""
-        tick_s = (self._times[-1] - self._times[0]) / max(self._readings[-1][-1] - self._readings[0][-1], 1)
-        return np.diff(self._readings[1:]) * tick_s
