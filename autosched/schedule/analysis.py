@@ -109,6 +109,10 @@ class StageAnalysis:
     def write(self) -> Access:
         return self._access((ir.Load(self.name, self.stage.axes, self.buffer.dtype),), False)
 
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return (*self.reads, self.write)
+
     @cached_property
     def has_reuse(self) -> bool:
         """Whether the reduction reads some element for several outputs."""

@@ -6,6 +6,7 @@ To add a rule, write a function like these, and list it at the end of this file.
 import math
 
 from autosched.backends.cpu.estimate.cycles import streamed_bytes
+from autosched.backends.cpu.estimate.operands import SET_SPAN
 from autosched.backends.cpu.estimate.work import cost_per_point
 from autosched.backends.cpu.vector_axis import lanes_for, packable, vector_axes
 from autosched.schedule.analysis import StageAnalysis
@@ -95,7 +96,7 @@ def cache_write(state: State, name: str, hardware: Hardware) -> Alternatives:
     analysis = state.analysis(name)
     if not (analysis.reduction is analysis.stage.body and analysis.buffer.role == "output" and analysis.has_reuse):
         return [_SKIP]
-    crowded = any(stride and stride * analysis.buffer.itemsize % 4096 == 0 for stride in analysis.write.strides)
+    crowded = any(stride and stride * analysis.buffer.itemsize % SET_SPAN == 0 for stride in analysis.write.strides)
     scattered = any(analysis.write.strides[n] not in (0, 1) for n in vector_axes(analysis, hardware, may_pack=True)[:1])
     return [_SKIP, [CacheWrite(name)]] if crowded or scattered else [_SKIP]
 
@@ -148,11 +149,8 @@ def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     if any(access.guarded for access in analysis.reads):
         steps.append(SplitBorders(name, (0,)))
     weights = any(each.packed and each.in_loop and each.buffer.nbytes > hardware.l1_bytes for each in analysis.reads)
-    results = (
-        analysis.reduction
-        and analysis.reduction.size >= _LEAST_HIDING_TERMS
-        and analysis.buffer.nbytes > hardware.l1_bytes
-    )
+    hides = analysis.reduction and analysis.reduction.size >= _LEAST_HIDING_TERMS
+    results = hides and analysis.buffer.nbytes > hardware.l1_bytes
     if weights or results or (state.plan(name).parent and streamed_bytes(analysis, hardware)):
         steps.append(Prefetch(name, (0,)))
     return [steps]

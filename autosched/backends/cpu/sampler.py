@@ -13,10 +13,8 @@ _SHORT_REDUCTION = 8
 
 def sample(sketch: Sketch, count: int, hardware: Hardware, rng: np.random.Generator) -> np.ndarray:
     rows = np.empty((count, sketch.width), np.int64)
-    registers = {
-        name: sample_register_tiles(sketch, analysis, count, hardware, rng)
-        for name, analysis in sketch.analyses.items()
-    }
+    stages = sketch.analyses.values()
+    registers = {each.name: sample_register_tiles(sketch, each, count, hardware, rng) for each in stages}
     for step, columns in sketch.holes:
         analysis = sketch.analyses[step.stage]
         if isinstance(step, Tile):
@@ -54,16 +52,11 @@ def sample_register_tiles(
     granule, vector = sketch.granules(analysis.name), sketch.skeleton.plan(analysis.name).vector
     most = -(-analysis.extents // granule)
     sizes = np.ones((count, len(analysis.axes)), np.int64)
-    budget = (
-        hardware.vector_registers * rng.uniform(0.35, 0.95, count)
-        if analysis.reduction
-        else 2 ** rng.uniform(0, 4, count)
-    )
+    terms = analysis.reduction.size if analysis.reduction else 0
+    budget = hardware.vector_registers * rng.uniform(0.35, 0.95, count) if terms else 2 ** rng.uniform(0, 4, count)
     unrolls = np.zeros(count, bool)
-    if (
-        analysis.reduction and analysis.reduction.size <= _SHORT_REDUCTION**2
-    ):  # with no loops, results need not all wait
-        unrolls = rng.random(count) < (0.6 if analysis.reduction.size < 2 * _SHORT_REDUCTION else 0.2)
+    if 0 < terms <= _SHORT_REDUCTION**2:  # unrolled whole, its results need not all be alive at once
+        unrolls = rng.random(count) < (0.6 if terms < 2 * _SHORT_REDUCTION else 0.2)
         budget *= np.where(unrolls, rng.uniform(1, 3, count), 1)
     budget /= analysis.granules[: analysis.spatial].prod()
     shared = [any(not access.uses[n] for access in analysis.reads) for n in range(analysis.spatial)]
@@ -100,6 +93,5 @@ def _tile_sizes(analysis: StageAnalysis, n: int, register: np.ndarray, rng: np.r
     if n >= analysis.spatial:
         return np.stack([np.maximum(below(extent, 0.7, 0), 32 * (extent > 32)), register], axis=1)
     outer = below(extent, 0.5, 0.1)
-    return np.stack(
-        [outer, below(np.minimum(outer, extent), 0.7 if analysis.has_reuse else 0.95, 0.05), register], axis=1
-    )
+    middle = below(np.minimum(outer, extent), 0.7 if analysis.has_reuse else 0.95, 0.05)
+    return np.stack([outer, middle, register], axis=1)

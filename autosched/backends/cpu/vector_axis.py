@@ -1,18 +1,19 @@
 """Stride analysis: which of a stage's axes are worth running in vectors."""
 
+from autosched.backends.cpu.vector_access import Pattern, pattern_of
 from autosched.schedule.analysis import Access, StageAnalysis
 from autosched.target import Hardware
 from autosched.te import ir
 from autosched.te.affine import linear
 
 _LEAST_REUSE_TO_PACK = 8
-_CLOSE = 1.2
+_CLOSE = 1.2  # a second axis is tried if its cost is within this factor
 _MOST_AXES = 2
 
 
 def lanes_for(analysis: StageAnalysis, hardware: Hardware, axis: ir.Axis | None = None) -> int:
     """A register's worth of the widest data, or fewer along a short axis."""
-    types = {analysis.buffer.dtype, *(access.buffer.dtype for access in analysis.reads)}
+    types = {access.buffer.dtype for access in analysis.accesses}
     types |= {analysis.reduction.dtype} if analysis.reduction else set()
     width = max((dtype.is_float, dtype.itemsize) for dtype in types)[1]
     lanes = hardware.vector_bytes // width
@@ -40,16 +41,15 @@ def _cost(analysis: StageAnalysis, n: int, hardware: Hardware, may_pack: bool) -
     lanes = lanes_for(analysis, hardware, axis)
     terms = analysis.reduction.size if analysis.reduction else 1
     cost = 2.0
-    for access in (*analysis.reads, analysis.write):
+    for access in analysis.accesses:
         stride = access.strides[n]
         if stride in (0, 1):
             continue
         if may_pack and packable(analysis, access):
             cost += 0.2
             continue
-        extra = (
-            2 * lanes if stride is None else abs(stride) if abs(stride) <= 4 and access is not analysis.write else lanes
-        )
+        shuffled = pattern_of(stride) is Pattern.SHUFFLED and access is not analysis.write
+        extra = 2 * lanes if stride is None else abs(stride) if shuffled else lanes
         cost += extra if access.in_loop else extra / terms + 0.5
     if n >= analysis.spatial:  # the lanes must be merged at the end, and a tile of them holds fewer outputs
         cost += 4 * lanes / terms + 0.6 * analysis.has_reuse

@@ -1,16 +1,14 @@
-"""Loads and stores of a vector whose lanes are any distance apart."""
+"""Loads and stores of a vector whose lanes are any distance apart, in the ways that `vector_access` names."""
 
 from collections.abc import Mapping
 
 from autosched.backends.cpu.emitter.indexing import Index, Ranges
+from autosched.backends.cpu.vector_access import TRANSPOSED_ROWS, Pattern, pattern_of
 from autosched.backends.llvm.builder import POINTER, Value, const, suffix, type_text, vector
 from autosched.backends.llvm.shuffles import joined, part, picked, transposed_row
 from autosched.lowering.loops import Phase, Storage
 from autosched.runtime.module import SCRATCH_ZEROS, ZERO_BYTES
 from autosched.te.dtype import BOOL, INT8, INT32, DType
-
-LARGEST_SHUFFLED_STRIDE = 4
-TRANSPOSED_ROWS = 4
 
 
 class Memory:
@@ -66,12 +64,7 @@ class Memory:
             for start, count in self._registers(value.dtype):
                 if start < ranges.active:
                     pointer = self.address(name, index.plus(Index(start)))
-                    arguments = [
-                        part(fn, value, start, count),
-                        pointer,
-                        const(1, INT32),
-                        part(fn, mask, start, count),
-                    ]
+                    arguments = [part(fn, value, start, count), pointer, const(1, INT32), part(fn, mask, start, count)]
                     fn.effect(fn.call_text(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", "void", arguments))
 
     def prefetch(self, name: str, index: Index, near: bool) -> None:
@@ -83,14 +76,15 @@ class Memory:
         tests += [last] if (last := self.ranges.lane_mask()) else []
         if isinstance(index, Value):
             return self._gathered(name, index, tests, dtype)
-        if not index.lane and (mask is None or mask.lanes == 1):
-            return self._run(name, index, 1, mask, dtype)
-        if index.lane == 1:
-            return self._adjacent(name, index, [] if mask is None and self.storage[name].packed else tests, dtype)
-        if mask is None:
-            return self._strided(name, index, row, dtype)
-        if 1 < index.lane <= LARGEST_SHUFFLED_STRIDE:
-            return self._masked_strided(name, index, tests, dtype)
+        match pattern_of(index.lane, masked=mask is not None):
+            case Pattern.BROADCAST if mask is None or mask.lanes == 1:
+                return self._run(name, index, 1, mask, dtype)
+            case Pattern.CONTIGUOUS:
+                return self._adjacent(name, index, [] if mask is None and self.storage[name].packed else tests, dtype)
+            case Pattern.SHUFFLED if mask is not None:
+                return self._masked_strided(name, index, tests, dtype)
+            case Pattern.SHUFFLED | Pattern.BY_LANE:
+                return self._strided(name, index, row, dtype)
         return self._gathered(name, self.ranges.value(index), tests, dtype)
 
     def _gathered(self, name: str, offsets: Value, tests: list[Value], dtype: DType) -> Value:
@@ -113,11 +107,11 @@ class Memory:
             spread = [test if test.lanes == 1 else picked(fn, test, owners) for test in tests]
             wanted = vector([(start + n) % stride == 0 for n in range(lanes)], BOOL)
             run = self._adjacent(name, index.plus(Index(start)), [*spread, wanted], dtype)
-            result = self._gleaned(result, run, [lane * stride - start for lane in range(lanes)])
+            result = self._blended(result, run, [lane * stride - start for lane in range(lanes)])
         assert result is not None
         return result
 
-    def _gleaned(self, result: Value | None, run: Value, places: list[int]) -> Value:
+    def _blended(self, result: Value | None, run: Value, places: list[int]) -> Value:
         """`result`, with the lanes whose places are in `run` taken from there."""
         picks = [run.lanes + place if 0 <= place < run.lanes else lane for lane, place in enumerate(places)]
         return self.fn.shuffle(result or run, run, picks)
@@ -183,12 +177,12 @@ class Memory:
         fn, lanes, active, stride = self.fn, self.ranges.lanes, self.ranges.active, index.lane
         places = [min(lane, active - 1) * stride for lane in range(lanes)]
         low, high = min(places), max(places)
-        if abs(stride) <= LARGEST_SHUFFLED_STRIDE and high - low + 1 >= lanes:
+        if pattern_of(stride) is Pattern.SHUFFLED and high - low + 1 >= lanes:  # else a run would read too far
             result = None
             for wanted in range(low, high + 1, lanes):
                 start = min(wanted, high + 1 - lanes)  # the last run ends at the last element, never past it
                 run = self._run(name, index.plus(Index(start)), lanes, None, dtype)
-                result = self._gleaned(result, run, [place - start for place in places])
+                result = self._blended(result, run, [place - start for place in places])
             assert result is not None
             return result
         if row is not None and lanes >= TRANSPOSED_ROWS:

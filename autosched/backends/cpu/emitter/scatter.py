@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from autosched.backends.cpu.emitter.indexing import Index
-from autosched.backends.cpu.emitter.memory import TRANSPOSED_ROWS, Memory
+from autosched.backends.cpu.emitter.memory import Memory
+from autosched.backends.cpu.vector_access import STORE_GROUPS, TRANSPOSED_ROWS
 from autosched.backends.llvm.builder import Value
 from autosched.backends.llvm.shuffles import interleaved, part, transposed_row
 
@@ -21,16 +22,16 @@ class Scatter:
             return self._memory.store(self._name, index, value)
         ranges = self._memory.ranges
         self._waiting[index, ranges.active] = self._fn.splat(self._memory.as_stored(value), ranges.lanes)
-        rows = min(2 if index.lane == 2 else TRANSPOSED_ROWS, ranges.lanes)
+        rows = min(index.lane if index.lane in STORE_GROUPS else STORE_GROUPS[0], ranges.lanes)
         self._store_rows(index.plus(Index(1 - rows)), ranges.active, rows)
 
     def flush(self) -> None:
-        for rows in (2, 1):
+        for rows in STORE_GROUPS[1:]:
             for index, active in list(self._waiting):
                 self._store_rows(index, active, rows)
 
     def _store_rows(self, first: Index, active: int, rows: int) -> None:
-        """If so many neighbours are waiting."""
+        """Store `rows` neighbouring vectors together, if all of them are waiting."""
         keys = [(first.plus(Index(row)), active) for row in range(rows)]
         if all(key in self._waiting for key in keys):
             values = [self._waiting.pop(key) for key in keys]

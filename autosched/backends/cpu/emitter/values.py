@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from autosched.backends.cpu.emitter.indexing import Condition, Index
-from autosched.backends.cpu.emitter.memory import TRANSPOSED_ROWS, Memory
+from autosched.backends.cpu.emitter.memory import Memory
+from autosched.backends.cpu.vector_access import TRANSPOSED_ROWS, is_transposed
 from autosched.backends.llvm.arithmetic import bare_extremum, horner_step, operate
 from autosched.backends.llvm.builder import Value, const
 from autosched.schedule import tables
@@ -172,7 +173,7 @@ class Evaluator:
         for axis, size in self.unrolled.items() if form.is_affine and load not in self.guarded else ():
             if form.coefficient(axis) == 1:
                 place = self.bindings[axis].offset
-                if place - place % TRANSPOSED_ROWS + TRANSPOSED_ROWS <= size:
+                if is_transposed(place, size):
                     return place % TRANSPOSED_ROWS
         return None
 

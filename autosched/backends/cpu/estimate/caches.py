@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autosched.backends.cpu.estimate.operands import SET_SPAN
 from autosched.schedule.analysis import Access
 from autosched.schedule.nest import Nest, ceil_div
 from autosched.target import Hardware
 
-_USABLE = 0.8
-_PAGE = 4096
-_STREAMS = 16
+_USABLE = 0.8  # the share of a cache that a loop can fill before it evicts its own data
+_STREAMS = 16  # that the prefetchers follow at once
 _LONGEST_SWEEP = 1 << 16
 
 
@@ -28,16 +28,14 @@ class Footprints:
     """[row, depth]: the cache that it takes to hold them, with those of the stages attached inside."""
 
 
-def accesses(nest: Nest) -> tuple[Access, ...]:
-    return (*nest.analysis.reads, nest.analysis.write)
-
-
 def footprints(nests: dict[str, Nest], hardware: Hardware) -> dict[str, Footprints]:
     found: dict[str, Footprints] = {}
     for name, nest in nests.items():
         counts = _tile_counts(nest)
         span = nest.extent[:, None] / counts - 1
-        touched, occupied, sweeps = np.stack([_bytes(access, span, hardware) for access in accesses(nest)], axis=1)
+        touched, occupied, sweeps = np.stack(
+            [_bytes(access, span, hardware) for access in nest.analysis.accesses], axis=1
+        )
         every = np.arange(nest.rows)
         for n, access in enumerate(nest.analysis.reads):  # an attached buffer is used over and over
             if (child := nests.get(access.buffer.name)) and child.parent is not None:
@@ -81,8 +79,8 @@ def _bytes(access: Access, span: np.ndarray, hardware: Hardware) -> np.ndarray:
     sweep = np.where(exact <= _STREAMS * run, np.minimum(run, _LONGEST_SWEEP), run[:, -1:])
     if len(order) == 1 or buffer.role == "temp":
         return np.stack([touched, touched, sweep])
-    spans = np.gcd(np.array(buffer.strides)[order[1:]] * buffer.itemsize, _PAGE)
-    apart = np.where(widths[:, :, order[1:]] > 1.5, spans, _PAGE).min(axis=2)
+    spans = np.gcd(np.array(buffer.strides)[order[1:]] * buffer.itemsize, SET_SPAN)
+    apart = np.where(widths[:, :, order[1:]] > 1.5, spans, SET_SPAN).min(axis=2)
     crowding = np.where(touched > 4 * lines, np.maximum(apart / lines, 1), 1)
     return np.stack([touched, touched * np.sqrt(crowding), sweep])
 
@@ -100,17 +98,14 @@ def traffic(
         assert child.parent is not None
         return np.asarray(found[child.parent.analysis.name].resident[every, child.depth] <= capacity)
 
-    for n, access in enumerate(accesses(nest)):
+    for n, access in enumerate(nest.analysis.accesses):
         producer = nests.get(access.buffer.name)
         whole = access.buffer.size * access.buffer.itemsize
         if producer is not None and producer.parent is not None:
             moved[n] *= ~stays(producer)
         elif nest.parent is not None:
-            moved[n] = np.where(
-                stays(nest),
-                np.minimum(moved[n], np.sqrt(whole * np.maximum(own.touched[n, :, 0], whole) * cores)),
-                moved[n],
-            )
+            once = np.sqrt(whole * np.maximum(own.touched[n, :, 0], whole) * cores)
+            moved[n] = np.where(stays(nest), np.minimum(moved[n], once), moved[n])
         elif nest.analysis.spatial and cores > 1:  # every core fetches what the outermost parallel loop does not divide
             outermost = nest.order[every, np.argmax(nest.trips[:, : nest.analysis.spatial] > 1, axis=1)]
             moved[n] = np.maximum(moved[n], own.touched[n, :, 0] * np.where(access.uses[outermost], 1, cores))
