@@ -28,7 +28,7 @@ Rule = Callable[[State, str, Hardware], Sequence[Sequence[Step]]]
 @dataclass(frozen=True, eq=False)
 class Backend:
     levels: str
-    """The loops around a register tile, outermost first: three levels of spatial axes (S), two of a reduction's (R)."""
+    """A stage's loops, outermost first: three levels of spatial axes (S) and two of a reduction's (R), from S to R."""
     rewrite_rules: Sequence[Rule]
     """Inlining first. Axes are merged after these, and then a user's rules see the stages."""
     loop_rules: Sequence[Rule]

@@ -1,4 +1,4 @@
-"""Access analysis: what a stage's structure says, whatever its tile sizes."""
+"""Access analysis: how a stage reads and writes its buffers, whatever its tile sizes."""
 
 from __future__ import annotations
 

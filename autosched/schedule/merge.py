@@ -97,7 +97,7 @@ def _group(definition: Definition, seed: _Dims) -> tuple[dict[str, int], _Pairs]
                 outer, inner = access.indices[dim : dim + 2]
                 if not (isinstance(outer, ir.Axis) and isinstance(inner, ir.Axis)):
                     return None
-                places = _places(definition, stage, outer, inner)
+                places = _adjacent_uses(definition, stage, outer, inner)
                 if places is None or (outer.extent, inner.extent) != buffer.shape[dim : dim + 2]:
                     return None
                 if pairs.setdefault(stage.name, (outer, inner)) != (outer, inner):
@@ -106,7 +106,7 @@ def _group(definition: Definition, seed: _Dims) -> tuple[dict[str, int], _Pairs]
     return (dims, pairs) if pairs else None
 
 
-def _places(definition: Definition, stage: Stage, outer: ir.Axis, inner: ir.Axis) -> list[_Dims] | None:
+def _adjacent_uses(definition: Definition, stage: Stage, outer: ir.Axis, inner: ir.Axis) -> list[_Dims] | None:
     """Where a stage uses two axes side by side, provided that it uses them in no other way."""
     both = {outer, inner}
     owners = [stage.axes, *(node.axes for node in ir.walk(stage.body) if isinstance(node, ir.Reduce))]

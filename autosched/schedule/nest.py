@@ -80,7 +80,7 @@ class Nest:
 
     @property
     def outer_loops(self) -> int:
-        """Those around the register tile. The last level's loops are inside it, around the accumulators' updates."""
+        """The number of loops around the register tile. The last level's are inside it, around its updates."""
         return 2 * self.analysis.spatial + len(self.analysis.axes)
 
     @cached_property
@@ -109,7 +109,7 @@ class Nest:
         return region
 
     def run_region(self) -> Region:
-        """What one run covers."""
+        """What one run of the whole nest covers."""
         return {
             axis: w if w.inside else Bounds(linear(origin_of(self.analysis.name, axis)), w.size, w.align, True)
             for axis, w in zip(self.analysis.axes, self.bounds, strict=True)
@@ -129,14 +129,14 @@ def resolve(state: State, rows: int = 1) -> dict[str, Nest]:
     """Every stage's nest, consumers first."""
     found = analyses(state.definition)
     readers = {name: [found[each.name] for each in state.consumers(name)] for name in found}
-    leaders = _leaders(state, found, readers)
+    groups = _attachment_groups(state, found, readers)
     nests: dict[str, Nest] = {}
     for name, analysis in reversed(found.items()):
         plan, parent, depth = state.plan(name), None, np.zeros(rows, np.int64)
         bounds = [whole(axis.extent, rows) for axis in analysis.axes]
         if plan.parent is not None:
             parent = nests[plan.parent]
-            depth = parent.depth_at(*_matrix(state.plan(leaders[name]).at, rows).T)
+            depth = parent.depth_at(*_matrix(state.plan(groups[name]).at, rows).T)
             regions = [
                 (each, parent.region(depth) if each is parent.analysis else nests[each.name].run_region())
                 for each in readers[name]
@@ -153,15 +153,17 @@ def can_attach(state: State, name: str, parent: str) -> bool:
     return state.definition.by_name[name].role == "temp" and bool(consumers) and enclosed
 
 
-def _leaders(state: State, found: dict[str, StageAnalysis], readers: dict[str, list[StageAnalysis]]) -> dict[str, str]:
-    """Stages that feed each other inside one parent share a loop: that of the last of them."""
-    leaders = {name: name for name in found}
+def _attachment_groups(
+    state: State, found: dict[str, StageAnalysis], readers: dict[str, list[StageAnalysis]]
+) -> dict[str, str]:
+    """For each stage, the last of those that feed each other inside its parent. They share that one's loop."""
+    groups = {name: name for name in found}
     position = {name: n for n, name in enumerate(found)}
 
-    def leader_of(name: str) -> str:
-        while leaders[name] != name:
-            leaders[name] = leaders[leaders[name]]
-            name = leaders[name]
+    def last_of(name: str) -> str:
+        while groups[name] != name:
+            groups[name] = groups[groups[name]]
+            name = groups[name]
         return name
 
     for name in found:
@@ -171,9 +173,9 @@ def _leaders(state: State, found: dict[str, StageAnalysis], readers: dict[str, l
             raise ScheduleError(
                 f"The stage {name!r} cannot be computed inside {parent!r}, which must hold its consumers."
             )
-        linked = {leader_of(name), *(leader_of(each.name) for each in readers[name] if each.name != parent)}
-        leaders |= dict.fromkeys(linked, max(linked, key=position.__getitem__))
-    return {name: leader_of(name) for name in found}
+        linked = {last_of(name), *(last_of(each.name) for each in readers[name] if each.name != parent)}
+        groups |= dict.fromkeys(linked, max(linked, key=position.__getitem__))
+    return {name: last_of(name) for name in found}
 
 
 def _matrix(columns: Sequence[Column], rows: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""An axis that is used by its remainder becomes two."""
+"""Split an axis whose remainder is an index into its quotient and its remainder."""
 
 from dataclasses import dataclass, replace
 

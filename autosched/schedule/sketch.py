@@ -49,7 +49,7 @@ class Sketch:
 
     @cached_property
     def skeleton(self) -> State:
-        """The state that the steps without holes produce."""
+        """The state after the steps that have no holes."""
         return Schedule(self.task, self.variant, tuple(s for s in self.steps if not s.searched), self.levels).state()
 
     @cached_property
@@ -74,16 +74,16 @@ class Sketch:
         return found
 
     @cached_property
-    def families(self) -> list[list[int]]:
+    def subtrees(self) -> list[list[int]]:
         """For each stage, consumers first like `nests`: its own number, and those of all stages attached inside it."""
         names = list(reversed(self.analyses))
         numbers = {name: n for n, name in enumerate(names)}
         parents = {step.stage: step.parent for step in self.steps if isinstance(step, Attach)}
-        families = [[n] for n in range(len(names))]
+        subtrees = [[n] for n in range(len(names))]
         for n in reversed(range(len(names))):
             if names[n] in parents:
-                families[numbers[parents[names[n]]]] += families[n]
-        return families
+                subtrees[numbers[parents[names[n]]]] += subtrees[n]
+        return subtrees
 
     @cached_property
     def width(self) -> int:
@@ -97,7 +97,7 @@ class Sketch:
         return resolve(apply_steps(self.skeleton, self._filled(rows.T)), len(rows))
 
     def canonical(self, nests: dict[str, Nest]) -> np.ndarray:
-        """The rows as they took effect, in which equal programs are mostly equal rows."""
+        """The rows as they took effect, so that equal programs mostly have equal rows."""
         rows = np.empty((next(iter(nests.values())).rows, self.width), np.int64)
         for step, columns in self.holes:
             for column, values in enumerate(step.canonical(nests[step.stage]), columns.start):

@@ -73,7 +73,7 @@ def _pair(row: dict[int, float], i: int, j: int) -> tuple[int, int, float] | Non
 
 
 def _plain_first(terms: list[tuple[float, int]]) -> Terms:
-    """Then every product fuses with an addition."""
+    """Coefficients of 1 and -1 first, so that every product fuses with an addition."""
     return tuple(sorted(terms, key=lambda term: (abs(term[0]) != 1, term[0] != 1)))
 
 

@@ -99,7 +99,7 @@ class HardwareParams:
         object.__setattr__(self, name, int(value))
 
     def over(self, other: HardwareParams) -> HardwareParams:
-        """These overrides, and those of `other` where these are silent."""
+        """These overrides, and those of `other` that these leave open."""
         pairs = zip(dataclasses.astuple(self), dataclasses.astuple(other), strict=True)
         return HardwareParams(*(own or fallback for own, fallback in pairs))
 

@@ -96,14 +96,14 @@ class Target:
         return not (options.triple or options.cpu or options.device) or arch_of(_triple_of(options)) == other.arch
 
     @property
-    def is_aimed(self) -> bool:
+    def has_machine(self) -> bool:
         """Whether `on` has given it a machine."""
         return self._machine is not None
 
     @property
     def is_open(self) -> bool:
         """Whether it names a kind of machine, and nothing has yet said which one is meant."""
-        return not self.is_aimed and (self.is_cross or self._options.cpu is not None)
+        return not self.has_machine and (self.is_cross or self._options.cpu is not None)
 
     def __str__(self) -> str:
         return str(self._options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from autosched.target.cpus import named_cpu
 from autosched.target.hardware import MAX_CORES, TargetError
@@ -24,14 +24,8 @@ class Options:
     num_cores: int | None = None
 
     def over(self, other: Options) -> Options:
-        """These options, and those of `other` where these are silent."""
-        return Options(
-            self.triple or other.triple,
-            self.cpu or other.cpu,
-            self.attributes or other.attributes,
-            self.device or other.device,
-            self.num_cores or other.num_cores,
-        )
+        """These options, and those of `other` that these leave open."""
+        return Options(*(own or fallback for own, fallback in zip(astuple(self), astuple(other), strict=True)))
 
     def __str__(self) -> str:
         values = (self.num_cores, self.cpu, self.attributes, self.triple, self.device)

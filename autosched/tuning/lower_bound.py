@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from autosched.backends.backend import backend_of
-from autosched.backends.borders import borders
+from autosched.backends.padding import borders
 from autosched.lowering import guards
 from autosched.schedule.analysis import StageAnalysis, analyses
 from autosched.schedule.state import State

@@ -125,7 +125,7 @@ class TaskScheduler:
         try:
             machine = None
             if isinstance(options.runner, RemoteRunner):
-                if not all(task.target.is_aimed for task in self.tasks):
+                if not all(task.target.has_machine for task in self.tasks):
                     open_display(options.verbose).say(connecting(options.runner))
                 machine = options.runner.machine()
             for task in (*self.tasks, *(policy.task for policy in own)):

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from autosched.backends.cpu.estimate.caches import Footprints, footprints
 from autosched.backends.cpu.estimate.cycles import Estimate
@@ -50,7 +51,7 @@ class _Statement:
         self.parent_bytes = found[(nest.parent or nest).analysis.name].resident[every, nest.depth]
 
 
-_FEATURES: dict[str, Callable[[_Statement], object]] = {
+_FEATURES: dict[str, Callable[[_Statement], ArrayLike]] = {
     # The processor
     "vector_bytes": lambda s: s.hardware.vector_bytes,
     "l2_rate": lambda s: family_of(s.hardware).bytes_per_cycle[1],  # into the second cache

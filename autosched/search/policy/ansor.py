@@ -16,15 +16,15 @@ from autosched.search.space.derivation import derive
 from autosched.target import Setting
 from autosched.task import Task
 
-MOST_STARTS = 8
+_MOST_STARTS = 8
 _SAMPLES, _SKETCHES = 64, 3
 
 
 def starting_points(lines: Iterable[AnsorLine], task: Task, setting: Setting) -> list[Schedule]:
-    """The fastest lines' outer tile sizes. Ansor knows no registers, so the prior chooses all else."""
+    """Schedules with the outer tile sizes of the fastest lines. The prior chooses all else, register tiles too."""
     tilings = list(dict.fromkeys(line.tilings for line in sorted(lines, key=lambda line: line.seconds)))
     evolution, starts = Evolution(setting, prior(backend_of(setting.hardware)).predict, np.random.default_rng(0)), []
-    for tiling in tilings[:MOST_STARTS]:
+    for tiling in tilings[:_MOST_STARTS]:
         rated = {}
         for sketch in derive(task, setting.hardware)[:_SKETCHES]:
             rows = evolution.backend.sample(sketch, _SAMPLES, setting.hardware, evolution.rng)
@@ -36,7 +36,7 @@ def starting_points(lines: Iterable[AnsorLine], task: Task, setting: Setting) ->
 
 
 def _impose(tilings: Sequence[Sequence[Split]], sketch: Sketch, rows: np.ndarray) -> None:
-    """Every other row gets the innermost sizes too."""
+    """Write a log's tile sizes into the rows. Every other row gets the innermost sizes too."""
     reducing = [analysis for analysis in sketch.analyses.values() if analysis.reduction and analysis.has_reuse]
     for analysis, splits in zip(reducing, tilings):
         sizes = _by_axis(analysis, splits)
@@ -47,7 +47,7 @@ def _impose(tilings: Sequence[Sequence[Split]], sketch: Sketch, rows: np.ndarray
 
 
 def _by_axis(analysis: StageAnalysis, splits: Sequence[Split]) -> dict[int, tuple[int, ...]]:
-    """Neighbouring axes may have been merged here, and those of one element dropped."""
+    """A log's sizes for each axis. Neighbouring axes may have been merged here, and those of one element dropped."""
     waiting, found = [split for split in splits if split.extent > 1], {}
     for n, axis in enumerate(analysis.axes):
         if axis.extent == 1:

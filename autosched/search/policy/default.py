@@ -23,7 +23,7 @@ from cost_model import Batch
 SEED = 0
 _POPULATION = 128
 KEPT = 48
-"""Candidates of a sketch that live on from one round to the next."""
+"""Candidates of a sketch that are kept from one round to the next."""
 _CLOSE = 1.3
 """A variant that is further behind after its likeliest sketch is not worth the others."""
 FEWEST_TO_SPREAD = 6
@@ -54,7 +54,7 @@ def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> S
 
 
 def best_candidate(populations: dict[Sketch, Population]) -> tuple[Sketch, Population]:
-    """The one most promising candidate."""
+    """The candidate with the least predicted time."""
     sketch = min(populations, key=lambda sketch: populations[sketch].best)
     return sketch, populations[sketch].select(slice(1))
 

@@ -94,14 +94,14 @@ def graft(sketch: Sketch, population: Population, mothers: np.ndarray, rng: np.r
     """
     rows, names = population.rows[mothers], list(reversed(sketch.analyses))
     free = np.ones((len(names), len(rows)), bool)
-    for n, family in enumerate(sketch.families):
+    for n, subtree in enumerate(sketch.subtrees):
         regions = population.regions[:, n]
-        order = np.lexsort((population.parts[:, family].sum(axis=1), regions))
+        order = np.lexsort((population.parts[:, subtree].sum(axis=1), regions))
         first, end = (np.searchsorted(regions[order], regions[mothers], side) for side in ("left", "right"))
         fathers = order[np.minimum(first + rng.geometric(0.4, len(rows)) - 1, end - 1)]
-        taken = free[n] & (rng.random(len(rows)) < (0.9 if len(family) == 1 else 0.3))
-        free[family] &= ~taken
-        for step, columns in (hole for member in family for hole in sketch.holes_of[names[member]]):
+        taken = free[n] & (rng.random(len(rows)) < (0.9 if len(subtree) == 1 else 0.3))
+        free[subtree] &= ~taken
+        for step, columns in (hole for member in subtree for hole in sketch.holes_of[names[member]]):
             if not (isinstance(step, Attach) and step.stage == names[n]):
                 rows[taken, columns] = population.rows[fathers[taken], columns]
     return rows

@@ -37,7 +37,7 @@ class Population:
 
     @staticmethod
     def of(sketch: Sketch, rows: np.ndarray, setting: Setting) -> Population:
-        """Not rated yet."""
+        """With features, but no predicted times yet."""
         backend, nests = backend_of(setting.hardware), sketch.nests(rows)
         matrix = backend.features(nests, setting)
         fingerprints = _hashes(matrix.reshape(len(rows), -1).view(np.uint32))
@@ -65,11 +65,11 @@ class Population:
         return Population(*(part[which].copy() for part in vars(self).values()))
 
     def merged(self, other: Population) -> Population:
-        """Where both have a program, this one's time counts."""
+        """The union, ranked. A program that is in both keeps its time from this one."""
         return Population(*map(np.concatenate, zip(vars(self).values(), vars(other).values()))).ranked()
 
     def ranked(self) -> Population:
-        """Distinct, and the most promising first."""
+        """Without duplicates, and the fastest first."""
         distinct = np.unique(self.fingerprints, return_index=True)[1]
         return self.select(distinct[np.argsort(self.seconds[distinct], kind="stable")])
 

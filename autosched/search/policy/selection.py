@@ -32,20 +32,20 @@ def select(
         for sketch, each in populations.items()
         if len(each)
     }
-    offers = {sketch: each.min() * discounts[sketch] for sketch, each in scores.items()}
+    bests = {sketch: each.min() * discounts[sketch] for sketch, each in scores.items()}
     picks: list[Pick] = []
-    while len(picks) < count and offers:
-        variant = max({sketch.variant for sketch in offers} & owed.keys(), key=lambda name: (owed[name], name))
+    while len(picks) < count and bests:
+        variant = max({sketch.variant for sketch in bests} & owed.keys(), key=lambda name: (owed[name], name))
         forced = len(picks) % 2 == 1 and owed[variant] > 0
-        sketch = min((each for each in offers if not forced or each.variant == variant), key=offers.__getitem__)
+        sketch = min((each for each in bests if not forced or each.variant == variant), key=bests.__getitem__)
         n = int(scores[sketch].argmin())
         picks.append((sketch, populations[sketch].select(slice(n, n + 1))))
         owed[sketch.variant] -= 1
         scores[sketch] *= 1 + _SIMILARITY_PENALTY * _similarity(populations[sketch], n)
         scores[sketch][n] = np.inf
-        offers[sketch] = scores[sketch].min()
-        if offers[sketch] == np.inf:
-            del offers[sketch]
+        bests[sketch] = scores[sketch].min()
+        if bests[sketch] == np.inf:
+            del bests[sketch]
     return picks
 
 

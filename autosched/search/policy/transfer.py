@@ -19,10 +19,10 @@ def transferred(
     source: Sketch, rows: np.ndarray, target: Sketch, hardware: Hardware, rng: np.random.Generator
 ) -> np.ndarray:
     """A row of `target` for each of `rows`. Holes that the source does not have are filled at random."""
-    result, theirs = backend_of(hardware).sample(target, len(rows), hardware, rng), _places(source)
-    for place, (step, columns) in zip(_places(target), target.holes, strict=True):
-        if place in theirs:
-            other, their_columns = source.holes[theirs.index(place)]
+    result, theirs = backend_of(hardware).sample(target, len(rows), hardware, rng), _roles(source)
+    for role, (step, columns) in zip(_roles(target), target.holes, strict=True):
+        if role in theirs:
+            other, their_columns = source.holes[theirs.index(role)]
             numbers = rows[:, their_columns].copy()
             if isinstance(step, Tile) and isinstance(other, Tile):
                 analysis, plan = source.analyses[other.stage], source.skeleton.plan(other.stage)
@@ -37,30 +37,30 @@ def adapted(schedule: Schedule, task: Task, hardware: Hardware) -> Schedule | No
     """Another task's schedule as one of `task`. None if its loops differ, so that numbers would have to be guessed."""
     source, row = Sketch.of(schedule)
     sketches = [each for each in derive(task, hardware) if each.variant == source.variant]
-    sketch = max(sketches, key=lambda each: overlap(source, each))
-    if not set(_places(sketch)) <= set(_places(source)):
+    sketch = max(sketches, key=lambda each: _overlap(source, each))
+    if not set(_roles(sketch)) <= set(_roles(source)):
         return None
     rows = transferred(source, np.array([row], np.int64), sketch, hardware, np.random.default_rng(0))
     return sketch.schedule(rows[0])
 
 
-def overlap(source: Sketch, target: Sketch) -> float:
+def _overlap(source: Sketch, target: Sketch) -> float:
     """The share of the two sketches' holes that correspond."""
-    theirs, ours = set(_places(source)), set(_places(target))
+    theirs, ours = set(_roles(source)), set(_roles(target))
     return len(theirs & ours) / max(len(theirs | ours), 1)
 
 
-def _places(sketch: Sketch) -> list[Hashable]:
+def _roles(sketch: Sketch) -> list[Hashable]:
     """What each hole is for, free of names and extents. Stages of one form are told apart by their order."""
-    roles: dict[str, Hashable] = {}
+    stages: dict[str, Hashable] = {}
     forms: Counter[Hashable] = Counter()
     for name, analysis in reversed(sketch.analyses.items()):
         vector = sketch.skeleton.plan(name).vector
         forced = bool(analysis.granules.max(initial=1) > 1)
         form = analysis.spatial, len(analysis.axes), vector and analysis.position(vector), forced
         forms[form] += 1
-        roles[name] = form, forms[form]
-    places: list[Hashable] = []
+        stages[name] = form, forms[form]
+    roles: list[Hashable] = []
     for step, _ in sketch.holes:
         match step:
             case Tile():
@@ -68,8 +68,8 @@ def _places(sketch: Sketch) -> list[Hashable]:
             case Reorder():
                 detail = step.level
             case Attach():
-                detail = roles[step.parent]
+                detail = stages[step.parent]
             case _:
                 detail = None
-        places.append((roles[step.stage], type(step).__name__, detail))
-    return places
+        roles.append((stages[step.stage], type(step).__name__, detail))
+    return roles

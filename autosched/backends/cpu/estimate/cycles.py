@@ -3,6 +3,7 @@
 import numpy as np
 
 from autosched.backends.cpu.estimate.caches import Footprints, traffic
+from autosched.backends.cpu.estimate.operands import LINE_BYTES
 from autosched.backends.cpu.estimate.registers import TileCost
 from autosched.backends.cpu.estimate.work import cost_per_point
 from autosched.schedule.analysis import StageAnalysis
@@ -12,7 +13,6 @@ from autosched.target.families import family_of
 
 _DECODED_INSTRUCTIONS, _DECODING_PENALTY = 1500, 0.06  # what a micro-operation cache holds; for each time as much again
 _RUN_CYCLES = 10  # to start a nest
-_LINE_BYTES = 64
 _OVERLAP_NORM, _NEVER_OVERLAPPED = (
     6,
     0.1,
@@ -43,7 +43,7 @@ class Estimate:
         fetching = self.moved / np.array(family_of(hardware).bytes_per_cycle)[:, None, None]
         exposed = _exposed(nest, tile, fetching) - _saved_for_neighbours(nest, self.arithmetic, hardware)
         fetching[:, -1] *= _STORE_PRICE
-        self.waits = (fetching * (1 + _RESTART_BYTES[:, None, None] / (own.sweeps + _LINE_BYTES))).sum(axis=1)
+        self.waits = (fetching * (1 + _RESTART_BYTES[:, None, None] / (own.sweeps + LINE_BYTES))).sum(axis=1)
         """[cache, row]: cycles."""
         self.chunks, busiest, largest = _shares(nest, cores)
         self.imbalance = np.minimum(busiest * cores + _SPEED_SPREAD * largest * (cores - 1), cores)

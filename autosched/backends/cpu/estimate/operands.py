@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from autosched.backends.borders import borders
 from autosched.backends.cpu.vector_access import STORE_GROUPS, TRANSPOSED_ROWS, Pattern, is_transposed, pattern_of
+from autosched.backends.padding import borders
 from autosched.schedule.analysis import Access
 from autosched.schedule.nest import REGISTER, Nest, ceil_div
 
 SET_SPAN = 4096  # bytes after which addresses fall into the same set of the first cache
-_LINE_BYTES = 64
+LINE_BYTES = 64
 _LOADS_PER_GATHERED_LANE = 1.5
 _SLOTS_PER_SHUFFLE = 2
 _SLOTS_PER_TRANSPOSE = 4
@@ -33,7 +33,7 @@ def load_cost(access: Access, nest: Nest) -> tuple[np.ndarray | float, np.ndarra
         case Pattern.CONTIGUOUS:  # a vector that may straddle two lines is loaded twice that often
             unaligned = any(each is None or each % lanes for n, each in enumerate(access.strides) if n != nest.vector)
             straddles = unaligned and not access.packed and access.buffer.role != "temp"
-            return 1 + straddles * lanes * access.buffer.itemsize / _LINE_BYTES, 0
+            return 1 + straddles * lanes * access.buffer.itemsize / LINE_BYTES, 0
         case Pattern.SHUFFLED if stride:
             return abs(stride), _SLOTS_PER_SHUFFLE * abs(stride)
         case Pattern.BY_LANE:  # priced as transposed only if all of the tile's vectors are
