@@ -11,7 +11,7 @@ from autosched.backends.cpu import features, prior, rules, sampler
 from autosched.backends.cpu.emitter.emit import emit
 from autosched.backends.cpu.runtime_support import runtime_support
 from autosched.backends.cpu.vector_axis import lanes_for
-from autosched.lowering.loops import LoopProgram
+from autosched.lowering.program import LoopProgram
 from autosched.runtime.module import Code
 from autosched.schedule.analysis import StageAnalysis
 from autosched.schedule.nest import Nest

@@ -10,8 +10,8 @@ from autosched.backends.cpu.emitter.emit import phase_symbol
 from autosched.backends.cpu.entry import entry_source
 from autosched.backends.llvm.machine import assembly, object_code
 from autosched.errors import ArgumentError, AutoschedError
-from autosched.lowering.loops import LoopProgram
 from autosched.lowering.lower import lower_state
+from autosched.lowering.program import LoopProgram
 from autosched.runtime.kernel import Kernel
 from autosched.runtime.module import Code, EntryPoint, Module
 from autosched.schedule.schedule import Schedule

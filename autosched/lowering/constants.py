@@ -1,14 +1,13 @@
 """Rearrange each constant into the order in which a nest's loops read it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from autosched.lowering.layout import Layout
-from autosched.lowering.loops import Span
-from autosched.runtime.packing import Piece, packing_of
-from autosched.schedule.nest import Nest
+from autosched.lowering.loops import RegisterTile, Storage
+from autosched.lowering.program import LoopProgram
+from autosched.runtime.packing import Packing, Piece, packing_of
 from autosched.te import ir
 from autosched.te.affine import linear
+from autosched.te.dag import Buffer, dense_strides
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,14 +16,45 @@ class _Dimension:
     index: ir.Expr
 
 
-def packed_load(
-    load: ir.Load, nest: Nest, spans: Mapping[ir.Axis, Span], origins: Mapping[ir.Axis, ir.Expr], layout: Layout
-) -> ir.Load:
-    """The same value from a packed copy, indexed by the loops' variables.
+def pack_constants(program: LoopProgram) -> LoopProgram:
+    """Read each constant from a packed copy. One that is indexed by data, such as embeddings, keeps its layout.
 
     w[r, j]   →   w.packed[j.tile, r, j.element]
     """
-    analysis = nest.analysis
+    buffers: dict[Packing, Buffer] = {}
+
+    def change(tile: RegisterTile) -> RegisterTile:
+        analysis, definition = tile.nest.analysis, tile.nest.analysis.definition
+
+        def read(load: ir.Load, pieces: tuple[Piece, ...] | None, indices: tuple[ir.Expr, ...]) -> ir.Load:
+            packing = packing_of(definition, load, pieces)
+            label = definition.by_name[load.buffer].label + ".packed" * (pieces is not None)
+            new = Buffer(f"p{len(buffers)}", packing.shape, load.dtype, "constant", dense_strides(packing.shape), label)
+            return ir.Load(buffers.setdefault(packing, new).name, indices, load.dtype)
+
+        def packed(load: ir.Load) -> ir.Load:
+            dims = _dimensions(load, tile)
+            return read(load, tuple(dim.piece for dim in dims), tuple(dim.index for dim in dims) or (ir.index(0),))
+
+        def plain(node: ir.Expr) -> ir.Expr:
+            if isinstance(node, ir.Load) and node.buffer in definition.constant_names:
+                return node if definition.by_name[node.buffer].role == "table" else read(node, None, node.indices)
+            return node
+
+        def rewrite(expr: ir.Expr) -> ir.Expr:
+            loads = {load: packed(load) for load in ir.loads(expr) if analysis.packs(load)}
+            return ir.rewrite(ir.substitute(expr, loads), plain)
+
+        return tile.map(rewrite) if definition.constant_names else tile
+
+    program = program.map_tiles(change)
+    storage = {buffer.name: Storage(buffer, packed=bool(packing.pieces)) for packing, buffer in buffers.items()}
+    return replace(program, storage=storage, packings=tuple(buffers))
+
+
+def _dimensions(load: ir.Load, tile: RegisterTile) -> list[_Dimension]:
+    """Those of the packed copy, each with its index in the loops' variables."""
+    nest, analysis, spans = tile.nest, tile.nest.analysis, tile.span_of
     in_loop = analysis.reduction is not None and load in ir.loads(analysis.reduction)
     loops = [analysis.axes[n] for n in nest.order[0, nest.outer_loops :]]
     vector = None if nest.vector is None else analysis.axes[nest.vector]
@@ -32,27 +62,21 @@ def packed_load(
     for axis in [*analysis.stage.axes, *loops]:
         if axis not in load.free:
             continue
-        span, origin = spans[axis], origins[axis]
-        size = span.element.extent
+        span, size = spans[axis], spans[axis].element.extent
         aligned = nest.bounds[analysis.axes.index(axis)].align[0] % size == 0
         if in_loop and aligned:
-            tile = ir.op("add", ir.op("floordiv", origin, ir.index(size)), span.counter)
-            outer.append(_Dimension(Piece(axis, size, -(-axis.extent // size)), tile))
+            number = ir.op("add", ir.op("floordiv", span.origin, ir.index(size)), span.counter)
+            outer.append(_Dimension(Piece(axis, size, -(-axis.extent // size)), number))
             inner.append(_Dimension(Piece(axis, 1, size), span.element))
         else:
-            position = (linear(origin) + linear(span.counter) * size + linear(span.element)).expr()
-            (inner if axis is vector else outer).append(_Dimension(Piece(axis, 1, axis.extent), position))
+            (inner if axis is vector else outer).append(_Dimension(Piece(axis, 1, axis.extent), span.position.expr()))
     inner.sort(key=lambda each: (each.piece.axis is vector, each.piece.axis in analysis.stage.axes))
     unrolled = sorted(load.free - set(analysis.axes), key=lambda axis: axis.name)
-    dimensions = _joined([*outer, *(_Dimension(Piece(axis, 1, axis.extent), axis) for axis in unrolled), *inner])
-    label = analysis.definition.by_name[load.buffer].label
-    packing = packing_of(analysis.definition, load, tuple(each.piece for each in dimensions))
-    buffer = layout.pack(packing, f"{label}.packed")
-    return ir.Load(buffer.name, tuple(each.index for each in dimensions) or (ir.index(0),), load.dtype)
+    return _joined([*outer, *(_Dimension(Piece(axis, 1, axis.extent), axis) for axis in unrolled), *inner])
 
 
 def _joined(dimensions: list[_Dimension]) -> list[_Dimension]:
-    """Without the divisions that change no byte, so that more schedules share a packing."""
+    """Merge neighbouring dimensions of one axis. No byte moves, and more schedules share a packing."""
     joined: list[_Dimension] = []
     for each in dimensions:
         piece = each.piece
@@ -62,10 +86,3 @@ def _joined(dimensions: list[_Dimension]) -> list[_Dimension]:
         elif piece.count > 1:
             joined.append(each)
     return joined
-
-
-def plain_load(load: ir.Load, nest: Nest, layout: Layout) -> ir.Load:
-    """A constant that is read in its own layout, such as a table of embeddings."""
-    definition = nest.analysis.definition
-    buffer = layout.pack(packing_of(definition, load, None), definition.by_name[load.buffer].label)
-    return ir.Load(buffer.name, load.indices, load.dtype)

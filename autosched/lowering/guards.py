@@ -1,13 +1,13 @@
 """Make every load safe, and find the conditions that loops and tiles can do without."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
+from autosched.lowering.loops import RegisterTile
 from autosched.te import ir
 from autosched.te.affine import Linear, bounds, inequalities, linear, reads_data, within
 from autosched.te.dag import Buffer
 from autosched.te.dtype import BOOL
-from autosched.te.indices import checked_indices
 
 TRUE = ir.Const(True, BOOL)
 
@@ -18,9 +18,13 @@ def conjunction(tests: Iterable[ir.Expr]) -> ir.Expr:
 
 
 def at_least_zero(form: Linear) -> ir.Expr:
-    """One spelling for each inequality, so that it can be found again."""
+    """The inequality in canonical form, so that equal ones are the same node."""
     terms = sorted(form.terms, key=lambda term: getattr(term[0], "name", "~"))
     return ir.op("le", ir.index(0), Linear(tuple(terms), form.offset).expr())
+
+
+def guard_loads(tile: RegisterTile) -> RegisterTile:
+    return tile.map(lambda expr: guard(expr, tile.nest.analysis.definition.by_name))
 
 
 def guard(expr: ir.Expr, buffers: Mapping[str, Buffer]) -> ir.Expr:
@@ -65,22 +69,16 @@ def _guard_load(load: ir.Load, buffer: Buffer) -> ir.Expr:
     return ir.Op("masked", (conjunction(tests), safe, ir.const(0, load.dtype)), load.dtype) if tests else safe
 
 
-def index_checks(expr: ir.Expr, buffers: Mapping[str, Buffer], bound: Iterable[ir.Axis]) -> list[ir.Expr]:
-    """Tests, in the axes `bound` alone, for an index from data that is out of range."""
-    checks = []
-    for outside, _ in checked_indices(expr, buffers):
-        if inner := tuple(sorted(outside.free - set(bound), key=lambda axis: axis.name)):
-            either = ir.op("or", ir.Operand(0, BOOL), ir.Operand(1, BOOL))
-            outside = ir.Reduce((outside,), inner, (either,), (ir.Const(False, BOOL),), 0)
-        checks.append(guard(outside, buffers))
-    return checks
+def assuming(tile: RegisterTile, tests: Sequence[ir.Expr]) -> RegisterTile:
+    """The tile where these tests are true."""
+    return tile.map(lambda expr: ir.substitute(expr, dict.fromkeys(tests, TRUE))) if tests else tile
 
 
-def affine_tests(test: ir.Expr) -> list[ir.Expr]:
+def _affine_tests(test: ir.Expr) -> list[ir.Expr]:
     """The affine inequalities among the parts of a guarded conjunction."""
     match test:
         case ir.Op(kind="and", args=(a, b)):
-            return affine_tests(a) + affine_tests(b)
+            return _affine_tests(a) + _affine_tests(b)
         case ir.Op(kind="le", args=(ir.Const(value=0, type=ir.INDEX), form)) if linear(form).is_affine:
             return [test]
     return []
@@ -89,7 +87,7 @@ def affine_tests(test: ir.Expr) -> list[ir.Expr]:
 def padding_tests(expr: ir.Expr) -> list[ir.Expr]:
     """The inequalities that hold away from every border."""
     choices = [node for node in ir.walk(expr) if isinstance(node, ir.Op) and node.kind in ("masked", "select")]
-    return list(dict.fromkeys(test for node in choices for test in affine_tests(node.args[0])))
+    return list(dict.fromkeys(test for node in choices for test in _affine_tests(node.args[0])))
 
 
 def term_tests(reduction: ir.Reduce) -> list[ir.Expr]:
@@ -98,7 +96,7 @@ def term_tests(reduction: ir.Reduce) -> list[ir.Expr]:
     def tests(expr: ir.Expr) -> list[ir.Expr]:
         match expr:
             case ir.Op(kind="masked" | "select", args=(test, then, other)) if other is reduction.identity[0]:
-                return affine_tests(test) + tests(then)
+                return _affine_tests(test) + tests(then)
             case ir.Op(kind="mul", args=(a, b)) if reduction.kind == "add":
                 return tests(a) + tests(b)
         return []

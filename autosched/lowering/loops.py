@@ -1,4 +1,4 @@
-"""The loop program: a schedule with every decision spelled out, between lowering and emitting.
+"""The statements of a loop program.
 
 Expressions are those of `te`, with loop variables as their axes, and one more operation: `masked(test, load, other)`
 is a `select` that touches no memory where the test fails.
@@ -6,11 +6,13 @@ is a `select` that touches no memory where the test fails.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from autosched.runtime.packing import Packing
+from autosched.schedule.nest import Nest
 from autosched.te import ir
+from autosched.te.affine import Linear, linear
 from autosched.te.dag import Buffer
 
 
@@ -32,9 +34,11 @@ class Loop:
     start: ir.Expr
     stop: ir.Expr
     step: int = 1
+    trips: int = 1
+    """The most iterations that it makes."""
     may_be_empty: bool = False
-    restarts: tuple[int, ...] = ()
-    """A sum's loop runs in blocks of so many passes, the largest first. Each starts from zero, and is added as one."""
+    blocks: tuple[int, ...] = ()
+    """A sum is made in blocks of so many iterations, the largest first. Each block starts from zero."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +55,21 @@ class Let:
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """One axis of a register tile: the coordinate is `counter * element.extent + element`, and below `extent`."""
+    """One axis of a register tile. `counter * element.extent + element` runs up to `extent`, from `origin`."""
 
+    axis: ir.Axis
+    origin: ir.Expr
     counter: ir.Axis
     element: ir.Axis
     extent: int
+
+    @property
+    def position(self) -> Linear:
+        return linear(self.origin) + linear(self.counter) * self.element.extent + linear(self.element)
+
+    @property
+    def size(self) -> int:
+        return min(self.extent, self.element.extent)
 
     @property
     def tail(self) -> int:
@@ -64,6 +78,8 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Fetch:
+    """A prefetch of adjacent elements, into the first cache if `near`."""
+
     buffer: str
     offset: ir.Expr
     elements: int
@@ -77,35 +93,63 @@ class Accumulate:
     reduce: ir.Reduce
     spans: tuple[Span, ...]
     loops: tuple[Loop, ...]
-    first: ir.Expr | None
-    last: ir.Expr | None
+    first: ir.Expr | None = None
+    last: ir.Expr | None = None
     """With a split reduction, the tests for its first and its last block."""
-    checks: tuple[ir.Expr, ...]
-    fetches: tuple[Fetch, ...]
-    """Made in every pass of the loops."""
+    checks: tuple[ir.Expr, ...] = ()
+    fetches: tuple[Fetch, ...] = ()
+    """Made in every iteration of the loops."""
 
 
 @dataclass(frozen=True, slots=True)
 class RegisterTile:
     """`target = value` at every element of the spans. In `value`, the first operand is the finished reduction."""
 
+    nest: Nest
+    tiling: tuple[Loop, ...]
+    """All of the nest's loops, outermost first, as they were before any was narrowed."""
     target: ir.Load
     value: ir.Expr
     spans: tuple[Span, ...]
     vector: ir.Axis | None
-    lanes: int
     accumulate: Accumulate | None
-    checks: tuple[ir.Expr, ...]
+    checks: tuple[ir.Expr, ...] = ()
     """Each is true where an index that came from data is out of range."""
     interior: tuple[ir.Expr, RegisterTile] | None = None
     """A test, and the same tile without the conditions that then hold."""
-    ahead: tuple[ir.Load, ...] = ()
+    prefetches: tuple[ir.Load, ...] = ()
     """Prefetched for each element, before any reduction. They may lie outside their buffers."""
     near: bool = False
-    """Whether into the first cache."""
+    """Whether they go into the first cache."""
+
+    @property
+    def span_of(self) -> dict[ir.Axis, Span]:
+        return {span.axis: span for span in self.spans + (self.accumulate.spans if self.accumulate else ())}
+
+    @property
+    def expressions(self) -> tuple[ir.Expr, ...]:
+        """Those that the tile evaluates."""
+        part = self.accumulate
+        return (self.value, *self.checks, *((part.reduce, *part.checks) if part else ()))
+
+    def map(self, change: Callable[[ir.Expr], Any]) -> RegisterTile:
+        """Rewrite every expression that is written in the stage's axes. A load or a reduction must stay one."""
+        if part := self.accumulate:
+            part = replace(part, reduce=change(part.reduce), checks=tuple(map(change, part.checks)))
+        target, value = change(self.target), change(self.value)
+        checks, prefetches = tuple(map(change, self.checks)), tuple(map(change, self.prefetches))
+        return replace(self, accumulate=part, target=target, value=value, checks=checks, prefetches=prefetches)
 
 
 Statement = For | Let | RegisterTile
+
+
+def tiles_in(body: Sequence[Statement]) -> Iterator[RegisterTile]:
+    for statement in body:
+        if isinstance(statement, For):
+            yield from tiles_in(statement.body)
+        elif isinstance(statement, RegisterTile):
+            yield statement
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,18 +159,3 @@ class Phase:
     chunk: ir.Axis
     body: tuple[Statement, ...]
     writes: frozenset[str]
-
-
-@dataclass(frozen=True, slots=True)
-class LoopProgram:
-    storage: Mapping[str, Storage]
-    phases: tuple[Phase, ...]
-    packings: tuple[Packing, ...]
-    workspace_bytes: int
-    scratch_bytes: int
-    checks_indices: bool
-
-    def __str__(self) -> str:
-        from autosched.lowering.printer import Printer
-
-        return Printer(self).text()

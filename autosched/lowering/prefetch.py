@@ -1,66 +1,96 @@
-"""Ask for a reduction's largest constant before it is needed. In a large network it comes from memory."""
+"""Ask for data before it is needed: the three transformations of the step `Prefetch`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from autosched.lowering.loops import Fetch, Loop
-from autosched.schedule.nest import FAR, NEAR
+from autosched.lowering.loops import Fetch, Loop, RegisterTile
+from autosched.lowering.program import LoopProgram
 from autosched.te import ir
-from autosched.te.affine import Linear, linear
+from autosched.te.affine import Linear, flat_index, linear
 
 _NEAR_BYTES = 1024
 _LEAST_ITERATIONS_AHEAD = 4
 
 
-def fetches(
-    mode: int,
-    buffer: str,
-    address: Linear,
-    itemsize: int,
-    outer: Sequence[tuple[Loop, int]],
-    inner: Sequence[tuple[Loop, int]],
-) -> list[Fetch]:
-    """`address` is that of a register tile's first element. Each loop comes with its number of passes."""
-    width = address.coefficient(inner[-1][0].var) if inner else 0
-    if width <= 0:
-        return []
-    found = []
-    if mode & NEAR:
-        ahead = max(_NEAR_BYTES // itemsize, _LEAST_ITERATIONS_AHEAD * width)
-        found.append(Fetch(buffer, (address + Linear((), ahead)).expr(), width, near=True))
-    if mode & FAR:
-        found.append(_next_block(buffer, address, width, outer, inner))
-    return found
+def prefetch_epilogue(tile: RegisterTile) -> RegisterTile:
+    """Fetch what the epilogue will read and write. Not a bias, say, which neighbouring tiles have fetched.
+
+    acc = ...; y[i] = acc + z[i]   →   prefetch z[i], y[i]; acc = ...; y[i] = acc + z[i]
+    """
+    if not tile.nest.prefetches.epilogue[0]:
+        return tile
+    return replace(tile, prefetches=tuple(access.loads[0] for access in tile.nest.analysis.streamed_by_epilogue))
 
 
-def _next_block(
-    buffer: str, address: Linear, width: int, outer: Sequence[tuple[Loop, int]], inner: Sequence[tuple[Loop, int]]
-) -> Fetch:
-    """The register tiles that share one block of the constant each fetch a slice of the next, at an even pace."""
-    loops = [loop for loop, _ in outer]
-    block = _restarted(address.expr(), [loop for loop, _ in inner])
-    moving = [n for n, loop in enumerate(loops) if loop.var in _restarted(block, loops[n + 1 :]).free]
+def prefetch_next_region(tile: RegisterTile) -> RegisterTile:
+    """An attached stage without a reduction fetches the next region of the arguments that have its shape.
+
+    t[i, j] = exp(x[i, j])   →   prefetch x[i + rows, j], y[i + rows, j]; t[i, j] = exp(x[i, j])
+    """
+    wanted, partial = tile.nest.prefetches, [span for span in tile.spans if span.extent < span.axis.extent]
+    if tile.accumulate or not (partial and (wanted.near[0] or wanted.far[0])):
+        return tile
+    indices = tuple(ir.op("add", span.axis, ir.index(span.extent * (span is partial[-1]))) for span in tile.spans)
+    loads = tuple(ir.Load(arg.name, indices, arg.dtype) for arg in tile.nest.analysis.alike)
+    return replace(tile, prefetches=loads, near=bool(wanted.near[0]))
+
+
+def prefetch_constant(program: LoopProgram) -> LoopProgram:
+    """A reduction fetches its largest constant, which in a large network comes from memory.
+
+    for r: acc += x[r] * w[j, r]   →   for r: prefetch w[j, r + 256] (near), w[j + 1, r] (far); acc += x[r] * w[j, r]
+    """
+    packed = {name: each.buffer for name, each in program.storage.items() if each.packed}
+
+    def change(tile: RegisterTile) -> RegisterTile:
+        part, near, far = tile.accumulate, tile.nest.prefetches.near[0], tile.nest.prefetches.far[0]
+        loads = [load for load in ir.loads(part.reduce) if load.buffer in packed] if part and (near or far) else []
+        if not (part and part.loops and loads):
+            return tile
+        load = max(loads, key=lambda load: packed[load.buffer].size)
+        buffer, outer, inner = packed[load.buffer], tile.tiling[: -len(part.loops)], tile.tiling[-len(part.loops) :]
+        flat = flat_index(load.indices, buffer.strides)
+        unrolled = {span.element for span in tile.span_of.values()} | (load.free - part.reduce.free)
+        address = Linear(tuple(term for term in flat.terms if term[0] not in unrolled), flat.offset)
+        if (width := address.coefficient(inner[-1].var)) <= 0:
+            return tile
+        ahead = Linear((), max(_NEAR_BYTES // buffer.itemsize, _LEAST_ITERATIONS_AHEAD * width))
+        fetches = [Fetch(buffer.name, (address + ahead).expr(), width, near=True)] if near else []
+        fetches += [_next_block(buffer.name, address, width, outer, inner)] if far else []
+        return replace(tile, accumulate=replace(part, fetches=tuple(fetches)))
+
+    return program.map_tiles(change)
+
+
+def _next_block(buffer: str, address: Linear, width: int, loops: Sequence[Loop], inner: Sequence[Loop]) -> Fetch:
+    """The register tiles that share one block of the constant each fetch a slice of the next, at an even rate.
+
+    `address` is that of a register tile's first element. `loops` are around the tile, and `inner` are its reduction's.
+    """
+    block = _at_start(address.expr(), inner)
+    moving = [n for n, loop in enumerate(loops) if loop.var in _at_start(block, loops[n + 1 :]).free]
     count = moving[-1] + 1 if moving else 0
-    tile, tiles = _position(outer[count:])
+    tile, tiles = _position(loops[count:])
     iteration, iterations = _position(inner)
     following: ir.Expr = ir.op("add", block, ir.index(iterations * width))
     for n, loop in enumerate(loops[:count]):
         advanced = ir.op("add", loop.var, ir.index(loop.step))
-        candidate = ir.substitute(_restarted(block, loops[n + 1 :]), {loop.var: advanced})
+        candidate = ir.substitute(_at_start(block, loops[n + 1 :]), {loop.var: advanced})
         following = ir.op("select", ir.op("lt", advanced, loop.stop), candidate, following)
     share = -(-width // tiles)
     return Fetch(buffer, (linear(following) + (tile * iterations + iteration) * share).expr(), share, near=False)
 
 
-def _restarted(expr: ir.Expr, loops: Sequence[Loop]) -> ir.Expr:
+def _at_start(expr: ir.Expr, loops: Sequence[Loop]) -> ir.Expr:
     for loop in reversed(loops):
         expr = ir.substitute(expr, {loop.var: loop.start})
     return expr
 
 
-def _position(loops: Sequence[tuple[Loop, int]]) -> tuple[Linear, int]:
-    """The number of the current pass through nested loops, and how many passes there are."""
+def _position(loops: Sequence[Loop]) -> tuple[Linear, int]:
+    """The number of the current iteration of nested loops, and how many there are."""
     position, total = Linear(), 1
-    for loop, passes in loops:
+    for loop in loops:
         own = ir.op("floordiv", ir.op("sub", loop.var, loop.start), ir.index(loop.step))
-        position, total = position * passes + linear(own), total * passes
+        position, total = position * loop.trips + linear(own), total * loop.trips
     return position, total

@@ -1,36 +1,34 @@
 """A loop program as pseudo-code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from autosched.lowering.loops import For, Let, Loop, LoopProgram, RegisterTile, Span, Statement
+from autosched.lowering.loops import For, Let, Loop, Phase, RegisterTile, Span, Statement, Storage
 from autosched.te import ir
 from autosched.te.dtype import BOOL
 from autosched.te.printer import show
 
 
 class Printer:
-    def __init__(self, program: LoopProgram) -> None:
-        self._program = program
+    def __init__(self, storage: Mapping[str, Storage]) -> None:
+        self._storage = storage
 
-    def text(self) -> str:
+    def text(self, phases: Sequence[Phase]) -> str:
         lines = []
-        for each in self._program.storage.values():
+        for each in self._storage.values():
             buffer = each.buffer
             where = "" if buffer.role != "temp" else " per thread" if each.slot is None else " shared"
             lines.append(f"{buffer.printed}: {buffer.role} {buffer.dtype}{list(buffer.shape)}{where}")
-        for phase in self._program.phases:
-            lines += [
-                f"parallel for {phase.chunk.name} in range({phase.chunk.extent}):",
-                *self._lines(phase.body, "  "),
-            ]
+        for phase in phases:
+            lines.append(f"parallel for {phase.chunk.name} in range({phase.chunk.extent}):")
+            lines += self._lines(phase.body, "  ")
         return "\n".join(lines)
 
     def _show(self, expr: ir.Expr) -> str:
-        return show(expr, lambda name: self._program.storage[name].buffer.printed)
+        return show(expr, lambda name: self._storage[name].buffer.printed)
 
     def _header(self, loop: Loop) -> str:
         step = f", {loop.step}" if loop.step > 1 else ""
-        blocks = f"  # summed in blocks of {', '.join(map(str, loop.restarts))}" if loop.restarts else ""
+        blocks = f"  # summed in blocks of {', '.join(map(str, loop.blocks))}" if loop.blocks else ""
         return f"for {loop.var.name} in range({self._show(loop.start)}, {self._show(loop.stop)}{step}):{blocks}"
 
     def _lines(self, body: tuple[Statement, ...], indent: str) -> Iterator[str]:
@@ -53,14 +51,14 @@ class Printer:
         def unrolled(spans: tuple[Span, ...]) -> str:
             parts = [
                 f"{span.element.name}:{span.element.extent}"
-                + f" in vectors of {tile.lanes}" * (span.element is tile.vector)
+                + f" in vectors of {tile.nest.lanes}" * (span.element is tile.vector)
                 + f" (last {span.tail})" * bool(span.tail)
                 for span in spans
                 if span.element.extent > 1
             ]
             return f"  # unrolled {', '.join(parts)}" if parts else ""
 
-        yield from (f"{indent}prefetch {self._show(load)}" for load in tile.ahead)
+        yield from (f"{indent}prefetch {self._show(load)}" for load in tile.prefetches)
         value = tile.value
         if part := tile.accumulate:
             value = ir.substitute(value, {ir.Operand(0, part.reduce.dtype): ir.Axis("acc", 0)})

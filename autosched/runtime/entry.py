@@ -1,7 +1,7 @@
 """A kernel's call as a built-in function. Checking arrays in Python takes longer than a small kernel runs.
 
-`codegen/entry.py` has the native side. It reads the arrays' fields, compares them with a table, and runs the program.
-It gives False, with nothing done, for any argument that it is not sure of: `Kernel` then takes the call and explains.
+`backends/cpu/entry.py` has the native side. It reads the arrays' fields, compares them with a table, and runs the
+program. Given an argument that it is not sure of, it does nothing and returns False, and `Kernel` checks in Python.
 """
 
 import ctypes
@@ -20,14 +20,14 @@ ENTER = "autosched_enter"
 _HEADER = object.__basicsize__ // 8
 TYPE = _HEADER - 1
 DATA, RANK, SHAPE, STRIDES, _BASE, DTYPE, FLAGS = range(_HEADER, _HEADER + 7)
-LETTERS = _HEADER + 1
-LETTERS_MASK, WRITEABLE = 0xFFFFFF, 0x400  # a type's kind, character and byte order; a flag
+TYPE_CODE = _HEADER + 1
+TYPE_CODE_MASK, WRITEABLE = 0xFFFFFF, 0x400  # a type's kind, character and byte order; a flag
 
 # The table starts with addresses in Python's C interface, and what the dispatcher is called with.
 PYTHON = ("PyBool_FromLong", "PyObject_CallNoArgs", "Py_DecRef", "PyEval_SaveThread", "PyEval_RestoreThread")
 ARRAY_TYPE, WAKE, RUN, POOL, THREADS, CALLS, COUNT, SCRATCH, STRIDE, ARITY, ROWS = range(len(PYTHON), len(PYTHON) + 11)
 # Then comes a row for each argument. ROW_LAYOUT points to pairs of an extent and a stride in bytes.
-ROW_LETTERS, ROW_RANK, ROW_LAYOUT, ROW_BYTES, ROW_IS_OUTPUT, ROW_SLOT, ROW = range(7)
+ROW_TYPE_CODE, ROW_RANK, ROW_LAYOUT, ROW_BYTES, ROW_IS_OUTPUT, ROW_SLOT, ROW = range(7)
 
 _METH_FASTCALL = 0x80
 
@@ -47,7 +47,7 @@ def builtin(code: bytes, program: Program, args: Sequence[tuple[Buffer, int]]) -
         layout = [n for extent, stride in zip(arg.shape, arg.strides) for n in (extent, stride * arg.itemsize)]
         table[layouts : layouts + len(layout)] = layout
         where, place = table.ctypes.data + 8 * layouts, program.tables[0].ctypes.data + 8 * slot
-        row[:] = _letters(np.dtype(arg.dtype)), len(arg.shape), where, arg.nbytes, arg.role == "output", place
+        row[:] = _type_code(np.dtype(arg.dtype)), len(arg.shape), where, arg.nbytes, arg.role == "output", place
         layouts += len(layout)
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
     return make(("PyCMethod_New", ctypes.pythonapi))(_method(code)[0].ctypes.data, table, None, None)
@@ -60,7 +60,7 @@ def _method(code: bytes) -> tuple[np.ndarray, Library, object]:
     return np.array([ctypes.addressof(name), library.address(ENTER), _METH_FASTCALL, 0], np.uint64), library, name
 
 
-def _letters(dtype: np.dtype) -> int:
+def _type_code(dtype: np.dtype) -> int:
     return int.from_bytes((dtype.kind + dtype.char + dtype.byteorder).encode(), "little")
 
 
@@ -77,5 +77,5 @@ def _layout_is_known() -> bool:
         and [word(at, each) for each in (TYPE, DATA, DTYPE)] == [id(np.ndarray), array.ctypes.data, id(array.dtype)]
         and [word(at, each) & 0xFFFFFFFF for each in (RANK, FLAGS)] == [2, array.flags.num]
         and [word(word(at, each), n) for each in (SHAPE, STRIDES) for n in (0, 1)] == [3, 5, 20, 4]
-        and word(id(array.dtype), LETTERS) & LETTERS_MASK == _letters(array.dtype)
+        and word(id(array.dtype), TYPE_CODE) & TYPE_CODE_MASK == _type_code(array.dtype)
     )

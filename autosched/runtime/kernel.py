@@ -20,7 +20,7 @@ from autosched.te.dag import Buffer
 class _PerThread(threading.local):
     program: Program | None = None
     workspace: np.ndarray
-    shortcut: Callable[..., bool] = staticmethod(lambda *arrays: False)
+    fast_path: Callable[..., bool] = staticmethod(lambda *arrays: False)
     """Checks and runs a call in native code, or declines it."""
 
 
@@ -32,11 +32,11 @@ class Kernel:
         module: Module,
         threads: int,
         source: Callable[[str], str],
-        obstacle: str | None = None,
+        why_not_runnable: str | None = None,
         bound: Mapping[int, np.ndarray] | None = None,
         entry: bytes | None = None,
     ) -> None:
-        self._module, self._threads, self._source, self._obstacle = module, threads, source, obstacle
+        self._module, self._threads, self._source, self._why_not_runnable = module, threads, source, why_not_runnable
         self._bound = dict(bound or {})
         self._free = [(n, arg) for n, arg in enumerate(module.args) if n not in self._bound]
         self._passed = [n for n, arg in enumerate(module.args) if arg.role != "constant"]
@@ -49,7 +49,7 @@ class Kernel:
         self._local = _PerThread()
 
     def __call__(self, *arrays: np.ndarray) -> None:
-        if not self._local.shortcut(*arrays):
+        if not self._local.fast_path(*arrays):
             program, _keep = self._prepare(arrays)
             program.run()
 
@@ -68,7 +68,7 @@ class Kernel:
             storage = allocate(arg.nbytes).view(arg.dtype)
             bound[n] = np.lib.stride_tricks.as_strided(storage, arg.shape, [s * arg.itemsize for s in arg.strides])
             bound[n][...] = array
-        return Kernel(self._module, self._threads, self._source, self._obstacle, bound, self._entry)
+        return Kernel(self._module, self._threads, self._source, self._why_not_runnable, bound, self._entry)
 
     def benchmark(self, *arrays: np.ndarray) -> Timings:
         """Time the call as a user makes it: constants that are not bound are packed each time."""
@@ -82,8 +82,8 @@ class Kernel:
 
     def _prepare(self, arrays: Sequence[np.ndarray]) -> tuple[Program, list[np.ndarray]]:
         """This thread's program, pointed at the arrays, and the packed constants that must outlive its run."""
-        if self._obstacle is not None:
-            raise AutoschedError(self._obstacle)
+        if self._why_not_runnable is not None:
+            raise AutoschedError(self._why_not_runnable)
         if len(arrays) != len(self._free):
             names = ", ".join(arg.label for _, arg in self._free)
             raise ArgumentError(f"The kernel takes {len(self._free)} arrays ({names}), not {len(arrays)}.")
@@ -107,11 +107,11 @@ class Kernel:
             local.program = Program(
                 [Invocation(module.executable, [*addresses, local.workspace.ctypes.data])], self._threads
             )
-            local.shortcut = self._shortcut(local.program) or local.shortcut
+            local.fast_path = self._fast_path(local.program) or local.fast_path
         local.program.tables[0][:-1] = addresses
         return local.program, packed
 
-    def _shortcut(self, program: Program) -> Callable[..., bool] | None:
+    def _fast_path(self, program: Program) -> Callable[..., bool] | None:
         """None where each call has a constant to pack."""
         if self._entry is None or any(arg.role == "constant" for _, arg in self._free):
             return None

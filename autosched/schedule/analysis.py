@@ -11,7 +11,7 @@ import numpy as np
 
 from autosched.errors import ScheduleError
 from autosched.te import ir
-from autosched.te.affine import Linear, linear, reads_data, within
+from autosched.te.affine import Linear, flat_index, linear, reads_data, within
 from autosched.te.dag import Buffer, Stage
 from autosched.te.definition import Definition
 
@@ -191,9 +191,9 @@ class StageAnalysis:
         packed = self.packs(load)
         if packed:
             own = sorted(load.free, key=lambda axis: axis.name)
-            forms, shape, steps = [linear(axis) for axis in own], [axis.extent for axis in own], [0] * len(own)
+            forms, shape = [linear(axis) for axis in own], [axis.extent for axis in own]
         else:
-            forms, shape, steps = [linear(index) for index in load.indices], list(buffer.shape), list(buffer.strides)
+            forms, shape = [linear(index) for index in load.indices], list(buffer.shape)
         slope, spread = np.zeros((len(forms), len(self.axes))), np.ones(len(forms))
         for dim, form in enumerate(forms):
             offsets = [0] if packed else [linear(each.indices[dim]).offset for each in loads]
@@ -203,7 +203,7 @@ class StageAnalysis:
                     slope[dim, self.axes.index(axis)] = rate
                 else:
                     spread[dim] += rate * (axis.extent - 1)
-        flat = sum((form * step for form, step in zip(forms, steps, strict=True)), Linear())
+        flat = flat_index(load.indices, buffer.strides)
         varying = {axis for atom, _ in flat.terms if not isinstance(atom, ir.Axis) for axis in atom.free}
         strides = tuple(
             int(axis in load.free) if packed else None if axis in varying else flat.coefficient(axis)

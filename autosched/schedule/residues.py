@@ -6,7 +6,7 @@ from autosched.errors import ScheduleError
 from autosched.schedule.rewrites import simplified
 from autosched.schedule.state import Rewrite, State
 from autosched.te import ir
-from autosched.te.affine import linear
+from autosched.te.affine import fold_division, linear
 from autosched.te.dag import Stage
 from autosched.te.definition import Definition
 
@@ -35,10 +35,5 @@ class SplitAxis(Rewrite):
         strides = (*buffer.strides[:dim], stride * self.divisor, *buffer.strides[dim:])
         split = replace(buffer, shape=tuple(each.extent for each in axes), strides=strides)
         buffers = tuple(split if each is buffer else each for each in state.definition.buffers)
-        new = Stage(stage.name, axes, simplified(ir.rewrite(body, _folded)))
+        new = Stage(stage.name, axes, simplified(ir.rewrite(body, fold_division)))
         return State(Definition(buffers, tuple(new if each is stage else each for each in state.definition.stages)))
-
-
-def _folded(node: ir.Expr) -> ir.Expr:
-    divides = isinstance(node, ir.Op) and node.kind in ("floordiv", "mod") and node.dtype == ir.INDEX
-    return linear(node).expr() if divides else node

@@ -1,33 +1,66 @@
-"""Index expressions as linear forms, and the range of values that they take."""
+"""Index expressions as linear forms, and the range of values that they take.
+
+The arithmetic on terms takes any kind of atom. The emitter uses it with values of generated code.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 from autosched.te.ir import INDEX, Axis, Const, Expr, Load, Op, index, op, walk
 
 Interval = tuple[float, float]  # inclusive; whole numbers, or infinite
-_ANYTHING: Interval = (-math.inf, math.inf)
+UNBOUNDED: Interval = (-math.inf, math.inf)
+
+Atom = TypeVar("Atom")
+Terms = tuple[tuple[Atom, int], ...]
+"""Atoms, each with its coefficient."""
+
+
+def collect(terms: Iterable[tuple[Atom, int]]) -> Terms[Atom]:
+    """Add up the terms of each atom, and drop those that cancel."""
+    sums: dict[Atom, int] = {}
+    for atom, coefficient in terms:
+        sums[atom] = sums.get(atom, 0) + coefficient
+    return tuple([term for term in sums.items() if term[1]])
+
+
+def scale(terms: Terms[Atom], factor: int) -> Terms[Atom]:
+    return terms if factor == 1 else tuple([(atom, c * factor) for atom, c in terms if factor])
+
+
+def divide(terms: Terms[Atom], divisor: int) -> tuple[Terms[Atom], Terms[Atom]]:
+    """The quotients of the terms that are multiples of the divisor, and the other terms."""
+    whole = tuple((atom, c // divisor) for atom, c in terms if c % divisor == 0)
+    return whole, tuple((atom, c) for atom, c in terms if c % divisor)
+
+
+def interval(terms: Terms[Atom], offset: int, range_of: Callable[[Atom], Interval]) -> Interval:
+    low: float = offset
+    high: float = offset
+    for atom, coefficient in terms:
+        least, most = range_of(atom)
+        low += coefficient * (least if coefficient > 0 else most)
+        high += coefficient * (most if coefficient > 0 else least)
+    return low, high
 
 
 @dataclass(frozen=True, slots=True)
 class Linear:
     """`offset + sum(coefficient * atom)`. An atom is an axis, or any expression that is not linear."""
 
-    terms: tuple[tuple[Expr, int], ...] = ()
+    terms: Terms[Expr] = ()
     offset: int = 0
 
     def __add__(self, other: Linear) -> Linear:
-        terms = dict(self.terms)
-        for atom, coefficient in other.terms:
-            terms[atom] = terms.get(atom, 0) + coefficient
-        return Linear(tuple(term for term in terms.items() if term[1]), self.offset + other.offset)
+        return Linear(collect(self.terms + other.terms), self.offset + other.offset)
 
     def __mul__(self, factor: int) -> Linear:
-        return Linear(tuple((atom, c * factor) for atom, c in self.terms if factor), self.offset * factor)
+        return Linear(scale(self.terms, factor), self.offset * factor)
 
     def __sub__(self, other: Linear) -> Linear:
         return self + other * -1
@@ -75,9 +108,20 @@ def linear(expr: Expr) -> Linear:
     return Linear(((expr, 1),))
 
 
+def fold_division(node: Expr) -> Expr:
+    """A rule for `ir.rewrite` that simplifies the divisions and remainders of indices."""
+    divides = isinstance(node, Op) and node.kind in ("floordiv", "mod") and node.dtype == INDEX
+    return linear(node).expr() if divides else node
+
+
+def flat_index(indices: Sequence[Expr], strides: Sequence[int]) -> Linear:
+    """An element's offset in its buffer."""
+    return sum((linear(each) * stride for each, stride in zip(indices, strides, strict=True)), Linear())
+
+
 def _divide(kind: str, dividend: Linear, divisor: int) -> Linear:
-    whole = Linear(tuple((atom, c // divisor) for atom, c in dividend.terms if c % divisor == 0))
-    rest = dividend - whole * divisor
+    quotients, others = divide(dividend.terms, divisor)
+    whole, rest = Linear(quotients), Linear(others, dividend.offset)
     low, high = bounds(rest)
     if math.isfinite(low) and math.isfinite(high) and low // divisor == high // divisor:
         quotient = Linear((), int(low // divisor))
@@ -122,12 +166,7 @@ def bounds(form: Linear, facts: Sequence[Linear] = ()) -> Interval:
 
 
 def _sum_of_atoms(form: Linear, facts: Sequence[Linear]) -> Interval:
-    low: float = form.offset
-    high: float = form.offset
-    for atom, coefficient in form.terms:
-        ends = [coefficient * end for end in _atom_bounds(atom, tuple(facts))]
-        low, high = low + min(ends), high + max(ends)
-    return low, high
+    return interval(form.terms, form.offset, lambda atom: _atom_bounds(atom, tuple(facts)))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -139,12 +178,12 @@ def _atom_bounds(atom: Expr, facts: tuple[Linear, ...]) -> Interval:
             low, high = bounds(linear(a), facts)
             if kind == "mod":
                 return 0, divisor - 1
-            return (low // divisor, high // divisor) if math.isfinite(high - low) else _ANYTHING
+            return (low // divisor, high // divisor) if math.isfinite(high - low) else UNBOUNDED
         case Op(kind="min" | "max" | "select" as kind, args=(*_, a, b)):
             (a_low, a_high), (b_low, b_high) = bounds(linear(a), facts), bounds(linear(b), facts)
             low = max(a_low, b_low) if kind == "max" else min(a_low, b_low)
             return low, min(a_high, b_high) if kind == "min" else max(a_high, b_high)
-    return _ANYTHING
+    return UNBOUNDED
 
 
 def within(expr: Expr, extent: int, facts: Sequence[Linear] = ()) -> bool:

@@ -1,12 +1,14 @@
-"""The native loop that runs a list of calls, and the one that lent threads wait in. `runtime/pool.py` has the layout.
+"""The native loop that runs a list of calls, and the one that helper threads wait in. `runtime/pool.py` has the layout.
 
-For each call the caller deals the chunks out evenly, into a slot for each thread. A thread takes from the front of its
+For each call the caller divides the chunks evenly, into a slot for each thread. A thread takes from the front of its
 own slot, so that neighbouring layers give it the same rows, and then from the back of the others'. It reads the call
 only after it has claimed a chunk of it, and the caller waits only for chunks that were claimed: a helper that is late,
 asleep or gone holds nobody up. While another caller has the helpers, this one works alone.
 """
 
-from autosched.backends.llvm.builder import POINTER, Function, Source, Value, const
+from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.module import Source
+from autosched.backends.llvm.values import POINTER, Value, const
 from autosched.runtime import pool as words
 from autosched.target import Hardware
 from autosched.te.dtype import BOOL, INT8, INT32, INT64
@@ -40,10 +42,10 @@ def _publish(fn: Function, pointer: Value, value: Value) -> None:
 
 
 def _pause(fn: Function) -> None:
-    name, arguments = (
-        ("llvm.aarch64.hint", [const(1, INT32)]) if fn.source.isa == "neon" else ("llvm.x86.sse2.pause", [])
-    )
-    fn.effect(fn.call_text(name, "void", arguments))
+    if fn.source.isa == "neon":
+        fn.call_void("llvm.aarch64.hint", const(1, INT32))
+    else:
+        fn.call_void("llvm.x86.sse2.pause")
 
 
 def _call(fn: Function, call: Value, scratch: Value, begin: Value, end: Value) -> None:
@@ -108,7 +110,7 @@ def _run(source: Source) -> None:
         fn.store(_word(fn, pool, words.STRIDE), stride)
         goal = fn.binary("add", _read(fn, _word(fn, pool, words.DONE)), chunks)
 
-        def deal(turn: Value, _: list[Value]) -> None:
+        def assign(turn: Value, _: list[Value]) -> None:
             thread = fn.binary("sub", threads, turn)  # the caller's own last, or a helper would take it first
             front, back = (
                 fn.binary(
@@ -123,7 +125,7 @@ def _run(source: Source) -> None:
             fn.branch(unfinished, lambda: _pause(fn))
             return unfinished, []
 
-        fn.loop(_ONE, fn.binary("add", threads, _ONE), deal)
+        fn.loop(_ONE, fn.binary("add", threads, _ONE), assign)
         _work(fn, pool, _ZERO, threads)
         fn.repeat(wait, [])
 

@@ -1,9 +1,10 @@
 """The native function that Python calls with a kernel's arrays. `runtime/entry.py` has its purpose and its table."""
 
 from collections.abc import Callable
-from functools import reduce
 
-from autosched.backends.llvm.builder import POINTER, Function, Source, Value, const
+from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.module import Source
+from autosched.backends.llvm.values import POINTER, Value, const
 from autosched.runtime import entry as words
 from autosched.runtime.pool import AWAKE
 from autosched.target import Hardware
@@ -29,14 +30,12 @@ class _Entry(Function):
 
         def check_and_run() -> list[Value]:
             counted = self._is(self._count, self._field(self._table, words.ARITY))
-            valid = self._then(self._then(counted, lambda: self._each(self._fits)), lambda: self._each(self._is_apart))
+            fitting = self._and_then(counted, lambda: self._each(self._fits))
+            valid = self._and_then(fitting, lambda: self._each(self._is_disjoint))
             self.branch(valid, self._run)
             return [self._python("PyBool_FromLong", self.convert("zext", valid, INT64))]
 
-        [self._result] = self.branch(self._wake(), check_and_run, lambda: [_NULL])
-
-    def text(self) -> str:
-        return super().text().replace("define void", "define ptr").replace("ret void", f"ret {self._result}")
+        self.returns(self.branch(self._wake(), check_and_run, lambda: [_NULL])[0])
 
     def _wake(self) -> Value:
         """Comes before the checks, as other threads may run meanwhile. False after an exception."""
@@ -55,11 +54,11 @@ class _Entry(Function):
         array, row = self._argument(number)
 
         def has_type_and_rank() -> Value:
-            letters = self._field(self._field(array, words.DTYPE, POINTER), words.LETTERS)
+            code = self._field(self._field(array, words.DTYPE, POINTER), words.TYPE_CODE)
             flags, rank = (self._field(array, each, INT32) for each in (words.FLAGS, words.RANK))
             read_only = self._is(self.binary("and", flags, const(words.WRITEABLE, INT32)), const(0, INT32))
             return self._all(
-                self._is(self.binary("and", letters, const(words.LETTERS_MASK)), self._field(row, words.ROW_LETTERS)),
+                self._is(self.binary("and", code, const(words.TYPE_CODE_MASK)), self._field(row, words.ROW_TYPE_CODE)),
                 self._is(rank, self._field(row, words.ROW_RANK, INT32)),
                 self.binary("xor", self._all(read_only, self._is_output(row)), _YES),
             )
@@ -75,22 +74,20 @@ class _Entry(Function):
 
         is_array = self._is(self._field(array, words.TYPE), self._field(self._table, words.ARRAY_TYPE))
         rank = self._field(row, words.ROW_RANK)
-        return self._then(self._then(is_array, has_type_and_rank), lambda: self._each(has_layout, rank))
+        return self._and_then(self._and_then(is_array, has_type_and_rank), lambda: self._each(has_layout, rank))
 
-    def _is_apart(self, number: Value) -> Value:
+    def _is_disjoint(self, number: Value) -> Value:
         """Puts the argument's address in its place, and says whether it is an input or overlaps no other argument."""
         row = self._argument(number)[1]
         start, end = self._span(number)
         self.store(self._field(row, words.ROW_SLOT, POINTER), start)
 
-        def misses(other: Value) -> Value:
+        def disjoint_from(other: Value) -> Value:
             other_start, other_end = self._span(other)
-            apart = self.binary(
-                "or", self.binary("icmp ule", end, other_start), self.binary("icmp ule", other_end, start)
-            )
-            return self.binary("or", apart, self._is(other, number))
+            before, after = self.binary("icmp ule", end, other_start), self.binary("icmp ule", other_end, start)
+            return self.binary("or", self.binary("or", before, after), self._is(other, number))
 
-        return self.branch(self._is_output(row), lambda: [self._each(misses)], lambda: [_YES])[0]
+        return self.branch(self._is_output(row), lambda: [self._each(disjoint_from)], lambda: [_YES])[0]
 
     def _run(self) -> None:
         run, pool, calls, scratch = (
@@ -125,9 +122,9 @@ class _Entry(Function):
         return self.binary("icmp eq", a, b)
 
     def _all(self, *tests: Value) -> Value:
-        return reduce(lambda a, b: self.binary("and", a, b), tests)
+        return self.all_of(tests)
 
-    def _then(self, first: Value, second: Callable[[], Value]) -> Value:
+    def _and_then(self, first: Value, second: Callable[[], Value]) -> Value:
         """`first and second()`"""
         return self.branch(first, lambda: [second()], lambda: [_NO])[0]
 

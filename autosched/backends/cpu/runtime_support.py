@@ -4,8 +4,10 @@ import hashlib
 from functools import cache
 
 from autosched.backends.cpu.dispatcher import PHASE_PARAMETERS, dispatcher_source
-from autosched.backends.llvm.builder import POINTER, Function, Source
+from autosched.backends.llvm.builder import Function
 from autosched.backends.llvm.machine import object_code
+from autosched.backends.llvm.module import Source
+from autosched.backends.llvm.values import POINTER
 from autosched.runtime.module import Code, EntryPoint
 from autosched.target import Hardware
 from autosched.te.dtype import INT64
@@ -24,7 +26,7 @@ def runtime_support(hardware: Hardware, saved: Code | None = None) -> Code:
         return saved
     source = Source(hardware)
     fn = Function(source, name, PHASE_PARAMETERS)
-    ticks = fn.emit(fn.call_text("llvm.readcyclecounter", "i64", []), INT64)
+    ticks = fn.call("llvm.readcyclecounter", [], INT64)
     fn.store(fn.load(fn.parameters[0], POINTER), ticks)
     return Code(
         object_code(source.text(), hardware), object_code(dispatcher, hardware), (EntryPoint(name, 1),), 0, False

@@ -7,10 +7,9 @@ that `x * s - max(x * s)` could be positive, and `a * a - a * a` negative.
 import itertools
 import math
 
-import numpy as np
-
 from autosched.backends.llvm import maths
-from autosched.backends.llvm.builder import Function, Value, const, suffix, type_text
+from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.values import Value, const, suffix
 from autosched.te import ir
 from autosched.te.dtype import BOOL, UINT8, DType
 
@@ -145,11 +144,11 @@ def _cast(fn: Function, value: Value, dtype: DType) -> Value:
     if dtype == BOOL:
         return fn.binary("fcmp une" if source.is_float else "icmp ne", value, const(0, source))
     unsigned = source in (UINT8, BOOL)
-    growth = dtype.itemsize - (0 if source == BOOL else np.dtype(source).itemsize)
+    growth = dtype.itemsize - (0 if source == BOOL else source.itemsize)
     if source.is_float and not dtype.is_float:
         types = f"{suffix(dtype, value.lanes)}.{suffix(source, value.lanes)}"
         name = f"llvm.fpto{'u' if dtype == 'uint8' else 's'}i.sat.{types}"
-        return fn.pure(fn.call_text(name, type_text(dtype, value.lanes), [value]), dtype, value.lanes, value)
+        return fn.call(name, [value], dtype, value.lanes, pure=True)
     if source.is_float:
         return fn.convert("fpext" if growth > 0 else "fptrunc", value, dtype)
     if dtype.is_float:

@@ -7,100 +7,27 @@ not depend on. That is all the middle end that our code needs.
 from __future__ import annotations
 
 import math
-import re
-import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, TypeVar
 
-from autosched.target import Hardware
-from autosched.target.cpus import tuning_for
-from autosched.target.features import enabled_features
-from autosched.te.dtype import BOOL, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, DType
+from autosched.backends.llvm.module import Block, FunctionBody, Source
+from autosched.backends.llvm.values import POINTER, Value, const, suffix, type_text, vector
+from autosched.te.dtype import BOOL, INT32, INT64, DType
 
 T = TypeVar("T")
-_NAME = re.compile(r"%\w+")
-
-POINTER = DType("ptr")
-_TYPES = {
-    FLOAT32: "float", FLOAT64: "double", BOOL: "i1", POINTER: POINTER,
-    INT8: "i8", UINT8: "i8", INT16: "i16", INT32: "i32", INT64: "i64",
-}  # fmt: skip
-_SUFFIXES = {**_TYPES, FLOAT32: "f32", FLOAT64: "f64", POINTER: "p0"}
-
-
-@cache
-def type_text(dtype: DType, lanes: int = 1) -> str:
-    return _TYPES[dtype] if lanes == 1 else f"<{lanes} x {_TYPES[dtype]}>"
-
-
-@cache
-def suffix(dtype: DType, lanes: int = 1) -> str:
-    """How a type appears in an intrinsic's name."""
-    return _SUFFIXES[dtype] if lanes == 1 else f"v{lanes}{_SUFFIXES[dtype]}"
-
-
-@dataclass(eq=False, slots=True)
-class Value:
-    text: str
-    dtype: DType
-    lanes: int = 1
-    level: int = 0
-    """How many loops and branches enclose its definition."""
-    known: float | None = None
-    """The value in every lane, if it is a constant."""
-    elements: Sequence[float] = ()
-    """The value in each lane, if it is a constant whose lanes differ."""
-    conjuncts: tuple[Value, ...] = ()
-    """The conditions that all hold where this one does, if it was made from several."""
-    type: str = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.type = type_text(self.dtype, self.lanes)
-
-    def __str__(self) -> str:
-        return f"{self.type} {self.text}"
-
-
-def _literal(value: float, dtype: DType) -> str:
-    if dtype == FLOAT32:
-        value = struct.unpack("f", struct.pack("f", value))[0]
-    if dtype.is_float:
-        return "0x" + struct.pack(">d", value).hex().upper()
-    return str(bool(value)).lower() if dtype == BOOL else str(int(value))
-
-
-def const(value: float, dtype: DType = INT64, lanes: int = 1) -> Value:
-    text = _literal(value, dtype)
-    return Value(text if lanes == 1 else f"splat ({_TYPES[dtype]} {text})", dtype, lanes, 0, value)
-
-
-def _elements(values: Sequence[float], dtype: DType) -> str:
-    return ", ".join(f"{_TYPES[dtype]} {_literal(value, dtype)}" for value in values)
-
-
-def vector(values: Sequence[float], dtype: DType) -> Value:
-    return Value(f"<{_elements(values, dtype)}>", dtype, len(values), elements=values)
-
-
-@dataclass(slots=True)
-class _Block:
-    label: str
-    lines: list[str] = field(default_factory=list)
-    exit: str = "ret void"
 
 
 @dataclass(slots=True)
 class _Scope:
-    block: _Block
-    hidden: dict[Hashable, Any] = field(default_factory=dict)
+    block: Block
+    shadowed: dict[Hashable, Any] = field(default_factory=dict)
     """What each key that was set in this scope meant before."""
 
 
 @dataclass(slots=True)
-class _Counting:
+class _Induction:
     """A loop, and the pointers that move with its counter: each one's phi, first value, step and element type."""
 
     start: Value
@@ -108,54 +35,25 @@ class _Counting:
     pointers: list[tuple[Value, Value, int, DType]] = field(default_factory=list)
 
 
-class Source:
-    """One LLVM module."""
-
-    def __init__(self, hardware: Hardware) -> None:
-        features = enabled_features(hardware.features)
-        self.isa = hardware.isa
-        self._tuning = tuning_for(hardware.cpu)
-        self.register_bytes = 64 if "avx512f" in features else 32 if "avx" in features else 16
-        """What the processor has, which may differ from the vectors that the user has asked for."""
-        self.functions: list[Function] = []
-        self.globals: dict[str, str] = {}
-
-    def table(self, name: str, values: Sequence[float], dtype: DType) -> Value:
-        self.globals[name] = (
-            f"@{name} = private constant [{len(values)} x {_TYPES[dtype]}] [{_elements(values, dtype)}]"
-        )
-        return Value(f"@{name}", POINTER)
-
-    def text(self) -> str:
-        parts = [*self.globals.values(), *(function.text() for function in self.functions)]
-        return "\n".join([*parts, f'attributes #0 = {{ nounwind "tune-cpu"="{self._tuning}" }}', "!0 = !{}", ""])
-
-
 class Function:
     def __init__(self, source: Source, name: str, parameters: dict[str, DType]) -> None:
         self.source, self.name = source, name
         self.parameters = [Value(f"%{each}", dtype) for each, dtype in parameters.items()]
         self.instructions = 0
-        self._blocks = [_Block("entry")]
-        self._scopes = [_Scope(self._blocks[0])]
+        self._body = FunctionBody(name, self.parameters, [Block("entry")])
+        self._scopes = [_Scope(self._body.blocks[0])]
         self._known: dict[Hashable, Any] = {}
-        self._counting: dict[Value, _Counting] = {}
-        source.functions.append(self)
-
-    def text(self) -> str:
-        lines = [f"define void @{self.name}({', '.join(map(str, self.parameters))}) #0 {{"]
-        for block in self._blocks:
-            lines += [f"{block.label}:", *(f"  {line}" for line in block.lines), f"  {block.exit}"]
-        return "\n".join([*lines, "}"])
-
-    # Instructions
+        self._inductions: dict[Value, _Induction] = {}
+        self._dataflow: dict[str, tuple[Value, Sequence[Value]]] | None = None
+        """While interleaving, each instruction's result and operands."""
+        source.functions.append(self._body)
 
     def recall(self, key: Hashable) -> Any:
         """What was remembered under `key` in code that is sure to have run before this point, or None."""
         return self._known.get(key)
 
     def remember(self, key: Hashable, value: T, level: int = -1) -> T:
-        self._scopes[level].hidden.setdefault(key, self._known.get(key))
+        self._scopes[level].shadowed.setdefault(key, self._known.get(key))
         self._known[key] = value
         return value
 
@@ -163,11 +61,12 @@ class Function:
         self.instructions += 1
         self._scopes[-1].block.lines.append(text)
 
-    def emit(self, text: str, dtype: DType, lanes: int = 1, level: int | None = None) -> Value:
-        """An instruction with a result, which is never merged with another."""
-        level = len(self._scopes) - 1 if level is None else level
-        value = self._fresh(dtype, lanes, level)
-        self._scopes[level].block.lines.append(f"{value.text} = {text}")
+    def emit(self, text: str, dtype: DType, lanes: int = 1, *operands: Value, level: int = -1) -> Value:
+        """An instruction with a result, which is never merged with another. `interleaving` needs its operands."""
+        value = self._fresh(dtype, lanes, level % len(self._scopes))
+        self._scopes[level].block.lines.append(line := f"{value.text} = {text}")
+        if self._dataflow is not None:
+            self._dataflow[line] = value, operands
         return value
 
     def pure(self, text: str, dtype: DType, lanes: int, *operands: Value) -> Value:
@@ -176,8 +75,8 @@ class Function:
         if known is not None:
             return known
         light = dtype == BOOL or (lanes == 1 and not dtype.is_float)
-        level = max(operand.level for operand in operands) if light else len(self._scopes) - 1
-        return self.remember(text, self.emit(text, dtype, lanes, level), level)
+        level = max(operand.level for operand in operands) if light else -1
+        return self.remember(text, self.emit(text, dtype, lanes, *operands, level=level), level)
 
     def splat(self, value: Value, lanes: int) -> Value:
         if value.lanes == lanes:
@@ -221,8 +120,17 @@ class Function:
         """Lanes of `a` and then of `b`, by number."""
         return self.pure(f"shufflevector {a}, {b}, {vector(picks, INT32)}", a.dtype, len(picks), a, b)
 
-    def call_text(self, name: str, result: str, arguments: Sequence[Value]) -> str:
-        """Also declares the function."""
+    def any_lane(self, mask: Value) -> Value:
+        return mask if mask.lanes == 1 else self.call(f"llvm.vector.reduce.or.v{mask.lanes}i1", [mask], BOOL)
+
+    def call(self, name: str, arguments: Sequence[Value], dtype: DType, lanes: int = 1, *, pure: bool = False) -> Value:
+        text = self._call_text(name, type_text(dtype, lanes), arguments)
+        return (self.pure if pure else self.emit)(text, dtype, lanes, *arguments)
+
+    def call_void(self, name: str, *arguments: Value) -> None:
+        self.effect(self._call_text(name, "void", arguments))
+
+    def _call_text(self, name: str, result: str, arguments: Sequence[Value]) -> str:
         if name not in self.source.globals:
             self.source.globals[name] = f"declare {result} @{name}({', '.join(each.type for each in arguments)})"
         return f"call {result} @{name}({', '.join([f'{each.type} {each.text}' for each in arguments])})"
@@ -230,18 +138,17 @@ class Function:
     def intrinsic(self, name: str, *arguments: Value) -> Value:
         """An element-wise `llvm.name` whose arguments and result are all of one type."""
         first, *_ = wide = self.widen(*arguments)
-        call = self.call_text(f"llvm.{name}.{suffix(first.dtype, first.lanes)}", first.type, wide)
-        return self.pure(call, first.dtype, first.lanes, *wide)
+        return self.call(f"llvm.{name}.{suffix(first.dtype, first.lanes)}", wide, first.dtype, first.lanes, pure=True)
 
     def advance(self, pointer: Value, offset: Value, dtype: DType) -> Value:
         if offset.known == 0:
             return pointer
-        text = f"getelementptr {_TYPES[dtype]}, {pointer}, {offset}"
+        text = f"getelementptr {type_text(dtype)}, {pointer}, {offset}"
         return self.pure(text, POINTER, max(pointer.lanes, offset.lanes), pointer, offset)
 
     def stride(self, pointer: Value, count: Value, times: int, dtype: DType) -> Value:
         """`pointer + count * times`. With the counter of a `hot` loop, it is a pointer that moves along."""
-        loop = self._counting.get(count)
+        loop = self._inductions.get(count)
         if loop is None or pointer.level >= count.level:
             return self.advance(pointer, self.times(count, times), dtype)
         key = (pointer.text, count, times)
@@ -260,9 +167,9 @@ class Function:
         """For x86, LLVM bunches loads of neighbouring vectors. One register too many then spills every accumulator, so
         in a `hot` loop they are volatile, which keeps them where they are."""
         text = f"{type_text(dtype, lanes)}, {pointer}, align 1"
-        if lanes > 1 and self.source.isa != "neon" and any(pointer.level >= each.level for each in self._counting):
-            return self.emit(f"load volatile {text}", dtype, lanes)
-        return self.emit(f"load {text}" + ", !invariant.load !0" * invariant, dtype, lanes)
+        if lanes > 1 and self.source.isa != "neon" and any(pointer.level >= each.level for each in self._inductions):
+            return self.emit(f"load volatile {text}", dtype, lanes, pointer)
+        return self.emit(f"load {text}" + ", !invariant.load !0" * invariant, dtype, lanes, pointer)
 
     def store(self, pointer: Value, value: Value) -> None:
         self.effect(f"store {value}, {pointer}, align 1")
@@ -275,21 +182,24 @@ class Function:
         """
         block = self._scopes[-1].block
         start = len(block.lines)
+        dataflow = self._dataflow = {}
         yield
+        self._dataflow = None
         if block is not self._scopes[-1].block:
             return
         depths: dict[str, int] = {}
 
         def depth(line: str) -> float:
-            if line[0] != "%":
+            if line not in dataflow:
                 return math.inf
-            name, *operands = _NAME.findall(line)
-            depths[name] = 1 + max([depths.get(each, 0) for each in operands], default=0)
-            return depths[name]
+            result, operands = dataflow[line]
+            depths[result.text] = 1 + max([depths.get(each.text, 0) for each in operands], default=0)
+            return depths[result.text]
 
         block.lines[start:] = sorted(block.lines[start:], key=depth)
 
-    # Control flow
+    def returns(self, value: Value) -> None:
+        self._body.result, self._scopes[-1].block.exit = value.type, f"ret {value}"
 
     def repeat(
         self, body: Callable[[list[Value]], tuple[Value, Sequence[Value]]], carried: Sequence[Value]
@@ -301,7 +211,7 @@ class Function:
             current = [self._fresh(each.dtype, each.lanes, len(self._scopes) - 1) for each in carried]
             again, following = body(current)
             phis = list(zip(current, carried, following, strict=True))
-            if current and (loop := self._counting.pop(current[0], None)):
+            if current and (loop := self._inductions.pop(current[0], None)):
                 phis += [(phi, first, self._moved(phi, step, dtype)) for phi, first, step, dtype in loop.pointers]
             last = self._scopes[-1].block
         head.lines[:0] = [
@@ -327,7 +237,7 @@ class Function:
 
         def once(values: list[Value]) -> tuple[Value, list[Value]]:
             if hot:
-                self._counting[values[0]] = _Counting(start, step)
+                self._inductions[values[0]] = _Induction(start, step)
             results = body(values[0], values[1:]) or ()
             counter = self._opaque(self.emit(f"add i64 {values[0].text}, {step}", INT64))
             return self.binary("icmp slt", counter, stop), [counter, *results]
@@ -335,7 +245,7 @@ class Function:
         return self.repeat(once, [start, *carried])[1:]
 
     def _moved(self, pointer: Value, step: int, dtype: DType) -> Value:
-        return self._opaque(self.emit(f"getelementptr {_TYPES[dtype]}, {pointer}, i64 {step}", POINTER))
+        return self._opaque(self.emit(f"getelementptr {type_text(dtype)}, {pointer}, i64 {step}", POINTER))
 
     def _opaque(self, value: Value) -> Value:
         """Hidden from LLVM's strength reduction, which would take longer than all its other passes together."""
@@ -368,12 +278,12 @@ class Function:
         self.instructions += 1
         return Value(f"%v{self.instructions}", dtype, lanes, level)
 
-    def _block(self) -> _Block:
-        self._blocks.append(_Block(f"b{len(self._blocks)}"))
-        return self._blocks[-1]
+    def _block(self) -> Block:
+        self._body.blocks.append(block := Block(f"b{len(self._body.blocks)}"))
+        return block
 
     @contextmanager
-    def _scope(self, block: _Block) -> Iterator[None]:
+    def _scope(self, block: Block) -> Iterator[None]:
         self._scopes.append(_Scope(block))
         yield
-        self._known |= self._scopes.pop().hidden
+        self._known |= self._scopes.pop().shadowed

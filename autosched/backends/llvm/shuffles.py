@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from autosched.backends.llvm.builder import Function, Value, vector
+from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.values import Value, vector
 
 
 def part(fn: Function, value: Value, start: int, count: int) -> Value:

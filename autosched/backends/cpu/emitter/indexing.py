@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
-from autosched.backends.llvm.builder import Function, Value, const, vector
+from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.values import Value, const, vector
+from autosched.te.affine import UNBOUNDED, Interval, Terms, collect, interval, scale
 from autosched.te.dtype import BOOL, INT32, INT64
 
 
@@ -13,7 +14,7 @@ class Index(NamedTuple):
     """`offset + lane * (number of the lane) + sum(coefficient * value)`"""
 
     offset: int = 0
-    terms: tuple[tuple[Value, int], ...] = ()
+    terms: Terms[Value] = ()
     lane: int = 0
 
     @property
@@ -21,12 +22,7 @@ class Index(NamedTuple):
         return not self.terms and not self.lane
 
     def plus(self, other: Index, times: int = 1) -> Index:
-        terms = self.terms
-        if other.terms:
-            merged = dict(terms)
-            for value, coefficient in other.terms:
-                merged[value] = merged.get(value, 0) + coefficient * times
-            terms = tuple(term for term in merged.items() if term[1])
+        terms = collect(self.terms + scale(other.terms, times)) if other.terms else self.terms
         return Index(self.offset + other.offset * times, terms, self.lane + other.lane * times)
 
 
@@ -45,19 +41,13 @@ class Ranges:
 
     def assume(self, value: Value, low: float, high: float) -> Index:
         """From here to the end of the enclosing loop or branch."""
-        key = ("range", value)
-        self.fn.remember(key, (low, high))
+        self.fn.remember(("range", value), (low, high))
         return Index(0, ((value, 1),))
 
-    def bounds(self, index: Index) -> tuple[float, float]:
+    def bounds(self, index: Index) -> Interval:
+        low, high = interval(index.terms, index.offset, lambda value: self.fn.recall(("range", value)) or UNBOUNDED)
         reach = index.lane * (self.active - 1)
-        low: float = index.offset + min(0, reach)
-        high: float = index.offset + max(0, reach)
-        for value, coefficient in index.terms:
-            least, most = self.fn.recall(("range", value)) or (-math.inf, math.inf)
-            low += coefficient * (least if coefficient > 0 else most)
-            high += coefficient * (most if coefficient > 0 else least)
-        return low, high
+        return low + min(0, reach), high + max(0, reach)
 
     def at_least_zero(self, index: Index) -> Condition | bool:
         low, high = self.bounds(index)

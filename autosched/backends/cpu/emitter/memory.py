@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from autosched.backends.cpu.emitter.indexing import Index, Ranges
 from autosched.backends.cpu.vector_access import TRANSPOSED_ROWS, Pattern, pattern_of
-from autosched.backends.llvm.builder import POINTER, Value, const, suffix, type_text, vector
 from autosched.backends.llvm.shuffles import joined, part, picked, transposed_row
+from autosched.backends.llvm.values import POINTER, Value, const, suffix, vector
 from autosched.lowering.loops import Phase, Storage
 from autosched.runtime.module import SCRATCH_ZEROS, ZERO_BYTES
 from autosched.te.dtype import BOOL, INT8, INT32, DType
@@ -65,11 +65,11 @@ class Memory:
                 if start < ranges.active:
                     pointer = self.address(name, index.plus(Index(start)))
                     arguments = [part(fn, value, start, count), pointer, const(1, INT32), part(fn, mask, start, count)]
-                    fn.effect(fn.call_text(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", "void", arguments))
+                    fn.call_void(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", *arguments)
 
     def prefetch(self, name: str, index: Index, near: bool) -> None:
         flags = [const(flag, INT32) for flag in (0, 3 if near else 2, 1)]
-        self.fn.effect(self.fn.call_text("llvm.prefetch.p0", "void", [self.address(name, index), *flags]))
+        self.fn.call_void("llvm.prefetch.p0", self.address(name, index), *flags)
 
     def _load(self, name: str, index: Index | Value, mask: Value | None, row: int | None, dtype: DType) -> Value:
         tests = [*(mask.conjuncts or [mask] if mask else ())]
@@ -142,7 +142,7 @@ class Memory:
     def _masked(self, kind: str, pointer: Value, mask: Value, dtype: DType) -> Value:
         intrinsic = f"llvm.masked.{kind}.{suffix(dtype, mask.lanes)}.{suffix('ptr', pointer.lanes)}"
         arguments = [pointer, const(1, INT32), mask, const(0, dtype, mask.lanes)]
-        return self.fn.emit(self.fn.call_text(intrinsic, type_text(dtype, mask.lanes), arguments), dtype, mask.lanes)
+        return self.fn.call(intrinsic, arguments, dtype, mask.lanes)
 
     def _run(self, name: str, index: Index, count: int, mask: Value | None, dtype: DType) -> Value:
         """Adjacent elements."""

@@ -8,9 +8,10 @@ The error bounds are in docs/expressions.md.
 from collections.abc import Callable
 from functools import partial
 
-from autosched.backends.llvm.builder import Function, Value
+from autosched.backends.llvm.builder import Function
 from autosched.backends.llvm.maths import exponential, logarithm, rounding, trigonometric
 from autosched.backends.llvm.maths.number import Number
+from autosched.backends.llvm.values import Value
 
 _FUNCTIONS: dict[str, Callable[..., Number]] = {
     "exp": exponential.exp,

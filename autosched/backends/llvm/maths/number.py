@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autosched.backends.llvm.builder import Function, Value, const, suffix
-from autosched.te.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.values import Value, const
+from autosched.te.dtype import FLOAT32, FLOAT64, INT32, INT64, DType
 
 _SAME_WIDTH = {FLOAT32: INT32, INT32: FLOAT32, FLOAT64: INT64, INT64: FLOAT64}
 
@@ -52,7 +53,7 @@ class Number:
 
     @property
     def width(self) -> int:
-        return int(self.dtype[-2:])
+        return self.dtype.bits
 
     @property
     def fraction_bits(self) -> int:
@@ -93,8 +94,8 @@ class Number:
         fn, value, kept = self.fn, self.value, (~vanishes).value
         mask = fn.pure(f"bitcast {kept} to i{value.lanes}", DType(f"int{value.lanes}"), 1, kept)
         name, usual_rounding = f"llvm.x86.avx512.mask.scalef.p{'s' if self.width == 32 else 'd'}.512", const(4, INT32)
-        call = fn.call_text(name, value.type, [value, exponent.value, self.like(0).value, mask, usual_rounding])
-        return Number(fn, fn.pure(call, value.dtype, value.lanes, value))
+        arguments = [value, exponent.value, self.like(0).value, mask, usual_rounding]
+        return Number(fn, fn.call(name, arguments, value.dtype, value.lanes, pure=True))
 
     def reinterpreted(self) -> Number:
         """A float's bits as an integer, or the other way round."""
@@ -123,12 +124,6 @@ class Number:
         high = (self.reinterpreted() & -(1 << 27)).reinterpreted()
         return high, self - high
 
-    def in_any_lane(self) -> Value:
-        fn, mask = self.fn, self.value
-        if mask.lanes > 1:
-            mask = fn.emit(fn.call_text(f"llvm.vector.reduce.or.{suffix('bool', mask.lanes)}", "i1", [mask]), BOOL)
-        return mask
-
 
 def where(test: Number, then: Number | float, otherwise: Number) -> Number:
     return Number(test.fn, test.fn.select(test.value, otherwise.like(then).value, otherwise.value))
@@ -140,7 +135,7 @@ def repeat(body: Callable[..., tuple[Number, Sequence[Number]]], *carried: Numbe
 
     def once(values: list[Value]) -> tuple[Value, list[Value]]:
         again, following = body(*(Number(fn, each) for each in values))
-        return again.in_any_lane(), [each.value for each in following]
+        return fn.any_lane(again.value), [each.value for each in following]
 
     return [Number(fn, each) for each in fn.repeat(once, [each.value for each in carried])]
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from autosched.backends.llvm.builder import Value, const
 from autosched.backends.llvm.maths.number import Number, exact_sum, where
 from autosched.backends.llvm.maths.rounding import nearest
+from autosched.backends.llvm.values import Value, const
 from autosched.te.dtype import FLOAT32, FLOAT64, INT32
 
 # (sin(r) / r - 1) / r² and (cos(r) - 1) / r², in r², for |r| <= π / 4
@@ -94,7 +94,8 @@ def sine(x: Number, quarter_turns: int) -> Number:
         pairs = zip(_reduce_large(wide, x.width), small, strict=True)
         return [where(abs(wide) > _LARGE, *pair).value for pair in pairs]
 
-    reduced = fn.branch((abs(x) > _LARGE).in_any_lane(), with_large_lanes, lambda: [each.value for each in small])
+    any_large = fn.any_lane((abs(x) > _LARGE).value)
+    reduced = fn.branch(any_large, with_large_lanes, lambda: [each.value for each in small])
     shifted, r = (Number(fn, each) for each in reduced)
     quadrant = shifted.reinterpreted()
     if x.width == 32:

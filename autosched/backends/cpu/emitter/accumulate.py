@@ -1,0 +1,146 @@
+"""A register tile's reduction: accumulators as SSA values, and the loops around their updates."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from autosched.backends.cpu.emitter.control import run_loop, when
+from autosched.backends.cpu.emitter.folding import Result
+from autosched.backends.cpu.emitter.indexing import Index
+from autosched.backends.cpu.emitter.order import Point, fewest_registers
+from autosched.backends.cpu.emitter.unroll import Sizes, UnrolledTile
+from autosched.backends.llvm import shuffles
+from autosched.backends.llvm.values import Value, const
+from autosched.lowering.loops import Accumulate, Loop
+from autosched.runtime.memory import ALIGNMENT
+from autosched.te import ir
+from autosched.te.affine import linear
+
+
+class Accumulators:
+    """On a vectorised reduction axis each vector of the tile has accumulators of its own, merged at the end."""
+
+    def __init__(self, tile: UnrolledTile, part: Accumulate) -> None:
+        self.tile, self.part, self.values, self.fn = tile, part, tile.values, tile.fn
+        self.across = next((span for span in part.spans if span.element is tile.vector), None)
+        self.lanes = tile.lanes
+        self.slots = -(-self.across.size // self.lanes) if self.across else 1
+        self.width = len(part.reduce.sources)
+        self.sizes = {span.element: span.size for span in part.spans}
+        identities = [const(each.value, each.dtype, self.lanes) for each in part.reduce.identity]
+        self.start = identities * self.slots * len(tile.points)
+
+    def emit(self) -> None:
+        tile, part, values = self.tile, self.part, self.values
+        if not part.loops and part.first is None and self.across is None:
+            # Each result is stored as soon as it is complete, which frees its register.
+            self._update(self.sizes, self.start, finishing=True)
+            return tile.stores.flush()
+        for point in tile.points if tile.statement.prefetches else ():
+            tile.move_to(point)
+            tile.prefetch()
+        totals = self._totals()
+        if part.first is None or part.last is None:
+            return tile.finish_all(totals)
+
+        def with_earlier_blocks() -> list[Value]:
+            merged = []
+            for point, total in zip(tile.points, totals, strict=True):
+                tile.move_to(point)
+                merged += self._combined([values.result(tile.statement.target)], [total])
+            return merged
+
+        def store_partial() -> None:
+            for point, total in zip(tile.points, so_far, strict=True):
+                tile.move_to(point)
+                tile.store(total)
+            tile.stores.flush()
+
+        so_far = when(values, part.first, lambda: totals, with_earlier_blocks)
+        if isinstance(tile.statement.value, ir.Operand):
+            return store_partial()
+        when(values, part.last, lambda: tile.finish_all(so_far), store_partial)
+
+    def _totals(self) -> list[Value]:
+        flat = self._loops(self.part.loops, self.sizes, self.start)
+        groups = [flat[n : n + self.width] for n in range(0, len(flat), self.width)]
+        if self.across is not None:
+            self.tile.ranges.active = self.lanes
+            groups = [self._merged(groups[n : n + self.slots]) for n in range(0, len(groups), self.slots)]
+        return [group[self.part.reduce.pick] for group in groups]
+
+    def _loops(self, loops: Sequence[Loop], sizes: Sizes, carried: list[Value]) -> list[Value]:
+        if not loops:
+            return self._update(sizes, carried)
+        loop, span, hot = loops[0], self.across, len(loops) == 1
+
+        def inner(current: list[Value]) -> list[Value]:
+            return self._loops(loops[1:], sizes, current)
+
+        if span is None or loop.var is not span.counter or not span.tail:
+            return self._in_blocks(loop, inner, carried, hot)
+        whole = span.extent // span.element.extent
+        carried = self._in_blocks(replace(loop, stop=ir.index(whole)), inner, carried, hot)
+        self.values.bindings[span.counter] = Index(whole)
+        return self._loops(loops[1:], {**sizes, span.element: span.tail}, carried)
+
+    def _in_blocks(
+        self, loop: Loop, body: Callable[[list[Value]], list[Value]], carried: list[Value], hot: bool
+    ) -> list[Value]:
+        if not loop.blocks:
+            return run_loop(self.values, loop, body, carried, hot=hot)
+        size, *smaller = loop.blocks
+        first = loop.var if size == 1 else ir.Axis(f"{loop.var.name}.{size}", loop.var.extent)
+        end = ir.op("min", ir.op("add", first, ir.index(size)), loop.stop)
+        block = Loop(loop.var, first, end, blocks=tuple(smaller))
+
+        def add_block(totals: list[Value]) -> list[Value]:
+            sums = body(self.start) if size == 1 else self._in_blocks(block, body, self.start, hot)
+            return [self.fn.binary("fadd", *pair) for pair in zip(totals, sums, strict=True)]
+
+        return run_loop(self.values, replace(loop, var=first, step=size), add_block, carried)
+
+    def _update(self, own: Sizes, carried: list[Value], finishing: bool = False) -> list[Value]:
+        tile, values, reduce = self.tile, self.values, self.part.reduce
+        for fetch in self.part.fetches:
+            first = values.loads.address(linear(fetch.offset))
+            for offset in range(0, fetch.elements, ALIGNMENT // values.memory.storage[fetch.buffer].buffer.itemsize):
+                values.memory.prefetch(fetch.buffer, first.plus(Index(offset)), fetch.near)
+        sizes, updated = tile.sizes | own, list(carried)
+        numbers = {point: n for n, point in enumerate(tile.points)}
+        across = list(sizes).index(self.across.element) if self.across else None
+        terms = dict.fromkeys(tile.points, math.prod(own.values()))
+        for point in tile.interleaved(reduce, self._in_order(sizes, finishing)):
+            tile.move_to(point, sizes)
+            tile.check(self.part.checks)
+            slot = 0 if across is None else point[across] // self.lanes
+            at = (numbers[point[: len(tile.sizes)]] * self.slots + slot) * self.width
+            before = updated[at : at + self.width]
+            after = [self.fn.splat(values.materialize(each), self.lanes) for each in values.add_term(reduce, before)]
+            if across is not None and (mask := tile.ranges.lane_mask()) is not None:
+                after = [self.fn.select(mask, new, old) for new, old in zip(after, before, strict=True)]
+            updated[at : at + self.width] = after
+            terms[output := point[: len(tile.sizes)]] -= 1
+            if finishing and not terms[output]:
+                tile.finish(output, after[reduce.pick])
+        return updated
+
+    def _in_order(self, sizes: Sizes, finishing: bool) -> list[Point]:
+        operands = []
+        for load in ir.loads(self.part.reduce):
+            packed = self.values.memory.storage[load.buffer].packed
+            forms = [self.values.loads.flat(load), *([] if packed else map(linear, load.indices))]
+            operands.append([[form.coefficient(axis) for axis in sizes] for form in forms])
+        return fewest_registers(self.tile.points_of(sizes), len(self.tile.sizes), operands, finishing)
+
+    def _combined(self, left: Sequence[Result], right: Sequence[Result]) -> list[Value]:
+        return [self.values.materialize(each) for each in self.values.combine(self.part.reduce, left, right)]
+
+    def _merged(self, groups: list[list[Value]]) -> list[Value]:
+        """First the vectors into one, then its halves, down to one lane."""
+        while len(groups) > 1:
+            groups = [*groups[2:], self._combined(groups[0], groups[1])]
+        total = groups[0]
+        while half := total[0].lanes // 2:
+            total = self._combined(*([shuffles.part(self.fn, v, side, half) for v in total] for side in (0, half)))
+        return total

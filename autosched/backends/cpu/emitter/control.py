@@ -1,0 +1,44 @@
+"""The loop program's branches and loops, folded where their conditions are known."""
+
+from collections.abc import Callable, Sequence
+
+from autosched.backends.cpu.emitter.folding import Known
+from autosched.backends.cpu.emitter.indexing import Index
+from autosched.backends.cpu.emitter.reductions import Evaluator
+from autosched.backends.llvm.values import Value
+from autosched.lowering.loops import Loop
+from autosched.te import ir
+
+Side = Callable[[], Sequence[Value] | None]
+
+
+def when(values: Evaluator, test: ir.Expr, then: Side, otherwise: Side) -> list[Value]:
+    outcome = values.result(test)
+    if isinstance(outcome, Known):
+        return list((then if outcome.value else otherwise)() or ())
+    return values.fn.branch(values.materialize(outcome), then, otherwise)
+
+
+def run_loop(
+    values: Evaluator,
+    loop: Loop,
+    body: Callable[[list[Value]], Sequence[Value] | None],
+    carried: Sequence[Value] = (),
+    *,
+    hot: bool = False,
+) -> list[Value]:
+    ranges = values.ranges
+    start, stop = values.result(loop.start), values.result(loop.stop)
+    assert isinstance(start, Index) and isinstance(stop, Index)
+    low, high = max(0, ranges.bounds(start)[0]), min(loop.var.extent, ranges.bounds(stop)[1]) - 1
+
+    def once(counter: Value, current: list[Value]) -> Sequence[Value] | None:
+        values.bindings[loop.var] = ranges.assume(counter, low, high)
+        return body(current)
+
+    def whole_loop() -> list[Value]:
+        return values.fn.loop(ranges.value(start), ranges.value(stop), once, carried, loop.step, hot=hot)
+
+    if not loop.may_be_empty:
+        return whole_loop()
+    return when(values, ir.op("lt", loop.start, loop.stop), whole_loop, lambda: carried)

@@ -1,0 +1,71 @@
+"""LLVM's types, values and constants, as text."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from autosched.te.dtype import BOOL, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, DType
+
+POINTER = DType("ptr")
+_TYPES = {
+    FLOAT32: "float", FLOAT64: "double", BOOL: "i1", POINTER: POINTER,
+    INT8: "i8", UINT8: "i8", INT16: "i16", INT32: "i32", INT64: "i64",
+}  # fmt: skip
+_SUFFIXES = {**_TYPES, FLOAT32: "f32", FLOAT64: "f64", POINTER: "p0"}
+
+
+@cache
+def type_text(dtype: DType, lanes: int = 1) -> str:
+    return _TYPES[dtype] if lanes == 1 else f"<{lanes} x {_TYPES[dtype]}>"
+
+
+@cache
+def suffix(dtype: DType, lanes: int = 1) -> str:
+    """How a type appears in an intrinsic's name."""
+    return _SUFFIXES[dtype] if lanes == 1 else f"v{lanes}{_SUFFIXES[dtype]}"
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    text: str
+    dtype: DType
+    lanes: int = 1
+    level: int = 0
+    """How many loops and branches enclose its definition."""
+    known: float | None = None
+    """The value in every lane, if it is a constant."""
+    elements: Sequence[float] = ()
+    """The value in each lane, if it is a constant whose lanes differ."""
+    conjuncts: tuple[Value, ...] = ()
+    """The conditions that all hold where this one does, if it was made from several."""
+    type: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.type = type_text(self.dtype, self.lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+
+def _literal(value: float, dtype: DType) -> str:
+    if dtype == FLOAT32:
+        value = struct.unpack("f", struct.pack("f", value))[0]
+    if dtype in (FLOAT32, FLOAT64):
+        return "0x" + struct.pack(">d", value).hex().upper()
+    return str(bool(value)).lower() if dtype == BOOL else str(int(value))
+
+
+def const(value: float, dtype: DType = INT64, lanes: int = 1) -> Value:
+    text = _literal(value, dtype)
+    return Value(text if lanes == 1 else f"splat ({_TYPES[dtype]} {text})", dtype, lanes, 0, value)
+
+
+def elements_text(values: Sequence[float], dtype: DType) -> str:
+    return ", ".join(f"{_TYPES[dtype]} {_literal(value, dtype)}" for value in values)
+
+
+def vector(values: Sequence[float], dtype: DType) -> Value:
+    return Value(f"<{elements_text(values, dtype)}>", dtype, len(values), elements=values)
