@@ -356,7 +356,8 @@ def test_a_linear_resize_blends_only_the_axes_that_it_resizes():
     np.testing.assert_array_equal(evaluate_model(net.model(y), net.feed)[0], np.tile(planes, (4, 4)))
 
 
-def test_a_linear_resize_keeps_the_digits_of_wide_integers():
-    net = Net()
-    y = net.Resize(net.input(np.full((1, 1, 2), 2**30 + 1, np.int32)), None, [1.0, 1.0, 2.0], mode="linear")
-    np.testing.assert_array_equal(evaluate_model(net.model(y), net.feed)[0], 2**30 + 1)
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_a_resize_keeps_the_level_of_flat_integers(mode):
+    net, levels = Net(), np.int32([*range(-128, 128), 2**30 + 1]).reshape(-1, 1, 1, 1)
+    y = net.Resize(net.input(np.tile(levels, (3, 3))), None, [1.0, 1.0, 3.0, 7.0], mode=mode)
+    np.testing.assert_array_equal(evaluate_model(net.model(y), net.feed)[0], np.tile(levels, (9, 21)))

@@ -20,8 +20,8 @@ from autosched.records.writer import RecordToFile
 from autosched.schedule.schedule import Schedule
 from autosched.search.policy.ansor import starting_points
 from autosched.search.policy.sketch_policy import SketchPolicy
+from autosched.search.policy.task import TargetedTask
 from autosched.search.policy.transfer import adapted
-from autosched.search.task import TargetedTask
 from autosched.target import Setting
 from autosched.task import Task
 

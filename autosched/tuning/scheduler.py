@@ -21,7 +21,7 @@ from autosched.progress.text import connecting
 from autosched.records.reader import FileName, FileNames, paths_of
 from autosched.search.model.cost_models import RandomModel, XGBModel
 from autosched.search.policy.sketch_policy import SketchPolicy
-from autosched.search.task import TargetedTask
+from autosched.search.policy.task import TargetedTask
 from autosched.tuning import strategy as strategies
 from autosched.tuning.budget import Budget
 from autosched.tuning.gradient import Gradient, Objective

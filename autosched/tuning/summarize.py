@@ -20,6 +20,7 @@ def summarize(
     def total(latencies: Sequence[float]) -> float:
         return objective(latencies) if all(map(math.isfinite, latencies)) else math.inf
 
+    # No time goes to "settle", but programs may read that key.
     tasks = tuple(map(_task_summary, states))
     return Summary(
         latency_s=total([task.latency_s for task in tasks]),
@@ -28,7 +29,7 @@ def summarize(
         resumed_trials=sum(task.resumed_trials for task in tasks),
         elapsed_s=elapsed_s,
         failures=dict(sum((state.failures for state in states), Counter[str]())),
-        seconds={**seconds, "other": max(0.0, elapsed_s - sum(seconds.values()))},
+        seconds={"settle": 0.0, **seconds, "other": max(0.0, elapsed_s - sum(seconds.values()))},
         stopped_by=stopped_by,
         tasks=tasks,
         lost_workers=dict(lost_workers),

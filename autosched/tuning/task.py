@@ -15,7 +15,7 @@ from autosched.records.errors import RecordError, notify
 from autosched.records.mismatch import some_tasks
 from autosched.records.reader import FileNames, paths_of
 from autosched.schedule.schedule import Schedule
-from autosched.search.task import TargetedTask
+from autosched.search.policy.task import TargetedTask
 from autosched.target import HardwareParams, Target
 from autosched.task import Task
 from autosched.te.dag import Buffer

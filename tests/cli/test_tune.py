@@ -15,6 +15,7 @@ import autosched
 from autosched.cli.main import main
 from autosched.compiler import compile as compiler
 from autosched.compiler.network import Network
+from autosched.measure import serial
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.runtime import timings
 from autosched.search.policy import default as defaults
@@ -159,7 +160,7 @@ def test_the_time_limit_includes_reading_compiling_and_timing(command, monkeypat
     clock = Clock(monkeypatch)
     clock.charge(autosched, "extract_tasks", 1000)
     clock.charge(compiler, "compile_graphs", 2000)
-    clock.charge(autosched.RecordToFile, "callback", 500)
+    clock.charge(serial, "_job", 300)  # each trial, and each loading of the best one
     clock.charge(Network, "run", 50)
     result = json.loads(command("tune dense.onnx --time 10000 --json")[1])
     assert 7500 <= clock.spent <= 10_000

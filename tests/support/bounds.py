@@ -214,8 +214,9 @@ class _Step:
         if "Max" in self.op:
             ends = Bound(*(apply(np.where(x.nan, 0, end)) for end in x))
             return ends.marked(apply(x.nan * 1.0) > 0, apply(x.free * 1.0) > 0)
-        if self.attributes.get("mode") == b"nearest":
-            return Bound(*map(apply, x))
+        if self.attributes.get("mode") == b"nearest":  # The reference would multiply an infinite neighbour by 0.
+            places = apply(np.arange(x.low.size, dtype=float).reshape(x.low.shape)).astype(int)
+            return Bound(*(end.ravel()[places] for end in x))
         if self.op == "Resize" and self.peer:  # which multiplies the next element by 0 at an edge
             x = x.marked(free=ndimage.maximum_filter(~(x.size < _HUGE), (1, 1, *[3] * (x.low.ndim - 2))))
         terms = x.low.size // apply(x.low).size if "Reduce" in self.op else 9

@@ -7,10 +7,10 @@ import numpy as np
 
 from autosched.frontend.onnx.registry import Site, converts, normalized
 from autosched.graph.ir import Edge, constant
-from autosched.graph.ops.base import add
+from autosched.graph.ops.base import add, mul
 from autosched.graph.ops.elementwise import cast, where
 from autosched.graph.ops.resize import interpolate, pick
-from autosched.te.dtype import FLOAT32, FLOAT64, INT32, INT64, UINT8
+from autosched.te.dtype import FLOAT32, FLOAT64, UINT8
 
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "floor": np.floor,
@@ -28,7 +28,7 @@ def resize(site: Site) -> Edge:
     crops = transform == "tf_crop_and_resize"
     roi = (site.known("roi") if crops else None) or [0] * len(axes) + [1] * len(axes)
     nearest = given["mode"] == "nearest"
-    result = x if nearest or x.dtype.is_float else cast(x, FLOAT64 if x.dtype in (INT32, INT64) else FLOAT32)
+    result = x if nearest or x.dtype.is_float else cast(x, FLOAT32 if x.dtype == UINT8 else FLOAT64)
     outside = np.zeros([1] * x.rank, bool)
     for axis, (scale, size), start, end in zip(axes, _sizes(site, axes), roi, roi[len(axes) :], strict=False):
         if size == x.shape[axis] and (size == 0 or (scale, start, end) == (1, 0, 1)):
@@ -47,8 +47,8 @@ def resize(site: Site) -> Edge:
             result = interpolate(result, axis, places, cubic, stretch, bool(given.get("exclude_outside")))
     if outside.any():
         result = where(constant(outside), given["extrapolation_value"], result)
-    if result.dtype != x.dtype and x.dtype == UINT8:
-        result = add(result, 0.5)
+    if result.dtype != x.dtype:  # Bytes are rounded. Others are cut, so a flat patch must not fall just short.
+        result = add(result, 0.5) if x.dtype == UINT8 else mul(result, 1 + 2**-49)
     return cast(result, x.dtype)
 
 

@@ -23,9 +23,9 @@ from autosched.search.policy.evolution import Evolution
 from autosched.search.policy.history import History
 from autosched.search.policy.population import Population
 from autosched.search.policy.selection import Pick, select
+from autosched.search.policy.task import TargetedTask
 from autosched.search.space.custom import PreloadCustomSketchRule, constraints_of
 from autosched.search.space.derivation import derive, derive_with
-from autosched.search.task import TargetedTask
 
 _PARENTS = 8
 _POPULATION, _GENERATIONS = 160, 4
