@@ -24,15 +24,14 @@ def at_least_zero(form: Linear) -> ir.Expr:
 
 
 def guard_loads(tile: RegisterTile) -> RegisterTile:
-    return tile.map(lambda expr: guard(expr, tile.nest.analysis.definition.by_name))
-
-
-def guard(expr: ir.Expr, buffers: Mapping[str, Buffer]) -> ir.Expr:
     """Mask the loads that may fall outside their buffers, and clamp the indices that come from data.
 
     select(i >= 1, x[i - 1], 0)   →   masked(0 <= i - 1, x[i - 1], 0)
     """
+    return tile.map(lambda expr: guard(expr, tile.nest.analysis.definition.by_name))
 
+
+def guard(expr: ir.Expr, buffers: Mapping[str, Buffer]) -> ir.Expr:
     def rule(node: ir.Expr) -> ir.Expr:
         match node:
             case ir.Op(kind="lt" | "le") if inequalities(node)[1]:

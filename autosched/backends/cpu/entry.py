@@ -57,11 +57,11 @@ class _Entry(Function):
             code = self._field(self._field(array, words.DTYPE, POINTER), words.TYPE_CODE)
             flags, rank = (self._field(array, each, INT32) for each in (words.FLAGS, words.RANK))
             read_only = self._is(self.binary("and", flags, const(words.WRITEABLE, INT32)), const(0, INT32))
-            return self._all(
-                self._is(self.binary("and", code, const(words.TYPE_CODE_MASK)), self._field(row, words.ROW_TYPE_CODE)),
-                self._is(rank, self._field(row, words.ROW_RANK, INT32)),
-                self.binary("xor", self._all(read_only, self._is_output(row)), _YES),
-            )
+            code = self.binary("and", code, const(words.TYPE_CODE_MASK))
+            same_type = self._is(code, self._field(row, words.ROW_TYPE_CODE))
+            same_rank = self._is(rank, self._field(row, words.ROW_RANK, INT32))
+            writable = self.binary("xor", self.all_of([read_only, self._is_output(row)]), _YES)
+            return self.all_of([same_type, same_rank, writable])
 
         def has_layout(dim: Value) -> Value:
             layouts = self._field(row, words.ROW_LAYOUT, POINTER)
@@ -70,7 +70,7 @@ class _Entry(Function):
                 self._field(self._field(array, each, POINTER), dim) for each in (words.SHAPE, words.STRIDES)
             )
             stride_fits = self.binary("or", self._is(extent, _ONE), self._is(stride, self._field(wanted, 1)))
-            return self._all(self._is(extent, self._field(wanted, 0)), stride_fits)
+            return self.all_of([self._is(extent, self._field(wanted, 0)), stride_fits])
 
         is_array = self._is(self._field(array, words.TYPE), self._field(self._table, words.ARRAY_TYPE))
         rank = self._field(row, words.ROW_RANK)
@@ -79,11 +79,11 @@ class _Entry(Function):
     def _is_disjoint(self, number: Value) -> Value:
         """Puts the argument's address in its place, and says whether it is an input or overlaps no other argument."""
         row = self._argument(number)[1]
-        start, end = self._span(number)
+        start, end = self._byte_range(number)
         self.store(self._field(row, words.ROW_SLOT, POINTER), start)
 
         def disjoint_from(other: Value) -> Value:
-            other_start, other_end = self._span(other)
+            other_start, other_end = self._byte_range(other)
             before, after = self.binary("icmp ule", end, other_start), self.binary("icmp ule", other_end, start)
             return self.binary("or", self.binary("or", before, after), self._is(other, number))
 
@@ -103,7 +103,7 @@ class _Entry(Function):
         position = self.binary("add", self.binary("mul", number, const(words.ROW)), const(words.ROWS))
         return self._field(self._arrays, number, POINTER), self.advance(self._table, position, INT64)
 
-    def _span(self, number: Value) -> tuple[Value, Value]:
+    def _byte_range(self, number: Value) -> tuple[Value, Value]:
         array, row = self._argument(number)
         start = self._field(array, words.DATA)
         return start, self.binary("add", start, self._field(row, words.ROW_BYTES))
@@ -121,9 +121,6 @@ class _Entry(Function):
     def _is(self, a: Value, b: Value) -> Value:
         return self.binary("icmp eq", a, b)
 
-    def _all(self, *tests: Value) -> Value:
-        return self.all_of(tests)
-
     def _and_then(self, first: Value, second: Callable[[], Value]) -> Value:
         """`first and second()`"""
         return self.branch(first, lambda: [second()], lambda: [_NO])[0]
@@ -133,6 +130,6 @@ class _Entry(Function):
         stop = count or self._count
 
         def loop() -> list[Value]:
-            return self.loop(_ZERO, stop, lambda number, so_far: [self._all(so_far[0], test(number))], [_YES])
+            return self.loop(_ZERO, stop, lambda number, so_far: [self.all_of([so_far[0], test(number)])], [_YES])
 
         return self.branch(self.binary("icmp sgt", stop, _ZERO), loop, lambda: [_YES])[0]

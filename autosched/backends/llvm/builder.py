@@ -176,7 +176,7 @@ class Function:
 
     @contextmanager
     def interleaving(self) -> Iterator[None]:
-        """Long chains that are written one after another come out side by side, with their stores last.
+        """Order the instructions by their depth in the data flow, stores last, so that independent chains alternate.
 
         A core looks only a few dozen instructions ahead, and LLVM leaves it to the core to overlap the chains.
         """

@@ -50,8 +50,8 @@ def _phase(fn: Function, program: LoopProgram, phase: Phase) -> None:
 def _statements(values: Evaluator, body: Sequence[Statement], test_nans: Value | None) -> None:
     for statement in body:
         match statement:
-            case For():
-                _loop(values, statement, test_nans)
+            case For(loop=loop, body=inner):
+                run_loop(values, loop, lambda _: _statements(values, inner, test_nans))
             case Let(var=var):
                 result = values.result(statement.value)
                 if not (isinstance(result, Index) and result.is_known):
@@ -61,10 +61,6 @@ def _statements(values: Evaluator, body: Sequence[Statement], test_nans: Value |
                 _both_ways(values, statement, test_nans)
             case RegisterTile():
                 _tile(values, statement, {})
-
-
-def _loop(values: Evaluator, statement: For, test_nans: Value | None) -> None:
-    run_loop(values, statement.loop, lambda _: _statements(values, statement.body, test_nans))
 
 
 def _both_ways(values: Evaluator, tile: RegisterTile, test_nans: Value) -> None:

@@ -93,9 +93,9 @@ class ExpressionEvaluator:
             return [a]
         b = self.result(product.args[1])
         for known, other in ((b, a), (a, b)):
-            if isinstance(known, Known) and (known.vanishes or abs(known.value) == 1):
-                if known.vanishes:
-                    return [known]
+            if isinstance(known, Known) and known.vanishes:
+                return [known]
+            if isinstance(known, Known) and abs(known.value) == 1:
                 return [other if known.value == 1 else fold_operation(self.ranges, "neg", [other], known.dtype)]
         factors = [a, b]
         for n, arg in enumerate(product.args):  # a table's zero removes its term, also where it is read at run time
