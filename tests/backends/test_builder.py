@@ -1,7 +1,6 @@
 from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.ir import POINTER, Source, const
 from autosched.backends.llvm.machine import object_code
-from autosched.backends.llvm.module import Source
-from autosched.backends.llvm.values import POINTER, const
 from autosched.target import Target
 from autosched.te.dtype import FLOAT32
 

@@ -7,9 +7,8 @@ import pytest
 
 from autosched.backends.build import dispatcher
 from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.ir import Source, const
 from autosched.backends.llvm.machine import object_code
-from autosched.backends.llvm.module import Source
-from autosched.backends.llvm.values import const
 from autosched.errors import AutoschedError
 from autosched.process.failures import Crashed
 from autosched.process.worker import Worker

@@ -8,9 +8,8 @@ import scipy.special
 
 from autosched.backends.llvm import maths
 from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.ir import POINTER, Source, const
 from autosched.backends.llvm.machine import object_code
-from autosched.backends.llvm.module import Source
-from autosched.backends.llvm.values import POINTER, const
 from autosched.runtime.loader import load
 from autosched.te.dtype import INT64, DType
 

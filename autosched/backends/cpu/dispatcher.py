@@ -7,8 +7,7 @@ asleep or gone holds nobody up. While another caller has the helpers, this one w
 """
 
 from autosched.backends.llvm.builder import Function
-from autosched.backends.llvm.module import Source
-from autosched.backends.llvm.values import POINTER, Value, const
+from autosched.backends.llvm.ir import POINTER, Source, Value, const
 from autosched.runtime import pool as words
 from autosched.target import Hardware
 from autosched.te.dtype import BOOL, INT8, INT32, INT64

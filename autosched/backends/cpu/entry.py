@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from autosched.backends.llvm.builder import Function
-from autosched.backends.llvm.module import Source
-from autosched.backends.llvm.values import POINTER, Value, const
+from autosched.backends.llvm.ir import POINTER, Source, Value, const
 from autosched.runtime import entry as words
 from autosched.runtime.pool import AWAKE
 from autosched.target import Hardware

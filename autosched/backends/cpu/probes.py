@@ -6,8 +6,7 @@ Each is `void probe(source, target, steps, repeats)`: a loop over `steps` that c
 from collections.abc import Callable
 
 from autosched.backends.llvm.builder import Function
-from autosched.backends.llvm.module import Source
-from autosched.backends.llvm.values import POINTER, Value, const
+from autosched.backends.llvm.ir import POINTER, Source, Value, const
 from autosched.target import Hardware
 from autosched.te.dtype import FLOAT32, INT64
 

@@ -5,9 +5,8 @@ from functools import cache
 
 from autosched.backends.cpu.dispatcher import PHASE_PARAMETERS, dispatcher_source
 from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.ir import POINTER, Source
 from autosched.backends.llvm.machine import object_code
-from autosched.backends.llvm.module import Source
-from autosched.backends.llvm.values import POINTER
 from autosched.runtime.module import Code, EntryPoint
 from autosched.target import Hardware
 from autosched.te.dtype import INT64

@@ -9,7 +9,7 @@ import math
 
 from autosched.backends.llvm import maths
 from autosched.backends.llvm.builder import Function
-from autosched.backends.llvm.values import Value, const, suffix
+from autosched.backends.llvm.ir import Value, const, suffix
 from autosched.te import ir
 from autosched.te.dtype import BOOL, UINT8, DType
 

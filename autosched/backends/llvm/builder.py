@@ -12,11 +12,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from autosched.backends.llvm.module import Block, FunctionBody, Source
-from autosched.backends.llvm.values import POINTER, Value, const, suffix, type_text, vector
+from autosched.backends.llvm.ir import POINTER, Block, FunctionBody, Source, Value, const, suffix, type_text, vector
 from autosched.te.dtype import BOOL, INT32, INT64, DType
 
 T = TypeVar("T")
+Side = Callable[[], Sequence[Value] | None]
+LoopBody = Callable[[Value, list[Value]], Sequence[Value] | None]
 
 
 @dataclass(slots=True)
@@ -224,14 +225,7 @@ class Function:
         return [Value(each.text, each.dtype, each.lanes, level) for each in following]
 
     def loop(
-        self,
-        start: Value,
-        stop: Value,
-        body: Callable[[Value, list[Value]], Sequence[Value] | None],
-        carried: Sequence[Value] = (),
-        step: int = 1,
-        *,
-        hot: bool = False,
+        self, start: Value, stop: Value, body: LoopBody, carried: Sequence[Value] = (), step: int = 1, hot: bool = False
     ) -> list[Value]:
         """`for counter in range(start, stop, step)`, which must not be empty."""
 
@@ -251,12 +245,7 @@ class Function:
         """Hidden from LLVM's strength reduction, which would take longer than all its other passes together."""
         return self.emit(f"freeze {value}", value.dtype)
 
-    def branch(
-        self,
-        test: Value,
-        then: Callable[[], Sequence[Value] | None],
-        otherwise: Callable[[], Sequence[Value] | None] = lambda: None,
-    ) -> list[Value]:
+    def branch(self, test: Value, then: Side, otherwise: Side = lambda: None) -> list[Value]:
         """`if test: then() else: otherwise()`. Gives the values that the side taken returned."""
         before = self._scopes[-1].block
         heads, ends = [], []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autosched.backends.llvm.builder import Function
-from autosched.backends.llvm.values import Value, vector
+from autosched.backends.llvm.ir import Value, vector
 
 
 def part(fn: Function, value: Value, start: int, count: int) -> Value:

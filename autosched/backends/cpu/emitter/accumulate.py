@@ -10,7 +10,7 @@ from autosched.backends.cpu.emitter.indexing import Index
 from autosched.backends.cpu.emitter.order import Point, fewest_registers
 from autosched.backends.cpu.emitter.unroll import Sizes, UnrolledTile
 from autosched.backends.llvm import shuffles
-from autosched.backends.llvm.values import Value, const
+from autosched.backends.llvm.ir import Value, const
 from autosched.lowering.loops import Accumulate, Loop
 from autosched.runtime.memory import ALIGNMENT
 from autosched.te import ir

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from autosched.backends.cpu.emitter.folding import Known
 from autosched.backends.cpu.emitter.indexing import Index
 from autosched.backends.cpu.emitter.reductions import Evaluator
-from autosched.backends.llvm.values import Value
+from autosched.backends.llvm.builder import Side
+from autosched.backends.llvm.ir import Value
 from autosched.lowering.loops import Loop
 from autosched.te import ir
 
-Side = Callable[[], Sequence[Value] | None]
+Body = Callable[[list[Value]], Sequence[Value] | None]
 
 
 def when(values: Evaluator, test: ir.Expr, then: Side, otherwise: Side) -> list[Value]:
@@ -20,12 +21,7 @@ def when(values: Evaluator, test: ir.Expr, then: Side, otherwise: Side) -> list[
 
 
 def run_loop(
-    values: Evaluator,
-    loop: Loop,
-    body: Callable[[list[Value]], Sequence[Value] | None],
-    carried: Sequence[Value] = (),
-    *,
-    hot: bool = False,
+    values: Evaluator, loop: Loop, body: Body, carried: Sequence[Value] = (), hot: bool = False
 ) -> list[Value]:
     ranges = values.ranges
     start, stop = values.result(loop.start), values.result(loop.stop)

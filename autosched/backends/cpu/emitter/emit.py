@@ -12,8 +12,7 @@ from autosched.backends.cpu.emitter.memory import Memory
 from autosched.backends.cpu.emitter.reductions import Evaluator
 from autosched.backends.cpu.emitter.unroll import Sizes, UnrolledTile
 from autosched.backends.llvm.builder import Function
-from autosched.backends.llvm.module import Source
-from autosched.backends.llvm.values import Value
+from autosched.backends.llvm.ir import Source, Value
 from autosched.lowering.loops import For, Let, Phase, RegisterTile, Statement
 from autosched.lowering.program import LoopProgram
 from autosched.target import Hardware

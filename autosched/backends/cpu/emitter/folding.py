@@ -6,7 +6,7 @@ import numpy as np
 
 from autosched.backends.cpu.emitter.indexing import Condition, Index, Ranges
 from autosched.backends.llvm.arithmetic import operate
-from autosched.backends.llvm.values import Value, const
+from autosched.backends.llvm.ir import Value, const
 from autosched.te import ir
 from autosched.te.affine import divide
 from autosched.te.dtype import BOOL, DType

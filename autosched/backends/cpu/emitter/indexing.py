@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from autosched.backends.llvm.builder import Function
-from autosched.backends.llvm.values import Value, const, vector
+from autosched.backends.llvm.ir import Value, const, vector
 from autosched.te.affine import UNBOUNDED, Interval, Terms, collect, interval, scale
 from autosched.te.dtype import BOOL, INT32, INT64
 

@@ -7,7 +7,7 @@ from autosched.backends.cpu.emitter.folding import Result, constant, materialize
 from autosched.backends.cpu.emitter.indexing import Index
 from autosched.backends.cpu.emitter.memory import Memory
 from autosched.backends.cpu.vector_access import TRANSPOSED_ROWS, is_transposed
-from autosched.backends.llvm.values import Value, const
+from autosched.backends.llvm.ir import Value, const
 from autosched.te import ir
 from autosched.te.affine import Linear, collect, flat_index, scale
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from autosched.backends.cpu.emitter.indexing import Index, Ranges
 from autosched.backends.cpu.vector_access import TRANSPOSED_ROWS, Pattern, pattern_of
+from autosched.backends.llvm.ir import POINTER, Value, const, suffix, vector
 from autosched.backends.llvm.shuffles import joined, part, picked, transposed_row
-from autosched.backends.llvm.values import POINTER, Value, const, suffix, vector
 from autosched.lowering.loops import Phase, Storage
 from autosched.runtime.module import SCRATCH_ZEROS, ZERO_BYTES
 from autosched.te.dtype import BOOL, INT8, INT32, DType

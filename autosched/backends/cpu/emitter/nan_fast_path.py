@@ -7,7 +7,7 @@ flag when they meet one. So a phase runs without the tests, and again with them 
 from collections.abc import Callable, Sequence
 
 from autosched.backends.cpu.emitter.memory import Memory
-from autosched.backends.llvm.values import Value, const
+from autosched.backends.llvm.ir import Value, const
 from autosched.lowering.loops import Statement, tiles_in
 from autosched.runtime.module import SCRATCH_STATUS
 from autosched.te.dtype import BOOL, INT8, INT32

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from autosched.backends.cpu.emitter.indexing import Index
 from autosched.backends.cpu.emitter.memory import Memory
 from autosched.backends.cpu.vector_access import STORE_GROUPS, TRANSPOSED_ROWS
+from autosched.backends.llvm.ir import Value
 from autosched.backends.llvm.shuffles import interleaved, part, transposed_row
-from autosched.backends.llvm.values import Value
 
 
 class Scatter:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from autosched.backends.cpu.emitter.folding import Known, Result, equals, materialize
 from autosched.backends.cpu.emitter.indexing import Ranges
 from autosched.backends.llvm.arithmetic import operate
-from autosched.backends.llvm.values import const
+from autosched.backends.llvm.ir import const
 from autosched.schedule import tables
 from autosched.te.dtype import DType
 

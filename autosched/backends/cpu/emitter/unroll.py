@@ -8,7 +8,7 @@ from autosched.backends.cpu.emitter.indexing import Index
 from autosched.backends.cpu.emitter.order import Point
 from autosched.backends.cpu.emitter.reductions import Evaluator
 from autosched.backends.cpu.emitter.scatter import Scatter
-from autosched.backends.llvm.values import Value
+from autosched.backends.llvm.ir import Value
 from autosched.errors import ScheduleError
 from autosched.lowering.loops import RegisterTile
 from autosched.runtime.memory import ALIGNMENT

@@ -7,7 +7,7 @@ from autosched.backends.cpu.emitter.indexing import Index
 from autosched.backends.cpu.emitter.loads import Loads
 from autosched.backends.cpu.emitter.memory import Memory
 from autosched.backends.llvm.arithmetic import horner_step
-from autosched.backends.llvm.values import Value, const
+from autosched.backends.llvm.ir import Value, const
 from autosched.te import ir
 
 _ORIGIN = Index()

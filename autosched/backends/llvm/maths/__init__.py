@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import partial
 
 from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.ir import Value
 from autosched.backends.llvm.maths import exponential, logarithm, rounding, trigonometric
 from autosched.backends.llvm.maths.number import Number
-from autosched.backends.llvm.values import Value
 
 _FUNCTIONS: dict[str, Callable[..., Number]] = {
     "exp": exponential.exp,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from autosched.backends.llvm.builder import Function
-from autosched.backends.llvm.values import Value, const
+from autosched.backends.llvm.ir import Value, const
 from autosched.te.dtype import FLOAT32, FLOAT64, INT32, INT64, DType
 
 _SAME_WIDTH = {FLOAT32: INT32, INT32: FLOAT32, FLOAT64: INT64, INT64: FLOAT64}

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
+from autosched.backends.llvm.ir import Value, const
 from autosched.backends.llvm.maths.number import Number, exact_sum, where
 from autosched.backends.llvm.maths.rounding import nearest
-from autosched.backends.llvm.values import Value, const
 from autosched.te.dtype import FLOAT32, FLOAT64, INT32
 
 # (sin(r) / r - 1) / r² and (cos(r) - 1) / r², in r², for |r| <= π / 4

@@ -1,4 +1,4 @@
-"""LLVM's types, values and constants, as text."""
+"""LLVM IR as data that prints as text: types, values, blocks, functions and the module."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from autosched.target import Hardware
+from autosched.target.cpus import tuning_for
+from autosched.target.features import enabled_features
 from autosched.te.dtype import BOOL, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, DType
 
 POINTER = DType("ptr")
@@ -63,9 +66,50 @@ def const(value: float, dtype: DType = INT64, lanes: int = 1) -> Value:
     return Value(text if lanes == 1 else f"splat ({_TYPES[dtype]} {text})", dtype, lanes, 0, value)
 
 
-def elements_text(values: Sequence[float], dtype: DType) -> str:
+def _elements(values: Sequence[float], dtype: DType) -> str:
     return ", ".join(f"{_TYPES[dtype]} {_literal(value, dtype)}" for value in values)
 
 
 def vector(values: Sequence[float], dtype: DType) -> Value:
-    return Value(f"<{elements_text(values, dtype)}>", dtype, len(values), elements=values)
+    return Value(f"<{_elements(values, dtype)}>", dtype, len(values), elements=values)
+
+
+@dataclass(slots=True)
+class Block:
+    label: str
+    lines: list[str] = field(default_factory=list)
+    exit: str = "ret void"
+
+
+@dataclass(slots=True)
+class FunctionBody:
+    name: str
+    parameters: list[Value]
+    blocks: list[Block]
+    result: str = "void"
+
+    def text(self) -> str:
+        lines = [f"define {self.result} @{self.name}({', '.join(map(str, self.parameters))}) #0 {{"]
+        for block in self.blocks:
+            lines += [f"{block.label}:", *(f"  {line}" for line in block.lines), f"  {block.exit}"]
+        return "\n".join([*lines, "}"])
+
+
+class Source:
+    def __init__(self, hardware: Hardware) -> None:
+        features = enabled_features(hardware.features)
+        self.isa = hardware.isa
+        self._tuning = tuning_for(hardware.cpu)
+        self.register_bytes = 64 if "avx512f" in features else 32 if "avx" in features else 16
+        """What the processor has, which may differ from the vectors that the user has asked for."""
+        self.functions: list[FunctionBody] = []
+        self.globals: dict[str, str] = {}
+
+    def table(self, name: str, values: Sequence[float], dtype: DType) -> Value:
+        kind = f"[{len(values)} x {type_text(dtype)}]"
+        self.globals[name] = f"@{name} = private constant {kind} [{_elements(values, dtype)}]"
+        return Value(f"@{name}", POINTER)
+
+    def text(self) -> str:
+        parts = [*self.globals.values(), *(function.text() for function in self.functions)]
+        return "\n".join([*parts, f'attributes #0 = {{ nounwind "tune-cpu"="{self._tuning}" }}', "!0 = !{}", ""])
