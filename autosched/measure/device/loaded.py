@@ -8,7 +8,7 @@ import numpy as np
 
 from autosched.measure.check.fixture import Fixture
 from autosched.measure.check.guarded import GUARD_BYTES, Guarded
-from autosched.measure.device.process import Block, Process, RemoteProgram
+from autosched.measure.device.process import DeviceBlock, Process, RemoteProgram
 from autosched.measure.loaded import Job, Loaded
 from autosched.measure.ring import TYPICAL, Ring
 from autosched.runtime.program import Invocation
@@ -21,10 +21,10 @@ class DeviceFixture:
         self.process, self.fixture = process, fixture
         self.expected = {n: process.block_of(fixture.expected_memory(n)) for n in fixture.buffers}
         self.blocks = {
-            n: Block(process, buffer.memory.nbytes) if n in fixture.outputs else process.block_of(buffer.memory)
+            n: DeviceBlock(process, buffer.memory.nbytes) if n in fixture.outputs else process.block_of(buffer.memory)
             for n, buffer in fixture.buffers.items()
         }
-        self.guard, self.ring = Block(process, GUARD_BYTES), Block(process, ring.nbytes if ring else 0)
+        self.guard, self.ring = DeviceBlock(process, GUARD_BYTES), DeviceBlock(process, ring.nbytes if ring else 0)
         self.guard.fill(b"\xff")
         self.ring.fill(np.float32(TYPICAL).tobytes())
 
@@ -34,7 +34,7 @@ class DeviceLoaded(Loaded):
         module, fixture, process = job.module, remote.fixture, remote.process
         self._remote = remote
         self._packed = [process.block_of(fixture.packed(module, packing)) for packing in module.packings]
-        self._workspace = Block(process, module.workspace_bytes + 2 * GUARD_BYTES)
+        self._workspace = DeviceBlock(process, module.workspace_bytes + 2 * GUARD_BYTES)
         addresses = [block.address + GUARD_BYTES for block in remote.blocks.values()]
         addresses += [*(block.address for block in self._packed), self._workspace.address + GUARD_BYTES]
         super().__init__(job, fixture, addresses, ring, remote.ring.address)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from autosched.measure.device.agent import Agent
-from autosched.measure.device.process import Batch, Block, Process, RemoteProgram
+from autosched.measure.device.process import DeviceBlock, LinkedBatch, Process, RemoteProgram
 from autosched.runtime.network.image import Image, RunResult
 from autosched.runtime.program import Invocation
 from autosched.runtime.timings import collect_timings
@@ -16,11 +16,11 @@ _PROFILED_RUNS = 5
 
 def run_remote(agent: Agent, image: Image, number: int, inputs: Sequence[np.ndarray]) -> RunResult:
     bucket = image.buckets[number]
-    batch = Batch(agent.arch, [image.clock, *(layer.code for layer in bucket.layers)])
+    batch = LinkedBatch(agent.arch, [image.clock, *(layer.code for layer in bucket.layers)])
     process = Process(agent, batch, image.hardware.num_cores, _RUN_TIMEOUT_S)
     outputs = [np.empty(shape, dtype) for _, shape, dtype in bucket.outputs]
-    blocks = [*map(process.block_of, (image.weights, image.tables)), Block(process, bucket.arena_bytes)]
-    blocks += [*map(process.block_of, inputs), *(results := [Block(process, each.nbytes) for each in outputs])]
+    blocks = [*map(process.block_of, (image.weights, image.tables)), DeviceBlock(process, bucket.arena_bytes)]
+    blocks += [*map(process.block_of, inputs), *(results := [DeviceBlock(process, each.nbytes) for each in outputs])]
     calls = [Invocation(each.code, [blocks[n].address + offset for n, offset in each.places]) for each in bucket.layers]
     program = RemoteProgram(process, calls)
     timings = collect_timings(program.timed)

@@ -19,7 +19,7 @@ _Operation = IntEnum("_Operation", "PHASES ALLOCATE RELEASE FILL LOAD STORE FETC
 _HOUSEKEEPING_S = 300.0
 
 
-class Batch:
+class LinkedBatch:
     """Some codes, linked with the measuring program."""
 
     def __init__(self, arch: str, codes: Iterable[Code]) -> None:
@@ -30,13 +30,13 @@ class Batch:
 class Process:
     """Operations without a result are sent along with the next that has one. A run may take `timeout` seconds."""
 
-    def __init__(self, agent: Agent, batch: Batch, threads: int, timeout: float) -> None:
+    def __init__(self, agent: Agent, batch: LinkedBatch, threads: int, timeout: float) -> None:
         self._agent, self.threads, self.timeout = agent, threads, timeout
         self.waiting: list[int] = []
         addresses = iter(repeated(lambda: self._start(batch), Crashed))
         self.phases = {code: [next(addresses) for _ in code.phases] for code in batch.codes}
 
-    def _start(self, batch: Batch) -> list[int]:
+    def _start(self, batch: LinkedBatch) -> list[int]:
         self._agent.start(batch.program, self._agent.folder, str(self.threads))
         return self.ask(_Operation.PHASES)
 
@@ -47,8 +47,8 @@ class Process:
         waiting, self.waiting = self.waiting, []
         return self._agent.call(np.array([*waiting, *words], "<u8").tobytes(), timeout)
 
-    def block_of(self, data: np.ndarray) -> Block:
-        block = Block(self, data.nbytes)
+    def block_of(self, data: np.ndarray) -> DeviceBlock:
+        block = DeviceBlock(self, data.nbytes)
         self.exchange([_Operation.LOAD, block.address, data.nbytes, self._agent.file_of(data)])
         return block
 
@@ -58,7 +58,7 @@ class Process:
         return all(self.ask(*words))
 
 
-class Block:
+class DeviceBlock:
     """Zeroed memory, which is freed with this object."""
 
     address = 0
@@ -90,10 +90,10 @@ class RemoteProgram:
         self._process, self._calls = process, calls
         self.tables = [np.array(call.addresses, np.uint64) for call in calls]
         self._stride = scratch_stride(call.code for call in calls)
-        self._scratch = Block(process, self._stride * process.threads)
+        self._scratch = DeviceBlock(process, self._stride * process.threads)
         self._scratch.fill(b"\0")  # Its first touch must not fall into a timed run.
         self._edges = np.cumsum([0, *(len(call.code.phases) for call in calls)]).tolist()
-        self._words = Block(process, 8 * (3 * self._edges[-1] + sum(map(len, self.tables))))
+        self._words = DeviceBlock(process, 8 * (3 * self._edges[-1] + sum(map(len, self.tables))))
 
     def timed(self, repeat: int = 1) -> float:
         return self._run([(0, self._edges[-1])], repeat)[0]

@@ -14,7 +14,7 @@ from autosched.measure.device.address import Device, DeviceError
 from autosched.measure.device.agent import Agent
 from autosched.measure.device.facts import hardware_of
 from autosched.measure.device.loaded import DeviceFixture, DeviceLoaded
-from autosched.measure.device.process import Batch, Process
+from autosched.measure.device.process import LinkedBatch, Process
 from autosched.measure.device.shell import Disconnected, Unreached
 from autosched.measure.loaded import Job
 from autosched.measure.ring import Ring
@@ -28,7 +28,7 @@ _PAUSE_S = 2.0
 
 class _Session:
     agent: Agent
-    batch: Batch | None = None
+    batch: LinkedBatch | None = None
     process: Process | None = None
     fixtures: dict[Fixture, DeviceFixture]
     timeout = 0.0
@@ -67,7 +67,7 @@ def _contact(device: Device) -> Hardware:
 def expect(codes: Sequence[Code], timeout: float) -> None:
     """Links the codes of the next trials, which then run in a fresh process."""
     if _SESSION.batch is None or not set(codes) <= set(_SESSION.batch.codes):
-        _SESSION.batch = Batch(_SESSION.agent.arch, codes)
+        _SESSION.batch = LinkedBatch(_SESSION.agent.arch, codes)
     _SESSION.process, _SESSION.timeout = None, timeout
     bench.load_with(_SESSION.load)
 
