@@ -150,6 +150,7 @@ class Edge:
         return Edge(self.source, View(dims, self.view.offset)).array
 
     def through(self, outer: View) -> Edge:
+        """These elements as `outer` shows them. A pass skips the source of `e` by `operand.through(e.view)`."""
         if 0 in outer.shape:
             return constant(np.empty(outer.shape, self.dtype))
         if view := self.view.compose(outer):

@@ -1,6 +1,7 @@
 """The sketch rules. Each gives the alternatives for one stage, the likeliest first, from its structure alone.
 
-To add a rule, write a function like these, and list it at the end of this file.
+A new rule goes into one of the two lists at the end of this file, whose order matters: a rule that adds stages must
+come before `vectorize`, since from there on each stage gets its loops. One that does not apply gives `[_SKIP]`.
 """
 
 import math
@@ -20,7 +21,7 @@ from autosched.te import ir
 from autosched.te.affine import linear, within
 
 Alternatives = list[list[Step]]
-_SKIP: list[Step] = []
+_SKIP: list[Step] = []  # the alternative of no steps
 _LEAST_SHARED_WORK = 1 << 15  # below this, a second thread costs more than it takes over
 _LEAST_HIDING_TERMS = 16  # a shorter reduction is over before a prefetch has arrived
 

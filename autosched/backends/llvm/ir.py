@@ -97,7 +97,7 @@ class FunctionBody:
 
 class Source:
     def __init__(self, hardware: Hardware) -> None:
-        features = enabled_features(hardware.features)
+        self.features = features = enabled_features(hardware.features)
         self.isa = hardware.isa
         self._tuning = tuning_for(hardware.cpu)
         self.register_bytes = 64 if "avx512f" in features else 32 if "avx" in features else 16

@@ -1,4 +1,4 @@
-"""Derive a task's sketches: visit the stages from the outputs back, and let every rule that applies add its steps."""
+"""Derive a task's sketches: each rule in turn visits the stages from the outputs back, and adds its steps."""
 
 from __future__ import annotations
 
@@ -77,6 +77,7 @@ def _apply(rules: Sequence[Rule], drafts: list[_Draft], hardware: Hardware) -> l
                 for draft, stages in pending
                 for n, steps in enumerate(rule(draft.state, stages[-1].name, hardware) if stages else [()])
             ]
+            assert options, "a rule that does not apply must give one alternative, without steps"
             options.sort(key=lambda option: option[0])
             pending = [(draft.then(steps, n), stages) for _, draft, steps, n, stages in options[:_MOST_SKETCHES]]
         drafts = [draft for draft, _ in pending]
