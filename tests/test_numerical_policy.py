@@ -101,6 +101,8 @@ def test_the_root_of_a_local_energy_is_that_of_epsilon_where_the_window_is_empty
         pytest.param(lambda net, y: net.Div(y, net.input((24,))), id="dividend"),
         pytest.param(lambda net, y: net.Greater(y, 0.0), id="comparison"),
         pytest.param(lambda net, y: net.Sign(y), id="sign"),
+        pytest.param(lambda net, y: net.Sqrt(net.ReduceSum(net.Relu(y), [1])), id="root of a sum over channels"),
+        pytest.param(lambda net, y: net.ArgMax(net.Conv(y, net.normal(4, 16, 1, 1)), axis=1), id="head without bias"),
         pytest.param(lambda net, y: net.Cast(net.Mul(y, 255.0), to=onnx.TensorProto.UINT8), id="cast"),
     ],
 )
@@ -130,7 +132,7 @@ def test_winograd_is_not_offered_for_weights(weights):
         pytest.param(lambda net, y: net.LeakyRelu(net.Gelu(net.Mish(net.Div(y, 3.0)))), id="activations"),
         pytest.param(lambda net, y: net.InstanceNormalization(y, *net.normal(2, 16)), id="a norm"),
         pytest.param(lambda net, y: net.LogSoftmax(y, axis=1), id="a softmax"),
-        pytest.param(lambda net, y: net.ArgMax(net.Conv(y, net.normal(4, 16, 1, 1)), axis=1), id="a classifier"),
+        pytest.param(lambda net, y: net.ArgMax(net.Conv(y, net.normal(4, 16, 1, 1), net.normal(4))), id="a head"),
     ],
 )
 def test_winograd_is_offered_for_learned_weights_before(reader):
@@ -228,6 +230,14 @@ def test_the_mean_of_a_flat_patch_is_cast_to_its_own_level(blur):
     x = net.input(np.broadcast_to(levels, (256, 1, 12, 12)).astype(np.float32))
     y = quickly(net, net.Cast(blur(net, x), to=onnx.TensorProto.UINT8))
     np.testing.assert_array_equal(y, np.broadcast_to(levels, y.shape))
+
+
+@pytest.mark.parametrize("blur", [box, lambda net, x: net.AveragePool(x, kernel_shape=[11, 11])], ids=["box", "pool"])
+def test_the_local_deviation_of_a_flat_patch_is_zero(blur):
+    net = Net()
+    x = net.input(np.broadcast_to(np.arange(256).reshape(-1, 1, 1, 1), (256, 1, 12, 12)).astype(np.float32))
+    mean = blur(net, x)
+    np.testing.assert_array_equal(quickly(net, net.Sqrt(net.Sub(blur(net, net.Mul(x, x)), net.Mul(mean, mean)))), 0)
 
 
 def test_a_vector_along_an_axis_is_normalised_to_one_where_a_comparison_can_tell():

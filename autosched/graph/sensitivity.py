@@ -7,7 +7,7 @@ import numpy as np
 
 from autosched import te
 from autosched.graph.ir import Graph, Node
-from autosched.graph.ops.base import Map, Product, ReduceOp
+from autosched.graph.ops.base import Map, Product
 from autosched.te import ir
 from autosched.te.dtype import DType
 
@@ -17,18 +17,14 @@ _FEWEST_LEARNED_VALUES = 8
 _SHORT_BITS = 12
 
 
-def feeding_discontinuities(graph: Graph) -> set[Node]:
-    """The nodes that reach a comparison or a rounding to whole numbers, other than through learned weights."""
-    return _feeding(graph, _discontinuous, has_learned_weights)
+def feeding_jumps(graph: Graph, hides: Callable[[Node], bool]) -> set[Node]:
+    """The nodes that reach a comparison or a rounding to whole numbers, other than through one that `hides` them."""
+    return _feeding(graph, _discontinuous, hides)
 
 
-def feeding_singularities(graph: Graph) -> set[Node]:
-    """The nodes that reach a root, a logarithm or a quotient, other than through a sum."""
-
-    def sums(node: Node) -> bool:
-        return isinstance(node.op, Product) or (isinstance(node.op, ReduceOp) and node.op.name == "sum")
-
-    return _feeding(graph, _singular, sums)
+def feeding_singularities(graph: Graph, hides: Callable[[Node], bool]) -> set[Node]:
+    """The nodes that reach a root, a logarithm or a quotient, other than through one that `hides` them."""
+    return _feeding(graph, _singular, hides)
 
 
 def has_learned_weights(node: Node) -> bool:

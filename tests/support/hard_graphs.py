@@ -103,12 +103,15 @@ class _HardGrower(Grower):
     def blur(self, x, shape, axis):
         """An image of whole numbers with flat patches, averaged and made whole again."""
         net, size, channels = self.net, self.choice([3, 3, 5, 7]), self.choice([1, 1, 16])
-        y = net.input(np.float32(np.kron(net.random.integers(0, 256, (1, channels, 2, 2)), np.ones((size + 1,) * 2))))
+        levels = net.random.integers(0, 256, (1, 1, 2, 2))
+        y = net.input(np.float32(np.kron(levels, np.ones((1, channels, size + 1, size + 1)))))
         if self.integer(0, 1):
             y = self.strictly(net.AveragePool(y, kernel_shape=[size] * 2))
         else:
             y = self.strictly(net.Conv(y, np.ones((channels, channels, size, size), np.float32)))
             y = self.strictly(net.Div(y, float(channels * size * size)))
+        if self.integer(0, 2) == 0:  # the root of 0 in the first patch
+            return self.aside(net.Sqrt(self.strictly(net.Sub(y, float(levels.flat[0])))), x)
         return self.aside(net.Floor(y) if self.integer(0, 1) else net.Cast(y, to=onnx.TensorProto.UINT8), x)
 
     def far_scales(self, x, shape, axis):

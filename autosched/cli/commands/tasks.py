@@ -21,7 +21,7 @@ def run(options: Namespace) -> dict[str, Any]:
     tasks, weights = context.tasks()
     context.target = completed(context.target, context.known_records, [task.task for task in tasks])
     hardware = context.target.hardware
-    best = best_schedules(context.known_records, [task.task for task in tasks], hardware)
+    best = best_schedules(context.known_records, [task.task for task in tasks], hardware, inherit=True)
     times = {key: res.seconds for key, (inp, res) in best.items() if Machine.of(inp.hardware) == Machine.of(hardware)}
     timed = [task for task in tasks if task.workload_key in times and not context.target.has_machine]
     peak, rooflines = _rooflines(timed, hardware)

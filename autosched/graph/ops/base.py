@@ -79,6 +79,10 @@ averaged = Map("div", lambda total, count: total / count)
 """A division by a constant that becomes a multiplication wherever that is harmless."""
 
 
+def is_sum(node: Node) -> bool:
+    return isinstance(node.op, ReduceOp) and node.op.name == "sum"
+
+
 def is_shifted_exp(node: Node) -> bool:
     """exp(x - max(...)), as in a softmax."""
     if node.op != exp or node.operands[0].source.op != sub:

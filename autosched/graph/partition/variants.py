@@ -4,16 +4,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autosched.graph.ir import Graph, Node
+from autosched.graph.ops.base import Product, exp, is_sum
 from autosched.graph.plan import ExecutionPlan
-from autosched.graph.sensitivity import feeding_discontinuities, feeding_singularities, has_learned_weights
+from autosched.graph.sensitivity import feeding_jumps, feeding_singularities, has_learned_weights
 from autosched.task import Task
 
 
 def with_fast_algorithms(graph: Graph) -> set[Node]:
     """The nodes that have variants and may use them: their exact result has no sign or zero that anything relies on."""
     nodes = {node for node in graph.nodes if node.op.variants(node)}
-    nodes -= feeding_discontinuities(graph) | feeding_singularities(graph) if nodes else set()
+    if not nodes:
+        return nodes
+    nodes -= feeding_jumps(graph, has_learned_weights) | feeding_singularities(graph, _adds_up)
+    # Without a bias, an empty part of an image gives zeros, and the algorithm's noise there is all that others read.
+    needing_zeros = feeding_jumps(graph, _fills_zeros) | feeding_singularities(graph, _fills_zeros)
+    nodes -= {node for node in nodes & needing_zeros if not _fills_zeros(node)}
     return {node for node in nodes if has_learned_weights(node) and _has_both_signs(node)}
+
+
+def _adds_up(node: Node) -> bool:
+    return isinstance(node.op, Product) or is_sum(node)
+
+
+def _fills_zeros(node: Node) -> bool:
+    """Whether it adds a bias, is an exponential, or sums along its source's last dimension, which in an image is the width."""
+    if isinstance(node.op, Product):
+        return any(bias.compact.any() for bias in node.operands[2:])
+    if is_sum(node):
+        return (None, 1) in zip(node.op.axes(node, 0), node.operands[0].view.strides, strict=True)
+    return node.op == exp
 
 
 def _has_both_signs(node: Node) -> bool:
