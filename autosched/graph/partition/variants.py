@@ -27,7 +27,7 @@ def _adds_up(node: Node) -> bool:
 
 
 def _fills_zeros(node: Node) -> bool:
-    """Whether it adds a bias, is an exponential, or sums along its source's last dimension, which in an image is the width."""
+    """Whether it adds a bias, is an exponential, or sums along its source's last dimension, an image's width."""
     if isinstance(node.op, Product):
         return any(bias.compact.any() for bias in node.operands[2:])
     if is_sum(node):
