@@ -11,7 +11,7 @@ import numpy as np
 from autosched.measure.check.guarded import GUARD_BYTES, Guarded, GuardedArray
 from autosched.measure.device.address import Device
 from autosched.measure.device.agent import Agent
-from autosched.measure.device.process import Batch, Process, RemoteProgram
+from autosched.measure.device.process import LinkedBatch, Process, RemoteProgram
 from autosched.runtime.program import Invocation
 from support import programs
 from support.devices import QEMU
@@ -27,7 +27,7 @@ def run(agent, module, inputs, rng, threads):
     for buffer, packing in zip(packed, module.packings):
         buffer.bytes[...] = module.pack(packing, given).view(np.uint8)
     buffers = [*arrays.values(), *packed, Guarded(module.workspace_bytes)]
-    process = Process(agent, Batch(agent.arch, [module.executable]), threads or 1, 60)
+    process = Process(agent, LinkedBatch(agent.arch, [module.executable]), threads or 1, 60)
     blocks = [process.block_of(each.memory) for each in buffers]
     RemoteProgram(process, [Invocation(module.executable, [each.address + GUARD_BYTES for each in blocks])]).timed()
     for buffer, block in zip(buffers, blocks):
