@@ -120,10 +120,10 @@ from autosched.backends.cpu.features import NAMES
 from autosched.search.model.cost_models import XGBModel
 from support.cost_samples import programs
 model, (batch, seconds) = XGBModel(), programs(50, width=len(NAMES))
-cost_models.update(batch, seconds, "task")
-cost_models.save("model")
-cost_models.load("model")
-print(cost_models.predict(batch).sum() > 2 * batch.baseline.sum(), "xgboost" in sys.modules)
+model.update(batch, seconds, "task")
+model.save("model")
+model.load("model")
+print(model.predict(batch).sum() > 2 * batch.baseline.sum(), "xgboost" in sys.modules)
 """
     assert run_script(source, cwd=tmp_path) == "True False\n"
 
