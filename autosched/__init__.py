@@ -9,62 +9,29 @@ from typing import TYPE_CHECKING, Any
 from autosched.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from autosched import networks, te
-    from autosched.backends.build import build, lower
-    from autosched.compiler.compile import compile
-    from autosched.compiler.extract import extract_tasks
-    from autosched.compiler.network import Network, load
-    from autosched.errors import AutoschedError
-    from autosched.measure.builder import LocalBuilder
-    from autosched.measure.device.runner import DeviceRunner
-    from autosched.measure.fleet.runner import RPCRunner
-    from autosched.measure.runner import LocalRunner
-    from autosched.records.best import ApplyHistoryBest, load_best_record
-    from autosched.records.reader import load_records
-    from autosched.records.writer import RecordToFile, save_records
-    from autosched.runtime.kernel import Kernel
-    from autosched.search.model.cost_models import RandomModel, XGBModel
-    from autosched.search.policy.sketch_policy import SketchPolicy
-    from autosched.search.space.custom import PreloadCustomSketchRule
-    from autosched.target import HardwareParams, Target
-    from autosched.tuning.options import TuningOptions
-    from autosched.tuning.resume import PreloadMeasuredStates
-    from autosched.tuning.scheduler import TaskScheduler
-    from autosched.tuning.task import SearchTask
-    from autosched.tuning.workloads import register_workload
-
-__all__ = [
-    "ApplyHistoryBest",
-    "AutoschedError",
-    "DeviceRunner",
-    "HardwareParams",
-    "Kernel",
-    "LocalBuilder",
-    "LocalRunner",
-    "Network",
-    "PreloadCustomSketchRule",
-    "PreloadMeasuredStates",
-    "RPCRunner",
-    "RandomModel",
-    "RecordToFile",
-    "SearchTask",
-    "SketchPolicy",
-    "Target",
-    "TaskScheduler",
-    "TuningOptions",
-    "XGBModel",
-    "build",
-    "compile",
-    "extract_tasks",
-    "load",
-    "load_best_record",
-    "load_records",
-    "lower",
-    "networks",
-    "register_workload",
-    "save_records",
-    "te",
-]
+    from autosched import networks as networks, te as te
+    from autosched.backends.build import build as build, lower as lower
+    from autosched.compiler.compile import compile as compile
+    from autosched.compiler.extract import extract_tasks as extract_tasks
+    from autosched.compiler.network import Network as Network, load as load
+    from autosched.errors import AutoschedError as AutoschedError
+    from autosched.measure.builder import LocalBuilder as LocalBuilder
+    from autosched.measure.device.runner import DeviceRunner as DeviceRunner
+    from autosched.measure.fleet.runner import RPCRunner as RPCRunner
+    from autosched.measure.runner import LocalRunner as LocalRunner
+    from autosched.records.best import ApplyHistoryBest as ApplyHistoryBest, load_best_record as load_best_record
+    from autosched.records.reader import load_records as load_records
+    from autosched.records.writer import RecordToFile as RecordToFile, save_records as save_records
+    from autosched.runtime.kernel import Kernel as Kernel
+    from autosched.search.model.cost_models import RandomModel as RandomModel, XGBModel as XGBModel
+    from autosched.search.policy.sketch_policy import SketchPolicy as SketchPolicy
+    from autosched.search.space.custom import PreloadCustomSketchRule as PreloadCustomSketchRule
+    from autosched.target import HardwareParams as HardwareParams, Target as Target
+    from autosched.tuning.options import TuningOptions as TuningOptions
+    from autosched.tuning.resume import PreloadMeasuredStates as PreloadMeasuredStates
+    from autosched.tuning.scheduler import TaskScheduler as TaskScheduler
+    from autosched.tuning.task import SearchTask as SearchTask
+    from autosched.tuning.workloads import register_workload as register_workload
 
 _HOMES = {
     "ApplyHistoryBest": "records.best",
@@ -96,6 +63,7 @@ _HOMES = {
     "register_workload": "tuning.workloads",
     "save_records": "records.writer",
 }
+__all__ = sorted([*_HOMES, "networks", "te"])
 
 
 def __getattr__(name: str) -> Any:

@@ -11,8 +11,7 @@ import pytest
 
 from autosched import te
 from autosched.errors import ArgumentError
-from autosched.measure import bench, serial
-from autosched.measure import builder as builder_module
+from autosched.measure import bench, builder as builder_module, serial
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.measurer import Measurer
 from autosched.measure.runner import LocalRunner

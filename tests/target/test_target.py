@@ -2,8 +2,7 @@ import pickle
 import sys
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from autosched.target import Hardware, HardwareParams, Target, TargetError, why_not_runnable
 from autosched.target.cores import usable_cores

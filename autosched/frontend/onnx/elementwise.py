@@ -9,13 +9,12 @@ from autosched import te
 from autosched.frontend.onnx.registry import Site, converts, expands
 from autosched.frontend.onnx.types import dtype_of, supported
 from autosched.graph.ir import Constant, Edge, constant
-from autosched.graph.ops import elementwise as ops
-from autosched.graph.ops import maths
+from autosched.graph.ops import elementwise as ops, maths
 from autosched.graph.ops.base import Map, add, div, exp, mul, reciprocal, sqrt, sub
 from autosched.graph.ops.maths import where
 from autosched.graph.ops.reductions import logarithm
 from autosched.graph.stages import Expr
-from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64, INT64
+from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64
 
 
 def _hard_sigmoid(x: Expr, alpha: Expr, beta: Expr) -> Expr:
@@ -78,6 +77,7 @@ expands("SwiGLU", "GeGLU")
 _gelu = Map("gelu", maths.gelu, smooth=True)
 _gelu_tanh = Map("gelu", lambda x: x * te.sigmoid(x * (math.sqrt(8 / math.pi) * (1 + 0.044715 * (x * x)))))
 _clip = Map("clip", lambda x, low, high: te.min(te.max(x, low), high))
+_SHIFTS = {"LEFT": Map("shift", operator.lshift), "RIGHT": Map("shift", operator.rshift)}
 _remainder = Map("remainder", maths.remainder)
 
 
@@ -116,16 +116,7 @@ def is_inf(site: Site) -> Edge:
 
 @converts("BitShift")
 def bit_shift(site: Site) -> Edge:
-    """By each bit of the amount in turn, in 64 bits: 2**32 is then a number, and the cast back drops what overflows."""
-    x, amount = (ops.cast(each, INT64) for each in site.all)
-    bits = site[0].dtype.bits
-    step = mul if site.attributes["direction"] == "LEFT" else ops.floor_divide
-    beyond = ops.either(ops.less(amount, 0), ops.less(bits - 1, amount))
-    result = x
-    for bit in (1 << n for n in range(bits.bit_length() - 1)):
-        result = ops.where(ops.equal(ops.both(amount, bit), 0), result, step(result, 1 << bit))
-    filled = constant(0, INT64) if step is mul else ops.where(ops.less(x, 0), constant(-1, INT64), 0)
-    return ops.cast(ops.where(beyond, filled, result), site[0].dtype)
+    return _SHIFTS[site.attributes["direction"]](site[0], site[1])
 
 
 @converts("Cast", "CastLike", limits="a constant may also be cast from float16, bfloat16 or an unsigned type")
