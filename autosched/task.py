@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from autosched.errors import DefinitionError, printable
 from autosched.te.definition import Definition
+from autosched.te.dim import Size, Sizes
 
 DIRECT = "direct"
 
@@ -24,17 +27,39 @@ class Task:
     inputs: Mapping[int, np.ndarray] = field(default_factory=dict)
     """Data to measure with, by argument position, where random data won't do."""
 
+    sizes: tuple[tuple[int, ...], ...] = ()
+    """The values of the definition's symbols at which it is measured. The hints are among them."""
+    typical: tuple[Sizes, ...] = ()
+    """All the sizes that its network or its user has asked for, for records to remember."""
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "desc", printable(self.desc, lines=False))
         for name, variant in self.variants.items():
             if name == DIRECT or variant.args != self.definition.args:
                 raise DefinitionError(f"The variant {name!r} needs a name of its own and the task's arguments.")
 
-    @property
+    @cached_property
     def key(self) -> str:
-        return self.definition.key
+        """One definition at other sizes is another task, as its times are not comparable."""
+        if not self.sizes:
+            return self.definition.key
+        return hashlib.sha256(f"{self.definition.key} {self.sizes}".encode()).hexdigest()[:24]
 
-    workload_key = key
+    @property
+    def workload_key(self) -> str:
+        return self.key
+
+    @property
+    def bindings(self) -> list[dict[str, int]]:
+        """`sizes` by name, those of the hints first. A fixed task has one, which is empty."""
+        symbols = self.definition.symbols
+        rows = dict.fromkeys([tuple(each.hint for each in symbols), *self.sizes])
+        return [{symbol.name: n for symbol, n in zip(symbols, row, strict=True)} for row in rows]
+
+    def at(self, sizes: Mapping[str, Size]) -> Task:
+        """With the named symbols replaced."""
+        variants = {name: each.at(sizes) for name, each in self.variants.items()}
+        return Task(self.definition.at(sizes), variants, self.desc, self.inputs)
 
     @property
     def variant_names(self) -> tuple[str, ...]:
@@ -53,12 +78,25 @@ class Task:
 
     def to_json(self) -> dict[str, Any]:
         variants = {name: variant.to_json() for name, variant in self.variants.items()}
-        return {"definition": self.definition.to_json(), "variants": variants, "desc": self.desc}
+        sizes = {"sizes": self.sizes, "typical": self.typical} if self.sizes else {}
+        return {"definition": self.definition.to_json(), "variants": variants, "desc": self.desc, **sizes}
 
     @staticmethod
     def from_json(data: Any) -> Task:
         match data:
             case {"definition": definition, "variants": dict(variants), "desc": str(desc)}:
                 parsed = {name: Definition.from_json(variant) for name, variant in variants.items()}
-                return Task(Definition.from_json(definition), parsed, desc)
+                task = Task(Definition.from_json(definition), parsed, desc)
+                return _with_sizes(task, data.get("sizes"), data.get("typical")) if task.definition.symbols else task
         raise DefinitionError("A stored task is damaged: it needs a definition, variants and a description.")
+
+
+def _with_sizes(task: Task, sizes: Any, typical: Any) -> Task:
+    try:
+        rows, named = tuple(map(tuple, sizes or ())), tuple(map(dict, typical or ()))
+        numbers = [n for row in (*rows, *map(dict.values, named)) for n in row]
+        if all(type(n) is int and n > 0 for n in numbers) and {*map(len, rows)} <= {len(task.definition.symbols)}:
+            return replace(task, sizes=rows, typical=named)
+    except (TypeError, ValueError):
+        pass
+    raise DefinitionError("A stored task is damaged: its sizes do not fit its symbols.")

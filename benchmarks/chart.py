@@ -1,4 +1,4 @@
-"""A chart of speed against the fastest peer."""
+"""Charts of speed against the fastest peer, and of time against length."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,3 +27,19 @@ def draw(entries: Sequence[Entry], path: Path, title: str) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=len(thread_counts), frameon=False)
     figure.savefig(path, dpi=130)
+
+
+def draw_lengths(entries: Sequence[Entry], path: Path, title: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    whole, by_token = figure.subplots(1, 2)
+    for entry in entries:
+        times = dict(enumerate((1e3 * each for each in entry["lengths"]), 1))
+        label = f"{entry['case']}, {entry['threads']} thread{'s' * (entry['threads'] > 1)}"
+        whole.plot(list(times), list(times.values()), linewidth=1, label=label)
+        by_token.loglog(list(times), [each / length for length, each in times.items()], linewidth=1)
+    whole.set(xlabel="length", ylabel="ms", title=title)
+    by_token.set(xlabel="length", ylabel="ms a token")
+    whole.legend(frameon=False)
+    figure.savefig(path, dpi=110)

@@ -92,7 +92,7 @@ def time_engines(
     """
     samplers = dict(probes or {})
     samplers |= {name: functools.partial(_sample, engine, duration_s) for name, engine in engines.items()}
-    with _on_one_processor(engines.values()):
+    with on_one_processor(engines.values()):
         seconds = take_turns(list(samplers.values()), at_least(rounds))
     medians = {name: [each[n] for each in seconds] for n, name in enumerate(samplers)}
     return {
@@ -117,7 +117,7 @@ def fastest_peer(timings: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 
 
 @contextmanager
-def _on_one_processor(engines: Collection[Engine]) -> Iterator[None]:
+def on_one_processor(engines: Collection[Engine]) -> Iterator[None]:
     """Engines of one thread all get the same: on a shared host, each processor has neighbours of its own."""
     own = psutil.Process()
     if not hasattr(own, "cpu_affinity") or any(engine.threads > 1 for engine in engines):

@@ -31,6 +31,7 @@ class Model:
     trained: bool
     dynamo: bool = True  # False picks PyTorch's older, TorchScript-based exporter
     shapes: Mapping[str, int] = field(default_factory=dict)
+    open_dims: Mapping[int, str] = field(default_factory=dict)  # of every input, by position
 
 
 def image(height: int = 224, width: int = 224, batch: int = 1) -> Inputs:
@@ -186,6 +187,15 @@ MODELS = {
     ),
 }
 
+_TEXT, _IMAGE = {0: "batch_size", 1: "sequence_length"}, {0: "batch_size", 2: "height", 3: "width"}
+OPEN = {"minilm_open": replace(MODELS["minilm"], shapes={}, open_dims=_TEXT)}
+OPEN |= {f"{name}_open": replace(MODELS[name], open_dims=_TEXT) for name in ("bert", "mpnet", "distilgpt2", "llama")}
+OPEN |= {
+    f"{name}_open": replace(MODELS[name], open_dims=_IMAGE)
+    for name in ("resnet18", "resnet50", "mobilenet_v2", "efficientnet", "unet")
+}
+"""Exported with open dimensions."""
+
 IN_BUCKETS = {"minilm_buckets": ("minilm", (16, 32, 64, 128))}
 
 
@@ -212,7 +222,7 @@ def export(name: str, folder: Path) -> Path:
 
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
-    model = MODELS[name]
+    model = (MODELS | OPEN)[name]
     made = model.make()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:  # so that an interrupted export leaves no half of a model
         draft = Path(scratch) / path.name
@@ -220,10 +230,14 @@ def export(name: str, folder: Path) -> Path:
             shutil.copyfile(made, draft)
         else:
             inputs = model.inputs()
-            arguments = tuple(torch.from_numpy(array) for array in inputs.values())
-            torch.onnx.export(
-                made.eval(), arguments, draft, input_names=list(inputs), dynamo=model.dynamo, verbose=False
-            )
+            copies = 2 if model.open_dims else 1  # The exporter would fix a batch of one.
+            arguments = tuple(torch.from_numpy(np.repeat(array, copies, 0)) for array in inputs.values())
+            settings: dict[str, Any] = {"input_names": list(inputs), "dynamo": model.dynamo, "verbose": False}
+            if model.open_dims and model.dynamo:
+                settings["dynamic_shapes"] = [dict(model.open_dims) for _ in inputs]
+            elif model.open_dims:
+                settings["dynamic_axes"] = {name: dict(model.open_dims) for name in inputs}
+            torch.onnx.export(made.eval(), arguments, draft, **settings)
         for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
             file.replace(folder / file.name)
     return path
@@ -232,7 +246,7 @@ def export(name: str, folder: Path) -> Path:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="+", choices=list(MODELS))
+    parser.add_argument("names", nargs="+", choices=[*MODELS, *OPEN])
     options = parser.parse_args()
     for chosen in options.names:
         print(export(chosen, options.folder))

@@ -10,6 +10,7 @@ from autosched.backends.cpu.emitter.emit import phase_symbol
 from autosched.backends.cpu.entry import entry_source
 from autosched.backends.llvm.machine import assembly, object_code
 from autosched.errors import ArgumentError, AutoschedError
+from autosched.lowering.constants import Layouts
 from autosched.lowering.lower import lower_state
 from autosched.lowering.program import LoopProgram
 from autosched.runtime.kernel import Kernel
@@ -28,12 +29,13 @@ def _entry(hardware: Hardware) -> bytes:
     return object_code(entry_source(hardware), hardware)
 
 
-def compile_schedule(schedule: Schedule, hardware: Hardware) -> Module:
+def compile_schedule(schedule: Schedule, hardware: Hardware, layouts: Layouts | None = None) -> Module:
     """Runs LLVM in this process."""
-    program = lower_state(schedule.state())
+    program = lower_state(schedule.state(), hardware.num_cores, layouts)
     phases = tuple(EntryPoint(phase_symbol(number), phase.chunk.extent) for number, phase in enumerate(program.phases))
     code = object_code(backend_of(hardware).emit(program, hardware), hardware)
-    executable = Code(code, dispatcher(hardware), phases, program.scratch_bytes, program.checks_indices)
+    symbols = tuple(program.symbols)
+    executable = Code(code, dispatcher(hardware), phases, program.scratch_bytes, program.checks_indices, symbols)
     return Module(executable, schedule.task.variant(schedule.variant), program.packings, program.workspace_bytes)
 
 
@@ -44,7 +46,7 @@ def build(sch: Schedule, args: Sequence[Any], target: Target | str | None = None
     hardware = target.hardware
 
     def source(form: str) -> str:
-        text = backend_of(hardware).emit(lower_state(sch.state()), hardware)
+        text = backend_of(hardware).emit(lower_state(sch.state(), hardware.num_cores), hardware)
         return text if form == "ll" else assembly(text, hardware)
 
     module = compile_schedule(sch, hardware)
@@ -60,9 +62,9 @@ def lower(sch: Schedule, args: Sequence[Any], *, simple_mode: bool = True) -> Lo
 def _check(sch: Schedule, args: Sequence[Any]) -> None:
     if not isinstance(sch, Schedule):
         raise AutoschedError(f"Expected a schedule from SearchTask.apply_best, not {type(sch).__name__}.")
-    wanted = [(arg.shape, arg.dtype) for arg in sch.task.definition.args]
+    wanted = [(str(arg.shape), arg.dtype) for arg in sch.task.definition.args]  # whatever the hints are
     if (
         not isinstance(args, Sequence)
-        or [(getattr(arg, "shape", None), getattr(arg, "dtype", None)) for arg in args] != wanted
+        or [(str(getattr(arg, "shape", None)), getattr(arg, "dtype", None)) for arg in args] != wanted
     ):
         raise ArgumentError("These are not the schedule's arguments. Pass those that apply_best gave, in their order.")

@@ -29,7 +29,11 @@ def borders(analysis: StageAnalysis) -> tuple[Border, ...]:
     reduce = analysis.reduction and guards.guard(analysis.reduction, buffers)
     removing = guards.term_tests(reduce) if isinstance(reduce, ir.Reduce) else []
     tests = guards.padding_tests(guards.guard(analysis.stage.body, buffers))
-    points = {axis: rng.integers(axis.extent, size=_POINTS) for axis in analysis.axes} if removing else {}
+    points = {axis: rng.integers(axis.hint, size=_POINTS) for axis in analysis.axes} if removing else {}
+
+    def at(atom: ir.Expr) -> np.ndarray | int:
+        return atom.size.hint if isinstance(atom, ir.Extent) else points.get(atom, 0)  # type: ignore[call-overload]
+
     found = []
     for n, axis in enumerate(analysis.stage.axes):
         if own := [test for test in tests if axis in test.free]:
@@ -37,7 +41,7 @@ def borders(analysis: StageAnalysis) -> tuple[Border, ...]:
             for form in (
                 guards.slack(test) for test in own if test in removing and len(test.free & {*analysis.stage.axes}) == 1
             ):
-                kept &= form.offset + sum(rate * points.get(each, 0) for each, rate in form.terms) >= 0  # type: ignore[call-overload]
+                kept &= form.offset + sum(rate * at(each) for each, rate in form.terms) >= 0
             window = tuple(
                 m for m in range(analysis.spatial, len(analysis.axes)) if any(analysis.axes[m] in t.free for t in own)
             )

@@ -9,6 +9,7 @@ import threading
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ from autosched.target import HardwareParams, Target
 
 if TYPE_CHECKING:
     from autosched.compiler.network import Network
+    from autosched.graph.plan import ExecutionPlan
     from autosched.tuning.task import SearchTask
 
 
@@ -34,6 +36,9 @@ class ModelContext:
         self.shapes = dict(options.shape)
         if len(self.shapes) < len(options.shape):
             raise ArgumentError("--shape gives one name twice. For several sizes write NAME=16,32.")
+        self.typical = dict(options.typical)
+        if len(self.typical) < len(options.typical):
+            raise ArgumentError("--typical gives one name twice. For several sizes write NAME=16,64.")
         self.exact: bool = options.exact
         self.model = _model(self.name)
         self.feed = Feed(getattr(options, "inputs", None))
@@ -52,15 +57,25 @@ class ModelContext:
         return [self.records] if self._records_were_named or os.path.exists(self.records) else []
 
     def tasks(self) -> tuple[list[SearchTask], Sequence[float]]:
-        return autosched.extract_tasks(self.model, target=self.target, shapes=self.shapes, exact=self.exact)
+        from autosched.compiler.extract import tasks_of
+
+        return tasks_of(self._plans, self.target)
+
+    @cached_property
+    def _plans(self) -> list[ExecutionPlan]:
+        """Without --typical, for the sizes that the record file remembers."""
+        from autosched.compiler.sizes import for_typical_sizes
+        from autosched.frontend.load import graphs
+        from autosched.graph.lower import lower_buckets
+
+        plans = lower_buckets(graphs(self.model, None, self.shapes, None), exact=self.exact)
+        return for_typical_sizes(plans, self.typical, [self.records] if os.path.exists(self.records) else [])
 
     def compile(self, records: list[str], tasks: Sequence[SearchTask] = ()) -> Network:
         """The default schedules that `tasks` have found are not searched for again."""
-        from autosched.compiler.compile import compile_graphs
-        from autosched.frontend.load import graphs
+        from autosched.compiler.compile import compile_plans
 
-        buckets, known = graphs(self.model, None, self.shapes, None), [task.default_search for task in tasks]
-        return compile_graphs(self.target, buckets, records, exact=self.exact, known=known)
+        return compile_plans(self.target, self._plans, records, known=[task.default_search for task in tasks])
 
     def describe(self, net: Network | None = None) -> dict[str, Any]:
         hardware = net._image.hardware if net else self.target.hardware

@@ -113,6 +113,14 @@ def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentPar
         metavar="NAME=SIZE",
         help="fix an input (ids=1x128) or a dimension (length=128; length=16,32 for buckets); may be repeated",
     )
+    parser.add_argument(
+        "--typical",
+        type=values.shape,
+        action="append",
+        default=[],
+        metavar="NAME=SIZES",
+        help="the sizes to tune an open dimension for (length=16,64,256); may be repeated",
+    )
     about = "default: <model's stem>.autosched.json in this folder"
     parser.add_argument("--records", type=os.path.expanduser, metavar="FILE", help=about)
     parser.add_argument("--exact", action="store_true", help="use no fast algorithm, such as Winograd's")

@@ -86,10 +86,10 @@ def shape(text: str) -> tuple[str, list[int | tuple[int, ...]]]:
     """A name and what `shapes=` takes for it: "ids=1x128", "ids=1,128", "length=16,32" or "ids=1x16,1x32"."""
     name, _, sizes = text.rpartition("=" if "=" in text else ":")
     if re.search(r"=[\d,x ]+[,; ]", name):
-        raise ArgumentTypeError(f"{text!r} gives several names. Repeat --shape for each")
+        raise ArgumentTypeError(f"{text!r} gives several names. Repeat the flag for each")
     sizes = _plain(sizes)
     if re.search(r"-1|\?|none", sizes):
-        raise ArgumentTypeError(f"{text!r} leaves a size open, but code is made for fixed sizes. Give each one")
+        raise ArgumentTypeError(f"{text!r} leaves a size open. Name only the dimensions to fix, as in batch_size=1")
     if brackets := re.fullmatch(_BRACKETED, sizes):
         sizes = brackets[1]
     sizes = re.sub(_BRACKETED, lambda bucket: bucket[1].replace(",", "x"), sizes)

@@ -7,11 +7,13 @@ from typing import Any
 from autosched.backends.build import compile_schedule
 from autosched.compiler.link import link
 from autosched.compiler.network import Network
-from autosched.compiler.share_packings import share_packings
+from autosched.compiler.share_packings import Option, of_records, share_packings
+from autosched.compiler.sizes import for_typical_sizes
+from autosched.compiler.tied_weights import tied_layouts
 from autosched.compiler.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
-from autosched.graph.ir import Graph
 from autosched.graph.lower import lower_buckets
+from autosched.graph.plan import ExecutionPlan
 from autosched.records.best import best_schedules, completed, ranked, records_of
 from autosched.records.errors import RecordError, notify
 from autosched.records.machine import Machine, by_task_and_machine
@@ -23,6 +25,7 @@ from autosched.search.policy.default import DefaultSearch, precompute_defaults
 from autosched.search.policy.transfer import adapted
 from autosched.target import Setting, Target
 from autosched.task import Task
+from autosched.typical import Typical
 
 
 def compile(
@@ -35,25 +38,27 @@ def compile(
     example_inputs: Any = None,
     strict: bool = False,
     exact: bool = False,
+    typical: Typical = None,
 ) -> Network:
     """The model, as `extract_tasks` takes it, with the best schedules in `records` or an enclosing `ApplyHistoryBest`.
 
     A task without a record gets the default schedule and is listed in `untuned`; with `strict` that is an error.
-    With `exact`, records of fast algorithms such as Winograd's are passed over.
+    With `exact`, records of fast algorithms such as Winograd's are passed over. `typical` is by default what the
+    records were made for.
     """
-    return compile_graphs(Target.of(target), graphs(model, params, shapes, example_inputs), records, strict, exact)
+    asked, records = Target.of(target), None if records is None else paths_of(records)
+    plans = lower_buckets(graphs(model, params, shapes, example_inputs, bool(typical)), exact=exact)
+    return compile_plans(asked, for_typical_sizes(plans, typical, records), records, strict)
 
 
-def compile_graphs(
+def compile_plans(
     asked: Target,
-    buckets: Iterable[Graph],
+    plans: Sequence[ExecutionPlan],
     records: FileNames | None,
     strict: bool = False,
-    exact: bool = False,
     known: Sequence[DefaultSearch] = (),
 ) -> Network:
     """`known` are searches for the default schedules of the same model, which may have run already."""
-    plans = lower_buckets(buckets, exact=exact)
     tasks = list(dict.fromkeys(call.task for plan in plans for call in plan.calls))
     weight_bytes = max(plan.weight_bytes for plan in plans)
     records = None if records is None else paths_of(records)
@@ -79,9 +84,19 @@ def compile_graphs(
         return inherited or searches[task].schedule()
 
     schedules, fingerprints = {task: own[task.key][0].state for task in tasks if task.key in own}, Fingerprints()
-    if len(plans) > 1:
-        schedules |= share_packings(plans, _ranked_records(records, tasks, own), default, fingerprints)
-    modules = {task: compile_schedule(schedules.get(task) or default(task), hardware) for task in tasks}
+    if len(plans) > 1 or any(task.sizes for task in tasks):
+        measured = _ranked_records(records, tasks, own)
+
+        def options(task: Task) -> Iterable[Option]:
+            if measured[task]:
+                return of_records(task, measured[task])
+            return [Option(1, default(task))] if task.key in best else map(Option._make, searches[task].runners_up())
+
+        schedules |= share_packings(plans, options, {task for task in tasks if measured[task]}, fingerprints)
+    schedules = {task: schedules.get(task) or default(task) for task in tasks}
+    modules = {task: compile_schedule(schedules[task], hardware) for task in tasks}
+    for task, layouts in tied_layouts(plans, modules, fingerprints).items():
+        modules[task] = compile_schedule(schedules[task], hardware, layouts)
     return link(plans, modules, hardware, untuned, fingerprints, resolved.threads_here)
 
 

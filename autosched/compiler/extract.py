@@ -1,14 +1,17 @@
 """The tasks of a model."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from autosched.compiler.sizes import for_typical_sizes
 from autosched.frontend.load import Shapes, graphs
 from autosched.graph.lower import lower_buckets
+from autosched.graph.plan import ExecutionPlan
 from autosched.target import HardwareParams, Target
 from autosched.task import Task
 from autosched.tuning.task import SearchTask
+from autosched.typical import Typical
 
 
 def extract_tasks(
@@ -21,18 +24,23 @@ def extract_tasks(
     shapes: Shapes = None,
     example_inputs: Any = None,
     exact: bool = False,
-) -> tuple[list[SearchTask], list[int]]:
+    typical: Typical = None,
+) -> tuple[list[SearchTask], list[float]]:
     """The distinct subgraphs of a model, and how often each occurs in one run of every bucket.
 
     `model` is an ONNX file's path, an `onnx.ModelProto`, or a `torch.nn.Module` with `example_inputs`. `params` makes
     inputs constant. `shapes` fixes open dimensions, by input or by name; a list of such mappings gives buckets.
+    Other dimensions stay open, and `typical` names the sizes to tune for. The counts are then means over those.
     `exact` leaves out the fast algorithms, such as Winograd's.
     """
     resolved = Target.of(target, hardware_params, target_host)
-    counts: Counter[Task] = Counter()
-    weight_bytes = 0
-    for plan in lower_buckets(graphs(model, params, shapes, example_inputs), exact=exact):
-        counts.update(call.task for call in plan.calls)
-        weight_bytes = max(weight_bytes, plan.weight_bytes)
-    tasks = [SearchTask.of(task, resolved, weight_bytes=weight_bytes) for task in counts]
-    return tasks, list(counts.values())
+    plans = lower_buckets(graphs(model, params, shapes, example_inputs, bool(typical)), exact=exact)
+    return tasks_of(for_typical_sizes(plans, typical, []), resolved)
+
+
+def tasks_of(plans: Sequence[ExecutionPlan], target: Target) -> tuple[list[SearchTask], list[float]]:
+    counts: dict[Task, float] = defaultdict(int)
+    for call in (call for plan in plans for call in plan.calls):
+        counts[call.task] += call.count
+    weight_bytes = max(plan.weight_bytes for plan in plans)
+    return [SearchTask.of(task, target, weight_bytes=weight_bytes) for task in counts], list(counts.values())

@@ -1,6 +1,7 @@
 """From plans and their tasks' compiled modules to a network."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from autosched.runtime.module import Module
 from autosched.runtime.network.image import (
     ARENA,
     FIRST_TENSOR,
+    NUMBER,
     TABLES,
     WEIGHTS,
     Bucket,
@@ -24,6 +26,7 @@ from autosched.runtime.network.image import (
 from autosched.runtime.packing import Packing
 from autosched.target import Hardware
 from autosched.task import Task
+from autosched.te.dim import Size, is_fixed, substituted, symbols_of
 
 _LEAST_TABLE_BYTES = 4 << 20
 
@@ -70,10 +73,15 @@ def _bucket(plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Weight
             *(place(arg) for arg in call.args if isinstance(arg, Placement)),
             *map(packed, module.packings),
             Location(ARENA, offsets[call]),
+            *(Location(NUMBER, call.sizes[each.name]) for each in module.executable.symbols),
         )
-        return Layer(module.executable, places, call.task.desc, call.task.key)
+        return Layer(module.executable, places, call.task.desc, call.task.key, call.used)
 
-    return Bucket(_infos(plan.inputs), _infos(plan.outputs), tuple(map(layer, plan.calls)), arena_bytes)
+    middle = plan.typical[len(plan.typical) // 2] if plan.typical else {}
+    symbols = symbols_of(size for each in plan.inputs for size in each.shape)
+    hints = {each.name: replace(each, hint=middle.get(each.name, each.hint)).dim for each in symbols}
+    inputs, outputs = (_infos(each, hints) for each in (plan.inputs, plan.outputs))
+    return Bucket(inputs, outputs, tuple(map(layer, plan.calls)), arena_bytes, plan.conditions)
 
 
 def _lifetimes(plan: ExecutionPlan, modules: Mapping[Task, Module]) -> dict[Allocation | Call, Lifetime]:
@@ -81,7 +89,7 @@ def _lifetimes(plan: ExecutionPlan, modules: Mapping[Task, Module]) -> dict[Allo
     outside = {*plan.inputs, *plan.outputs}
     lifetimes: dict[Allocation | Call, Lifetime] = {}
     for n, call in enumerate(plan.calls):
-        lifetimes[call] = Lifetime(modules[call.task].workspace_bytes, n, n)
+        lifetimes[call] = Lifetime(call.used * substituted(modules[call.task].workspace_bytes, call.sizes), n, n)
         for allocation in (arg.allocation for arg in call.args if isinstance(arg, Placement)):
             if allocation.data is None and allocation not in outside:
                 first = lifetimes[allocation].first if allocation in lifetimes else n
@@ -89,5 +97,8 @@ def _lifetimes(plan: ExecutionPlan, modules: Mapping[Task, Module]) -> dict[Allo
     return lifetimes
 
 
-def _infos(allocations: Sequence[Allocation]) -> tuple[TensorInfo, ...]:
-    return tuple(TensorInfo(each.name, tuple(map(int, each.shape)), each.dtype) for each in allocations)
+def _infos(allocations: Sequence[Allocation], hints: Mapping[str, Size]) -> tuple[TensorInfo, ...]:
+    return tuple(
+        TensorInfo(each.name, tuple(int(n) if is_fixed(n) else substituted(n, hints) for n in each.shape), each.dtype)
+        for each in allocations
+    )

@@ -1,11 +1,12 @@
-"""Schedules under which buckets share their weights.
+"""Schedules under which buckets, and the sizes of an open network, share their weights.
 
-One layer is a task of its own in each bucket, and the fastest schedules of these may pack its weights differently.
-Of the packings that they propose, the one that slows the buckets down least is taken for all.
+One layer is a task of its own in each, and the fastest schedules of these may pack its weights differently. Of the
+packings that they propose, the one that slows them down least is taken for all.
 """
 
+import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -20,29 +21,40 @@ from autosched.schedule.schedule import Schedule
 from autosched.task import Task
 
 _WORTH_SHARING = 1 << 15  # bytes of one constant
-_MOST_RECORDS = 64  # of one task are looked at, the fastest first
-_BORROWED = 1.25  # the slowdown that is assumed of another bucket's schedule, which was never measured in this one
+_MOST_OPTIONS = 64  # of one task are looked at, the fastest first
+_BORROWED = 1.25  # the slowdown that is assumed of another task's schedule, which was never rated for this one
 _UNSHARED = 100.0
 
 _SharingTasks = dict[Task, frozenset[int]]
 """Tasks that read the same large constants, and which of their arguments those are."""
 
 
-class _Option(NamedTuple):
+class Option(NamedTuple):
     slowdown: float
     schedule: Schedule
 
 
+def of_records(task: Task, records: Sequence[Record]) -> Iterator[Option]:
+    """`records` are usable ones, the best first."""
+    trials = [res.seconds for _, res in records[:2] if not res.settled]
+    for inp, res in records:
+        try:
+            yield Option(1 if res.settled else res.seconds / trials[0], inp.for_task(task).state)
+        except AutoschedError:
+            continue
+
+
 def share_packings(
     plans: Sequence[ExecutionPlan],
-    records: Mapping[Task, Sequence[Record]],
-    default: Callable[[Task], Schedule],
+    options: Callable[[Task], Iterable[Option]],
+    measured: Collection[Task],
     fingerprint: Fingerprints,
 ) -> dict[Task, Schedule]:
-    """For the tasks that share weights with another bucket's. `records` are each task's usable ones, the best first."""
+    """For the tasks that share weights with another. `options` gives a task's schedules, the best first."""
     schedules: dict[Task, Schedule] = {}
     for group in _sharing_tasks(plans, fingerprint):
-        schedules |= _common_packing(group, records, cache(default))
+        listed = {task: list(itertools.islice(options(task), _MOST_OPTIONS)) for task in group}
+        schedules |= _common_packing(group, listed, measured)
     return schedules
 
 
@@ -60,38 +72,28 @@ def _sharing_tasks(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) ->
 
 
 def _common_packing(
-    group: _SharingTasks, records: Mapping[Task, Sequence[Record]], default: Callable[[Task], Schedule]
+    group: _SharingTasks, options: dict[Task, list[Option]], measured: Collection[Task]
 ) -> dict[Task, Schedule]:
     @cache
     def packing(schedule: Schedule) -> frozenset[str] | None:
         try:
             packings = lower_state(schedule.state()).packings
-        except AutoschedError:  # another bucket's steps need not apply
+        except AutoschedError:  # another task's steps need not apply
             return None
         return frozenset(each.key for each in packings if group[schedule.task] & set(each.sources))
 
-    def measured(task: Task) -> Iterator[_Option]:
-        trials = [res.seconds for _, res in records[task][:2] if not res.settled]
-        for inp, res in records[task][:_MOST_RECORDS]:
-            try:
-                yield _Option(1 if res.settled else res.seconds / trials[0], inp.for_task(task).state)
-            except AutoschedError:
-                continue
-
-    def matching(task: Task, proposal: Schedule) -> _Option:
-        borrowed = _Option(_BORROWED if records[task] else 1, Schedule(task, proposal.variant, proposal.steps))
-        alike = (each for each in measured(task) if packing(each.schedule) == packing(proposal))
-        if option := next(alike, None) or (packing(borrowed.schedule) == packing(proposal) and borrowed):
-            return option
-        return _Option(_UNSHARED, own(task))
-
     def own(task: Task) -> Schedule:
-        return next((each.schedule for each in measured(task) if packing(each.schedule) is not None), None) or default(
-            task
-        )
+        return next(each.schedule for each in options[task] if packing(each.schedule) is not None)
 
-    proposing = [task for task in group if records[task]] or [max(group, key=lambda task: task.definition.flop_ct)]
-    proposals = {packing(own(task)): own(task) for task in proposing}
+    def matching(task: Task, proposal: Schedule) -> Option:
+        borrowed = Option(_BORROWED, Schedule(task, proposal.variant, proposal.steps))
+        near = itertools.takewhile(lambda each: each.slowdown < _BORROWED**2, options[task])
+        for each in itertools.chain(near, [borrowed], options[task]):
+            if each.schedule.variant == proposal.variant and packing(each.schedule) == packing(proposal):
+                return each
+        return Option(_UNSHARED, own(task))
+
+    proposals = {packing(own(task)): own(task) for task in [task for task in group if task in measured] or group}
     choices = [{task: matching(task, proposal) for task in group} for proposal in proposals.values()]
     best = min(choices, key=lambda choice: sum(option.slowdown for option in choice.values()))
     return {task: option.schedule for task, option in best.items()}

@@ -1,7 +1,7 @@
 """A network's constants, packed, each once, side by side in the order of their use."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -16,13 +16,14 @@ class Fingerprints:
     def __init__(self) -> None:
         self._known: dict[int, tuple[np.ndarray, bytes]] = {}
 
-    def __call__(self, array: np.ndarray) -> bytes:
+    def __call__(self, array: np.ndarray, order: Sequence[int] | None = None) -> bytes:
+        """Of the array, or of its transposition into `order`."""
         if id(array) not in self._known:
             stored = array.transpose(np.argsort(np.negative(array.strides), kind="stable"))  # spares a transposition
             digest = hashlib.sha256(np.ascontiguousarray(stored).reshape(-1).view(np.uint8).data)
-            digest.update(f"{array.dtype} {array.shape} {array.strides}".encode())
             self._known[id(array)] = array, digest.digest()
-        return self._known[id(array)][1]
+        seen = array if order is None else array.transpose(order)
+        return self._known[id(array)][1] + f"{seen.dtype} {seen.shape} {seen.strides}".encode()
 
 
 class Weights:
@@ -34,7 +35,10 @@ class Weights:
         self._makers: dict[Hashable, Callable[[], np.ndarray]] = {}
 
     def packed(self, module: Module, packing: Packing, constants: Mapping[int, np.ndarray]) -> int:
-        key = (packing.key, *(self._fingerprint(constants[n]) for n in packing.sources))
+        key: Hashable = (packing.key, *(self._fingerprint(constants[n]) for n in packing.sources))
+        parts, source = packing.parts(module.definition), constants[packing.sources[0]] if packing.sources else None
+        if parts and source is not None and len(order := list(dict.fromkeys(dim for dim, *_ in parts))) == source.ndim:
+            key = self._fingerprint(source, order), *(each._replace(dim=order.index(each.dim)) for each in parts)
         return self._offset(key, packing.nbytes, lambda: module.pack(packing, constants))
 
     def plain(self, array: np.ndarray) -> int:

@@ -15,13 +15,16 @@ from autosched.graph.ir import Graph
 Shapes = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 
-def graphs(model: Any, params: Mapping[str, Any] | None, shapes: Shapes, example_inputs: Any) -> Iterator[Graph]:
+def graphs(
+    model: Any, params: Mapping[str, Any] | None, shapes: Shapes, example_inputs: Any, resizable: bool = False
+) -> Iterator[Graph]:
+    """A PyTorch module keeps the shapes of its examples, unless there are `shapes` or it is to be `resizable`."""
     buckets = [shapes or {}] if shapes is None or isinstance(shapes, Mapping) else shapes
     if not isinstance(buckets, list | tuple) or not buckets or not all(isinstance(each, Mapping) for each in buckets):
         raise ModelError('shapes must be a mapping such as {"input_ids": (1, 128)}, or a list of them for buckets.')
     if not isinstance(params, Mapping | None):
         raise ModelError(f"params must map input names to arrays, but is a {type(params).__name__}.")
-    opened = _open(model, example_inputs, any(buckets))
+    opened = _open(model, example_inputs, resizable or any(buckets))
     seen = set()
     for bucket in (each for given in buckets for each in inputs.buckets(opened, given)):
         graph = import_graph(opened, bucket, params or {})

@@ -12,6 +12,7 @@ from autosched.graph.ir import Edge
 from autosched.graph.stages import Expr, Reader
 from autosched.graph.view import View
 from autosched.te.definition import Definition, define
+from autosched.te.dim import Size, hint, magnitude
 from autosched.te.dtype import DType
 
 
@@ -21,7 +22,7 @@ class Arguments:
 
     tensors: list[te.Tensor] = field(default_factory=list)
     constants: dict[te.Tensor, np.ndarray] = field(default_factory=dict)
-    strides: dict[te.Tensor, list[int]] = field(default_factory=dict)
+    strides: dict[te.Tensor, list[Size]] = field(default_factory=dict)
     _known: dict[Hashable, te.Tensor] = field(default_factory=dict)
 
     def in_memory(self, address: Hashable, view: View, dtype: DType, checked: Collection[int] = ()) -> Reader:
@@ -31,14 +32,14 @@ class Arguments:
         """
         shape, strides = view.shape, view.strides
         kept = [dim for dim in view.order if strides[dim] or dim in checked]
-        key = (address, *((shape[dim], abs(strides[dim])) for dim in kept))
+        key = (address, *((shape[dim], magnitude(strides[dim])) for dim in kept))
         if (tensor := self._known.get(key)) is None:
             tensor = self._known[key] = te.placeholder([shape[dim] for dim in kept], dtype, name="x")
             self.tensors.append(tensor)
-            self.strides[tensor] = [abs(strides[dim]) for dim in kept]
+            self.strides[tensor] = [magnitude(strides[dim]) for dim in kept]
 
         def load(at: Sequence[Expr]) -> Expr:
-            return tensor[tuple(shape[dim] - 1 - at[dim] if strides[dim] < 0 else at[dim] for dim in kept)]
+            return tensor[tuple(shape[dim] - 1 - at[dim] if hint(strides[dim]) < 0 else at[dim] for dim in kept)]
 
         return Reader(shape, dtype, view.order, load)
 
@@ -46,7 +47,11 @@ class Arguments:
         order = tuple(range(edge.rank))
         if edge.literal is not None and not checked:
             return Reader(edge.shape, edge.dtype, order, lambda _: te.const(edge.literal, edge.dtype))
-        array = edge.array if checked else edge.compact
+        array = edge.array if checked and edge.is_known else edge.compact
+        if checked and not edge.is_known:  # It is broadcast along an open dimension.
+            array = np.broadcast_to(
+                array, [int(edge.shape[dim]) if dim in checked else n for dim, n in enumerate(array.shape)]
+            )
         kept = [dim for dim in order if array.shape[dim] > 1 or dim in checked]
         tensor = te.placeholder([array.shape[dim] for dim in kept], edge.dtype, name="w")
         self.tensors.append(tensor)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,9 +11,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from autosched import te
+from autosched.graph.conditions import distance, require, require_equal
 from autosched.graph.stages import Reader, compute
 from autosched.graph.view import Order, Shape, View
+from autosched.te.dim import Size, is_fixed, minimum, product
 from autosched.te.dtype import DType
+from autosched.te.sizes import Condition
 from autosched.te.traversal import post_order
 
 
@@ -84,6 +87,24 @@ class Copy(NodeOp):
         return compute(shape, order, lambda *at: operands[0][at], "copy")
 
 
+@dataclass(frozen=True)
+class Stretch(NodeOp):
+    """A broadcast that only a run decides: where the operand's extent is another formula, it is equal, or else 1."""
+
+    kind = Kind.LIGHT
+    name = "stretch"
+
+    def define(self, operands: Sequence[Reader], shape: Shape, order: Order) -> Reader:
+        [x] = operands
+
+        def element(*at: Any) -> Any:
+            return x[
+                [index if have == want else te.min(index, have - 1) for index, have, want in zip(at, x.shape, shape)]
+            ]
+
+        return compute(shape, order, element, self.name)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
     op: NodeOp
@@ -92,8 +113,12 @@ class Node:
     dtype: DType
     depth: int = field(init=False)
     """The length of the longest path to it."""
+    follows_layer: bool = field(init=False)
+    """Whether it is heavy, or computed from a node that is."""
 
     def __post_init__(self) -> None:
+        heavy = self.op.kind is Kind.HEAVY or any(each.source.follows_layer for each in self.operands)
+        object.__setattr__(self, "follows_layer", heavy)
         object.__setattr__(self, "depth", 1 + max((each.source.depth for each in self.operands), default=-1))
 
     @property
@@ -116,8 +141,8 @@ class Edge:
         return len(self.view.dims)
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def size(self) -> Size:
+        return product(self.shape)
 
     @property
     def dtype(self) -> DType:
@@ -125,7 +150,16 @@ class Edge:
 
     @property
     def is_constant(self) -> bool:
-        return isinstance(self.source.op, Constant)
+        """Whether `compact` is known. A slice of weights that depends on an open size is read as an input is."""
+        if not isinstance(self.source.op, Constant):
+            return False
+        moving = (digit for dim in self.view.dims if any(digit.stride for digit in dim) for digit in dim)
+        return is_fixed(self.view.offset, *(size for digit in moving for size in digit))
+
+    @property
+    def is_known(self) -> bool:
+        """Whether `array` is."""
+        return self.is_constant and is_fixed(*self.shape)
 
     @property
     def literal(self) -> Any:
@@ -140,8 +174,8 @@ class Edge:
         if not self.size:
             return np.empty(self.shape, self.dtype)
         flat, spread = self.source.op.array.reshape(-1), self.view.spread()
-        strides = [stride * flat.itemsize for stride in spread.strides]
-        return as_strided(flat[spread.offset :], spread.shape, strides, writeable=False).reshape(self.shape)
+        shape, strides = list(map(int, spread.shape)), [int(stride) * flat.itemsize for stride in spread.strides]
+        return as_strided(flat[spread.offset :], shape, strides, writeable=False).reshape(self.shape)
 
     @property
     def compact(self) -> np.ndarray:
@@ -152,32 +186,44 @@ class Edge:
     def through(self, outer: View) -> Edge:
         """These elements as `outer` shows them. A pass skips the source of `e` by `operand.through(e.view)`."""
         if 0 in outer.shape:
-            return constant(np.empty(outer.shape, self.dtype))
+            return filled(0, outer.shape, self.dtype)
         if view := self.view.compose(outer):
             return Edge(self.source, view)
-        if self.is_constant:
+        if self.is_known:
             return Edge(constant(self.array).source, outer)
         spread = Edge(self.source, self.view.spread())
         return Edge(Node(Copy(), (spread,), spread.shape, self.dtype), outer)
 
-    def reshape(self, shape: Sequence[int]) -> Edge:
-        if math.prod(shape) != self.size or min(shape, default=0) < 0:
-            raise ValueError(f"cannot reshape {list(self.shape)} to {list(shape)}")
+    def reshape(self, shape: Sequence[Size]) -> Edge:
+        reason = f"cannot reshape {list(self.shape)} to {list(shape)}"
+        for extent in set(shape) - set(self.shape):
+            require(extent, reason)
+        require_equal(product(shape), self.size, reason)
         return self.through(View.dense(shape))
 
     def transpose(self, permutation: Sequence[int]) -> Edge:
         return Edge(self.source, self.view.transposed(permutation))
 
-    def broadcast(self, shape: Sequence[int]) -> Edge:
-        own = (1,) * (len(shape) - self.rank) + self.shape
-        if len(own) != len(shape) or any(have not in (1, want) for have, want in zip(own, shape, strict=True)):
-            raise ValueError(f"cannot broadcast {list(self.shape)} to {list(shape)}")
+    def broadcast(self, shape: Sequence[Size]) -> Edge:
+        own, reason = (
+            (1,) * (len(shape) - self.rank) + self.shape,
+            f"cannot broadcast {list(self.shape)} to {list(shape)}",
+        )
+        if len(own) != len(shape):
+            raise ValueError(reason)
+        if unlike := [(have, want) for have, want in zip(own, shape) if have not in (1, want)]:
+            for have, want in unlike:
+                require(-minimum(distance(have, want), distance(have, 1)), reason)
+            stretched = tuple(1 if have == 1 else want for have, want in zip(own, shape))
+            if self.size == 0 or 0 in stretched:
+                return filled(0, shape, self.dtype)
+            return Node(Stretch(), (self.reshape(own),), stretched, self.dtype).edge.broadcast(shape)
         return self if self.shape == tuple(shape) else self.through(View.strided(shape, View.dense(own).strides))
 
-    def slice(self, axis: int, positions: range) -> Edge:
+    def slice(self, axis: int, start: Size, count: Size, step: int = 1) -> Edge:
         shape, strides = list(self.shape), list(View.dense(self.shape).strides)
-        offset = positions.start * strides[axis]
-        shape[axis], strides[axis] = len(positions), strides[axis] * positions.step
+        offset = start * strides[axis]
+        shape[axis], strides[axis] = count, strides[axis] * step
         return self.through(View.strided(shape, strides, offset))
 
 
@@ -186,18 +232,27 @@ def constant(data: Any, dtype: DType | None = None) -> Edge:
     return Node(Constant(array), (), array.shape, DType(array.dtype.name)).edge
 
 
-def placeholder(name: str, shape: Sequence[int], dtype: DType) -> Edge:
+def filled(number: Any, shape: Sequence[Size], dtype: DType) -> Edge:
+    if is_fixed(*shape):
+        return constant(np.full(shape, number, dtype))
+    return Edge(constant(number, dtype).source, View.strided(shape, [0] * len(shape)))
+
+
+def placeholder(name: str, shape: Sequence[Size], dtype: DType) -> Edge:
     return Node(Input(name), (), tuple(shape), dtype).edge
 
 
-def times(shape: Sequence[int]) -> str:
-    return "×".join(str(extent) for extent in shape if extent != 1) or "1"
+def times(shape: Sequence[Size]) -> str:
+    return "×".join(str(extent) if is_fixed(extent) else "?" for extent in shape if extent != 1) or "1"
 
 
 @dataclass(frozen=True)
 class Graph:
     inputs: tuple[Node, ...]
     outputs: tuple[tuple[str, Edge], ...]
+    conditions: tuple[Condition, ...] = ()
+    dims: Mapping[str, Size] = field(default_factory=dict)
+    """What the model's names of dimensions stand for."""
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:

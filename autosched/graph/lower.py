@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from autosched.graph.ir import Copy, Edge, Graph, Node, placeholder
+from autosched.graph.ir import Constant, Copy, Edge, Graph, Node, placeholder
 from autosched.graph.ops.base import Join
 from autosched.graph.partition.chains import chain
 from autosched.graph.partition.fusion import fuse
@@ -78,7 +78,7 @@ class _Planner:
                 self.calls.append(make_call(group, self._read, place, self.layouts, self.fast, self.tasks))
         for edge, destination in late:
             self._copy(self._locate(edge), destination)
-        return ExecutionPlan(tuple(inputs), tuple(outputs), tuple(self.calls))
+        return ExecutionPlan(tuple(inputs), tuple(outputs), tuple(self.calls), self.graph.conditions, self.graph.dims)
 
     def _store_into(self, edge: Edge, destination: Placement) -> bool:
         """Have `edge` computed straight into `destination`, if that can be."""
@@ -94,6 +94,8 @@ class _Planner:
                 Allocation(data.shape, edge.dtype, data=data),
                 View.strided(edge.shape, View.dense(data.shape).strides),
             )
+        if isinstance(op := edge.source.op, Constant):
+            return Placement(Allocation(op.array.shape, edge.dtype, data=op.array), edge.view)
         place = self.placements[edge.source]
         if view := place.view.compose(edge.view):
             return Placement(place.allocation, view)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from autosched.graph.view import Shape, View
 from autosched.task import Task
+from autosched.te.dim import Size, Sizes, Symbol, hint, product
 from autosched.te.dtype import DType
+from autosched.te.sizes import Condition
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +24,8 @@ class Allocation:
     data: np.ndarray | None = None
 
     @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+    def nbytes(self) -> Size:
+        return product(self.shape) * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,9 @@ class Placement:
     view: View
 
     @property
-    def byte_offset(self) -> int:
+    def byte_offset(self) -> Size:
         """Of the lowest element, which is where an argument's address points."""
-        backwards = sum((extent - 1) * stride for extent, stride in self.view.digits if stride < 0)
+        backwards = sum((extent - 1) * stride for extent, stride in self.view.digits if hint(stride) < 0)
         return (self.view.offset + backwards) * self.allocation.dtype.itemsize
 
 
@@ -45,6 +47,17 @@ class Call:
     task: Task
     args: tuple[Placement | np.ndarray, ...]
     """An array for each of the task's constants. The last is the result."""
+    symbols: tuple[Symbol, ...] = ()
+    """The network's, in the order of the task's own."""
+    used: Size = 1
+    """1 in the runs that make it, and else 0."""
+    count: float = 1
+    """How many times its task's time a typical run spends on it."""
+
+    @property
+    def sizes(self) -> dict[str, Size]:
+        """What the task's symbols stand for."""
+        return {own.name: each.dim for own, each in zip(self.task.definition.symbols, self.symbols, strict=True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +65,10 @@ class ExecutionPlan:
     inputs: tuple[Allocation, ...]
     outputs: tuple[Allocation, ...]
     calls: tuple[Call, ...]
+    conditions: tuple[Condition, ...] = ()
+    dims: Mapping[str, Size] = field(default_factory=dict)
+    """What the model's names of dimensions stand for."""
+    typical: tuple[Sizes, ...] = ()
 
     @property
     def weight_bytes(self) -> int:
@@ -59,6 +76,7 @@ class ExecutionPlan:
         return sum(
             min(arg.nbytes, call.task.definition.args[-1].nbytes) if call.task.definition.index_limits() else arg.nbytes
             for call in self.calls
+            if hint(call.used)
             for arg in call.args
             if isinstance(arg, np.ndarray)
         )

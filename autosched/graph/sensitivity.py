@@ -29,7 +29,7 @@ def feeding_singularities(graph: Graph, hides: Callable[[Node], bool]) -> set[No
 
 def has_learned_weights(node: Node) -> bool:
     """Whether a product's weights have many values of many digits. A box or Sobel filter's sums can be exact."""
-    if not isinstance(node.op, Product) or not node.operands[1].is_constant or not node.dtype.is_float:
+    if not isinstance(node.op, Product) or not node.operands[1].is_known or not node.dtype.is_float:
         return False
     weights = node.operands[1].array
     sizes = np.abs(weights.flat[:: weights.size // _SAMPLED_WEIGHTS | 1])

@@ -8,7 +8,9 @@ from typing import Any
 
 from autosched import te
 from autosched.graph.view import Order, Shape
+from autosched.te.dim import Size, is_fixed, never_negative
 from autosched.te.dtype import DType
+from autosched.te.tensor import value_of
 
 Expr = Any
 """A `te` value, or a Python number."""
@@ -31,7 +33,7 @@ class Reader:
 
 def compute(shape: Shape, order: Sequence[int], body: Callable[..., Expr], name: str) -> Reader:
     """`te.compute` with its axes in `order`, and none for a dimension of one element: `body` gets a 0 for that."""
-    kept = [dim for dim in order if shape[dim] > 1]
+    kept = [dim for dim in order if shape[dim] != 1]
 
     def element(*axes: Expr) -> Expr:
         given = dict(zip(kept, axes, strict=True))
@@ -41,8 +43,8 @@ def compute(shape: Shape, order: Sequence[int], body: Callable[..., Expr], name:
     return Reader(shape, tensor.dtype, tuple(order), lambda at: tensor[tuple(at[dim] for dim in kept)], tensor)
 
 
-def reduce_axes(extents: Sequence[int]) -> list[Expr]:
-    return [te.reduce_axis((0, extent), name="r") if extent > 1 else 0 for extent in extents]
+def reduce_axes(extents: Sequence[Size]) -> list[Expr]:
+    return [te.reduce_axis((0, extent), name="r") if extent != 1 else 0 for extent in extents]
 
 
 def reduced(reducer: Callable[..., Expr], term: Expr, axes: Sequence[Expr]) -> Expr:
@@ -51,13 +53,19 @@ def reduced(reducer: Callable[..., Expr], term: Expr, axes: Sequence[Expr]) -> E
     return reducer(term, axis=real) if real else term
 
 
-def padded(x: Reader, before: Sequence[int], shape: Sequence[int], fill: Expr, order: Sequence[int]) -> Reader:
+def operand(size: Size) -> Expr:
+    """For comparing with an index, which may be a Python number."""
+    return size if is_fixed(size) else value_of(size)
+
+
+def padded(x: Reader, before: Sequence[Size], shape: Sequence[Size], fill: Expr, order: Sequence[int]) -> Reader:
     """The tensor of `shape` in which `x` begins at `before`, with `fill` around it."""
 
     def element(*at: Expr) -> Expr:
         inside = []
         for index, start, extent, total in zip(at, before, x.shape, shape, strict=True):
-            inside += [index >= start] * (start > 0) + [index < start + extent] * (start + extent < total)
+            inside += [] if never_negative(-start) else [index >= operand(start)]
+            inside += [] if never_negative(start + extent - total) else [index < operand(start + extent)]
         value = x[[index - start if start else index for index, start in zip(at, before, strict=True)]]
         return te.if_then_else(te.all(*inside), value, fill) if inside else value
 

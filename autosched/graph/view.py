@@ -5,19 +5,20 @@ Every such operation is `View.compose`, so that chains of them cancel, and so is
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-Shape = tuple[int, ...]
+from autosched.te.dim import Size, exact_quotient, hint, is_fixed, long_division, magnitude, never_negative, product
+
+Shape = tuple[Size, ...]
 Order = tuple[int, ...]
 """Dimensions from the outermost in memory to the innermost."""
 
 
 class Digit(NamedTuple):
-    extent: int
-    stride: int
+    extent: Size
+    stride: Size
 
 
 def _coalesced(digits: Iterable[Digit]) -> tuple[Digit, ...]:
@@ -38,22 +39,24 @@ class View:
     """
 
     dims: tuple[tuple[Digit, ...], ...]
-    offset: int = 0
+    offset: Size = 0
 
     @staticmethod
-    def strided(shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> View:
-        return View(tuple(_coalesced([Digit(int(n), int(s))]) for n, s in zip(shape, strides, strict=True)), offset)
+    def strided(shape: Sequence[Size], strides: Sequence[Size], offset: Size = 0) -> View:
+        digits = (Digit(*(int(n) if is_fixed(n) else n for n in pair)) for pair in zip(shape, strides, strict=True))
+        return View(tuple(_coalesced([digit]) for digit in digits), offset)
 
     @staticmethod
-    def dense(shape: Sequence[int], order: Sequence[int] | None = None) -> View:
-        strides, size = [0] * len(shape), 1
+    def dense(shape: Sequence[Size], order: Sequence[int] | None = None) -> View:
+        strides: list[Size] = [0] * len(shape)
+        size: Size = 1
         for dim in reversed(range(len(shape)) if order is None else order):
             strides[dim], size = size, size * shape[dim]
         return View.strided(shape, strides)
 
     @property
     def shape(self) -> Shape:
-        return tuple(math.prod(digit.extent for digit in dim) for dim in self.dims)
+        return tuple(product(digit.extent for digit in dim) for dim in self.dims)
 
     @property
     def digits(self) -> tuple[Digit, ...]:
@@ -65,7 +68,7 @@ class View:
         return all(len(dim) <= 1 for dim in self.dims)
 
     @property
-    def strides(self) -> tuple[int, ...]:
+    def strides(self) -> tuple[Size, ...]:
         """Of each dimension's fastest digit; 0 where the position does not depend on the dimension."""
         return tuple(dim[-1].stride if dim else 0 for dim in self.dims)
 
@@ -83,23 +86,29 @@ class View:
     def compose(self, outer: View) -> View | None:
         """The view that `outer` gives of this one's elements, numbered in row-major order, if strides can say it."""
         radices = _coalesced(self.digits)[::-1] or (Digit(1, 0),)
-        weights = [math.prod(radix.extent for radix in radices[:place]) for place in range(len(radices))]
-        first = [outer.offset // weight % radix.extent for weight, radix in zip(weights, radices, strict=True)]
+        weights = [product(radix.extent for radix in radices[:place]) for place in range(len(radices))]
+        first: list[Size] = []
+        rest = outer.offset
+        for weight in reversed(weights):
+            digit, rest = long_division(rest, weight)
+            first.insert(0, digit)
         lowest, highest = list(first), list(first)
 
-        def translate(extent: int, stride: int) -> list[Digit] | None:
+        def translate(extent: Size, stride: Size) -> list[Digit] | None:
             if stride == 0:
                 return [Digit(extent, 0)]
             pieces: list[Digit] = []
-            while extent > 1:
-                place = max(n for n, weight in enumerate(weights) if weight <= abs(stride))
-                step, room = stride // weights[place], radices[place].extent
-                count = extent if abs(step) * (extent - 1) < room else room // abs(step)
-                if stride % weights[place] or (count < extent and (count < 2 or room % step or extent % count)):
+            while extent not in (0, 1):
+                steps = [(n, step) for n, weight in enumerate(weights) if (step := exact_quotient(stride, weight))]
+                place, step = steps[-1]
+                room, count = radices[place].extent, extent
+                if radices[place + 1 :] and abs(hint(step)) * (hint(extent) - 1) >= hint(room):
+                    count = exact_quotient(room, magnitude(step)) or 1
+                if count == 1 or (left := exact_quotient(extent, count)) is None:
                     return None
-                (highest if step > 0 else lowest)[place] += step * (count - 1)
+                (highest if hint(step) > 0 else lowest)[place] += step * (count - 1)
                 pieces.insert(0, Digit(count, step * radices[place].stride))
-                extent, stride = extent // count, stride * count
+                extent, stride = left, stride * count
             return pieces
 
         dims = []
@@ -108,7 +117,8 @@ class View:
             if None in pieces:
                 return None
             dims.append(_coalesced(digit for piece in pieces for digit in piece or ()))
-        if any(low < 0 or high >= radix.extent for low, high, radix in zip(lowest, highest, radices, strict=True)):
+        limits = zip(lowest, highest, radices[:-1])
+        if not all(never_negative(low) and never_negative(radix.extent - 1 - high) for low, high, radix in limits):
             return None  # a digit would carry into the next
         return View(tuple(dims), self.offset + sum(n * radix.stride for n, radix in zip(first, radices, strict=True)))
 
@@ -118,7 +128,7 @@ class View:
             return None
         spread = self.spread()
         back = View.dense(spread.shape).transposed(spread.order)
-        whole = spread.transposed(spread.order) == View.dense(back.shape) and math.prod(back.shape) == math.prod(shape)
+        whole = spread.transposed(spread.order) == View.dense(back.shape) and product(back.shape) == product(shape)
         return back.compose(View.dense(shape)) if whole else None
 
     def axes(self, shape: Shape) -> tuple[int | None, ...] | None:
@@ -131,7 +141,9 @@ class View:
         return tuple(moving.get(dim) for dim in source)
 
 
-def order_of(strides: Sequence[int]) -> Order:
+def order_of(strides: Sequence[Size]) -> Order:
     """By falling stride. A dimension without a stride keeps its place."""
-    moving = iter(sorted((dim for dim, stride in enumerate(strides) if stride), key=lambda dim: -abs(strides[dim])))
+    moving = iter(
+        sorted((dim for dim, stride in enumerate(strides) if stride), key=lambda dim: -abs(hint(strides[dim])))
+    )
     return tuple(next(moving) if stride else dim for dim, stride in enumerate(strides))

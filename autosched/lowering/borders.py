@@ -5,7 +5,7 @@ from dataclasses import replace
 from autosched.lowering.guards import assuming, at_least_zero, conjunction, guard, padding_tests, slack
 from autosched.lowering.loops import RegisterTile
 from autosched.te import ir
-from autosched.te.affine import Linear, linear
+from autosched.te.affine import Linear, linear, of_size
 
 
 def split_borders(tile: RegisterTile) -> RegisterTile:
@@ -26,8 +26,10 @@ def _least(tile: RegisterTile, form: Linear) -> Linear:
     """The form's minimum over the points of the tile, and all through its reduction."""
     spans, least = {span.axis: span for span in tile.spans}, Linear((), form.offset)
     for axis, coefficient in form.terms:
-        assert isinstance(axis, ir.Axis)
+        if not isinstance(axis, ir.Axis):
+            least += linear(axis) * coefficient
+            continue
         if span := spans.get(axis):
             least += (span.position - linear(span.element)) * coefficient
-        least += Linear((), min(0, coefficient * ((span.size if span else axis.extent) - 1)))
+        least += of_size((span.size if span else axis.extent) - 1) * min(0, coefficient)
     return least

@@ -1,10 +1,11 @@
 """Rearrange each constant into the order in which a nest's loops read it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from autosched.lowering.loops import RegisterTile, Storage
 from autosched.lowering.program import LoopProgram
-from autosched.runtime.packing import Packing, Piece, packing_of
+from autosched.runtime.packing import Packing, Part, Piece, packing_of
 from autosched.te import ir
 from autosched.te.affine import linear
 from autosched.te.dag import Buffer, dense_strides
@@ -16,8 +17,12 @@ class _Dimension:
     index: ir.Expr
 
 
-def pack_constants(program: LoopProgram) -> LoopProgram:
-    """Read each constant from a packed copy. One that is indexed by data, such as embeddings, keeps its layout.
+Layouts = Mapping[str, tuple[Part, ...]]
+"""By the names of constants that are indexed by data."""
+
+
+def pack_constants(program: LoopProgram, layouts: Layouts) -> LoopProgram:
+    """Read each constant from a packed copy. One that is indexed by data keeps its layout, or gets one of `layouts`.
 
     w[r, j]   →   w.packed[j.tile, r, j.element]
     """
@@ -36,7 +41,18 @@ def pack_constants(program: LoopProgram) -> LoopProgram:
             dims = _dimensions(load, tile)
             return read(load, tuple(dim.piece for dim in dims), tuple(dim.index for dim in dims) or (ir.index(0),))
 
+        def laid_out(load: ir.Load, parts: tuple[Part, ...]) -> ir.Load:
+            axes = tuple(ir.Axis(f"d{dim}", extent) for dim, extent in enumerate(definition.by_name[load.buffer].shape))
+            indices = (ir.op("floordiv", load.indices[dim], ir.index(step)) for dim, step, _ in parts)
+            return read(
+                ir.Load(load.buffer, axes, load.dtype),
+                tuple(Piece(axes[dim], step, count) for dim, step, count in parts),
+                tuple(ir.op("mod", index, ir.index(part.positions)) for index, part in zip(indices, parts)),
+            )
+
         def plain(node: ir.Expr) -> ir.Expr:
+            if isinstance(node, ir.Load) and node.buffer in layouts:
+                return laid_out(node, layouts[node.buffer])
             if isinstance(node, ir.Load) and node.buffer in definition.constant_names:
                 return node if definition.by_name[node.buffer].role == "table" else read(node, None, node.indices)
             return node
@@ -48,7 +64,10 @@ def pack_constants(program: LoopProgram) -> LoopProgram:
         return tile.map(rewrite) if definition.constant_names else tile
 
     program = program.map_tiles(change)
-    storage = {buffer.name: Storage(buffer, packed=bool(packing.pieces)) for packing, buffer in buffers.items()}
+    storage = {
+        buffer.name: Storage(buffer, packed=bool(packing.pieces) and packing.load.buffer not in layouts)
+        for packing, buffer in buffers.items()
+    }
     return replace(program, storage=storage, packings=tuple(buffers))
 
 
@@ -62,17 +81,17 @@ def _dimensions(load: ir.Load, tile: RegisterTile) -> list[_Dimension]:
     for axis in [*analysis.stage.axes, *loops]:
         if axis not in load.free:
             continue
-        span, size = spans[axis], spans[axis].element.extent
+        span, size = spans[axis], spans[axis].width
         aligned = nest.bounds[analysis.axes.index(axis)].align[0] % size == 0
         if in_loop and aligned:
             number = ir.op("add", ir.op("floordiv", span.origin, ir.index(size)), span.counter)
-            outer.append(_Dimension(Piece(axis, size, -(-axis.extent // size)), number))
+            outer.append(_Dimension(Piece(axis, size, -(-axis.hint // size)), number))
             inner.append(_Dimension(Piece(axis, 1, size), span.element))
         else:
-            (inner if axis is vector else outer).append(_Dimension(Piece(axis, 1, axis.extent), span.position.expr()))
+            (inner if axis is vector else outer).append(_Dimension(Piece(axis, 1, axis.hint), span.position.expr()))
     inner.sort(key=lambda each: (each.piece.axis is vector, each.piece.axis in analysis.stage.axes))
     unrolled = sorted(load.free - set(analysis.axes), key=lambda axis: axis.name)
-    return _joined([*outer, *(_Dimension(Piece(axis, 1, axis.extent), axis) for axis in unrolled), *inner])
+    return _joined([*outer, *(_Dimension(Piece(axis, 1, axis.hint), axis) for axis in unrolled), *inner])
 
 
 def _joined(dimensions: list[_Dimension]) -> list[_Dimension]:
@@ -82,7 +101,7 @@ def _joined(dimensions: list[_Dimension]) -> list[_Dimension]:
         piece = each.piece
         if joined and joined[-1].piece.axis is piece.axis:
             index = (linear(joined.pop().index) * piece.count + linear(each.index)).expr()
-            joined.append(_Dimension(Piece(piece.axis, 1, piece.axis.extent), index))
+            joined.append(_Dimension(Piece(piece.axis, 1, piece.axis.hint), index))
         elif piece.count > 1:
             joined.append(each)
     return joined

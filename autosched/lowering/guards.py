@@ -5,7 +5,7 @@ from functools import reduce
 
 from autosched.lowering.loops import RegisterTile
 from autosched.te import ir
-from autosched.te.affine import Linear, bounds, inequalities, linear, reads_data, within
+from autosched.te.affine import Linear, inequalities, linear, never_negative, of_size, reads_data, within
 from autosched.te.dag import Buffer
 from autosched.te.dtype import BOOL
 
@@ -52,7 +52,7 @@ def guard(expr: ir.Expr, buffers: Mapping[str, Buffer]) -> ir.Expr:
 def _implies(condition: ir.Expr, consequence: ir.Expr) -> bool:
     facts = inequalities(condition)[0]
     needed, exact = inequalities(consequence)
-    return exact and not reads_data(condition) and all(bounds(each, facts)[0] >= 0 for each in needed)
+    return exact and not reads_data(condition) and all(never_negative(each, facts) for each in needed)
 
 
 def _guard_load(load: ir.Load, buffer: Buffer) -> ir.Expr:
@@ -60,9 +60,10 @@ def _guard_load(load: ir.Load, buffer: Buffer) -> ir.Expr:
     for index, extent in zip(load.indices, buffer.shape, strict=True):
         if not within(index, extent) and reads_data(index):
             index = ir.op("min", ir.op("max", index, ir.index(0)), ir.index(extent - 1))
+            tests += [] if never_negative(of_size(extent - 1)) else [at_least_zero(of_size(extent - 1))]
         elif not within(index, extent):
-            sides = (linear(index), Linear((), extent - 1) - linear(index))
-            tests += [at_least_zero(side) for side in sides if bounds(side)[0] < 0]
+            sides = (linear(index), of_size(extent - 1) - linear(index))
+            tests += [at_least_zero(side) for side in sides if not never_negative(side)]
         indices.append(index)
     safe = ir.with_children(load, tuple(indices))
     return ir.Op("masked", (conjunction(tests), safe, ir.const(0, load.dtype)), load.dtype) if tests else safe

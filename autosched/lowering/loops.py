@@ -14,6 +14,7 @@ from autosched.schedule.nest import Nest
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
 from autosched.te.dag import Buffer
+from autosched.te.dim import Size, hint
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,9 @@ class Storage:
     buffer: Buffer
     slot: int | None = None
     """Its entry in the call's address table. None for the thread's scratch memory, and for a table."""
-    offset: int = 0
+    offset: Size = 0
+    padded: bool = False
+    """A temporary whose open rows have room to end with a whole vector."""
     packed: bool = False
     """A constant in the order of the loops. A whole vector may be read wherever its first lane may."""
 
@@ -33,9 +36,9 @@ class Loop:
     var: ir.Axis
     start: ir.Expr
     stop: ir.Expr
-    step: int = 1
+    step: Size = 1
     trips: int = 1
-    """The most iterations that it makes."""
+    """The most iterations that it makes, at the hints."""
     may_be_empty: bool = False
     blocks: tuple[int, ...] = ()
     """A sum is made in blocks of so many iterations, the largest first. Each block starts from zero."""
@@ -55,25 +58,33 @@ class Let:
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """One axis of a register tile. `counter * element.extent + element` runs up to `extent`, from `origin`."""
+    """One axis of a register tile. `counter * width + element` runs up to `length`, from `origin`."""
 
     axis: ir.Axis
     origin: ir.Expr
     counter: ir.Axis
     element: ir.Axis
-    extent: int
+    length: ir.Expr
+    capacity: Size
+    """The length along a fixed axis. Along an open one the length is never more."""
+
+    @property
+    def width(self) -> int:
+        return self.element.hint
 
     @property
     def position(self) -> Linear:
-        return linear(self.origin) + linear(self.counter) * self.element.extent + linear(self.element)
+        return linear(self.origin) + linear(self.counter) * self.width + linear(self.element)
 
     @property
     def size(self) -> int:
-        return min(self.extent, self.element.extent)
+        """Of the largest tile."""
+        return min(self.capacity, self.width) if isinstance(self.capacity, int) else self.width
 
     @property
     def tail(self) -> int:
-        return self.extent % self.element.extent
+        """The size of the last tile of a fixed axis, if that is short."""
+        return 0 if self.axis.is_open else hint(self.capacity) % self.width
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from autosched.lowering.blocked_sums import block_sums
 from autosched.lowering.borders import split_borders
-from autosched.lowering.constants import pack_constants
+from autosched.lowering.constants import Layouts, pack_constants
 from autosched.lowering.coordinates import use_loop_variables
 from autosched.lowering.guards import guard_loads
 from autosched.lowering.index_checks import check_indices
@@ -15,9 +15,10 @@ from autosched.schedule.nest import resolve
 from autosched.schedule.state import State
 
 
-def lower_state(state: State) -> LoopProgram:
+def lower_state(state: State, cores: int = 1, layouts: Layouts | None = None) -> LoopProgram:
+    """Tiles along open axes are shared out evenly among the `cores`."""
     nests = list(reversed(resolve(state).values()))
-    program = build_loop_nests(nests)
+    program = build_loop_nests(nests, cores)
     program = program.map_tiles(guard_loads)
     program = program.map_tiles(narrow_loops)
     program = program.map_tiles(block_sums)
@@ -25,7 +26,7 @@ def lower_state(state: State) -> LoopProgram:
     program = check_indices(program, nests)
     program = program.map_tiles(prefetch_epilogue)
     program = program.map_tiles(prefetch_next_region)
-    program = pack_constants(program)
+    program = pack_constants(program, layouts or {})
     program = use_loop_variables(program)
     program = prefetch_constant(program)
-    return allocate_storage(program, state.definition, nests)
+    return allocate_storage(program, state.definition)

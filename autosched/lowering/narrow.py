@@ -18,7 +18,7 @@ def narrow_loops(tile: RegisterTile) -> RegisterTile:
     spans, loops, holding = tile.span_of, list(part.loops), []
     for test in dict.fromkeys(term_tests(part.reduce)):
         used = [n for n, loop in enumerate(loops) if any(spans[axis].counter is loop.var for axis in test.free)]
-        if not used or any(spans[axis].element.extent > 1 for axis in test.free):
+        if not used or any(spans[axis].width > 1 for axis in test.free):
             continue
         form = linear(ir.substitute(slack(test).expr(), {axis: spans[axis].position.expr() for axis in test.free}))
         loop = replace(loops[used[-1]], may_be_empty=True)

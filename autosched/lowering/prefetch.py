@@ -7,6 +7,7 @@ from autosched.lowering.loops import Fetch, Loop, RegisterTile
 from autosched.lowering.program import LoopProgram
 from autosched.te import ir
 from autosched.te.affine import Linear, flat_index, linear
+from autosched.te.dim import hint
 
 _NEAR_BYTES = 1024
 _LEAST_ITERATIONS_AHEAD = 4
@@ -27,10 +28,11 @@ def prefetch_next_region(tile: RegisterTile) -> RegisterTile:
 
     t[i, j] = exp(x[i, j])   →   prefetch x[i + rows, j], y[i + rows, j]; t[i, j] = exp(x[i, j])
     """
-    wanted, partial = tile.nest.prefetches, [span for span in tile.spans if span.extent < span.axis.extent]
+    wanted = tile.nest.prefetches
+    partial = [span for span, size in zip(tile.spans, tile.nest.extent[0]) if size < span.axis.hint]
     if tile.accumulate or not (partial and (wanted.near[0] or wanted.far[0])):
         return tile
-    indices = tuple(ir.op("add", span.axis, ir.index(span.extent * (span is partial[-1]))) for span in tile.spans)
+    indices = tuple(ir.op("add", span.axis, span.length if span is partial[-1] else ir.index(0)) for span in tile.spans)
     loads = tuple(ir.Load(arg.name, indices, arg.dtype) for arg in tile.nest.analysis.alike)
     return replace(tile, prefetches=loads, near=bool(wanted.near[0]))
 
@@ -49,7 +51,7 @@ def prefetch_constant(program: LoopProgram) -> LoopProgram:
             return tile
         load = max(loads, key=lambda load: packed[load.buffer].size)
         buffer, outer, inner = packed[load.buffer], tile.tiling[: -len(part.loops)], tile.tiling[-len(part.loops) :]
-        flat = flat_index(load.indices, buffer.strides)
+        flat = flat_index(load.indices, buffer.hinted_strides)
         unrolled = {span.element for span in tile.span_of.values()} | (load.free - part.reduce.free)
         address = Linear(tuple(term for term in flat.terms if term[0] not in unrolled), flat.offset)
         if (width := address.coefficient(inner[-1].var)) <= 0:
@@ -91,6 +93,6 @@ def _position(loops: Sequence[Loop]) -> tuple[Linear, int]:
     """The number of the current iteration of nested loops, and how many there are."""
     position, total = Linear(), 1
     for loop in loops:
-        own = ir.op("floordiv", ir.op("sub", loop.var, loop.start), ir.index(loop.step))
+        own = ir.op("floordiv", ir.op("sub", loop.var, loop.start), ir.index(max(hint(loop.step), 1)))
         position, total = position * loop.trips + linear(own), total * loop.trips
     return position, total

@@ -4,13 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from autosched.lowering.loops import For, Let, Loop, Phase, RegisterTile, Span, Statement, Storage
 from autosched.te import ir
+from autosched.te.dim import Size
 from autosched.te.dtype import BOOL
 from autosched.te.printer import show
+
+_LONGEST_FORMULA = 40
 
 
 class Printer:
     def __init__(self, storage: Mapping[str, Storage]) -> None:
         self._storage = storage
+        self._names: dict[Size, str] = {}
 
     def text(self, phases: Sequence[Phase]) -> str:
         lines = []
@@ -18,16 +22,27 @@ class Printer:
             buffer = each.buffer
             where = "" if buffer.role != "temp" else " per thread" if each.slot is None else " shared"
             lines.append(f"{buffer.printed}: {buffer.role} {buffer.dtype}{list(buffer.shape)}{where}")
+        declarations, lines = lines, []
         for phase in phases:
-            lines.append(f"parallel for {phase.chunk.name} in range({phase.chunk.extent}):")
+            lines.append(f"parallel for {phase.chunk.name} in range({self._size(phase.chunk.extent)}):")
             lines += self._lines(phase.body, "  ")
-        return "\n".join(lines)
+        return "\n".join([*declarations, *(f"{name} = {size}" for size, name in self._names.items()), *lines])
+
+    def _size(self, size: Size) -> str:
+        """A long formula gets a name."""
+        if len(str(size)) <= _LONGEST_FORMULA:
+            return str(size)
+        return self._names.setdefault(size, f"size{len(self._names)}")
 
     def _show(self, expr: ir.Expr) -> str:
+        long = (
+            node for node in ir.walk(expr) if isinstance(node, ir.Extent) and self._size(node.size) != str(node.size)
+        )
+        expr = ir.substitute(expr, {node: ir.Axis(self._size(node.size), 0) for node in long})
         return show(expr, lambda name: self._storage[name].buffer.printed)
 
     def _header(self, loop: Loop) -> str:
-        step = f", {loop.step}" if loop.step > 1 else ""
+        step = f", {self._size(loop.step)}" if loop.step != 1 else ""
         blocks = f"  # summed in blocks of {', '.join(map(str, loop.blocks))}" if loop.blocks else ""
         return f"for {loop.var.name} in range({self._show(loop.start)}, {self._show(loop.stop)}{step}):{blocks}"
 
@@ -54,7 +69,7 @@ class Printer:
                 + f" in vectors of {tile.nest.lanes}" * (span.element is tile.vector)
                 + f" (last {span.tail})" * bool(span.tail)
                 for span in spans
-                if span.element.extent > 1
+                if span.width > 1
             ]
             return f"  # unrolled {', '.join(parts)}" if parts else ""
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from autosched.lowering.loops import For, Phase, RegisterTile, Statement, Storage
 from autosched.lowering.printer import Printer
 from autosched.runtime.packing import Packing
+from autosched.te.dim import Size, Symbol
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,8 +16,10 @@ class LoopProgram:
     phases: tuple[Phase, ...]
     storage: Mapping[str, Storage] = field(default_factory=dict)
     packings: tuple[Packing, ...] = ()
-    workspace_bytes: int = 0
-    scratch_bytes: int = 0
+    workspace_bytes: Size = 0
+    scratch_bytes: Size = 0
+    symbols: Mapping[Symbol, int] = field(default_factory=dict)
+    """The slot of the address table that holds the value of each."""
     checks_indices: bool = False
 
     def __str__(self) -> str:

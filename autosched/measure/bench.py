@@ -7,10 +7,9 @@ import functools
 import math
 import statistics
 import time
-from collections.abc import Callable
 
 from autosched.measure.check.fixture import Fixture
-from autosched.measure.loaded import Job, Loaded, LoadedHere
+from autosched.measure.loaded import AtAllSizes, Job, Load, LoadedHere
 from autosched.measure.ring import Ring
 from autosched.measure.timing import SamplingPlan, Timing, time_against, time_alone
 from autosched.process.budget import memory_budget
@@ -20,15 +19,13 @@ _FIXTURE_BYTES = min(1 << 30, memory_budget() // 4)
 """The tasks that were measured longest ago are dropped beyond this, and prepared again when they are next measured."""
 _MAY_BE_CHOSEN = 1.5  # times the best one's time
 
-Load = Callable[[Job, Fixture, Ring | None], Loaded]
-
 
 class Bench:
     def __init__(self) -> None:
         self.load: Load = LoadedHere
         self._fixtures: dict[object, Fixture] = {}
         self._ring: Ring | None = None
-        self._best: tuple[Loaded, float] | None = None
+        self._best: tuple[AtAllSizes, float] | None = None
 
     @property
     def _fixture(self) -> Fixture:
@@ -39,7 +36,7 @@ class Bench:
         if task is None and key not in self._fixtures:
             return False
         self._best = None
-        fixture = self._fixtures.pop(key) if task is None else Fixture(task)
+        fixture = self._fixtures.pop(key) if task is None else Fixture.of(task)
         while self._fixtures and sum(each.nbytes for each in (fixture, *self._fixtures.values())) > _FIXTURE_BYTES:
             self._make_room()
         self._fixtures[key] = fixture
@@ -48,7 +45,7 @@ class Bench:
         return True
 
     def set_best(self, job: Job, recorded: float) -> None:
-        best = self.load(job, self._fixture, self._ring)
+        best = AtAllSizes(self.load, job, self._fixture, self._ring)
         best.check()
         self._best = best, recorded
 
@@ -56,7 +53,7 @@ class Bench:
         """Check a candidate, and time it against the best one if that has been set."""
         began = time.monotonic()
         best, recorded = self._best or (None, math.inf)
-        candidate = self.load(job, self._fixture, self._ring)
+        candidate = AtAllSizes(self.load, job, self._fixture, self._ring)
         first_run = candidate.check()
         plan = dataclasses.replace(plan, budget=plan.budget - (time.monotonic() - began))
         if plan.needs_no_samples(first_run, recorded) or (3 * first_run > plan.budget and not plan.repeat):

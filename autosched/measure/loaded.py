@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +15,7 @@ from autosched.measure.ring import Ring
 from autosched.measure.timing import SamplingPlan
 from autosched.runtime.module import Module
 from autosched.runtime.program import Invocation, Program
+from autosched.te.dim import value
 
 _MOST_COLD_RUNS = 128
 """Each needs an address table of its own."""
@@ -25,6 +26,9 @@ class Job:
     module: Module
     variant: str
     threads: int
+
+    def workspace_bytes(self, fixture: Fixture) -> int:
+        return value(self.module.workspace_bytes, fixture.sizes)
 
 
 class Timed(Protocol):
@@ -37,7 +41,8 @@ class Loaded(ABC):
     """With a `ring`, every timed run reads its floating-point constants from the ring's next piece."""
 
     def __init__(self, job: Job, fixture: Fixture, addresses: list[int], ring: Ring | None, ring_start: int) -> None:
-        self._job, self._fixture, self._addresses = job, fixture, addresses
+        self._job, self._fixture = job, fixture
+        self._addresses = [*addresses, *(fixture.sizes[each.name] for each in job.module.executable.symbols)]
         self._ring, self._ring_start = ring, ring_start
         self._sliding = {
             slot: packing.nbytes
@@ -97,10 +102,27 @@ class Loaded(ABC):
     def _verify(self) -> None: ...
 
 
+Load = Callable[[Job, Fixture, Ring | None], Loaded]
+
+
+class AtAllSizes:
+    """A candidate at each of its task's sizes. Its time is that of the hints, at the rate of them all together."""
+
+    def __init__(self, load: Load, job: Job, fixture: Fixture, ring: Ring | None) -> None:
+        self._parts, self._share = [load(job, each, ring) for each in (fixture, *fixture.other_sizes)], fixture.share
+
+    def check(self) -> float:
+        return self._share * sum(each.check() for each in self._parts)
+
+    def sample(self, plan: SamplingPlan, like: AtAllSizes | None = None) -> float:
+        others = like._parts if like else [None] * len(self._parts)
+        return self._share * sum(each.sample(plan, other) for each, other in zip(self._parts, others))
+
+
 class LoadedHere(Loaded):
     def __init__(self, job: Job, fixture: Fixture, ring: Ring | None) -> None:
         self._packed = [fixture.packed(job.module, packing) for packing in job.module.packings]
-        self._workspace = Guarded(job.module.workspace_bytes)
+        self._workspace = Guarded(job.workspace_bytes(fixture))
         addresses = [*fixture.addresses(), *(int(each.ctypes.data) for each in self._packed), self._workspace.address]
         super().__init__(job, fixture, addresses, ring, int(ring.memory.ctypes.data) if ring else 0)
 

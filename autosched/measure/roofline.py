@@ -50,7 +50,7 @@ def traffic(definition: Definition) -> tuple[int, int]:
     """The bytes of the arguments that a call reads, and of those that it writes. A lookup reads only some rows."""
     touched: Counter[str] = Counter()
     for each in {each for stage in definition.stages for each in loads(stage.body)}:
-        touched[each.buffer] += math.prod(axis.extent for axis in each.free)
+        touched[each.buffer] += math.prod(axis.hint for axis in each.free)
     read = (arg for arg in definition.args if arg.role != "output")
     written = sum(arg.size * arg.itemsize for arg in definition.args if arg.role == "output")
     return sum(min(arg.nbytes, min(arg.size, touched[arg.name]) * arg.itemsize) for arg in read), written

@@ -25,6 +25,11 @@ def control_groups(controller: str, root: Path = Path("/")) -> Iterator[Path]:
                 yield from (root / "sys/fs/cgroup" / mount / folder for folder in (group, *group.parents))
 
 
+def free_memory() -> int:
+    """Bytes that this process could still take."""
+    return min(psutil.virtual_memory().available, usable_memory() - psutil.Process().memory_info().rss)
+
+
 def usable_memory(root: Path = Path("/")) -> int:
     """Bytes: the machine's, or the container's if fewer."""
     files = (

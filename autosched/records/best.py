@@ -89,7 +89,10 @@ def best_schedules(
             f"{source}: using records made for {machine.differences(target)} for {some_tasks(borrowers)}. "
             "Tune for this target to get its best."
         )
-    if inherited := [task for task in former if task.key in best]:
+    inherited = [task for task in former if task.key in best]
+    if resized := [task for task in inherited if former[task].definition.key == task.definition.key]:
+        notify(f"{source}: using records made for other typical sizes for {some_tasks(resized)}. Tune for the best.")
+    if inherited := [task for task in inherited if task not in resized]:
         notify(
             f"{source}: using records made for another formula, with the same shapes and sums, for "
             f"{some_tasks(inherited)}; or the default schedule, where the loops have changed too. "

@@ -16,7 +16,8 @@ from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.target import Hardware
 from autosched.task import Task
 
-VERSION = 1
+VERSION = 2
+"""That of the lines of a task with open sizes. All others are still in format 1, which every release reads."""
 LINE_START = '{"autosched":'
 MAX_LINE_LENGTH = 1 << 24
 MAX_MESSAGE_LENGTH = 4000
@@ -38,17 +39,21 @@ def machine_id(hardware: Hardware) -> str:
     return hashlib.sha256(json.dumps(hardware.to_json(), sort_keys=True).encode()).hexdigest()[:12]
 
 
+def _version(task: Task) -> int:
+    return VERSION if task.definition.symbols else 1
+
+
 def task_line(task: Task) -> str:
-    return compact({"autosched": VERSION, "task": task.key, "definition": task.to_json()})
+    return compact({"autosched": _version(task), "task": task.key, "definition": task.to_json()})
 
 
 def machine_line(hardware: Hardware) -> str:
-    return compact({"autosched": VERSION, "machine": machine_id(hardware), "hardware": hardware.to_json()})
+    return compact({"autosched": 1, "machine": machine_id(hardware), "hardware": hardware.to_json()})
 
 
 def trial_line(inp: MeasureInput, res: MeasureResult) -> str:
     fields = {
-        "autosched": VERSION,
+        "autosched": _version(inp.task),
         "task": inp.task.key,
         "machine": machine_id(inp.hardware),
         "costs": [float(cost) for cost in res.costs if math.isfinite(cost)],

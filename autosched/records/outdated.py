@@ -1,5 +1,6 @@
-"""Records of tasks whose formulas have since been corrected, and which therefore have other keys now."""
+"""Records under other keys that still serve: of a formula that has since been corrected, or for other sizes."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
@@ -10,7 +11,8 @@ _CORRECTIONS = {"add", "sub", "mul", "div", "neg", "abs", "cast", "select"}
 
 
 def predecessors(tasks: Sequence[Task], recorded: Iterable[Task]) -> dict[Task, Task]:
-    """For tasks that were never recorded, one that was, is no longer wanted, and differs only by a scale or a guard.
+    """For tasks that were never recorded, one that was: at the nearest other sizes, or one that is no longer wanted
+    and differs only by a scale or a guard.
 
     It keeps only the variants that its successor allows.
     """
@@ -21,8 +23,16 @@ def predecessors(tasks: Sequence[Task], recorded: Iterable[Task]) -> dict[Task, 
     return {
         task: replace(old, variants={name: each for name, each in old.variants.items() if name in task.variants})
         for task in new
-        if (old := gone.get(_signature(task)))
+        if (old := _at_other_sizes(task, known) or gone.get(_signature(task)))
     }
+
+
+def _at_other_sizes(task: Task, known: set[Task]) -> Task | None:
+    def distance(other: Task) -> tuple[float, str]:
+        return abs(math.log(max(other.definition.flop_ct, 1) / max(task.definition.flop_ct, 1))), other.key
+
+    alike = (each for each in known if each.definition.key == task.definition.key)
+    return min(alike, key=distance, default=None) if task.sizes else None
 
 
 def _signature(task: Task) -> Hashable:

@@ -143,7 +143,7 @@ class _RecordParser:
         fields = value.fields
         if type(fields) is dict and fields.keys() >= {"i", "r"}:
             self._ansor.append(ansor.parse(fields))
-        elif type(fields) is not dict or fields.get("autosched") != VERSION:
+        elif type(fields) is not dict or fields.get("autosched") not in range(1, VERSION + 1):
             self._refuse(value)
         elif value.schedule is not None:
             self._add_trial(fields, value.schedule)

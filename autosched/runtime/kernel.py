@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from autosched.errors import ArgumentError, AutoschedError
+from autosched.errors import ArgumentError, AutoschedError, DefinitionError
 from autosched.runtime.entry import builtin
-from autosched.runtime.memory import allocate
-from autosched.runtime.module import Module
+from autosched.runtime.memory import ElasticBlock, allocate, fits_in_memory
+from autosched.runtime.module import MOST_CHUNKS, Module
 from autosched.runtime.program import Invocation, Program
 from autosched.runtime.timings import Timings, time_calls
 from autosched.te.dag import Buffer
+from autosched.te.dim import Sizes, is_fixed, value
+from autosched.te.sizes import ShapeReader, check_at
+
+
+def _decline(*arrays: np.ndarray) -> bool:
+    return False
 
 
 class _PerThread(threading.local):
     program: Program | None = None
-    workspace: np.ndarray
-    fast_path: Callable[..., bool] = staticmethod(lambda *arrays: False)
+    workspace: ElasticBlock
+    fast_path: Callable[..., bool] = staticmethod(_decline)
     """Checks and runs a call in native code, or declines it."""
+    sizes: Sizes | None = None
+    """Those of the last call that was prepared."""
 
 
 class Kernel:
@@ -46,12 +55,16 @@ class Kernel:
             for each in module.packings
         ]
         self._entry = entry
+        self._reader = ShapeReader([(f"the array for {arg.label}", arg.shape) for arg in module.args])
         self._local = _PerThread()
 
     def __call__(self, *arrays: np.ndarray) -> None:
         if not self._local.fast_path(*arrays):
             program, _keep = self._prepare(arrays)
             program.run()
+            if self._local.sizes and self._local.fast_path is _decline:
+                program.relax()
+                self._local.workspace.relax()
 
     def __reduce__(self) -> Any:
         raise ArgumentError("A kernel cannot be pickled or copied. Compile it from its records where it is needed.")
@@ -65,8 +78,13 @@ class Kernel:
                 raise ArgumentError(f"The kernel has no input {name!r} to bind, only {', '.join(inputs) or 'outputs'}.")
             n, arg = inputs[name]
             _check_type(arg, array)
+            if arg.is_open:
+                bound[n] = np.array(array, order="C")
+                continue
             storage = allocate(arg.nbytes).view(arg.dtype)
-            bound[n] = np.lib.stride_tricks.as_strided(storage, arg.shape, [s * arg.itemsize for s in arg.strides])
+            bound[n] = np.lib.stride_tricks.as_strided(
+                storage, arg.hinted_shape, [s * arg.itemsize for s in arg.hinted_strides]
+            )
             bound[n][...] = array
         return Kernel(self._module, self._threads, self._source, self._why_not_runnable, bound, self._entry)
 
@@ -89,8 +107,12 @@ class Kernel:
             raise ArgumentError(f"The kernel takes {len(self._free)} arrays ({names}), not {len(arrays)}.")
         given = dict(self._bound)
         for (n, arg), array in zip(self._free, arrays, strict=True):
-            _check(arg, array)
+            _check_type(arg, array)
             given[n] = array
+        sizes = self._reader.read([given[n].shape for n in range(len(given))])
+        free = [(n, arg.resized(partial(value, sizes=sizes)) if sizes else arg) for n, arg in self._free]
+        for n, arg in free:
+            _check_layout(arg, given[n])
         for n, arg in self._free:
             for m, other in self._free if arg.role == "output" else ():
                 if m != n and np.may_share_memory(given[n], given[m]):
@@ -102,20 +124,41 @@ class Kernel:
             for packing, ready in zip(module.packings, self._packed, strict=True)
         ]
         addresses = [array.ctypes.data for array in (*map(given.__getitem__, self._passed), *packed)]
+        call = Invocation(module.executable, [*addresses, 0, *(sizes[each.name] for each in module.executable.symbols)])
+        workspace_bytes, repeated = value(module.workspace_bytes, sizes), sizes == local.sizes
+        if sizes and not repeated:
+            self._check_sizes(sizes, given, call, workspace_bytes)
         if local.program is None:
-            local.workspace = allocate(module.workspace_bytes)
-            local.program = Program(
-                [Invocation(module.executable, [*addresses, local.workspace.ctypes.data])], self._threads
-            )
-            local.fast_path = self._fast_path(local.program) or local.fast_path
-        local.program.tables[0][:-1] = addresses
+            local.workspace, local.program = ElasticBlock(), Program([call], self._threads)
+        if sizes:
+            local.fast_path = _decline
+            local.program.resize(np.array(call.chunks), call.scratch_bytes)
+        local.program.tables[0][:] = call.addresses
+        local.program.tables[0][len(addresses)] = local.workspace.reserve(workspace_bytes)
+        if (repeated or not sizes) and local.fast_path is _decline and any(call.chunks):
+            local.fast_path = self._fast_path(local.program, free) or _decline
+        local.sizes = sizes
         return local.program, packed
 
-    def _fast_path(self, program: Program) -> Callable[..., bool] | None:
-        """None where each call has a constant to pack."""
-        if self._entry is None or any(arg.role == "constant" for _, arg in self._free):
+    def _check_sizes(
+        self, sizes: Sizes, given: Mapping[int, np.ndarray], call: Invocation, workspace_bytes: int
+    ) -> None:
+        def refusal(reason: object) -> ArgumentError:
+            shapes = ", ".join(f"{self._module.args[n].label} {list(given[n].shape)}" for n in sorted(given))
+            return ArgumentError(f"The kernel cannot take {shapes}: {reason}")
+
+        try:
+            check_at(self._module.definition, sizes)
+        except DefinitionError as error:
+            raise refusal(error) from None
+        if max(call.chunks) > MOST_CHUNKS or not fits_in_memory(workspace_bytes + self._threads * call.scratch_bytes):
+            raise refusal("there is not enough memory.")
+
+    def _fast_path(self, program: Program, free: Sequence[tuple[int, Buffer]]) -> Callable[..., bool] | None:
+        """For arrays like these. None where each call has a constant to pack."""
+        if self._entry is None or any(arg.role == "constant" for _, arg in free):
             return None
-        enter = builtin(self._entry, program, [(arg, self._passed.index(n)) for n, arg in self._free])
+        enter = builtin(self._entry, program, [(arg, self._passed.index(n)) for n, arg in free])
         if enter is None or not self._module.executable.checks_indices:
             return enter
 
@@ -130,14 +173,16 @@ class Kernel:
 def _check_type(arg: Buffer, array: object) -> None:
     if not isinstance(array, np.ndarray):
         raise ArgumentError(f"{arg.label} must be a NumPy array, not {type(array).__name__}.")
-    if array.shape != arg.shape or array.dtype != arg.dtype:
+    fits = len(arg.shape) == array.ndim and all(a == b or not is_fixed(a) for a, b in zip(arg.shape, array.shape))
+    if not fits or array.dtype != arg.dtype:
         raise ArgumentError(f"{arg.label} must be {arg.dtype}{list(arg.shape)}, not {array.dtype}{list(array.shape)}.")
 
 
-def _check(arg: Buffer, array: np.ndarray) -> None:
-    _check_type(arg, array)
+def _check_layout(arg: Buffer, array: np.ndarray) -> None:
     size = array.itemsize
-    if any(n > 1 and got != want * size for n, got, want in zip(arg.shape, array.strides, arg.strides, strict=True)):
+    if array.size and any(
+        n > 1 and got != want * size for n, got, want in zip(arg.shape, array.strides, arg.strides, strict=True)
+    ):
         raise ArgumentError(
             f"{arg.label} is not laid out as declared (strides of {arg.strides} elements). For a contiguous one, "
             "use np.ascontiguousarray."

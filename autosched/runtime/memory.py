@@ -3,31 +3,71 @@
 import contextlib
 import mmap
 from collections.abc import Hashable
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from autosched.errors import AutoschedError
+from autosched.te.dim import Size
 
 ALIGNMENT = 64
 """A cache line, and the widest vector."""
 _HUGE_PAGE = 2 << 20
+ALWAYS_KEPT = 32 << 20
 
 
-def aligned(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+_Bytes = TypeVar("_Bytes", int, Size)
 
 
-class BumpAllocator:
+def aligned(nbytes: _Bytes) -> _Bytes:
+    return (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+
+
+class BumpAllocator(Generic[_Bytes]):
     """Hands out aligned offsets in one block, each after the last. The same key gets the same offset again."""
 
     def __init__(self, start: int = 0) -> None:
-        self.size = start
-        self._offsets: dict[Hashable, int] = {}
+        self.size: _Bytes = start
+        self._offsets: dict[Hashable, _Bytes] = {}
 
-    def offset(self, key: Hashable, nbytes: int) -> int:
+    def offset(self, key: Hashable, nbytes: _Bytes) -> _Bytes:
         if key not in self._offsets:
             self._offsets[key], self.size = self.size, self.size + aligned(nbytes)
         return self._offsets[key]
+
+
+class ElasticBlock:
+    """Memory that grows with the requests. What only the latest needed goes back to the system."""
+
+    def __init__(self, least: int = 0) -> None:
+        self._least, self._needs = least, (0, 0)
+        self._replace(least)
+
+    def reserve(self, nbytes: int) -> int:
+        """The address of at least so many bytes. They are zeros if the block is new."""
+        self._needs = self._needs[1], nbytes
+        if nbytes > len(self.bytes):
+            self._replace(self._least)
+            self._replace(nbytes)
+        return self.address
+
+    def relax(self) -> None:
+        """After a request."""
+        if len(self.bytes) > ALWAYS_KEPT and len(self.bytes) > max(self._least, 2 * min(self._needs)):
+            self._replace(self._least)
+
+    def _replace(self, nbytes: int) -> None:
+        self.bytes = allocate(nbytes)
+        self.address: int = self.bytes.ctypes.data
+
+
+def fits_in_memory(nbytes: int) -> bool:
+    """The system would promise more than it has, and kill the process that takes it at its word."""
+    if nbytes <= ALWAYS_KEPT:
+        return True
+    from autosched.process.container import free_memory
+
+    return nbytes <= free_memory()
 
 
 def allocate(nbytes: int) -> np.ndarray:

@@ -9,11 +9,13 @@ import numpy as np
 from autosched.runtime.packing import Packing
 from autosched.te.dag import Buffer
 from autosched.te.definition import Definition
+from autosched.te.dim import Size, Symbol
 
 # A thread's scratch memory starts with a flag for an index out of range, room for the floating-point status, and zeros
 # that masked loads read.
 SCRATCH_STATUS, SCRATCH_ZEROS, ZERO_BYTES = 32, 64, 4608
 SCRATCH_HEADER = SCRATCH_ZEROS + ZERO_BYTES
+MOST_CHUNKS = (1 << 31) - 1  # the dispatcher counts them in half a word
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +23,7 @@ class EntryPoint:
     """A function `(buffers, scratch, first chunk, end)`. All its chunks finish before the next phase starts."""
 
     symbol: str
-    chunks: int
+    chunks: Size
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,18 +31,20 @@ class Code:
     code: bytes
     dispatcher: bytes
     phases: tuple[EntryPoint, ...]
-    scratch_bytes: int
+    scratch_bytes: Size
     checks_indices: bool
+    symbols: tuple[Symbol, ...] = ()
+    """Their values end the address table."""
 
 
 @dataclass(frozen=True, slots=True)
 class Module:
-    """A call's address table holds the arguments that are not constants, then the packings, then the workspace."""
+    """A call's address table has the arguments that are not constants, the packings, the workspace and the symbols."""
 
     executable: Code
     definition: Definition
     packings: tuple[Packing, ...]
-    workspace_bytes: int
+    workspace_bytes: Size
 
     @property
     def args(self) -> tuple[Buffer, ...]:

@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,14 @@ class Piece:
     axis: ir.Axis
     step: int
     count: int
+
+
+class Part(NamedTuple):
+    """A `Piece`, along a dimension of the source array."""
+
+    dim: int
+    step: int
+    positions: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +62,14 @@ class Packing:
         """Whether data say which of its elements are read."""
         return any(map(ir.loads, self.load.indices))
 
+    def parts(self, definition: Definition) -> tuple[Part, ...] | None:
+        """Its layout, if it holds the elements of one argument, only rearranged."""
+        source, axes = definition.by_name[self.load.buffer], self.load.indices
+        extents = tuple(getattr(each, "extent", None) for each in axes)
+        if not self.pieces or source.role != "constant" or len(set(axes)) < len(axes) or extents != source.shape:
+            return None
+        return tuple(Part(axes.index(piece.axis), piece.step, piece.count) for piece in self.pieces)
+
     def make(
         self, definition: Definition, constants: Mapping[int, np.ndarray], stages: dict[str, np.ndarray]
     ) -> np.ndarray:
@@ -68,10 +85,10 @@ class Packing:
 
     def _arranged(self, definition: Definition, stages: dict[str, np.ndarray], pieces: tuple[Piece, ...]) -> np.ndarray:
         axes = list(dict.fromkeys([*(piece.axis for piece in pieces), *self.load.free]))
-        values = Grid({axis: range(axis.extent) for axis in axes}, stages, definition.by_name).value(self.load)
-        values = np.broadcast_to(values, [axis.extent for axis in axes])
+        values = Grid({axis: range(axis.hint) for axis in axes}, stages, definition.by_name).value(self.load)
+        values = np.broadcast_to(values, [axis.hint for axis in axes])
         by_axis = sorted(pieces, key=lambda piece: (axes.index(piece.axis), -piece.step))
-        padding = [(0, math.prod(piece.count for piece in pieces if piece.axis is axis) - axis.extent) for axis in axes]
+        padding = [(0, math.prod(piece.count for piece in pieces if piece.axis is axis) - axis.hint) for axis in axes]
         if any(after for _, after in padding):
             values = np.pad(values, padding)
         return values.reshape([piece.count for piece in by_axis]).transpose([by_axis.index(piece) for piece in pieces])
@@ -104,7 +121,7 @@ def packing_of(definition: Definition, load: ir.Load, pieces: tuple[Piece, ...] 
         return described[name]
 
     if pieces is None:
-        key, shape = describe(load.buffer), definition.by_name[load.buffer].shape
+        key, shape = describe(load.buffer), definition.by_name[load.buffer].hinted_shape
     else:
         axes = [piece.axis for piece in pieces]
         key = f"{text(load, axes)} {[(axes.index(piece.axis), piece.step, piece.count) for piece in pieces]}"

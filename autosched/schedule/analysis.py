@@ -38,7 +38,7 @@ class Access:
     """[dimension]: the width of what one point reads."""
     shape: np.ndarray
     strides: tuple[int | None, ...]
-    """[axis]: the distance in elements between neighbouring points, or None where that varies."""
+    """[axis]: the distance in elements between neighbouring points at the hints, or None where that varies."""
     guarded: bool
     """Whether it may fall outside its buffer, as padding does."""
 
@@ -74,7 +74,13 @@ class StageAnalysis:
 
     @cached_property
     def extents(self) -> np.ndarray:
-        return np.array([axis.extent for axis in self.axes], np.int64)
+        """At the hints."""
+        return np.array([axis.hint for axis in self.axes], np.int64)
+
+    @cached_property
+    def is_open(self) -> np.ndarray:
+        """[axis]"""
+        return np.array([axis.is_open for axis in self.axes], bool)
 
     def position(self, axis_name: str) -> int:
         names = [axis.name for axis in self.axes]
@@ -127,7 +133,7 @@ class StageAnalysis:
         if self.reduction is None or self.reduction.kind != "add" or not self.reduction.dtype.is_float:
             return None
         longest = _PRODUCT_CHAIN if self.has_reuse else SHORT_CHAIN
-        return longest if self.reduction.size > longest else None
+        return longest if self.reduction.size > longest or self.reduction.is_open else None
 
     @cached_property
     def alike(self) -> tuple[Buffer, ...]:
@@ -146,13 +152,15 @@ class StageAnalysis:
 
     def reuse(self, access: Access) -> int:
         """How many outputs read each element, going by the spatial axes that the access ignores."""
-        return math.prod(axis.extent for axis, used in zip(self.stage.axes, access.uses, strict=False) if not used)
+        return math.prod(axis.hint for axis, used in zip(self.stage.axes, access.uses, strict=False) if not used)
 
     def packs(self, load: ir.Load) -> bool:
         buffer = self.definition.by_name[load.buffer]
         if buffer.role == "table" or load.buffer not in self.definition.constant_names:
             return False
-        return not any(map(reads_data, load.indices)) and math.prod(a.extent for a in load.free) <= 2 * buffer.size
+        if any(map(reads_data, load.indices)) or ir.open_sizes(load):
+            return False
+        return math.prod(axis.hint for axis in load.free) <= 2 * buffer.size
 
     @cached_property
     def granules(self) -> np.ndarray:
@@ -165,17 +173,16 @@ class StageAnalysis:
                     wanted = [(atom, k // math.gcd(c, k)) for atom, c in linear(a).terms]
                 case ir.Load() if self.definition.by_name[node.buffer].role == "table":
                     atoms = [atom for index in node.indices for atom, _ in linear(index).terms]
-                    wanted = [
-                        (a, a.extent) for a in atoms if isinstance(a, ir.Axis) and a.extent <= _LARGEST_TABLE_AXIS
-                    ]
+                    fixed = [a for a in atoms if isinstance(a, ir.Axis) and not a.is_open]
+                    wanted = [(a, a.hint) for a in fixed if a.hint <= _LARGEST_TABLE_AXIS]
                 case _:
                     continue
             for atom, size in wanted:
                 if isinstance(atom, ir.Axis) and atom in sizes:
-                    sizes[atom] = min(math.lcm(sizes[atom], size), atom.extent)
+                    sizes[atom] = min(math.lcm(sizes[atom], size), _LARGEST_FORCED_TILE if atom.is_open else atom.hint)
         for axis in self.axes[self.spatial :]:  # a reduction is unrolled by a divisor of its extent
-            if axis.extent % sizes[axis]:
-                sizes[axis] = axis.extent if axis.extent <= _LARGEST_TABLE_AXIS else 1
+            if axis.is_open or axis.hint % sizes[axis]:
+                sizes[axis] = axis.hint if axis.hint <= _LARGEST_TABLE_AXIS and not axis.is_open else 1
         while math.prod(sizes.values()) > _LARGEST_FORCED_TILE:
             sizes[max(sizes, key=sizes.__getitem__)] = 1
         return np.array(list(sizes.values()), np.int64)
@@ -191,9 +198,9 @@ class StageAnalysis:
         packed = self.packs(load)
         if packed:
             own = sorted(load.free, key=lambda axis: axis.name)
-            forms, shape = [linear(axis) for axis in own], [axis.extent for axis in own]
+            forms, shape = [linear(axis) for axis in own], [axis.hint for axis in own]
         else:
-            forms, shape = [linear(index) for index in load.indices], list(buffer.shape)
+            forms, shape = [linear(index) for index in load.indices], [max(n, 1) for n in buffer.hinted_shape]
         slope, spread = np.zeros((len(forms), len(self.axes))), np.ones(len(forms))
         for dim, form in enumerate(forms):
             offsets = [0] if packed else [linear(each.indices[dim]).offset for each in loads]
@@ -202,8 +209,8 @@ class StageAnalysis:
                 if axis in self.axes:
                     slope[dim, self.axes.index(axis)] = rate
                 else:
-                    spread[dim] += rate * (axis.extent - 1)
-        flat = flat_index(load.indices, buffer.strides)
+                    spread[dim] += rate * (axis.hint - 1)
+        flat = flat_index(load.indices, [n if isinstance(n, int) else max(n.hint, 2) for n in buffer.strides])
         varying = {axis for atom, _ in flat.terms if not isinstance(atom, ir.Axis) for axis in atom.free}
         strides = tuple(
             int(axis in load.free) if packed else None if axis in varying else flat.coefficient(axis)
@@ -228,9 +235,11 @@ def _rates(form: Linear, extent: int) -> dict[ir.Axis, float]:
 
 def is_unrolled(reduce: ir.Reduce, buffers: Mapping[str, Buffer]) -> bool:
     """A small reduction along a table has no loops, so that the table's constants fold."""
-    axes = {axis for axis in reduce.axes if axis.extent > 1}
-    return reduce.size <= _LARGEST_UNROLLED_REDUCTION and any(
-        buffers[load.buffer].role == "table" and load.free & axes for load in ir.loads(reduce)
+    axes = {axis for axis in reduce.axes if axis.extent != 1}
+    return (
+        not reduce.is_open
+        and reduce.size <= _LARGEST_UNROLLED_REDUCTION
+        and any(buffers[load.buffer].role == "table" and load.free & axes for load in ir.loads(reduce))
     )
 
 

@@ -1,7 +1,8 @@
 """The region that an attached stage computes: the hull of what its consumers read during one pass of a loop.
 
 A region always has the same size. At an edge it is moved inwards rather than cut, so that an attached stage has static
-extents like any other, and only its origin is known late.
+extents like any other, and only its origin is known late. Along an open axis these are the sizes at the hints, and
+`lowering/open_axes.py` finds the region of each run.
 """
 
 from collections.abc import Mapping, Sequence
@@ -51,15 +52,16 @@ def infer_bounds(producer: StageAnalysis, consumers: Sequence[tuple[StageAnalysi
     for dim, axis in enumerate(producer.stage.axes):
         parts = [_read(linear(load.indices[dim]), region, rows) for load, region in reads]
         known = [part for part in parts if part is not None]
-        if len(known) < len(parts) or len({frozenset(part.origin.terms) for part in known}) != 1:
-            bounds.append(whole(axis.extent, rows))
+        unsteady = not axis.is_open and any(ir.open_sizes(load.indices[dim]) for load, _ in reads)
+        if unsteady or len(known) < len(parts) or len({frozenset(part.origin.terms) for part in known}) != 1:
+            bounds.append(whole(axis.hint, rows))
             continue
         first = min(known, key=lambda part: part.origin.offset)
         size = reduce(np.maximum, (part.size + part.origin.offset - first.origin.offset for part in known))
-        size = np.minimum(size, axis.extent)
+        size = np.minimum(size, axis.hint)
         inside = all(part.inside for part in known) and all(within(load.indices[dim], axis.extent) for load, _ in reads)
-        align = first.align if inside else np.gcd(first.align, axis.extent - size)
-        bounds.append(Bounds(first.origin, size, np.where(size == axis.extent, 0, align), inside))
+        align = first.align if inside else np.gcd(first.align, axis.hint - size)
+        bounds.append(Bounds(first.origin, size, np.where(size == axis.hint, 0, align), inside))
     return bounds
 
 
@@ -71,7 +73,11 @@ def _read(form: Linear, region: Region, rows: int) -> Bounds | None:
             case ir.Axis() if atom in region and coefficient > 0:
                 part = region[atom]
             case ir.Axis():
-                part = whole(atom.extent, rows)
+                part = whole(atom.hint, rows)
+            case ir.Extent():
+                origin += linear(atom) * coefficient
+                align = np.gcd(align, coefficient)
+                continue
             case ir.Op(kind="mod", args=(_, ir.Const(value=int(k)))) if k > 0:
                 part = whole(k, rows)
             case ir.Op(kind="floordiv", args=(a, ir.Const(value=int(k)))) if k > 0 and coefficient > 0:

@@ -42,7 +42,7 @@ def _squeeze(definition: Definition) -> Definition:
     checked = {(load.buffer, dim) for load in accesses for dim, index in enumerate(load.indices) if reads_data(index)}
     kept = {
         b.name: [
-            d for d, n in enumerate(b.shape) if n > 1 or (b.name, d) in checked or b.name in definition.constant_names
+            d for d, n in enumerate(b.shape) if n != 1 or (b.name, d) in checked or b.name in definition.constant_names
         ]
         for b in definition.buffers
     }
@@ -54,7 +54,7 @@ def _squeeze(definition: Definition) -> Definition:
             case ir.Load():
                 return ir.Load(node.buffer, tuple(node.indices[dim] for dim in kept[node.buffer]), node.dtype)
             case ir.Reduce():
-                axes = tuple(axis for axis in node.axes if axis.extent > 1)
+                axes = tuple(axis for axis in node.axes if axis.extent != 1)
                 return (
                     ir.Reduce(node.sources, axes, node.combine, node.identity, node.pick)
                     if axes
@@ -119,6 +119,8 @@ def _adjacent_uses(definition: Definition, stage: Stage, outer: ir.Axis, inner: 
         if load.buffer in definition.constant_names and load.free & both:
             buffer = definition.by_name[load.buffer]
             if buffer.role == "table" or not load.free >= both or any(map(reads_data, load.indices)):
+                return None
+            if ir.open_sizes(load):  # so it is not packed
                 return None
     places = []
     for access in _accesses(definition, stage):

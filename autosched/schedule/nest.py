@@ -133,7 +133,7 @@ def resolve(state: State, rows: int = 1) -> dict[str, Nest]:
     nests: dict[str, Nest] = {}
     for name, analysis in reversed(found.items()):
         plan, parent, depth = state.plan(name), None, np.zeros(rows, np.int64)
-        bounds = [whole(axis.extent, rows) for axis in analysis.axes]
+        bounds = [whole(axis.hint, rows) for axis in analysis.axes]
         if plan.parent is not None:
             parent = nests[plan.parent]
             depth = parent.depth_at(*_matrix(state.plan(groups[name]).at, rows).T)
@@ -233,7 +233,8 @@ def _fit_tiles(analysis: StageAnalysis, plan: StageSchedule, vector: int | None,
     for n in reversed(range(analysis.spatial, len(analysis.axes))):
         if n != vector:
             most = np.clip(unrolled // granule[n], 1, wanted[:, n])
-            register[:, n] = _divisors(analysis.axes[n].extent // granule[n])[most] * granule[n]
+            terms = 1 if analysis.is_open[n] else analysis.extents[n] // granule[n]
+            register[:, n] = _divisors(terms)[most] * granule[n]
         if n == vector or not analysis.can_split_reduction:
             limits[1][:, n] = WHOLE
         if analysis.longest_chain and n != vector:

@@ -7,6 +7,7 @@ from autosched.schedule.state import Rewrite, State
 from autosched.te import ir
 from autosched.te.affine import linear, within
 from autosched.te.dag import Buffer, Stage, dense_strides
+from autosched.te.dim import ceil_div
 from autosched.te.indices import checked_indices
 
 
@@ -145,16 +146,17 @@ class RFactor(Rewrite):
             for node in ir.walk(stage.body)
             if isinstance(node, ir.Reduce) and len(node.sources) == 1 and node.free <= set(stage.axes)
             for axis in node.axes
-            if axis.name == self.axis and 1 < self.parts <= axis.extent
+            if axis.name == self.axis and 1 < self.parts <= axis.hint
         ]
         if len(found) != 1:
             raise ScheduleError(f"The stage {self.stage!r} has no reduction axis {self.axis!r} to cut in {self.parts}.")
         [(reduce, axis)] = found
-        inner = ir.Axis(axis.name, -(-axis.extent // self.parts))
-        part, over = (ir.Axis(f"{axis.name}{suffix}", -(-axis.extent // inner.extent)) for suffix in "pq")
-        position = (linear(part) * inner.extent + linear(inner)).expr()
+        inner = ir.Axis(axis.name, ceil_div(axis.extent, self.parts))
+        count = self.parts if axis.is_open else ceil_div(axis.extent, inner.extent)
+        part, over = (ir.Axis(f"{axis.name}{suffix}", count) for suffix in "pq")
+        position = (linear(ir.op("mul", part, ir.index(inner.extent))) + linear(inner)).expr()
         source = ir.substitute(reduce.sources[0], {axis: position})
-        if axis.extent % inner.extent:
+        if axis.extent != count * inner.extent:
             source = ir.op("select", ir.op("lt", position, ir.index(axis.extent)), source, reduce.identity[0])
         axes = tuple(inner if each is axis else each for each in reduce.axes)
         partial = ir.Reduce((simplified(source),), axes, reduce.combine, reduce.identity, 0)

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
-from autosched.te.ir import INDEX, Axis, Const, Expr, Load, Op, index, op, walk
+from autosched.te import dim
+from autosched.te.dim import Interval as Interval, Size
+from autosched.te.ir import INDEX, Axis, Const, Expr, Extent, Load, Op, index, op, open_sizes, walk
 
-Interval = tuple[float, float]  # inclusive; whole numbers, or infinite
 UNBOUNDED: Interval = (-math.inf, math.inf)
 
 Atom = TypeVar("Atom")
@@ -51,7 +52,7 @@ def interval(terms: Terms[Atom], offset: int, range_of: Callable[[Atom], Interva
 
 @dataclass(frozen=True, slots=True)
 class Linear:
-    """`offset + sum(coefficient * atom)`. An atom is an axis, or any expression that is not linear."""
+    """`offset + sum(coefficient * atom)`. An atom is an axis, an open size, or any expression that is not linear."""
 
     terms: Terms[Expr] = ()
     offset: int = 0
@@ -67,7 +68,7 @@ class Linear:
 
     @property
     def is_affine(self) -> bool:
-        return all(isinstance(atom, Axis) for atom, _ in self.terms)
+        return all(isinstance(atom, Axis | Extent) for atom, _ in self.terms)
 
     def coefficient(self, atom: Expr) -> int:
         return dict(self.terms).get(atom, 0)
@@ -91,6 +92,9 @@ def linear(expr: Expr) -> Linear:
             return Linear((), value)
         case Axis(extent=1):
             return Linear()
+        case Extent(size=size):
+            terms = tuple((index(dim.polynomial([(monomial, 1)])), c) for monomial, c in size.terms if monomial)
+            return Linear(terms, dict(size.terms).get((), 0))
         case _ if expr.dtype != INDEX:
             pass
         case Op(kind="add", args=(a, b)):
@@ -106,6 +110,10 @@ def linear(expr: Expr) -> Linear:
         case Op(kind="floordiv" | "mod" as kind, args=(a, b)) if not linear(b).terms and linear(b).offset > 0:
             return _divide(kind, linear(a), linear(b).offset)
     return Linear(((expr, 1),))
+
+
+def of_size(size: Size) -> Linear:
+    return linear(index(size))
 
 
 def fold_division(node: Expr) -> Expr:
@@ -173,12 +181,16 @@ def _sum_of_atoms(form: Linear, facts: Sequence[Linear]) -> Interval:
 def _atom_bounds(atom: Expr, facts: tuple[Linear, ...]) -> Interval:
     match atom:
         case Axis(extent=extent):
-            return 0, extent - 1
+            return 0, dim.interval(extent)[1] - 1
+        case Extent(size=size):
+            return dim.interval(size)
+        case Op(kind="mul", args=(a, Extent(size=size))) | Op(kind="mul", args=(Extent(size=size), a)):
+            return dim.times(bounds(linear(a), facts), dim.interval(size))
         case Op(kind="floordiv" | "mod" as kind, args=(a, Const(value=int(divisor)))) if divisor > 0:
             low, high = bounds(linear(a), facts)
             if kind == "mod":
                 return 0, divisor - 1
-            return (low // divisor, high // divisor) if math.isfinite(high - low) else UNBOUNDED
+            return low // divisor if low > -math.inf else low, high // divisor if high < math.inf else high
         case Op(kind="min" | "max" | "select" as kind, args=(*_, a, b)):
             (a_low, a_high), (b_low, b_high) = bounds(linear(a), facts), bounds(linear(b), facts)
             low = max(a_low, b_low) if kind == "max" else min(a_low, b_low)
@@ -186,7 +198,50 @@ def _atom_bounds(atom: Expr, facts: tuple[Linear, ...]) -> Interval:
     return UNBOUNDED
 
 
-def within(expr: Expr, extent: int, facts: Sequence[Linear] = ()) -> bool:
+def never_negative(form: Linear, facts: Sequence[Linear] = ()) -> bool:
+    """Whether that provably holds at the points where all `facts` are >= 0, whatever the open sizes are."""
+    if bounds(form, facts)[0] >= 0:
+        return True
+    if not any(open_sizes(atom) for atom, _ in form.terms):
+        return False
+    shares = [(fact, form.coefficient(atom) // c) for fact in facts for atom, c in fact.terms]
+    rests = [form, *(form - fact * times for fact, times in shares if times > 0)]
+    return any((least := _end(rest, -1)) is not None and dim.never_negative(least) for rest in rests)
+
+
+def _end(form: Linear, side: int) -> Size | None:
+    """A lower bound of the form for the side -1, and an upper one for 1, in terms of the open sizes."""
+    total: Size = form.offset
+    for atom, coefficient in form.terms:
+        if (end := _atom_end(atom, side if coefficient > 0 else -side)) is None:
+            return None
+        total += coefficient * end
+    return total
+
+
+def _atom_end(atom: Expr, side: int) -> Size | None:
+    match atom:
+        case Axis(extent=extent):
+            return extent - 1 if side > 0 else 0
+        case Extent(size=size):
+            return size
+        case Op(kind="mul", args=(a, Extent(size=size))) | Op(kind="mul", args=(Extent(size=size), a)):
+            return None if (end := _end(linear(a), side)) is None or not dim.never_negative(size) else end * size
+        case Op(kind="floordiv", args=(a, Const(value=int(divisor)))) if divisor > 0:
+            return None if (end := _end(linear(a), side)) is None else end // divisor
+        case Op(kind="min" | "max" as kind, args=args):
+            ends = [end for each in args if (end := _end(linear(each), side)) is not None]
+            if len(ends) == 2:
+                return dim.FUNCTIONS[kind](*ends)
+            return ends[0] if ends and (kind == "min") == (side > 0) else None
+    number = _atom_bounds(atom, ())[side > 0]
+    return int(number) if math.isfinite(number) else None
+
+
+def within(expr: Expr, extent: Size, facts: Sequence[Linear] = ()) -> bool:
     """Whether the index provably stays in `range(extent)`."""
-    low, high = bounds(linear(expr), facts)
-    return low >= 0 and high < extent
+    form = linear(expr)
+    if isinstance(extent, int) and not open_sizes(expr):
+        low, high = bounds(form, facts)
+        return low >= 0 and high < extent
+    return never_negative(form, facts) and never_negative(of_size(extent - 1) - form, facts)

@@ -7,7 +7,7 @@ import numpy as np
 
 from autosched.errors import DefinitionError
 from autosched.te import ir
-from autosched.te.affine import inequalities, reads_data, within
+from autosched.te.affine import Linear, inequalities, reads_data, within
 from autosched.te.dag import Buffer, Stage
 from autosched.te.dtype import BOOL
 from autosched.te.grid import Grid
@@ -36,6 +36,20 @@ def check(buffers: Mapping[str, Buffer], stages: Sequence[Stage]) -> None:
         values = buffer.size if buffer.role == "table" else 0
         if buffer.name not in ready or len(buffer.strides) != len(buffer.shape) or len(buffer.values) != values:
             raise DefinitionError(f"A stored definition is damaged: its buffer {buffer.name} is ill-formed.")
+
+
+def depends_on_sizes(buffers: Mapping[str, Buffer], stages: Sequence[Stage]) -> bool:
+    """Whether some read stays inside its tensor only at some sizes, so that each must be checked as it comes."""
+    return any(
+        not (reads_data(index) or within(index, extent, _facts(path)))
+        for stage in stages
+        for load, path in _unproven_loads(stage, buffers)
+        for index, extent in zip(load.indices, buffers[load.buffer].shape, strict=True)
+    )
+
+
+def _facts(path: Conditions) -> list[Linear]:
+    return [fact for test, holds in path for fact in inequalities(test, holds)[0]]
 
 
 def _unproven_loads(stage: Stage, buffers: Mapping[str, Buffer]) -> Iterator[tuple[ir.Load, Conditions]]:
@@ -74,8 +88,12 @@ def _static(test: ir.Expr, holds: bool) -> Conditions:
 
 
 def _check_access(stage: Stage, load: ir.Load, path: Conditions, buffers: Mapping[str, Buffer]) -> None:
-    facts = [fact for test, holds in path for fact in inequalities(test, holds)[0]]
-    buffer = buffers[load.buffer]
+    facts, buffer = _facts(path), buffers[load.buffer]
+    own = (*stage.axes, *getattr(stage.body, "axes", ()))
+    if any(axis.extent == 0 for axis in own):
+        return
+    if buffer.is_open or any(map(ir.open_sizes, (load, *(test for test, _ in path)))):
+        return  # Code never reads outside, and `sizes.check_at` finds the sizes at which it would.
     for dim, (index, extent) in enumerate(zip(load.indices, buffer.shape, strict=True)):
         if reads_data(index) or within(index, extent, facts):  # one that depends on data is checked at run time
             continue

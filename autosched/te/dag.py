@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from autosched.errors import printable
+from autosched.te.dim import Size, hint, is_fixed, product
 from autosched.te.dtype import DType
 from autosched.te.ir import Axis, Expr, Op, Reduce, Scalar, loads, walk
 
 
-def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+def dense_strides(shape: tuple[Size, ...]) -> tuple[Size, ...]:
+    return tuple(product(shape[dim + 1 :]) for dim in range(len(shape)))
 
 
 @dataclass(frozen=True, slots=True)
 class Buffer:
+    """Its `size`, `span` and `nbytes` are numbers: those at the hints, where it is open."""
+
     name: str
     """Canonical: it follows from the buffer's place in the definition."""
-    shape: tuple[int, ...]
+    shape: tuple[Size, ...]
     dtype: DType
     role: str
     """An argument is "input", "constant" or "output"; the others are "temp" or "table"."""
-    strides: tuple[int, ...]
+    strides: tuple[Size, ...]
     """In elements."""
     label: str = field(default="", compare=False)
     """The user's name for it, for display alone."""
@@ -34,13 +38,26 @@ class Buffer:
         return printable(self.label, lines=False)
 
     @property
+    def is_open(self) -> bool:
+        return not is_fixed(*self.shape, *self.strides)
+
+    @property
+    def hinted_shape(self) -> tuple[int, ...]:
+        return tuple(map(hint, self.shape))
+
+    @property
+    def hinted_strides(self) -> tuple[int, ...]:
+        return tuple(map(hint, self.strides))
+
+    @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.hinted_shape)
 
     @property
     def span(self) -> int:
         """Elements from the first to one past the last."""
-        return 1 + sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
+        dims = zip(self.hinted_shape, self.hinted_strides, strict=True)
+        return 1 + sum((extent - 1) * stride for extent, stride in dims) if self.size else 0
 
     @property
     def itemsize(self) -> int:
@@ -49,6 +66,9 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         return self.span * self.itemsize
+
+    def resized(self, change: Callable[[Size], Size]) -> Buffer:
+        return replace(self, shape=tuple(map(change, self.shape)), strides=tuple(map(change, self.strides)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +81,8 @@ class Stage:
 
     @property
     def size(self) -> int:
-        return math.prod(axis.extent for axis in self.axes)
+        """At the hints."""
+        return math.prod(axis.hint for axis in self.axes)
 
     @property
     def reads(self) -> list[str]:

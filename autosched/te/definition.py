@@ -7,7 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -15,6 +15,7 @@ from autosched.errors import DefinitionError
 from autosched.te import ir, serial
 from autosched.te.check import check
 from autosched.te.dag import Buffer, Stage, dense_strides
+from autosched.te.dim import Size, Symbol, interval, is_fixed, substituted, symbols_of
 from autosched.te.printer import show
 from autosched.te.tensor import Tensor
 from autosched.te.traversal import post_order
@@ -56,8 +57,35 @@ class Definition:
         return {name: frozenset(found[name]) for name in self.by_name}
 
     @cached_property
+    def symbols(self) -> tuple[Symbol, ...]:
+        """Those of its open sizes, in the order of their first use."""
+        shapes = (size for each in self.buffers for size in (*each.shape, *each.strides))
+        return symbols_of([*shapes, *(size for stage in self.stages for size in ir.open_sizes(stage.body))])
+
+    def at(self, sizes: Mapping[str, Size]) -> Definition:
+        """With the named symbols replaced by numbers, or by other sizes."""
+        change = cache(lambda size: substituted(size, sizes))
+
+        def axes(own: Sequence[ir.Axis]) -> tuple[ir.Axis, ...]:
+            return tuple(ir.Axis(axis.name, change(axis.extent)) for axis in own)
+
+        def rule(node: ir.Expr) -> ir.Expr:
+            match node:
+                case ir.Axis():
+                    return axes([node])[0]
+                case ir.Extent():
+                    return ir.index(change(node.size))
+                case ir.Reduce():
+                    return ir.Reduce(node.sources, axes(node.axes), node.combine, node.identity, node.pick)
+            return node
+
+        stages = tuple(Stage(each.name, axes(each.axes), ir.rewrite(each.body, rule)) for each in self.stages)
+        return Definition(tuple(each.resized(change) for each in self.buffers), stages)
+
+    @cached_property
     def key(self) -> str:
-        structure = serial.encode(self.buffers, self.stages)
+        """Free of labels, and of the names and hints of symbols."""
+        structure = serial.encode(self.buffers, self.stages, self.symbols)
         return hashlib.sha256(json.dumps(structure, separators=(",", ":")).encode()).hexdigest()[:24]
 
     @cached_property
@@ -70,7 +98,9 @@ class Definition:
         return frozenset(names)
 
     def _is_constant(self, stage: Stage, constants: set[str]) -> bool:
-        return self.by_name[stage.name].role == "temp" and bool(stage.reads) and constants.issuperset(stage.reads)
+        buffer = self.by_name[stage.name]
+        known = buffer.role == "temp" and bool(stage.reads) and constants.issuperset(stage.reads)
+        return known and not buffer.is_open and not ir.open_sizes(stage.body)
 
     def replacing(self, changes: Mapping[str, tuple[Stage, ...]], added: Sequence[Buffer]) -> Definition:
         """With each named stage replaced by none or several.
@@ -101,7 +131,7 @@ class Definition:
 
     @cached_property
     def flop_ct(self) -> int:
-        """Arithmetic operations of one call."""
+        """Arithmetic operations of one call, at the hints."""
         return sum(stage.operations for stage in self.stages if stage.name not in self.constant_names)
 
     def __hash__(self) -> int:
@@ -120,14 +150,15 @@ class Definition:
         for stage in reversed(self.stages):
             flows = [(stage.body, limits[stage.name])] if stage.name in limits else []
             for load in ir.loads(stage.body):
-                flows += zip(load.indices, self.by_name[load.buffer].shape, strict=True)
+                flows += zip(load.indices, self.by_name[load.buffer].hinted_shape, strict=True)
             for expr, extent in flows:
                 for source in ir.loads(expr):
                     limits[source.buffer] = min(extent, limits.get(source.buffer, extent))
         return {n: limits[arg.name] for n, arg in enumerate(self.args) if arg.name in limits and arg.role != "output"}
 
     def to_json(self) -> dict[str, Any]:
-        return {**serial.encode(self.buffers, self.stages), "labels": list(self.labels)}
+        names = {"symbols": [[each.name, each.hint] for each in self.symbols]} if self.symbols else {}
+        return {**serial.encode(self.buffers, self.stages, self.symbols), "labels": list(self.labels), **names}
 
     @staticmethod
     def from_json(data: Any) -> Definition:
@@ -155,7 +186,7 @@ def define(
     args: Sequence[Tensor],
     *,
     constants: Collection[Tensor] = (),
-    strides: Mapping[Tensor, Sequence[int]] | None = None,
+    strides: Mapping[Tensor, Sequence[Size]] | None = None,
 ) -> Definition:
     """The checked definition of the computed tensors among `args`."""
     if not isinstance(args, Sequence) or not all(isinstance(arg, Tensor) and arg.values is None for arg in args):
@@ -177,7 +208,7 @@ def define(
         elif tensor.values is not None:
             role = "table"
         elif n < len(args):
-            role = "constant" if tensor in fixed else "input"
+            role = "constant" if tensor in fixed and is_fixed(*tensor.extents) else "input"
         else:
             raise DefinitionError(f"The placeholder {tensor.name} is read but is not among the arguments. List it.")
         label = str(tensor.name)
@@ -186,7 +217,7 @@ def define(
         labels.add(label)
         values = () if tensor.values is None else tuple(tensor.values.ravel().tolist())
         steps = _strides(tensor, (strides or {}).get(tensor))
-        buffers.append(Buffer(names[tensor.uid], tensor.shape, tensor.dtype, role, steps, label, values))
+        buffers.append(Buffer(names[tensor.uid], tensor.extents, tensor.dtype, role, steps, label, values))
 
     stages: list[Stage] = []
     reduce_axes = 0
@@ -199,14 +230,14 @@ def define(
     return definition
 
 
-def _strides(tensor: Tensor, given: Sequence[int] | None) -> tuple[int, ...]:
-    dense = dense_strides(tensor.shape)
+def _strides(tensor: Tensor, given: Sequence[Size] | None) -> tuple[Size, ...]:
+    dense = dense_strides(tensor.extents)
     if given is None:
         return dense
-    if len(given) != tensor.ndim or any(stride < 0 for stride in given):
+    if len(given) != tensor.ndim or any(interval(stride)[1] < 0 for stride in given):
         raise DefinitionError(f"{tensor.name} needs {tensor.ndim} strides, none negative, not {tuple(given)}.")
     # The stride of a dimension of one element means nothing, and must not change the key.
-    return tuple(int(s) if extent > 1 else d for s, d, extent in zip(given, dense, tensor.shape, strict=True))
+    return tuple(d if n == 1 else int(s) if is_fixed(s) else s for s, d, n in zip(given, dense, tensor.extents))
 
 
 def _producers(tensor: Tensor) -> list[Tensor]:

@@ -17,7 +17,7 @@ _BLOCK = 1 << 21  # elements of the largest temporary
 
 
 def evaluate(definition: Definition, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The outputs, given the other arguments in order."""
+    """The outputs, given the other arguments in order. `Definition.at` must have fixed every open size."""
     given = [arg for arg in definition.args if arg.role != "output"]
     arrays = {arg.name: np.asarray(x, arg.dtype).reshape(arg.shape) for arg, x in zip(given, inputs, strict=True)}
     outputs = [arg.name for arg in definition.args if arg.role == "output"]
@@ -43,6 +43,10 @@ def compute(definition: Definition, wanted: Sequence[str], arrays: dict[str, np.
 def _stage(stage: Stage, arrays: Mapping[str, np.ndarray], buffers: Mapping[str, Buffer]) -> np.ndarray:
     body = stage.body
     result = np.empty([axis.extent for axis in stage.axes], body.dtype)
+    if not result.size:
+        return result
+    if isinstance(body, ir.Reduce) and any(axis.extent == 0 for axis in body.axes):
+        return np.full_like(result, body.identity[body.pick].value)
     inner = {axis: range(axis.extent) for axis in (body.axes if isinstance(body, ir.Reduce) else ())}
     factors = _factors(body, arrays)
     checks = checked_indices(body, buffers)

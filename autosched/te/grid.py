@@ -97,6 +97,8 @@ class Grid:
 
     def _load(self, load: ir.Load) -> np.ndarray:
         array = self.arrays[load.buffer]
+        if not array.size:  # so the load is in a branch that is not taken
+            return np.zeros((1,) * len(self.ranges), array.dtype)
         view = self._view(load, array)
         if view is not None:
             return view

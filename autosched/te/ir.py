@@ -6,6 +6,7 @@ identity, and a pass that remembers its results visits a shared subexpression on
 
 from __future__ import annotations
 
+import math
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from autosched.errors import DefinitionError
+from autosched.te.dim import Dim, Size, hint, is_fixed
 from autosched.te.dtype import BOOL, INT64, DType
 from autosched.te.traversal import post_order
 
@@ -92,7 +94,24 @@ class Axis(Expr):
     """A coordinate that runs over `range(extent)`."""
 
     name: str
-    extent: int
+    extent: Size
+    type = INDEX
+
+    @property
+    def hint(self) -> int:
+        """The extent that the search goes by."""
+        return max(1, hint(self.extent))
+
+    @property
+    def is_open(self) -> bool:
+        return not is_fixed(self.extent)
+
+
+@dataclass(frozen=True, eq=False)
+class Extent(Expr):
+    """The value of an open size."""
+
+    size: Dim
     type = INDEX
 
 
@@ -153,7 +172,12 @@ class Reduce(Expr):
 
     @cached_property
     def size(self) -> int:
-        return int(np.prod([axis.extent for axis in self.axes], dtype=object))
+        """The number of its terms, at the hints."""
+        return math.prod(axis.hint for axis in self.axes)
+
+    @property
+    def is_open(self) -> bool:
+        return any(axis.is_open for axis in self.axes)
 
 
 def const(value: Scalar, dtype: DType) -> Const:
@@ -168,8 +192,23 @@ def const(value: Scalar, dtype: DType) -> Const:
         return Const(np.dtype(dtype).type(value).item(), dtype)
 
 
-def index(value: int) -> Const:
-    return Const(int(value), INDEX)
+def index(value: Size) -> Const | Extent:
+    return Extent(value) if isinstance(value, Dim) else Const(int(value), INDEX)
+
+
+def size_of(expr: Expr) -> Size | None:
+    """The inverse of `index`."""
+    if isinstance(expr, Const) and expr.dtype == INDEX:
+        return int(expr.value)
+    return expr.size if isinstance(expr, Extent) else None
+
+
+@lru_cache(maxsize=1 << 12)
+def open_sizes(root: Expr) -> tuple[Dim, ...]:
+    """Those that its value depends on: as values, or as the extents of its axes."""
+    axes = [axis for node in walk(root) for axis in getattr(node, "axes", ())]
+    sizes = (node.extent if isinstance(node, Axis) else size_of(node) for node in (*axes, *walk(root)))
+    return tuple(dict.fromkeys(size for size in sizes if isinstance(size, Dim)))
 
 
 def op(kind: str, *args: Expr) -> Op:

@@ -14,6 +14,7 @@ import numpy as np
 
 from autosched.errors import DefinitionError
 from autosched.te import ir
+from autosched.te.dim import Dim, Size, Symbol, interval, is_fixed
 from autosched.te.dtype import BOOL, FLOAT32, INT32
 from autosched.te.tensor import (
     PrimExpr,
@@ -30,12 +31,27 @@ from autosched.te.tensor import (
 )
 
 
-def _shape(shape: Any, name: str) -> tuple[int, ...]:
+def var(name: str = "n", dtype: Any = None) -> PrimExpr:
+    """An open extent, which a kernel reads from the shapes of its arguments. Those of one name are the same."""
+    if not isinstance(name, str) or not name:
+        raise DefinitionError(f"te.var takes a name, such as 'n', not {name!r}.")
+    if dtype is not None and not as_dtype(dtype).is_integer:
+        raise DefinitionError(f"te.var({name!r}) is an extent, so it cannot be {dtype}. Use a placeholder of shape ().")
+    return value_of(Symbol(name).dim)
+
+
+def _size(thing: Any) -> Size:
+    if isinstance(thing, PrimExpr) and thing.weak and (size := ir.size_of(thing.expr)) is not None:
+        return size
+    return thing if isinstance(thing, Dim) else operator.index(thing)
+
+
+def _shape(shape: Any, name: str) -> tuple[Size, ...]:
     try:
-        extents = tuple(operator.index(n) for n in (shape if isinstance(shape, Sequence | np.ndarray) else (shape,)))
+        extents = tuple(map(_size, shape if isinstance(shape, Sequence | np.ndarray) else (shape,)))
     except TypeError:
         raise DefinitionError(f"The shape of {name} must be whole numbers, not {shape!r}.") from None
-    if builtins.any(n < 1 for n in extents) or math.prod(extents) > ir.MAX_ELEMENTS:
+    if builtins.any(interval(n)[1] < 1 for n in extents) or math.prod(filter(is_fixed, extents)) > ir.MAX_ELEMENTS:
         raise DefinitionError(f"{name} has shape {extents}, but a tensor needs between 1 and 2**40 elements.")
     if len(extents) > ir.MAX_AXES:
         raise DefinitionError(f"{name} has {len(extents)} dimensions, and a tensor at most {ir.MAX_AXES}.")
@@ -72,10 +88,10 @@ def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
 def reduce_axis(dom: Any, name: str = "rv") -> ReduceAxis:
     """An axis to reduce over, which runs from `dom[0]` up to but not including `dom[1]`."""
     try:
-        start, stop = (operator.index(end) for end in dom)
+        start, stop = map(_size, dom)
     except (TypeError, ValueError):
         raise DefinitionError(f"The range of {name} must be two whole numbers, such as (0, 64), not {dom!r}.") from None
-    if stop <= start:
+    if interval(stop - start)[1] < 1:
         raise DefinitionError(f"The range of {name}, from {start} up to {stop}, is empty. It needs at least one value.")
     axis = ir.Axis(fresh(name), _shape(stop - start, name)[0])
     return ReduceAxis(ir.op("add", axis, ir.index(start)) if start else axis, weak=True, axis=axis)

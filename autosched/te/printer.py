@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from autosched.te.ir import Axis, Const, Expr, Load, Op, Operand, Reduce, walk
+from autosched.te.ir import Axis, Const, Expr, Extent, Load, Op, Operand, Reduce, walk
 
 _INFIX = {
     "or": ("|", 1), "xor": ("^", 1), "and": ("&", 1),
@@ -33,6 +33,8 @@ def show(root: Expr, label: Callable[[str], str] = str) -> str:
                 body = f"{value:.8g}" if isinstance(value, float) else str(value)
             case Axis(name=name):
                 body = name
+            case Extent(size=size):
+                body = str(size) if size.symbol else f"({size})"
             case Operand(position=position):
                 body = f"x{position}"
             case Load(buffer=buffer):

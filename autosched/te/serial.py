@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from autosched.errors import DefinitionError
-from autosched.te import ir
+from autosched.te import dim, ir
 from autosched.te.dag import Buffer, Stage
+from autosched.te.dim import Size, Symbol
 from autosched.te.dtype import DTYPES, DType
 
 _ROLES = ("input", "constant", "output", "temp", "table")
@@ -17,7 +18,43 @@ def _number(value: ir.Scalar) -> ir.Scalar | str:
     return value if math.isfinite(value) else str(value)  # JSON has no infinity
 
 
-def encode(buffers: Sequence[Buffer], stages: Sequence[Stage]) -> dict[str, Any]:
+def encode_size(size: Size, symbols: Sequence[Symbol]) -> Any:
+    """A number, or a list of terms: a coefficient, and factors that are a symbol's position or a function's call."""
+
+    def factor(atom: dim.Atom) -> Any:
+        if isinstance(atom, Symbol):
+            return symbols.index(atom)
+        return [atom.kind, *(encode_size(each, symbols) for each in atom.args)]
+
+    if isinstance(size, int):
+        return size
+    return sorted(([c, *sorted(map(factor, monomial), key=str)] for monomial, c in size.terms), key=str)
+
+
+def decode_size(data: Any, symbols: Sequence[Symbol]) -> Size:
+    def factor(entry: Any) -> Size:
+        if isinstance(entry, int):
+            return symbols[entry].dim
+        kind, a, b = entry
+        return dim.FUNCTIONS[kind](decode_size(a, symbols), decode_size(b, symbols))
+
+    if not isinstance(data, list):
+        return _whole(data, -(1 << 62), 1 << 62)
+    return sum(decode_size(c, ()) * dim.product(map(factor, factors)) for c, *factors in data)
+
+
+def encode_range(symbol: Symbol) -> list[int | None]:
+    return [symbol.least, None if symbol.most == math.inf else int(symbol.most)]
+
+
+def decode_symbol(name: Any, hint: Any, least: Any, most: Any) -> Symbol:
+    return Symbol(str(name), _whole(hint, 0), _whole(least, 0), math.inf if most is None else _whole(most, 0))
+
+
+def encode(buffers: Sequence[Buffer], stages: Sequence[Stage], symbols: Sequence[Symbol]) -> dict[str, Any]:
+    def sizes(own: Iterable[Size]) -> list[Any]:
+        return [encode_size(each, symbols) for each in own]
+
     nodes: list[list[Any]] = []
     positions: dict[ir.Expr, int] = {}
 
@@ -33,7 +70,9 @@ def encode(buffers: Sequence[Buffer], stages: Sequence[Stage]) -> dict[str, Any]
                 case ir.Const():
                     entry = ["const", _number(node.value), node.type]
                 case ir.Axis():
-                    entry = ["axis", node.name, node.extent]
+                    entry = ["axis", node.name, encode_size(node.extent, symbols)]
+                case ir.Extent():
+                    entry = ["extent", encode_size(node.size, symbols)]
                 case ir.Operand():
                     entry = ["operand", node.position, node.type]
                 case ir.Load():
@@ -48,23 +87,26 @@ def encode(buffers: Sequence[Buffer], stages: Sequence[Stage]) -> dict[str, Any]
 
     return {
         "buffers": [
-            [b.name, list(b.shape), b.dtype, b.role, list(b.strides), [*map(_number, b.values)]] for b in buffers
+            [b.name, sizes(b.shape), b.dtype, b.role, sizes(b.strides), [*map(_number, b.values)]] for b in buffers
         ],
         "stages": [[stage.name, refer(stage.axes), add(stage.body)] for stage in stages],
         "nodes": nodes,
+        **({"ranges": list(map(encode_range, symbols))} if symbols else {}),
     }
 
 
 def decode(data: Any) -> tuple[tuple[Buffer, ...], tuple[Stage, ...]]:
     try:
         nodes: list[ir.Expr] = []
-        for entry in data["nodes"]:
-            nodes.append(_node(entry, nodes))
-        buffers = tuple(_buffer(entry, label) for entry, label in zip(data["buffers"], data["labels"], strict=True))
+        entries, named = data["nodes"], zip(data.get("symbols", ()), data.get("ranges", ()), strict=True)
+        symbols = [decode_symbol(*name, *limits) for name, limits in named]
+        for entry in entries:
+            nodes.append(_node(entry, nodes, symbols))
+        buffers = tuple(_buffer(*each, symbols) for each in zip(data["buffers"], data["labels"], strict=True))
         stages = tuple(Stage(_name(name), _pick(nodes, axes), nodes[body]) for name, axes, body in data["stages"])
         if not stages or len({buffer.name for buffer in buffers}) != len(buffers):
             raise ValueError("it has no stage, or two buffers of one name")
-    except (LookupError, TypeError, ValueError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise DefinitionError(f"A stored definition is damaged ({type(error).__name__}: {error}).") from None
     return buffers, stages
 
@@ -75,10 +117,15 @@ def _name(text: Any) -> str:
     return str(text)
 
 
-def _whole(number: Any, least: int) -> int:
-    if type(number) is not int or not least <= number <= 1 << 48:
+def _whole(number: Any, least: int, most: int = 1 << 48) -> int:
+    if type(number) is not int or not least <= number <= most:
         raise ValueError(f"{number!r} is not a size")
     return number
+
+
+def _size(data: Any, least: int, symbols: Sequence[Symbol]) -> Size:
+    size = decode_size(data, symbols) if symbols else data
+    return size if isinstance(size, dim.Dim) else _whole(size, least)
 
 
 def _dtype(name: Any) -> DType:
@@ -93,29 +140,32 @@ def _pick(nodes: list[ir.Expr], positions: Any) -> tuple[Any, ...]:
     return tuple(nodes[position] for position in positions)
 
 
-def _buffer(entry: Any, label: Any) -> Buffer:
+def _buffer(entry: Any, label: Any, symbols: Sequence[Symbol]) -> Buffer:
     name, shape, dtype, role, strides, values = entry
     if len(shape) > ir.MAX_AXES or len(values) > ir.MAX_TABLE_ELEMENTS:
         raise ValueError(f"{name!r} is too large")
-    if math.prod(_whole(extent, 1) for extent in shape) > ir.MAX_ELEMENTS:
+    shape = [_size(extent, 1, symbols) for extent in shape]
+    if math.prod(filter(dim.is_fixed, shape)) > ir.MAX_ELEMENTS:
         raise ValueError(f"{name!r} has too many elements")
     return Buffer(
         _name(name),
         tuple(shape),
         _dtype(dtype),
         _ROLES[_ROLES.index(role)],
-        tuple(_whole(stride, 0) for stride in strides),
+        tuple(_size(stride, 0, symbols) for stride in strides),
         str(label),
         tuple(_const(value, dtype).value for value in values),
     )
 
 
-def _node(entry: Any, nodes: list[ir.Expr]) -> ir.Expr:
+def _node(entry: Any, nodes: list[ir.Expr], symbols: Sequence[Symbol]) -> ir.Expr:
     match entry:
         case ["const", value, dtype]:
             return _const(value, dtype)
         case ["axis", name, extent]:
-            return ir.Axis(_name(name), _whole(extent, 1))
+            return ir.Axis(_name(name), _size(extent, 1, symbols))
+        case ["extent", size]:
+            return ir.index(decode_size(size, symbols))
         case ["operand", position, dtype]:
             return ir.Operand(_whole(position, 0), _dtype(dtype))
         case ["load", buffer, indices, dtype]:

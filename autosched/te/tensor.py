@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import DefinitionError
-from autosched.te import ir
+from autosched.te import dim, ir
 from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, DType
 
 _serial = itertools.count()
@@ -163,13 +164,37 @@ class PrimExpr(Arithmetic):
 
 
 @dataclass(frozen=True, eq=False)
-class _TensorComparison(PrimExpr):
-    """Of two tensors of rank 0. In a definition it compares their values; `tensor in tensors` asks about identity."""
+class _Comparison(PrimExpr):
+    """Of two tensors of rank 0, or of two sizes. A definition compares their values, and Python what they are."""
 
     truth: bool = field(kw_only=True)
 
     def __bool__(self) -> bool:
         return self.truth
+
+
+class OpenExtent(PrimExpr):
+    """A `te.var`, or whole-number arithmetic on some. It serves in shapes and ranges, and as a value."""
+
+    def __eq__(self, other: object) -> Any:
+        return self._compared("eq", other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compared("ne", other)
+
+    def __hash__(self) -> int:
+        return hash(self.expr)
+
+    def __repr__(self) -> str:
+        return str(ir.size_of(self.expr))
+
+    def _compared(self, kind: str, other: object) -> Any:
+        if not isinstance(other, Arithmetic | int | float | np.number | dim.Dim):
+            return kind == "ne"
+        value = binary(kind, self, other)
+        if not isinstance(other, OpenExtent | int):
+            return value
+        return _Comparison(value.expr, truth=(self.expr is value_of(other).expr) == (kind == "eq"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +207,7 @@ class Tensor(Arithmetic):
     """A placeholder, a table (with `values`) or a computed tensor (with `body`). One of rank 0 is also a value."""
 
     name: str
-    shape: tuple[int, ...]
+    extents: tuple[dim.Size, ...]
     dtype: DType
     axes: tuple[ir.Axis, ...] = ()
     body: PrimExpr | None = None
@@ -191,8 +216,13 @@ class Tensor(Arithmetic):
     uid: str = field(default_factory=lambda: fresh("tensor"))
 
     @property
+    def shape(self) -> tuple[Any, ...]:
+        """Whole numbers, and where it is open, expressions of `te.var`."""
+        return tuple(each if isinstance(each, int) else value_of(each) for each in self.extents)
+
+    @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self.extents)
 
     def __bool__(self) -> bool:
         """So that `if bias:` tells a tensor from None."""
@@ -213,7 +243,7 @@ class Tensor(Arithmetic):
         truth = (self is other) == (kind == "eq")
         if isinstance(other, Tensor) and not self.ndim and not other.ndim:
             value = binary(kind, self, other)
-            return _TensorComparison(value.expr, value.tensors, truth=truth)
+            return _Comparison(value.expr, value.tensors, truth=truth)
         return binary(kind, self, other) if isinstance(other, PrimExpr | Row | int | float | np.number) else truth
 
     def __call__(self, *indices: Any) -> PrimExpr:
@@ -251,7 +281,9 @@ def value_of(thing: Any) -> PrimExpr:
     match thing:
         case PrimExpr():
             return thing
-        case Tensor(shape=()):
+        case dim.Dim():
+            return OpenExtent(ir.Extent(thing), weak=True)
+        case Tensor(extents=()):
             return thing[()]
         case Tensor() | Row():
             tensor, given = (thing.tensor, len(thing.indices)) if isinstance(thing, Row) else (thing, 0)
@@ -294,10 +326,18 @@ def resolve_dtype(thing: Any) -> PrimExpr:
     return PrimExpr(converted(value, common_type([value])), value.tensors)
 
 
+_ON_SIZES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, **dim.FUNCTIONS}
+_ON_SIZES["mod"] = lambda a, b: a % b if dim.interval(b)[0] > 0 else a % b * dim.is_positive(b * b)
+
+
 def binary(kind: str, left: Any, right: Any) -> PrimExpr:
     values = [value_of(left), value_of(right)]
     if kind in ("<<", ">>"):
         return _shift(kind, *values)
+    if kind in _ON_SIZES and any(isinstance(value, OpenExtent) for value in values):
+        sizes = [ir.size_of(value.expr) if value.weak else None for value in values]
+        if None not in sizes:
+            return value_of(_ON_SIZES[kind](*sizes))
     dtype = common_type(values)
     a, b = (converted(value, dtype) for value in values)
     if kind == "power" and isinstance(b, ir.Const) and b.value in range(1, 9):
@@ -343,6 +383,8 @@ def _shift(kind: str, value: PrimExpr, count: PrimExpr) -> PrimExpr:
 
 def unary(kind: str, operand: Any) -> PrimExpr:
     value = value_of(operand)
+    if kind == "neg" and isinstance(value, OpenExtent):
+        return 0 - value
     dtype = common_type([value])
     if kind in ("floor", "ceil", "round", "trunc") and not dtype.is_float:
         return value

@@ -34,5 +34,5 @@ def _uses(stage: Stage) -> dict[ir.Axis, Hashable]:
     return {
         axis: (axis in reduced, tuple(axis in load.free for load in ir.loads(stage.body)))
         for axis in (*stage.axes, *reduced)
-        if axis.extent > 1
+        if axis.hint > 1
     }

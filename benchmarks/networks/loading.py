@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import importlib
 import subprocess
@@ -17,18 +18,17 @@ import psutil
 from benchmarks.engines import hold
 
 Inputs = Mapping[str, np.ndarray]
-Call = Callable[[], Sequence[np.ndarray]]
+Call = Callable[[Inputs], Sequence[np.ndarray]]
 
 
 class Unsupported(Exception):
     """A peer cannot run this model."""
 
 
-def _autosched(path: Path, inputs: Inputs, threads: int) -> Call:
+def _autosched(path: Path, fixed: Inputs, threads: int) -> Call:
     import autosched
 
-    net = autosched.load(path, threads=threads)
-    return lambda: net.run(inputs)
+    return autosched.load(path, threads=threads).run
 
 
 def compile_to(saved: Path, path: Path, records: Sequence[Path], settings: Mapping[str, Any]) -> float:
@@ -42,33 +42,34 @@ def compile_to(saved: Path, path: Path, records: Sequence[Path], settings: Mappi
     return seconds
 
 
-def _onnxruntime(path: Path, inputs: Inputs, threads: int) -> Call:
+def _onnxruntime(path: Path, fixed: Inputs, threads: int) -> Call:
     import onnx
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    # We compile for fixed shapes, so it may as well.
+    # Where we compile for fixed shapes, it may as well.
     for declared in onnx.load(path, load_external_data=False).graph.input:
-        for dimension, size in zip(declared.type.tensor_type.shape.dim, np.shape(inputs.get(declared.name))):
+        for dimension, size in zip(declared.type.tensor_type.shape.dim, np.shape(fixed.get(declared.name))):
             if dimension.dim_param:
                 options.add_free_dimension_override_by_name(dimension.dim_param, size)
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda: session.run(None, inputs)
+    return lambda inputs: session.run(None, inputs)
 
 
-def _openvino(path: Path, inputs: Inputs, threads: int) -> Call:
+def _openvino(path: Path, fixed: Inputs, threads: int) -> Call:
     import openvino
 
     core = openvino.Core()
     model = core.read_model(path)
-    model.reshape({name: list(array.shape) for name, array in inputs.items()})
+    if fixed:
+        model.reshape({name: list(array.shape) for name, array in fixed.items()})
     settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     request = core.compile_model(model, "CPU", settings | {"ENABLE_HYPER_THREADING": True}).create_infer_request()
-    return lambda: request.infer(dict(inputs), share_inputs=True).to_tuple()
+    return lambda inputs: request.infer(dict(inputs), share_inputs=True).to_tuple()
 
 
-def _ncnn(path: Path, inputs: Inputs, threads: int) -> Call:
+def _ncnn(path: Path, fixed: Inputs, threads: int) -> Call:
     import ncnn
 
     net = ncnn.Net()
@@ -77,9 +78,9 @@ def _ncnn(path: Path, inputs: Inputs, threads: int) -> Call:
         setattr(net.opt, f"use_{option}", False)
     if net.load_param(str(path)) or net.load_model(str(path.with_suffix(".bin"))):
         raise Unsupported("ncnn cannot load what pnnx made of it")
-    [image] = inputs.values()
 
-    def run() -> list[np.ndarray]:
+    def run(inputs: Inputs) -> list[np.ndarray]:
+        [image] = inputs.values()
         with net.create_extractor() as extractor:
             extractor.input("in0", ncnn.Mat(image[0]))
             return [np.array(extractor.extract("out0")[1])]
@@ -105,8 +106,9 @@ def convert_for_ncnn(path: Path, inputs: Inputs) -> Path:
     return converted
 
 
-_LOADERS = {"autosched": _autosched, "onnxruntime": _onnxruntime, "openvino": _openvino, "ncnn": _ncnn}
-PEERS = tuple(_LOADERS)[1:]
+LOADERS = {"autosched": _autosched, "onnxruntime": _onnxruntime, "openvino": _openvino, "ncnn": _ncnn}
+"""Each takes a file, the inputs whose shapes to fix, and a number of threads."""
+PEERS = tuple(LOADERS)[1:]
 
 
 def load_engine(engine: str, path: Path, inputs: Inputs, threads: int) -> tuple[list[np.ndarray], dict[str, Any]]:
@@ -114,7 +116,7 @@ def load_engine(engine: str, path: Path, inputs: Inputs, threads: int) -> tuple[
     for module in {"autosched": ["autosched.runtime.network.file", "llvmlite.binding"]}.get(engine, [engine, "onnx"]):
         importlib.import_module(module)
     before, began = psutil.Process().memory_info().rss, time.perf_counter()
-    run = _LOADERS[engine](path, inputs, threads)
+    run = functools.partial(LOADERS[engine](path, inputs, threads), inputs)
     load_s = time.perf_counter() - began
     outputs = [np.array(output) for output in run()]
     gc.collect()

@@ -73,7 +73,7 @@ def test_a_model_is_tuned_listed_timed_and_its_records_distilled(command):
     [
         ("tune missing.onnx", "neither a file nor a built-in network"),
         ("tune net.onnx --time soon", "not a time"),
-        ("tasks net.onnx", "--shape rows=1"),
+        ("tasks net.onnx --typical row=4", "The open ones are: 'rows'"),
         ("tasks net.onnx --shape rows=1 --shape rows=2", "one name twice"),
         ("tasks net.onnx --shape rows=1 --target cuda", "cuda"),
         ("bench net.onnx --shape rows=1 --records missing.json", "missing.json"),

@@ -50,7 +50,7 @@ def test_counts_engines_and_paths_are_read_in_any_usual_spelling(monkeypatch, tm
         ("threads", "0", "1 or more"),
         ("shape", "x=-1x3", "leaves a size open"),
         ("shape", "x=(None, 3)", "leaves a size open"),
-        ("shape", "ids=1x16,mask=1x16", "Repeat --shape"),
+        ("shape", "ids=1x16,mask=1x16", "Repeat the flag"),
         ("shape", "x=1,,3", "not a shape"),
     ],
 )

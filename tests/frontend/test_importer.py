@@ -43,11 +43,8 @@ def test_an_unsupported_node_that_no_output_needs_is_ignored():
     assert descriptions(net.model(net.Relu(x))) == ["relu 3"]
 
 
-def test_an_open_dimension_gets_an_error_that_shows_what_to_pass():
-    with pytest.raises(
-        ModelError, match=r"x0 \[batch, length\].*shapes=\{'batch': 1, 'length': 128\}.*--shape batch=1"
-    ):
-        plan_of(text_model())
+def test_a_dimension_that_shapes_leaves_open_stays_open():
+    assert [str(each.shape) for each in plan_of(text_model(), shapes={"batch": 2}).inputs] == ["(2, length)"] * 2
 
 
 @pytest.mark.parametrize("shapes", [{"batch": 2, "length": 7}, {"x0": (2, 7)}, {"x1": [2, 7], "length": 7}])

@@ -134,8 +134,8 @@ def test_a_record_without_a_time_cannot_pass_for_the_latest(clean, time):
 
 
 def test_a_newer_format_is_refused_by_name(clean):
-    clean.write_text(clean.read_text() + '{"autosched":2,"anything":[]}\n')
-    with pytest.raises(AutoschedError, match=r"line 8, is in record format 2.*Upgrade"):
+    clean.write_text(clean.read_text() + '{"autosched":3,"anything":[]}\n')
+    with pytest.raises(AutoschedError, match=r"line 8, is in record format 3.*Upgrade"):
         load_records(clean)
 
 

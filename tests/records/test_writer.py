@@ -43,8 +43,8 @@ def test_a_file_that_a_power_cut_filled_with_zeros_takes_new_records(tmp_path, z
 @pytest.mark.parametrize("earlier", [0, 1000])
 def test_a_file_that_a_newer_format_has_written_to_is_refused_before_any_tuning(tmp_path, earlier):
     path = write(tmp_path / "r.json", [record(A, 0.001)] * earlier)
-    path.write_bytes(path.read_bytes() + b'{"autosched":2,"task":"new"}\n')
-    with pytest.raises(AutoschedError, match="format 2"):
+    path.write_bytes(path.read_bytes() + b'{"autosched":3,"task":"new"}\n')
+    with pytest.raises(AutoschedError, match="format 3"):
         RecordToFile(path)
 
 

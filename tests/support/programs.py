@@ -1,6 +1,6 @@
 """Run random schedules between unreadable pages, and compare them with the evaluator.
 
-As a program it makes a long run: `python -m support.programs FIRST_SEED END_SEED`, from `tests/`.
+As a program it makes a long run: `python -m support.programs FIRST_SEED END_SEED [open]`, from `tests/`.
 """
 
 import ctypes
@@ -9,11 +9,13 @@ import itertools
 import mmap
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from autosched.backends.build import compile_schedule
 from autosched.backends.cpu.sampler import sample
+from autosched.errors import DefinitionError
 from autosched.runtime.loader import load
 from autosched.runtime.module import SCRATCH_HEADER
 from autosched.runtime.program import Invocation, Program
@@ -22,7 +24,9 @@ from autosched.search.policy.mutation import crossover, mutate
 from autosched.search.space.derivation import derive
 from autosched.target import Setting, Target, why_not_runnable
 from autosched.task import Task
+from autosched.te.dim import value
 from autosched.te.evaluate import evaluate
+from autosched.te.sizes import check_at
 from support.cost_samples import estimate
 from support.definitions import random_inputs
 from support.random_definitions import random_definition
@@ -31,6 +35,7 @@ from support.targets import pinned
 TARGETS = ("host", "avx2", "sse", "wide")
 _CPUS = {"avx2": " -mcpu=x86-64-v3", "sse": " -mcpu=x86-64", "neon": " -mtriple=aarch64-linux-gnu"}
 PER_DEFINITION = 4
+SIZES = (0, 1, 1, 2, 3, 4, 5, 7, 8, 11, 13, 16, 17, 23, 32, 37, 48, 67, 131, 601)
 _PHASE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -42,14 +47,14 @@ def fenced(nbytes, at_end):
     memory.fill(0xFF)
     for start in (0, page + size) if sys.platform != "win32" else ():
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), 0) == 0
-    return memory[page + (size - nbytes) * at_end :][:nbytes]
+    return np.ndarray(nbytes, np.uint8, memory, page + (size - nbytes) * at_end)
 
 
-def run(module, inputs, rng, threads=None):
+def run(module, inputs, rng, threads=None, sizes=()):
     """The outputs. Without `threads`, the chunks run one by one in a random order, on dirty scratch memory."""
     given = dict(zip((n for n, arg in enumerate(module.args) if arg.role != "output"), inputs))
     blocks, outputs, gaps = [], [], []
-    for n, arg in enumerate(module.args):
+    for n, arg in enumerate(each.resized(partial(value, sizes=sizes)) for each in module.args):
         if arg.role != "constant":
             blocks.append(fenced(arg.nbytes, rng.random() < 0.6))
             strides = [stride * arg.itemsize for stride in arg.strides]
@@ -63,16 +68,17 @@ def run(module, inputs, rng, threads=None):
     for packing in module.packings:
         blocks.append(fenced(packing.nbytes, rng.random() < 0.6))
         blocks[-1][...] = module.pack(packing, given).view(np.uint8)
-    blocks.append(fenced(max(module.workspace_bytes, 1), rng.random() < 0.6))
-    code, table = module.executable, np.array([block.ctypes.data for block in blocks], np.uint64)
+    blocks.append(fenced(max(value(module.workspace_bytes, sizes), 1), rng.random() < 0.6))
+    code = module.executable
+    table = np.array([*(block.ctypes.data for block in blocks), *(sizes[s.name] for s in code.symbols)], np.uint64)
     if threads:
         Program([Invocation(code, table.tolist())], threads).run()
     else:
-        library, scratch = load(code.code), fenced(code.scratch_bytes, True)
+        library, scratch = load(code.code), fenced(value(code.scratch_bytes, sizes), True)
         scratch[:SCRATCH_HEADER] = 0
         for phase in code.phases:
             function = _PHASE(library.address(phase.symbol))
-            for chunks in rng.permutation(np.array(_cuts(phase.chunks, rng))):
+            for chunks in rng.permutation(np.array(_cuts(value(phase.chunks, sizes), rng))):
                 scratch[SCRATCH_HEADER:] = 0xFF
                 function(table.ctypes.data, scratch.ctypes.data, *map(int, chunks))
         assert not scratch[0], "a valid index was refused"
@@ -81,8 +87,8 @@ def run(module, inputs, rng, threads=None):
 
 
 def _cuts(chunks, rng):
-    edges = np.unique([0, chunks, *rng.integers(0, chunks, 8)])
-    return list(itertools.pairwise(edges))
+    edges = np.unique([0, chunks, *rng.integers(0, max(chunks, 1), 8)])
+    return list(itertools.pairwise(edges)) or [(0, 0)]
 
 
 def random_schedules(task, hardware, rng, count):
@@ -102,17 +108,39 @@ def random_schedules(task, hardware, rng, count):
 def check(definition, seed, target, count=PER_DEFINITION, run=run):
     rng = np.random.default_rng(seed)
     hardware = hardware_of(target, 1 + seed % 2)
-    inputs = random_inputs(definition, seed)
-    expected = evaluate(definition, inputs)
+    cases = []
+    for sizes in random_sizes(definition, rng) if definition.symbols else [{}]:
+        inputs = random_inputs(fixed := definition.at(sizes), seed)
+        cases.append((sizes, inputs, evaluate(fixed, inputs)))
     for number, schedule in enumerate(random_schedules(Task(definition), hardware, rng, count)):
+        sizes = {}
         try:
-            outputs = run(compile_schedule(schedule, hardware), inputs, rng, 2 * (number == 0))
-            for actual, wanted in zip(outputs, expected, strict=True):
-                allowed = 2e-4 * max(np.abs(wanted).max(), 1) if wanted.dtype.kind == "f" else 0
-                np.testing.assert_allclose(actual, wanted, rtol=0, atol=allowed)
+            module = compile_schedule(schedule, hardware)
+            for sizes, inputs, expected in cases:
+                outputs = run(module, inputs, rng, 2 * (number == 0), sizes)
+                for actual, wanted in zip(outputs, expected, strict=True):
+                    floats = wanted.dtype.kind == "f"
+                    allowed = 2e-4 * np.abs(wanted).max(initial=1, where=np.isfinite(wanted)) if floats else 0
+                    np.testing.assert_allclose(actual, wanted, rtol=0, atol=allowed)
         except Exception as error:
-            error.add_note(f"seed {seed} on {target}:\n{schedule}")
+            error.add_note(f"seed {seed} on {target} at {sizes}:\n{schedule}")
             raise
+
+
+def random_sizes(definition, rng, count=6):
+    """The hints, and other sizes at which the definition has a meaning. The first draws have a 0 and a 1."""
+    names, found = [each.name for each in definition.symbols], [{each.name: each.hint for each in definition.symbols}]
+    for number in range(4 * count):
+        sizes = {name: int(rng.choice(SIZES)) for name in names} | ({rng.choice(names): number} if number < 2 else {})
+        try:
+            check_at(definition, sizes)
+            fixed = definition.at(sizes)
+        except DefinitionError:
+            continue
+        small = all(stage.size * getattr(stage.body, "size", 1) < 2_000_000 for stage in fixed.stages)
+        if small and all(each.span < 200_000 for each in fixed.buffers) and 0 not in fixed.index_limits().values():
+            found.append(sizes)
+    return found[:count]
 
 
 def hardware_of(target, cores=1):
@@ -128,11 +156,11 @@ def obstacle(target):
 if __name__ == "__main__":
     faulthandler.enable()
     targets, failures = [each for each in TARGETS if not obstacle(each)], 0
-    seeds = range(*map(int, sys.argv[1:]))
+    seeds, is_open = range(*map(int, sys.argv[1:3])), sys.argv[3:] == ["open"]
     for seed in seeds:
         print(f"seed {seed}", end="\r", flush=True)
         try:
-            check(random_definition(seed), seed, targets[seed // 2 % len(targets)])
+            check(random_definition(seed, is_open), seed, targets[seed // 2 % len(targets)])
         except Exception as error:
             failures += 1
             print(

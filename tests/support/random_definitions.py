@@ -1,29 +1,42 @@
 """Seeded random definitions: chains and diamonds of stages, with odd extents and every kind of access."""
 
+import contextlib
 import random
 
 import numpy as np
 
 from autosched import te
+from autosched.errors import DefinitionError
 from autosched.te.definition import define
+from autosched.te.dim import Symbol, hint, product
+from autosched.te.tensor import value_of
 
 _EXTENTS = (1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 33, 48, 67)
 _MOST_ELEMENTS = 12_000
 
 
-def random_definition(seed):
-    return _Builder(random.Random(seed)).definition()
+def random_definition(seed, is_open=False):
+    rng = random.Random(seed)
+    while True:
+        with contextlib.suppress(*[DefinitionError] * is_open):  # such as a stride that an open size makes negative
+            definition = _Builder(rng, is_open).definition()
+            if bool(definition.symbols) == is_open:
+                return definition
+
+
+def _elements(tensor):
+    return hint(product(tensor.extents))
 
 
 class _Builder:
-    def __init__(self, rng):
-        self.rng = rng
+    def __init__(self, rng, is_open):
+        self.rng, self.is_open, self.symbols = rng, is_open, {}
         self.dtype = rng.choice(["float32"] * 7 + ["float64", "int32", "int64", "int16", "int8", "uint8"])
         self.inputs, self.constants = [], []
 
     def definition(self):
         rng = self.rng
-        tensors = [self.placeholder(self.shape(rng.choice([1, 2, 2, 3, 3, 4])))]
+        tensors = [self.placeholder(list(map(self.opened, self.shape(rng.choice([1, 2, 2, 3, 3, 4])))))]
         kinds = [self.elementwise, self.stencil, self.window, self.window, self.product, self.product, self.reduction]
         kinds += [self.rearranged, self.table, self.gather, self.normalised, self.upsampled, self.reshaped, self.argmax]
         for _ in range(rng.randint(1, 4)):
@@ -32,14 +45,20 @@ class _Builder:
             twins = [each for each in tensors if each.shape == result.shape]
             if twins and rng.random() < 0.4:
                 result = self.added(result, rng.choice(twins))
-            if np.prod(result.shape) <= 4 * _MOST_ELEMENTS:
+            if _elements(result) <= 4 * _MOST_ELEMENTS:
                 tensors.append(result)
         outputs = [each for each in tensors[1:-1] if rng.random() < 0.15] + (
             tensors[1:][-1:] or [self.added(*tensors * 2)]
         )
         args = [*self.inputs, *outputs]
-        strides = {arg: self.gapped(arg.shape) for arg in args if arg not in self.constants and rng.random() < 0.15}
+        strides = {arg: self.gapped(arg.extents) for arg in args if arg not in self.constants and rng.random() < 0.15}
         return define(args, constants=self.constants, strides=strides)
+
+    def opened(self, extent, odds=0.6):
+        """Equal extents become one symbol, whose hint they are."""
+        if not self.is_open or self.rng.random() > odds:
+            return extent
+        return self.symbols.setdefault(extent, value_of(Symbol(f"n{len(self.symbols)}", extent).dim))
 
     def shape(self, rank):
         while np.prod(shape := tuple(self.rng.choices(_EXTENTS, k=rank))) > _MOST_ELEMENTS:
@@ -97,7 +116,8 @@ class _Builder:
         before = [rng.randint(0, 2) * (dim in windows) for dim in range(x.ndim)]
         wide, shape = list(x.shape), list(x.shape)
         for dim, (size, stride, dilation) in windows.items():
-            wide[dim] = max(x.shape[dim] + before[dim] + rng.randint(0, 2), (size - 1) * dilation + 1)
+            larger = max if isinstance(x.shape[dim], int) else rng.choice([te.max, lambda a, _: a])
+            wide[dim] = larger(x.shape[dim] + before[dim] + rng.randint(0, 2), (size - 1) * dilation + 1)
             shape[dim] = (wide[dim] - (size - 1) * dilation - 1) // stride + 1
         source = te.compute(wide, lambda *i: self.padded(x, [a - b for a, b in zip(i, before)]))
         taps = {dim: te.reduce_axis((0, windows[dim][0])) for dim in dims}
@@ -122,7 +142,7 @@ class _Builder:
 
     def product(self, x):
         rng = self.rng
-        dim, columns = rng.randrange(x.ndim), rng.choice(_EXTENTS)
+        dim, columns = rng.randrange(x.ndim), self.opened(rng.choice(_EXTENTS), 0.3)
         r, step = te.reduce_axis((0, x.shape[dim])), rng.choice([1, -1])
         w = self.placeholder([x.shape[dim], columns][::step], True)
         reducer, term = rng.choice([(te.sum, lambda a, b: a * b)] * 3 + [(te.min, lambda a, b: a + b)])
@@ -150,7 +170,7 @@ class _Builder:
 
     def argmax(self, x):
         """Of an input, so that no rounding decides it; and added to the tensor."""
-        keys = self.placeholder((x.shape[-1], self.rng.choice(_EXTENTS)))
+        keys = self.placeholder((x.shape[-1], self.opened(self.rng.choice(_EXTENTS))))
         r = te.reduce_axis((0, keys.shape[1]))
 
         def better(a, b):
@@ -166,7 +186,7 @@ class _Builder:
         steps = [self.rng.choice([1, 1, 1, 2, 5, -1]) for _ in order]
 
         def element(*i):
-            at = {dim: a * step + (x.shape[dim] - 1) * (step < 0) for dim, a, step in zip(order, i, steps)}
+            at = {dim: a * step + (x.shape[dim] - 1) * int(step < 0) for dim, a, step in zip(order, i, steps)}
             return x[tuple(at[dim] for dim in range(x.ndim))]
 
         return te.compute([-(-x.shape[dim] // abs(step)) for dim, step in zip(order, steps)], element)
@@ -183,7 +203,7 @@ class _Builder:
         holes = self.rng.random() < 0.5
         if self.rng.random() < 0.4:
             w, r = self.placeholder((times, 3), True), te.reduce_axis((0, 3))
-            shape[dim] += self.rng.random() < 0.8
+            shape[dim] += int(self.rng.random() < 0.8)
 
             def term(i):
                 return self.padded(x, (*i[:dim], i[dim] // times - r, *i[dim + 1 :])) * w[i[dim] % times, r]

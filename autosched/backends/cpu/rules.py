@@ -58,9 +58,9 @@ def _evaluations(consumer: StageAnalysis, load: ir.Load) -> float:
     looped = consumer.reduction is not None and load in ir.loads(consumer.reduction)
     affine = {atom for index in load.indices for atom, _ in linear(index).terms}
     remainders = {axis for atom in affine if isinstance(atom, ir.Op) and atom.kind == "mod" for axis in atom.free}
-    count = float(math.prod(axis.extent for axis in load.free - set(consumer.axes)))
+    count = float(math.prod(axis.hint for axis in load.free - set(consumer.axes)))
     for axis, granule in zip(consumer.axes if looped else consumer.stage.axes, consumer.granules, strict=False):
-        count *= axis.extent if axis in affine | remainders else -(-axis.extent // granule)
+        count *= axis.hint if axis in affine | remainders else -(-axis.hint // granule)
     return count
 
 
@@ -82,9 +82,9 @@ def rfactor(state: State, name: str, hardware: Hardware) -> Alternatives:
     reduce, parts = analysis.reduction, 4 * hardware.num_cores
     if reduce is None or len(reduce.sources) > 1 or hardware.num_cores == 1:
         return [_SKIP]
-    axis = max(reduce.axes, key=lambda axis: min(axis.extent, 4 * parts))
+    axis = max(reduce.axes, key=lambda axis: min(axis.hint, 4 * parts))
     few_outputs = analysis.stage.size < parts * lanes_for(analysis, hardware)
-    if not (few_outputs and reduce.size * analysis.stage.size >= _LEAST_SHARED_WORK and axis.extent >= 2 * parts):
+    if not (few_outputs and reduce.size * analysis.stage.size >= _LEAST_SHARED_WORK and axis.hint >= 2 * parts):
         return [_SKIP]
     return [[RFactor(name, axis.name, parts)], _SKIP]
 

@@ -68,8 +68,8 @@ def sample_register_tiles(
             budget /= sizes[:, n]
             turns[:, n : n + 1] = np.inf
         elif n >= analysis.spatial:
-            short = [1, axis.extent] if axis.extent <= _SHORT_REDUCTION else [1, 1, 2, 4]
-            sizes[:, n] = np.where(unrolls, axis.extent, rng.choice(short, count))
+            short = [1, axis.hint] if axis.hint <= _SHORT_REDUCTION else [1, 1, 2, 4]
+            sizes[:, n] = np.where(unrolls, axis.hint, rng.choice(short, count))
     every = np.arange(count)
     for axis_numbers in turns.argsort(axis=1).T:
         share = np.where(rng.random(count) < 0.7, budget, budget ** rng.random(count))
@@ -89,7 +89,7 @@ def _tile_sizes(analysis: StageAnalysis, n: int, register: np.ndarray, rng: np.r
         size = register * np.maximum(limit / register, 1) ** np.where(draw > 1 - least, 0, rng.random(count))
         return np.where(draw < whole, WHOLE, size.astype(np.int64))
 
-    extent = np.full(count, analysis.axes[n].extent)
+    extent = np.full(count, analysis.extents[n])
     if n >= analysis.spatial:
         return np.stack([np.maximum(below(extent, 0.7, 0), 32 * (extent > 32)), register], axis=1)
     outer = below(extent, 0.5, 0.1)

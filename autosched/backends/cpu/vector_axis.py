@@ -17,7 +17,7 @@ def lanes_for(analysis: StageAnalysis, hardware: Hardware, axis: ir.Axis | None 
     types |= {analysis.reduction.dtype} if analysis.reduction else set()
     width = max((dtype.is_float, dtype.itemsize) for dtype in types)[1]
     lanes = hardware.vector_bytes // width
-    return lanes if axis is None else min(lanes, max(4, 1 << (axis.extent - 1).bit_length()))
+    return lanes if axis is None or axis.is_open else min(lanes, max(4, 1 << (axis.hint - 1).bit_length()))
 
 
 def packable(analysis: StageAnalysis, access: Access) -> bool:
@@ -30,7 +30,7 @@ def packable(analysis: StageAnalysis, access: Access) -> bool:
 
 def vector_axes(analysis: StageAnalysis, hardware: Hardware, may_pack: bool = False) -> list[int]:
     """The best axis, and another if it comes close. Constants are free: they are packed to suit."""
-    costs = {n: _cost(analysis, n, hardware, may_pack) for n, axis in enumerate(analysis.axes) if axis.extent > 1}
+    costs = {n: _cost(analysis, n, hardware, may_pack) for n, axis in enumerate(analysis.axes) if axis.extent != 1}
     ranked = sorted(costs, key=lambda n: (costs[n], -n))
     return [n for n in ranked[:_MOST_AXES] if costs[n] <= _CLOSE * costs[ranked[0]]]
 
@@ -55,4 +55,4 @@ def _cost(analysis: StageAnalysis, n: int, hardware: Hardware, may_pack: bool) -
         cost += 4 * lanes / terms + 0.6 * analysis.has_reuse
     if analysis.granules[n] > 1:
         cost += 4 * lanes
-    return float(cost * -(-axis.extent // lanes) / axis.extent)
+    return float(cost * -(-axis.hint // lanes) / axis.hint)

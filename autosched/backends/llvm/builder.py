@@ -225,15 +225,21 @@ class Function:
         return [Value(each.text, each.dtype, each.lanes, level) for each in following]
 
     def loop(
-        self, start: Value, stop: Value, body: LoopBody, carried: Sequence[Value] = (), step: int = 1, hot: bool = False
+        self,
+        start: Value,
+        stop: Value,
+        body: LoopBody,
+        carried: Sequence[Value] = (),
+        step: int | Value = 1,
+        hot: bool = False,
     ) -> list[Value]:
         """`for counter in range(start, stop, step)`, which must not be empty."""
 
         def once(values: list[Value]) -> tuple[Value, list[Value]]:
-            if hot:
+            if hot and isinstance(step, int):
                 self._inductions[values[0]] = _Induction(start, step)
             results = body(values[0], values[1:]) or ()
-            counter = self._opaque(self.emit(f"add i64 {values[0].text}, {step}", INT64))
+            counter = self._opaque(self.emit(f"add i64 {values[0].text}, {getattr(step, 'text', step)}", INT64))
             return self.binary("icmp slt", counter, stop), [counter, *results]
 
         return self.repeat(once, [start, *carried])[1:]

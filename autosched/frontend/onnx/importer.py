@@ -10,7 +10,6 @@ from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import onnx
 
 from autosched.errors import ArgumentError, DefinitionError
@@ -28,14 +27,21 @@ from autosched.frontend.onnx.nodes import (
 from autosched.frontend.onnx.operators import OPERATORS, RANDOM, why_refused
 from autosched.frontend.onnx.order import name_of, needed_names, producers_first
 from autosched.frontend.onnx.registry import Site
+from autosched.frontend.onnx.shape_arithmetic import settled
 from autosched.frontend.onnx.types import dtype_of, supported
+from autosched.graph import conditions
 from autosched.graph.fold import TooLarge
-from autosched.graph.ir import Edge, Graph, Kind, constant, placeholder
+from autosched.graph.ir import Edge, Graph, Kind, constant, filled, placeholder
+from autosched.graph.view import Shape
+from autosched.te.dim import OpenSize, Size, is_fixed, substituted
 from autosched.te.dtype import FLOAT32
 from autosched.te.ir import MAX_AXES
+from autosched.te.sizes import Condition
 
 MAX_NODES = 1_000_000
 MAX_NESTING = 64
+_MOST_REFINEMENTS = 1000
+_FIX_THEM = "fix the dimensions with shapes= or --shape"
 
 _ANY_TYPE = ("Cast", "CastLike", "Identity", "Shape", "Size")
 _ILL_FORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError, DefinitionError, ArgumentError)
@@ -62,11 +68,21 @@ class _GraphScope:
 
 
 def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, Any]) -> Graph:
-    graph, importer = model.proto.graph, _Importer(model)
-    values: dict[str, _Binding] = {name: constant(array) for name, array in model.weights.items()}
-    values |= inputs.parameters(model, params)
-    infos = [info for info in graph.input if info.name not in values]
+    weights = {name: constant(array) for name, array in model.weights.items()} | inputs.parameters(model, params)
+    infos = [info for info in model.proto.graph.input if info.name not in weights]
     bound = inputs.bind_shapes(model.name, [info for info in infos if info.type.HasField("tensor_type")], shapes)
+    for _ in range(_MOST_REFINEMENTS):
+        try:
+            return _import(model, dict(weights), infos, bound)
+        except conditions.Refined as refined:
+            bound = {name: tuple(substituted(n, refined.sizes) for n in shape) for name, shape in bound.items()}
+    raise UnsupportedModel(f"{model.name} has too many conditions on its open dimensions. {_FIX_THEM.capitalize()}.")
+
+
+def _import(
+    model: Model, values: dict[str, _Binding], infos: Sequence[onnx.ValueInfoProto], bound: Mapping[str, Shape]
+) -> Graph:
+    graph, importer = model.proto.graph, _Importer(model, not is_fixed(*(n for each in bound.values() for n in each)))
     fed = []
     for info in infos:
         values[info.name] = _Unknown.VARYING
@@ -75,7 +91,7 @@ def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, A
                 raise Unsupported("only tensors are supported")
             value = placeholder(info.name, bound[info.name], supported(dtype_of(info.type.tensor_type.elem_type)))
             _check_rank(value)
-            values[info.name] = value if value.size else constant(np.empty(value.shape, value.dtype))
+            values[info.name] = value if value.size else filled(0, value.shape, value.dtype)
             fed.append(value.source)
     names = [info.name for info in graph.output]
     results = importer.run(graph.node, names, _GraphScope(values, _opset(model.proto.opset_import)))
@@ -86,12 +102,15 @@ def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, A
     importer.refusals.raise_any(model.name, importer.has_computed)
     if len(outputs) < len(names) or not names:
         raise ModelError(f"{model.name} is ill-formed: it has no outputs, or one that nothing computes.")
-    return Graph(tuple(fed), outputs)
+    return Graph(
+        tuple(fed), outputs, tuple(map(Condition._make, importer.conditions.items())), inputs.dims(infos, bound)
+    )
 
 
 class _Importer:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, is_open: bool) -> None:
+        self.model, self.is_open = model, is_open
+        self.conditions: dict[Size, str] = {}
         self.functions = {(each.domain, each.name, each.overload): each for each in model.proto.functions}
         self.refusals = Refusals()
         self.has_computed = False
@@ -152,7 +171,7 @@ class _Importer:
             return self._call(function, node, operands, wanted, scope)
         if node.domain not in ("", "ai.onnx"):
             raise Unsupported("it is not a standard operator")
-        if node.op_type == "If" and isinstance(operands[0], Edge) and operands[0].is_constant:
+        if node.op_type == "If" and isinstance(operands[0], Edge) and operands[0].is_known:
             return self._branch(node, bool(operands[0].array.item()), scope)
         name, opset = standard_operator(node, scope.opset)
         if name not in OPERATORS:
@@ -164,15 +183,23 @@ class _Importer:
         )
         if any(isinstance(each, _Unknown) for each in operands):
             if convert:
-                with contextlib.suppress(*_ILL_FORMED, TooLarge):  # Only a refusal holds whatever the shapes are.
+                # Only a refusal holds whatever the shapes are.
+                with contextlib.suppress(*_ILL_FORMED, TooLarge, conditions.Refined), conditions.collecting():
                     convert(site)
             return []
         if name not in _ANY_TYPE:
             check_types(schema, values)
         if convert is None:
             return self._call(schema_function(node, schema, values, opset), node, operands, wanted, scope)
-        converted = convert(site)
+        try:
+            with conditions.collecting() as found:
+                converted = convert(site)
+        except OpenSize as error:
+            raise Unsupported(f"it needs a number where the size {shown(str(error.size))} is open", _FIX_THEM) from None
+        for slack, reason in found:
+            self.conditions.setdefault(slack, f"at the node {shown('/'.join(scope.path))}, {shown(reason)}")
         results = [converted] if isinstance(converted, Edge) else converted
+        results = list(map(settled, results)) if self.is_open else results
         for result in results:
             _check_rank(result)
             self.has_computed |= result.source.op.kind is not Kind.LEAF

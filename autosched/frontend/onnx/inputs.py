@@ -13,6 +13,7 @@ from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.types import dtype_of
 from autosched.graph.ir import Edge, constant
 from autosched.graph.view import Shape
+from autosched.te.dim import Size, Symbol
 from autosched.te.dtype import DTYPES
 
 Dim = int | str | None
@@ -23,9 +24,14 @@ def declared(info: onnx.ValueInfoProto) -> list[Dim] | None:
     if not info.type.tensor_type.HasField("shape"):
         return None
     return [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _name(dim.dim_param)
         for dim in info.type.tensor_type.shape.dim
     ]
+
+
+def _name(text: str) -> str | None:
+    """Some converters write one mark for every open dimension, equal or not."""
+    return None if text in ("", "?", "None", "-1") else text
 
 
 def show(dims: Sequence[Dim] | None) -> str:
@@ -65,11 +71,14 @@ def _plain(value: Any) -> Any:
 
 
 def bind_shapes(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping[str, Any]) -> dict[str, Shape]:
-    """`given` maps inputs to shapes, and dimensions' names to numbers. A shape also binds the names in it."""
+    """`given` maps inputs to shapes, and dimensions' names to numbers. A shape also binds the names in it.
+
+    What it leaves open becomes a symbol. One without a name is called after its input and its position there.
+    """
     inputs = {info.name: declared(info) for info in infos}
     names = {dim for dims in inputs.values() for dim in dims or () if isinstance(dim, str)}
     sizes: dict[Dim, int] = {}
-    shapes: dict[str, Shape] = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for key, value in given.items():
         if key in names and not isinstance(value, tuple):
             sizes[key] = _whole(key, value)
@@ -90,12 +99,29 @@ def bind_shapes(model: str, infos: Sequence[onnx.ValueInfoProto], given: Mapping
                 f"The input {shown(name)} of {model} is {show(dims)}, so it cannot be {show(shape)}. {advice}."
             )
         sizes = {dim: n for dim, n in zip(dims or (), shape) if isinstance(dim, str)} | sizes
-    for name, known in inputs.items():
-        if name not in shapes and known is not None and all(isinstance(dim, int) or dim in sizes for dim in known):
-            shapes[name] = tuple(dim if isinstance(dim, int) else sizes[dim] for dim in known)
-    if unbound := {name: dims for name, dims in inputs.items() if name not in shapes}:
-        raise ModelError(_ask_for(model, unbound, sizes))
-    return shapes
+    if unknown := [name for name, dims in inputs.items() if dims is None and name not in shapes]:
+        raise ModelError(
+            f"{model} does not say how many dimensions its input {shown(unknown[0])} has. Give its shape, for example "
+            f"with shapes={{{shown(unknown[0])!r}: (1, 128)}} or --shape {shown(unknown[0])}=1x128."
+        )
+
+    def size(dim: Dim, unnamed: str) -> Size:
+        return dim if isinstance(dim, int) else sizes[dim] if dim in sizes else Symbol(dim or unnamed).dim
+
+    opened = {
+        name: tuple(size(dim, f"{name}[{n}]") for n, dim in enumerate(dims or ())) for name, dims in inputs.items()
+    }
+    return {**opened, **shapes}
+
+
+def dims(infos: Sequence[onnx.ValueInfoProto], shapes: Mapping[str, Shape]) -> dict[str, Size]:
+    """What each dimension that the model leaves open has become."""
+    return {
+        dim or f"{info.name}[{n}]": size
+        for info in infos
+        for n, (dim, size) in enumerate(zip(declared(info) or (), shapes.get(info.name, ())))
+        if not isinstance(dim, int)
+    }
 
 
 def _whole(key: str, value: Any) -> int:
@@ -103,24 +129,6 @@ def _whole(key: str, value: Any) -> int:
         if operator.index(value) >= 0:
             return operator.index(value)
     raise ModelError(f"The sizes for {key!r} must be whole numbers, not {value!r}.")
-
-
-def _ask_for(model: str, inputs: Mapping[str, list[Dim] | None], sizes: Mapping[Dim, int]) -> str:
-    example: dict[str, int | Shape] = {}
-    for name, dims in inputs.items():
-        guess = tuple(dim if isinstance(dim, int) else 128 if n else 1 for n, dim in enumerate(dims or [None] * 2))
-        if dims is None or None in dims:
-            example[name] = guess
-        else:
-            example = {dim: n for dim, n in zip(dims, guess) if isinstance(dim, str) and dim not in sizes} | example
-    flags = " ".join(
-        f"--shape {key}={n if isinstance(n, int) else 'x'.join(map(str, n))}" for key, n in example.items()
-    )
-    listing = ", ".join(f"{shown(name)} {show(dims)}" for name, dims in inputs.items())
-    return (
-        f"{model} leaves the shapes of its inputs open: {listing}. "
-        f"Fix them, for example with shapes={example} or {shown(flags)}."
-    )
 
 
 def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Edge]:

@@ -13,6 +13,7 @@ from autosched.graph.ops.elementwise import absolute, cast, power
 from autosched.graph.ops.pool import average_pool, pool
 from autosched.graph.ops.reductions import mean, reduce
 from autosched.graph.ops.window import Window
+from autosched.te.dim import Size, maximum
 from autosched.te.dtype import FLOAT64
 
 expands("Attention", "RotaryEmbedding")
@@ -47,7 +48,7 @@ def gemm(site: Site) -> Edge:
     return cast(result, a.dtype)
 
 
-def _windows(site: Site, kernel: Sequence[int], transposed: bool = False) -> list[Window]:
+def _windows(site: Site, kernel: Sequence[Size], transposed: bool = False) -> list[Window]:
     space, given, count = site[0].shape[2:], site.attributes, len(kernel)
     if len(space) != count or not count:
         raise ValueError(f"a kernel of shape {list(kernel)} does not fit the input")
@@ -55,7 +56,7 @@ def _windows(site: Site, kernel: Sequence[int], transposed: bool = False) -> lis
     if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise ValueError(f"there is no auto_pad {mode!r}")
     windows = []
-    for dim, (extent, size) in enumerate(zip(space, kernel, strict=True)):
+    for dim, (extent, size) in enumerate(zip(space, map(int, kernel), strict=True)):
         stride, dilation = ((given.get(name) or [1] * count)[dim] for name in ("strides", "dilations"))
         extra = (given.get("output_padding") or [0] * count)[dim]
         span, total = Window(size, stride, dilation).span, None
@@ -63,11 +64,11 @@ def _windows(site: Site, kernel: Sequence[int], transposed: bool = False) -> lis
             wanted = given["output_shape"][dim - count] if given.get("output_shape") else extent * stride
             total = (extent - 1) * stride + span + extra - wanted
         elif mode.startswith("SAME"):
-            total = max(0, (extent - 1) // stride * stride + span - extent)
+            total = maximum(0, (extent - 1) // stride * stride + span - extent)
         if total is None:
             before, after = (0, 0) if mode == "VALID" else (pads[dim], pads[dim + count])
         else:
-            before = max(0, total // 2 if mode == "SAME_UPPER" else total - total // 2)
+            before = maximum(0, total // 2 if mode == "SAME_UPPER" else total - total // 2)
             after = total - before
         ceil = bool(given.get("ceil_mode")) and mode == "NOTSET"
         windows.append(Window(size, stride, dilation, before, after - extra, ceil))

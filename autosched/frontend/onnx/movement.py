@@ -6,7 +6,8 @@ from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, normalized
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops import movement
-from autosched.graph.ops.elementwise import cast, either, equal, where
+from autosched.graph.ops.elementwise import cast, either, equal, less_equal, where
+from autosched.graph.ops.sizes import iota
 from autosched.te.dtype import INT64
 
 
@@ -40,9 +41,9 @@ def gather_elements(site: Site) -> Edge:
 @converts("GatherND")
 def gather_nd(site: Site) -> Edge:
     data, indices, batch = site[0], site[1], site.attributes.get("batch_dims", 0)
-    *outer, depth = indices.shape
+    outer, depth = indices.shape[:-1], int(indices.shape[-1])
     inner = data.shape[batch + depth :]
-    columns = [indices.slice(len(outer), range(n, n + 1)).reshape([*outer, *[1] * len(inner)]) for n in range(depth)]
+    columns = [indices.slice(len(outer), n, 1).reshape([*outer, *[1] * len(inner)]) for n in range(depth)]
     along = [*range(batch), *[None] * depth, *range(len(outer), len(outer) + len(inner))]
     return movement.gather(data, along, columns, [*outer, *inner])
 
@@ -69,8 +70,8 @@ def _scattered_indices(site: Site) -> np.ndarray:
 def trilu(site: Site) -> Edge:
     x, k = site[0], site.number("k", 0)
     rows, columns = x.shape[-2:]
-    kept = ~np.tri(rows, columns, k - 1, bool) if site.attributes["upper"] else np.tri(rows, columns, k, bool)
-    return where(constant(kept), x, 0)
+    diagonal, column = iota(rows, k).reshape([rows, 1]), iota(columns)
+    return where(less_equal(diagonal, column) if site.attributes["upper"] else less_equal(column, diagonal), x, 0)
 
 
 @converts("OneHot")
@@ -82,5 +83,5 @@ def one_hot(site: Site) -> Edge:
     hot = equal(indices, constant(classes))
     if site.opset >= 11:
         hot = either(hot, equal(indices, constant(classes - depth)))
-    off, on = (site[2].slice(0, range(n, n + 1)) for n in (0, 1))
+    off, on = (site[2].slice(0, n, 1) for n in (0, 1))
     return where(hot, on, off)

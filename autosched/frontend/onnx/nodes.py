@@ -11,6 +11,7 @@ from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.operators import NEWEST_OPSET, OLDEST_OPSET
 from autosched.frontend.onnx.types import supported
 from autosched.graph.ir import Edge
+from autosched.te.dim import is_fixed
 from autosched.te.dtype import FLOAT32, FLOAT64, DType
 
 _TYPE_NAMES = {FLOAT32: "float", FLOAT64: "double"}
@@ -81,7 +82,8 @@ def schema_function(
         if value is None:
             return onnx.TypeProto()
         return onnx.helper.make_tensor_type_proto(
-            onnx.helper.np_dtype_to_tensor_dtype(np.dtype(value.dtype)), value.shape
+            onnx.helper.np_dtype_to_tensor_dtype(np.dtype(value.dtype)),
+            [int(n) if is_fixed(n) else None for n in value.shape],
         )
 
     defined: Any = schema

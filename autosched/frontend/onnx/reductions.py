@@ -1,7 +1,6 @@
 """Reductions, softmax and the normalisations."""
 
 import functools
-import math
 from collections.abc import Callable, Collection
 
 from autosched.frontend.onnx.registry import Site, converts, expands, normalized
@@ -13,6 +12,7 @@ from autosched.graph.ops.elementwise import absolute, cast, equal, log, power, s
 from autosched.graph.ops.pool import pool
 from autosched.graph.ops.reductions import Scan, arg_extremum, mean, positions, reduce, standardize
 from autosched.graph.ops.window import Window
+from autosched.te.dim import product
 from autosched.te.dtype import FLOAT32, FLOAT64
 
 _ReduceFunction = Callable[[Edge, Collection[int]], Edge]
@@ -80,7 +80,7 @@ expands("MeanVarianceNormalization")
 def hardmax(site: Site) -> Edge:
     x, axis = site[0], site.axis()
     if site.opset < 13:
-        x = x.reshape([*x.shape[:axis], math.prod(x.shape[axis:])])
+        x = x.reshape([*x.shape[:axis], product(x.shape[axis:])])
     return cast(equal(arg_extremum("max", x, axis), positions(x, axis)), x.dtype).reshape(site[0].shape)
 
 
@@ -122,7 +122,9 @@ def group_norm(site: Site) -> Edge:
 def layer_norm(site: Site) -> list[Edge]:
     x, gamma = site[0], site[1]
     normal, centre, scale = standardize(x, range(site.axis(), x.rank), site.attributes["epsilon"])
-    beta = site.optional(2) or constant(gamma.size * [0], x.dtype).reshape(gamma.shape)  # so that the key is the same
+    beta = site.optional(2) or constant(int(gamma.size) * [0], x.dtype).reshape(
+        gamma.shape
+    )  # so that the key is the same
     return [add(mul(normal, gamma), beta), cast(centre, FLOAT32), cast(scale, FLOAT32)]
 
 

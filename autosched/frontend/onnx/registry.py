@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autosched.frontend.errors import Unsupported
+from autosched.frontend.onnx.shape_arithmetic import known_sizes
 from autosched.graph.ir import Edge, constant
 
 
@@ -38,15 +39,15 @@ class Site:
         return [edge for edge in self.inputs if edge is not None]
 
     def known(self, name: str, default: Any = None) -> Any:
-        """A setting as Python numbers, whether this opset passes it as an attribute or as an input."""
+        """A setting as Python numbers and open sizes, whether this opset passes it as an attribute or as an input."""
         if name in self.attributes:
             return self.attributes[name]
         edge = self.optional(self.input_names.index(name)) if name in self.input_names else None
         if edge is None:
             return default
-        if not edge.is_constant:
+        if (values := edge.array if edge.is_known else known_sizes(edge)) is None:
             raise Unsupported(f"its input `{name}` is only known at run time", "if it is fixed, give it in params=")
-        return edge.array.tolist()
+        return values.tolist()
 
     def number(self, name: str, default: Any = None) -> Any:
         """`known`, for a scalar that exporters sometimes wrap in a list."""
@@ -55,7 +56,7 @@ class Site:
     def scalar(self, position: int) -> Edge | None:
         """An input of one element, as a literal if it is constant."""
         edge = self.optional(position)
-        return edge and (constant(edge.array.reshape(())) if edge.is_constant else edge.reshape(()))
+        return edge and (constant(edge.array.reshape(())) if edge.is_known else edge.reshape(()))
 
     @staticmethod
     def inference_only(training: object) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +12,13 @@ from typing import Self
 import numpy as np
 
 from autosched import te
+from autosched.graph.broadcast import broadcast_shape
 from autosched.graph.fold import make
-from autosched.graph.ir import Edge, Kind, Node, NodeOp, constant, times
-from autosched.graph.stages import Expr, Reader, compute, reduce_axes, reduced
+from autosched.graph.ir import Edge, Kind, Node, NodeOp, constant, filled, times
+from autosched.graph.ops.sizes import sizes
+from autosched.graph.stages import Expr, Reader, compute, operand, reduce_axes, reduced
 from autosched.graph.view import Order, Shape, View
+from autosched.te.dim import Dim, Size, product
 from autosched.te.dtype import DType
 
 Labels = tuple[tuple[int, ...], ...]
@@ -46,15 +48,15 @@ class Map(Loops):
     smooth: bool = False
     """Whether it has neither a jump nor a singularity, even though its formula compares, divides or takes roots."""
 
-    def __call__(self, *operands: Edge | float) -> Edge:
+    def __call__(self, *operands: Edge | float | Dim) -> Edge:
         dtype = [each.dtype for each in operands if isinstance(each, Edge)][-1]
-        edges = [each if isinstance(each, Edge) else constant(each, dtype) for each in operands]
-        shape = np.broadcast_shapes(*(edge.shape for edge in edges))
+        edges = [each if isinstance(each, Edge) else _scalar(each, dtype) for each in operands]
+        shape = broadcast_shape(edges)
         dtype = _result_type(self.function, *(edge.dtype for edge in edges))
         if 0 in shape or not all(edge.is_constant for edge in edges):
             return make(self, [edge.broadcast(shape) for edge in edges], shape, dtype)
         edges = [constant(edge.compact if edge.literal is None else edge.literal, edge.dtype) for edge in edges]
-        small = np.broadcast_shapes(*(edge.shape for edge in edges))
+        small = broadcast_shape(edges)
         return make(self, [edge.broadcast(small) for edge in edges], small, dtype).broadcast(shape)
 
     def define(self, operands: Sequence[Reader], shape: Shape, order: Order) -> Reader:
@@ -65,6 +67,10 @@ class Map(Loops):
 
     def with_loops(self, labels: Labels) -> Self:
         return self
+
+
+def _scalar(number: float | Dim, dtype: DType) -> Edge:
+    return sizes([number], dtype).reshape(()) if isinstance(number, Dim) else constant(number, dtype)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -144,10 +150,10 @@ class Product(NodeOp):
         total = self.sum(operands[0], operands[1], shape, order)
         return compute(shape, order, lambda *at: total[at] + operands[2][at], "bias") if operands[2:] else total
 
-    def apply(self, x: Edge, weights: Edge, shape: Sequence[int]) -> Edge:
+    def apply(self, x: Edge, weights: Edge, shape: Sequence[Size]) -> Edge:
         if x.size == 0 or weights.size == 0:
-            return constant(np.zeros(shape, x.dtype))
-        if not weights.is_constant:
+            return filled(0, shape, x.dtype)
+        if not weights.is_known:
             return make(self, [x, weights], shape, x.dtype)
         if weights.compact.shape != weights.shape or weights.literal is not None:
             weights = constant(weights.array.reshape(-1)).reshape(weights.shape)
@@ -156,7 +162,7 @@ class Product(NodeOp):
         return make(self, [x, weights, spread_over(bias, shape)], shape, x.dtype)
 
 
-def spread_over(array: np.ndarray, shape: Sequence[int]) -> Edge:
+def spread_over(array: np.ndarray, shape: Sequence[Size]) -> Edge:
     """`array` broadcast to `shape`, and never taken for a literal."""
     return constant(array.reshape(-1)).reshape(array.shape if shape else ()).broadcast(shape)
 
@@ -189,11 +195,11 @@ class Contract(Product, Loops):
 
     def describe(self, node: Node) -> str:
         x = node.operands[0]
-        inner = math.prod(n for n, label in zip(x.shape, self.labels[0], strict=True) if label >= len(node.shape))
+        inner = product(n for n, label in zip(x.shape, self.labels[0], strict=True) if label >= len(node.shape))
         if not node.operands[2:]:
-            return f"matmul {times(node.shape)} over {inner}"
+            return f"matmul {times(node.shape)} over {times([inner])}"
         width = node.operands[2].compact.size
-        return f"dense {inner}→{width} ×{math.prod(node.shape) // width}"
+        return f"dense {inner}→{width} ×{times([node.edge.size // width])}"
 
 
 @dataclass(frozen=True)
@@ -210,7 +216,7 @@ class Concat(NodeOp):
             for piece in reversed(operands):
                 start = end - piece.shape[self.axis]
                 value = piece[(*at[: self.axis], index - start if start else index, *at[self.axis + 1 :])]
-                result, end = value if result is None else te.if_then_else(index < end, value, result), start
+                result, end = value if result is None else te.if_then_else(index < operand(end), value, result), start
             return result
 
         return compute(shape, order, element, "concat")

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from autosched import te
+from autosched.graph.conditions import require_equal
 from autosched.graph.ir import Edge, Node, NodeOp, times
 from autosched.graph.ops import window, winograd
 from autosched.graph.ops.base import Product
@@ -16,6 +17,7 @@ from autosched.graph.ops.movement import Pad
 from autosched.graph.ops.window import Window, padded_for
 from autosched.graph.stages import Expr, Reader, compute, reduce_axes, reduced
 from autosched.graph.view import Order, Shape
+from autosched.te.dim import Size
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,12 @@ class GroupedProduct(Product):
 
     def describe(self, node: Node) -> str:
         (_, groups, before, *_), after = node.operands[0].shape, node.shape[2]
-        channels = f"{groups * before}→{groups * after}" + f" g{groups}" * (groups > 1)
+        channels = f"{times([groups * before])}→{times([groups * after])}" + f" g{groups}" * (groups > 1)
         if groups > 1 and before == after == 1:
             channels = f"dw{groups}"
         return f"{self.name} {window.describe(self.windows)} {channels} {times((node.shape[0], *self.space(node)))}"
 
-    def space(self, node: Node) -> Sequence[int]:
+    def space(self, node: Node) -> Sequence[Size]:
         """The result's spatial extents."""
         return node.shape[3:]
 
@@ -66,8 +68,10 @@ def conv(x: Edge, weights: Edge, windows: Sequence[Window], groups: int) -> Edge
     """`x` is [batch, channel, *space] and `weights` [output channel, channel in its group, *kernel]."""
     x, windows = _without_zero_padding(x, windows)
     (batch, channels, *space), (filters, width, *kernel) = x.shape, weights.shape
-    if groups < 1 or channels != width * groups or filters % groups or kernel != [each.size for each in windows]:
-        raise ValueError(f"the weights do not fit the input, the kernel's shape and {groups} group(s)")
+    misfit = f"the weights do not fit the input, the kernel's shape and {groups} group(s)"
+    if groups < 1 or filters % groups or kernel != [each.size for each in windows]:
+        raise ValueError(misfit)
+    require_equal(channels, width * groups, misfit)
     counts = [each.count(extent) for each, extent in zip(windows, space, strict=True)]
     grouped = weights.reshape([groups, filters // groups, width, *kernel]).transpose([*range(3, x.rank + 1), 2, 0, 1])
     # The padding at the end is implied by the result's shape.

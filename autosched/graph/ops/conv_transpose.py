@@ -5,10 +5,12 @@ smaller kernel. The node's result is [batch, group, channel, q0, p0, q1, p1, ...
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from autosched import te
+from autosched.graph.conditions import require, require_equal
 from autosched.graph.ir import Edge, Node, constant
 from autosched.graph.ops.base import add
 from autosched.graph.ops.conv import GroupedProduct
@@ -16,6 +18,7 @@ from autosched.graph.ops.movement import pad, take
 from autosched.graph.ops.window import Window, padded_for
 from autosched.graph.stages import Expr, Reader, affine, compute, reduce_axes, reduced
 from autosched.graph.view import Order, Shape
+from autosched.te.dim import Size
 
 
 class ConvTranspose(GroupedProduct):
@@ -25,7 +28,9 @@ class ConvTranspose(GroupedProduct):
 
     def sum(self, x: Reader, weights: Reader, shape: Shape, order: Order) -> Reader:
         sizes = weights.shape[1:-3:2]
-        slides = [Window(size, before=size - 1 - each.before // each.stride) for each, size in zip(self.windows, sizes)]
+        slides = [
+            Window(int(size), before=size - 1 - each.before // each.stride) for each, size in zip(self.windows, sizes)
+        ]
         counts = [count + bool(each.before % each.stride) for each, count in zip(self.windows, shape[3::2])]
         source = padded_for(x, slides, counts, te.const(0, x.dtype))
         *taps, channel = inner = reduce_axes([*sizes, x.shape[2]])
@@ -45,7 +50,7 @@ class ConvTranspose(GroupedProduct):
             return super().axes(node, position)
         return (*(axis for phase in range(4, len(node.shape), 2) for axis in (phase, None)), None, 1, 2)
 
-    def space(self, node: Node) -> Sequence[int]:
+    def space(self, node: Node) -> Sequence[Size]:
         return [q * p for q, p in zip(node.shape[3::2], node.shape[4::2])]
 
 
@@ -75,13 +80,16 @@ def _has_tap(along: Window, phase: Expr, tap: Expr) -> list[Expr]:
 def conv_transpose(x: Edge, weights: Edge, bias: Edge | None, windows: Sequence[Window], groups: int) -> Edge:
     """`weights` are [channel, output channel in its group, *kernel]. A window's padding is cut from the result."""
     (batch, channels, *space), (rows, width, *kernel) = x.shape, weights.shape
-    if groups < 1 or channels != rows or channels % groups or kernel != [each.size for each in windows]:
-        raise ValueError(f"the weights do not fit the input, the kernel's shape and {groups} group(s)")
+    misfit = f"the weights do not fit the input, the kernel's shape and {groups} group(s)"
+    require_equal(channels, rows, misfit)
+    if groups < 1 or channels % groups or kernel != [each.size for each in windows]:
+        raise ValueError(misfit)
+    windows = [replace(each, before=int(each.before), after=int(each.after)) for each in windows]
     sizes = [
         (n - 1) * each.stride + each.span - each.before - each.after for each, n in zip(windows, space, strict=True)
     ]
-    if min(sizes) < 1:
-        raise ValueError("the padding is larger than the result")
+    for size in sizes:
+        require(size - 1, "the padding is larger than the result")
     weights = weights.reshape([groups, channels // groups, width, *kernel]).transpose([*range(3, x.rank + 1), 1, 0, 2])
     for axis, each in reversed(list(enumerate(windows))):
         weights = _by_phase(weights, axis, each)
@@ -92,7 +100,7 @@ def conv_transpose(x: Edge, weights: Edge, bias: Edge | None, windows: Sequence[
     if bias:
         result = add(result, bias.reshape([groups * width, *[1] * len(space)]))
     for axis, size in enumerate(sizes, 2):
-        result = result.slice(axis, range(size))
+        result = result.slice(axis, 0, size)
     return result
 
 

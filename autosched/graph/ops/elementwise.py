@@ -9,6 +9,7 @@ from autosched import te
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops import maths
 from autosched.graph.ops.base import Map, ReduceOp, add, div, exp, mul, reciprocal, sqrt
+from autosched.te.dim import Dim
 from autosched.te.dtype import FLOAT64, DType
 
 _DEEPEST_SIGN = 6
@@ -36,7 +37,7 @@ def cast(x: Edge, dtype: DType) -> Edge:
     return x if x.dtype == dtype else _cast_to(dtype)(x)
 
 
-def divide(a: Edge, b: Edge | float) -> Edge:
+def divide(a: Edge, b: Edge | float | Dim) -> Edge:
     """Integers are rounded towards zero."""
     return div(a, b) if a.dtype.is_float else _quotient(a, b)
 
@@ -45,7 +46,7 @@ def power(base: Edge, exponent: Edge | float) -> Edge:
     """In the type of the base."""
     if not isinstance(exponent, Edge):
         exponent = constant(exponent, base.dtype)
-    if exponent.is_constant and exponent.rank <= base.rank and exponent.size == 1:
+    if exponent.is_known and exponent.rank <= base.rank and exponent.size == 1:
         match exponent.array.item():
             case 1:
                 return base

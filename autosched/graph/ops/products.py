@@ -2,18 +2,21 @@
 
 from collections.abc import Hashable, Sequence
 
+from autosched.graph.conditions import require_equal, simplest
 from autosched.graph.ir import Edge
 from autosched.graph.ops.base import Contract
 from autosched.graph.ops.reductions import reduce
 from autosched.graph.view import View
+from autosched.te.dim import Size
 
 Names = Sequence[Hashable]
 
 
 def matmul(a: Edge, b: Edge) -> Edge:
     """As NumPy's."""
-    if not a.rank or not b.rank or a.shape[-1] != b.shape[-min(b.rank, 2)]:
+    if not a.rank or not b.rank:
         raise ValueError("the inner dimensions differ")
+    require_equal(a.shape[-1], b.shape[-min(b.rank, 2)], "the inner dimensions differ")
     rows, columns = ["row"] * (a.rank > 1), ["column"] * (b.rank > 1)
     left, right = [*range(2 - a.rank, 0), *rows, "inner"], [*range(2 - b.rank, 0), "inner", *columns]
     return einsum([(a, left), (b, right)], [*range(2 - max(a.rank, b.rank), 0), *rows, *columns])
@@ -21,18 +24,22 @@ def matmul(a: Edge, b: Edge) -> Edge:
 
 def einsum(operands: Sequence[tuple[Edge, Names]], result: Names) -> Edge:
     """The operands are multiplied from left to right. A dimension of one element is broadcast."""
-    extents: dict[Hashable, int] = {}
+    extents: dict[Hashable, Size] = {}
     for edge, names in operands:
         for name, extent in zip(names, edge.shape, strict=True):
-            if extent != 1 and extents.setdefault(name, extent) != extent:
-                raise ValueError(f"one index runs over both {extents[name]} and {extent} elements")
-    terms = [_distinct(*operand) for operand in operands]
+            if extent != 1 and (other := extents.setdefault(name, extent)) != extent:
+                require_equal(other, extent, f"one index runs over both {other} and {extent} elements")
+                extents[name] = simplest(other, extent)
+    terms = [
+        _distinct(edge.broadcast([1 if n == 1 else extents[name] for name, n in zip(names, edge.shape)]), names)
+        for edge, names in operands
+    ]
     wanted = [name for name in result if name in extents]
     while len(terms) > 1:
         first, second, *rest = terms
         needed = dict.fromkeys([*wanted, *(name for _, names in rest for name in names)])
         kept = [name for name in needed if name in first[1] or name in second[1]]
-        if first[0].is_constant:
+        if first[0].is_known:
             first, second = second, first
         loops = list(dict.fromkeys([*kept, *first[1], *second[1]]))
         if second[0].is_constant:  # in one order, so that the key does not depend on how the weights were stored
@@ -48,8 +55,8 @@ def einsum(operands: Sequence[tuple[Edge, Names]], result: Names) -> Edge:
 
 def _distinct(edge: Edge, names: Names) -> tuple[Edge, Names]:
     """Without dimensions of one element, and with the diagonal where an index is repeated."""
-    extents: dict[Hashable, int] = {}
-    strides: dict[Hashable, int] = {}
+    extents: dict[Hashable, Size] = {}
+    strides: dict[Hashable, Size] = {}
     for name, extent, stride in zip(names, edge.shape, View.dense(edge.shape).strides, strict=True):
         if extent != 1:
             extents[name], strides[name] = extent, strides.get(name, 0) + stride

@@ -5,10 +5,8 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from autosched.graph.fold import make
-from autosched.graph.ir import Edge, Kind, Node, NodeOp, constant
+from autosched.graph.ir import Edge, Kind, Node, NodeOp, filled
 from autosched.graph.ops import maths
 from autosched.graph.ops.base import REDUCERS, Map, ReduceOp, add, div, exp, is_shifted_exp, mul, reciprocal, sqrt, sub
 from autosched.graph.ops.elementwise import (
@@ -26,9 +24,11 @@ from autosched.graph.ops.elementwise import (
     square,
     where,
 )
+from autosched.graph.ops.sizes import iota
 from autosched.graph.stages import Expr, Reader, compute, reduce_axes
 from autosched.graph.view import Order, Shape
 from autosched.te import max_value, min_value
+from autosched.te.dim import product
 from autosched.te.dtype import INT64
 
 _log1p = Map("log1p", maths.log1p, smooth=True)
@@ -42,7 +42,7 @@ def reduce(name: str, x: Edge, axes: Collection[int]) -> Edge:
     if x.size == 0:
         bounds = {"max": min_value(x.dtype), "min": max_value(x.dtype)}
         identity = bounds[name].expr.value if name in bounds else name == "product"  # type: ignore[attr-defined]
-        return constant(np.full(shape, identity, x.dtype))
+        return filled(identity, shape, x.dtype)
     if tuple(shape) == x.shape:
         return x
     order = [*(dim for dim in range(x.rank) if dim not in axes), *sorted(axes)]
@@ -53,7 +53,7 @@ def reduce(name: str, x: Edge, axes: Collection[int]) -> Edge:
 
 def mean(x: Edge, axes: Collection[int]) -> Edge:
     """That of integers is exact, and rounded towards zero, even where their sum would not fit their type."""
-    count = math.prod(x.shape[dim] for dim in axes)
+    count = product(x.shape[dim] for dim in axes)
     if x.dtype.is_float:
         return div(reduce("sum", x, axes), count)
     if x.dtype != INT64:
@@ -99,7 +99,7 @@ def standardize(x: Edge, axes: Collection[int], epsilon: float) -> tuple[Edge, E
 
 def positions(x: Edge, axis: int) -> Edge:
     """0, 1, 2, ... along `axis`, ready to broadcast against `x`."""
-    return constant(np.arange(x.shape[axis]), INT64).reshape([x.shape[axis], *[1] * (x.rank - 1 - axis)])
+    return iota(x.shape[axis]).reshape([x.shape[axis], *[1] * (x.rank - 1 - axis)])
 
 
 def arg_extremum(name: str, x: Edge, axis: int, last: bool = False) -> Edge:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from autosched.graph.conditions import require
 from autosched.graph.stages import Expr, Reader, affine, padded
+from autosched.te.dim import Size, is_positive, never_negative
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,8 +15,8 @@ class Window:
     size: int = 1
     stride: int = 1
     dilation: int = 1
-    before: int = 0
-    after: int = 0
+    before: Size = 0
+    after: Size = 0
     ceil: bool = False
     """Whether a last window that overhangs the padding counts."""
 
@@ -26,25 +28,24 @@ class Window:
     def span(self) -> int:
         return (self.size - 1) * self.dilation + 1
 
-    def count(self, extent: int) -> int:
+    def count(self, extent: Size) -> Size:
         """How many windows fit. None may begin in the padding at the end."""
         room = extent + self.before + self.after - self.span
         count = (room + (self.stride - 1) * self.ceil) // self.stride + 1
-        if count < 1:
-            raise ValueError(f"a window of {self.span} does not fit a padded dimension of {room + self.span}")
-        return count - (self.ceil and (count - 1) * self.stride >= extent + self.before)
+        require(count - 1, f"a window of {self.span} does not fit a padded dimension of {room + self.span}")
+        return count - is_positive((count - 1) * self.stride + 1 - extent - self.before) if self.ceil else count
 
     def position(self, window: Expr, tap: Expr) -> Expr:
         """In the padded tensor."""
         return affine((self.stride, window), (self.dilation, tap))
 
 
-def padded_for(x: Reader, windows: Sequence[Window], counts: Sequence[int], fill: Expr) -> Reader:
+def padded_for(x: Reader, windows: Sequence[Window], counts: Sequence[Size], fill: Expr) -> Reader:
     """`x` with as much padding as `counts` windows read. They slide over the last dimensions."""
     lead = len(x.shape) - len(windows)
     before = [*[0] * lead, *(window.before for window in windows)]
     shape = [*x.shape[:lead], *((n - 1) * w.stride + w.span for w, n in zip(windows, counts, strict=True))]
-    if not any(before) and all(needed <= extent for needed, extent in zip(shape, x.shape, strict=True)):
+    if not any(before) and all(never_negative(extent - needed) for needed, extent in zip(shape, x.shape, strict=True)):
         return x
     return padded(x, before, shape, fill, x.order)
 

@@ -18,6 +18,7 @@ from autosched.graph.ops.base import Product
 from autosched.graph.ops.window import Window
 from autosched.graph.stages import Expr, Reader, affine, compute, padded, reduce_axes
 from autosched.graph.view import Order, Shape
+from autosched.te.dim import Size, hint
 
 # Pairs ±p leave the most zeros in the matrices, and short binary fractions keep A and B exact. For F(4, 3), points
 # nearer to 1 than the usual ±1, ±2 give a quarter of the largest error in float32.
@@ -45,7 +46,7 @@ class Winograd(Product):
 
     name = "winograd"
     tile: int
-    before: tuple[int, int]
+    before: tuple[Size, Size]
 
     def sum(self, x: Reader, weights: Reader, shape: Shape, order: Order) -> Reader:
         m, size = self.tile, self.tile + 2
@@ -60,7 +61,7 @@ class Winograd(Product):
             (0, 3, 4, 1, 2),
         )
 
-        def stage(name: str, extents: Shape, terms: int, term: Expr) -> Reader:
+        def stage(name: str, extents: Shape, terms: Size, term: Expr) -> Reader:
             [r] = reduce_axes([terms])
             return compute(extents, range(len(extents)), lambda *at: te.sum(term(r, *at), axis=r), name)
 
@@ -101,11 +102,11 @@ class Winograd(Product):
 def variants(node: Node, windows: Sequence[Window]) -> dict[str, NodeOp]:
     """The tile sizes that need fewer multiplications than every smaller one. Larger tiles mean larger weights."""
     x, weights = node.operands[:2]
-    if [(each.size, each.stride, each.dilation) for each in windows] != [(3, 1, 1)] * 2 or not weights.is_constant:
+    if [(each.size, each.stride, each.dilation) for each in windows] != [(3, 1, 1)] * 2 or not weights.is_known:
         return {}
     if min(x.shape[2], node.shape[2]) < _FEWEST_CHANNELS or not node.dtype.is_float:
         return {}
-    height, width = node.shape[3:]
+    height, width = map(hint, node.shape[3:])
     found: dict[str, NodeOp] = {}
     fewest = 0.8 * 9 * height * width
     for tile in _POINTS:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from autosched.graph.ir import Graph, Kind, Node
 from autosched.graph.ops.base import Contract, Product
 from autosched.graph.partition.fusion import MOST_NODES, Group, is_aligned
+from autosched.te.dim import hint
 
 _MOST_LAYERS = 3
 _FEW_TERMS = 32  # for each result. Such a layer takes as long to write its result to memory as to compute it
@@ -71,7 +72,7 @@ def _has_weights(node: Node) -> bool:
 
 
 def _terms(layer: Node) -> int:
-    return layer.operands[1].size // layer.operands[2].compact.size
+    return hint(layer.operands[1].size) // layer.operands[2].compact.size
 
 
 def _multiplies_activations(group: Group) -> bool:
@@ -90,12 +91,14 @@ def _is_gate(group: Group, layer: Node) -> bool:
     def is_small(node: Node) -> bool:
         return _has_weights(node) and node.operands[0].size == _terms(node) and node.operands[1].size <= _FEW_WEIGHTS
 
-    pools = group[0].op.kind is Kind.LIGHT and group[0].operands[0].size > group[-1].edge.size
+    pools = group[0].op.kind is Kind.LIGHT and any(
+        hint(x.size) > hint(group[-1].edge.size) for x in group[0].operands[:1]
+    )
     return pools and all(map(is_small, [*_layers(group), layer]))
 
 
 def _is_memory_bound(group: Group, layer: Node) -> bool:
     """Little arithmetic with a large result that the next layer does not enlarge: around a depthwise convolution."""
-    layers, size = _layers(group), group[-1].edge.size
+    layers, size = _layers(group), hint(group[-1].edge.size)
     cheap = bool(layers) and all(_has_weights(each) and _terms(each) <= _FEW_TERMS for each in layers)
-    return cheap and size >= max(_BEYOND_CACHE, layer.edge.size) and not layer.op.variants(layer)
+    return cheap and size >= max(_BEYOND_CACHE, hint(layer.edge.size)) and not layer.op.variants(layer)

@@ -5,6 +5,7 @@ import itertools
 from autosched.graph.ir import Kind, Node, times
 from autosched.graph.ops.base import Contract, is_shifted_exp
 from autosched.graph.partition.fusion import Group
+from autosched.te.dim import hint
 
 _IDIOMS = {
     "softmax": {"max", "sub", "exp", "sum"},
@@ -44,6 +45,6 @@ def _layer(anchor: Node, epilogue: Group) -> str:
 
 
 def _light(group: Group) -> str:
-    largest = max((each for node in group for each in (node.edge, *node.operands[:1])), key=lambda each: each.size)
+    largest = max((each for node in group for each in (node.edge, *node.operands[:1])), key=lambda x: hint(x.size))
     shape = group[-1].shape if any(node.op.kind is Kind.LOOKUP for node in group) else largest.shape
     return f"{', '.join(_names(group))} {times(shape)}"

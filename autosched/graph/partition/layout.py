@@ -6,6 +6,7 @@ layers. A node departs from that where it spares a reader a copy: attention writ
 
 from autosched.graph.ir import Edge, Graph, Kind, Node
 from autosched.graph.view import Order, View, order_of
+from autosched.te.dim import hint
 
 
 def choose_layouts(graph: Graph) -> dict[Node, View]:
@@ -59,11 +60,11 @@ def _for_readers(graph: Graph, node: Node, natural: Order) -> View:
 
 def _order_of_reading(node: Node, view: View) -> Order:
     """The node's dimensions in the order in which `view`'s digits run through them."""
-    strides = View.dense(node.shape).strides
+    strides = list(map(hint, View.dense(node.shape).strides))
     met = [
         dim
         for extent, step in view.digits
         for dim, stride in enumerate(strides)
-        if stride < extent * abs(step) and abs(step) < stride * node.shape[dim]
+        if stride < abs(hint(extent * step)) and abs(hint(step)) < stride * hint(node.shape[dim])
     ]
     return tuple(dict.fromkeys([*(dim for dim in range(len(strides)) if dim not in met), *met]))

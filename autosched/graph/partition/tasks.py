@@ -13,6 +13,7 @@ from autosched.graph.stages import Reader
 from autosched.graph.view import View
 from autosched.task import Task
 from autosched.te.definition import Definition
+from autosched.te.dim import is_fixed
 
 
 def make_call(
@@ -33,7 +34,7 @@ def make_call(
     for node in group:
         for position, operand in enumerate(node.operands):
             checked = node.op.indexed_dims(position)
-            if operand.is_constant:
+            if operand.is_constant and is_fixed(*(operand.shape[dim] for dim in checked)):
                 outside[node, position] = arguments.constant(operand, checked)
                 args += [arguments.constants[tensor] for tensor in arguments.tensors[len(args) :]]
             elif operand.source not in group:
@@ -60,7 +61,7 @@ def make_call(
     variants = {name: {node: op} for node in group if node in fast for name, op in node.op.variants(node).items()}
     if (key := (direct.key, *variants)) not in known:
         known[key] = Task(direct, {name: definition(each) for name, each in variants.items()}, describe(group))
-    return Call(known[key], (*args, result))
+    return Call(known[key], (*args, result), direct.symbols)
 
 
 def _through_view(stage: Reader, edge: Edge) -> Reader:

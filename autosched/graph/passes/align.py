@@ -1,13 +1,13 @@
 """Absorbing reshapes and transposes: each operator gets loops in which all its operands are plainly indexed."""
 
 import itertools
-import math
 from collections import Counter
 
 from autosched.graph.ir import Edge, Kind, Node
 from autosched.graph.ops.base import Contract, Loops, Map
 from autosched.graph.passes.rewrite import graph_pass
 from autosched.graph.view import View
+from autosched.te.dim import Size, exact_quotient, hint, product
 
 
 @graph_pass
@@ -43,7 +43,7 @@ def _split_loops(node: Node) -> Edge | None:
     if not isinstance(node.op, Loops):
         return None
     labels, rank = node.op.loops(node), len(node.shape)
-    cuts: dict[int, set[int]] = {dim: {1, extent} for dim, extent in enumerate(node.shape)}
+    cuts: dict[int, set[Size]] = {dim: {1, extent} for dim, extent in enumerate(node.shape)}
     for own, operand in zip(labels, node.operands, strict=True):
         for dim, label in enumerate(own):
             # A product's sum stays one loop: the layout of what it reads is chosen to suit it.
@@ -51,7 +51,9 @@ def _split_loops(node: Node) -> Edge | None:
                 cuts.setdefault(label, {1, operand.shape[dim]})
             else:
                 cuts.setdefault(label, set()).update(_cuts(operand, dim))
-    parts = {label: _parts(sorted(cuts[label])) for label in sorted(cuts)}
+    whole = {label: x.shape[dim] for own, x in zip(labels, node.operands) for dim, label in enumerate(own)}
+    whole |= enumerate(node.shape)
+    parts = {label: _parts(cuts[label], whole[label]) for label in sorted(cuts)}
     if all(len(extents) == 1 for extents in parts.values()):
         return None
     counter = itertools.count()
@@ -65,18 +67,19 @@ def _split_loops(node: Node) -> Edge | None:
     return Node(op, operands, shape, node.dtype).edge.reshape(node.shape)
 
 
-def _cuts(operand: Edge, dim: int) -> set[int]:
+def _cuts(operand: Edge, dim: int) -> set[Size]:
     """The sizes of the inner parts of a dimension: its digits, and those of the source's dimensions that it spans."""
     digits = operand.view.dims[dim]
     borders = [] if operand.source.op.kind is Kind.LEAF else View.dense(operand.source.shape).strides
     cuts = {operand.shape[dim], 1}
     for place, (extent, stride) in enumerate(digits):
-        inner = math.prod(digit.extent for digit in digits[place + 1 :])
-        spanned = [border // stride for border in borders if 0 < stride < border and border % stride == 0]
-        cuts |= {inner, *(inner * count for count in spanned if extent % count == 0)}
+        inner = product(digit.extent for digit in digits[place + 1 :])
+        spanned = [count for border in borders if hint(stride) > 0 and (count := exact_quotient(border, stride))]
+        cuts |= {inner, *(inner * count for count in spanned if exact_quotient(extent, count))}
     return cuts
 
 
-def _parts(cuts: list[int]) -> list[int]:
-    steps = list(itertools.pairwise(cuts))[::-1]
-    return [high // low for low, high in steps] if steps and all(high % low == 0 for low, high in steps) else cuts[-1:]
+def _parts(cuts: set[Size], extent: Size) -> list[Size]:
+    rising = sorted(cuts, key=lambda cut: (cut == extent, cut != 1, hint(cut)))
+    parts = [exact_quotient(high, low) for low, high in itertools.pairwise(rising)][::-1]
+    return [part for part in parts if part] if parts and all(parts) else [extent]

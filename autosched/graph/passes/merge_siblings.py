@@ -50,5 +50,6 @@ def _merged(family: list[Node], x: Edge) -> dict[Node, Edge]:
     whole = Node(family[0].op, (x, spread_over(weights, weights.shape), spread_over(bias, shape)), shape, x.dtype).edge
     slices, start = {}, 0
     for node in family:
-        slices[node.operands[2].source] = whole.slice(len(shape) - 1, range(start, start := start + node.shape[-1]))
+        slices[node.operands[2].source] = whole.slice(len(shape) - 1, start, node.shape[-1])
+        start += int(node.shape[-1])
     return slices

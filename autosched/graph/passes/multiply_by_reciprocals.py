@@ -6,6 +6,7 @@ from autosched.graph.ir import Edge, Node, constant
 from autosched.graph.ops.base import Product, div, mul, reciprocal, sqrt
 from autosched.graph.passes.patterns import constant_factor, is_softmax
 from autosched.graph.passes.rewrite import graph_pass
+from autosched.te.dim import hint
 
 
 @graph_pass
@@ -17,6 +18,6 @@ def multiply_by_reciprocals(node: Node, _: Counter[Node]) -> Edge | None:
     if d.literal and isinstance(x.source.op, Product) and (factor := constant_factor(node, d)) is not None:
         return mul(x, constant(factor.item(), node.dtype))
     source = d.source
-    if d.size > source.edge.size and (source.op == sqrt or is_softmax(x, source)):
+    if hint(d.size) > hint(source.edge.size) and (source.op == sqrt or is_softmax(x, source)):
         return mul(x, reciprocal(source.edge).through(d.view))
     return None

@@ -8,6 +8,7 @@ from autosched.graph.ops.base import Contract, Map, mul, reciprocal
 from autosched.graph.passes.patterns import is_softmax
 from autosched.graph.passes.rewrite import graph_pass
 from autosched.graph.view import View
+from autosched.te.dim import never_negative
 
 _zero_for_nan = Map("where", lambda x: te.if_then_else(te.isnan(x), 0, x), smooth=True)
 _share_of = Map("reciprocal", lambda total: 1 / te.if_then_else(total < 1, 1, total), smooth=True)
@@ -42,6 +43,8 @@ def normalize_after_products(node: Node, uses: Counter[Node]) -> Edge | None:
             total.source.op, (cleaned.through(total.source.operands[0].view),), total.source.shape, node.dtype
         )
         powers, scale = cleaned.through(powers.view), _share_of(Edge(summed, total.view)).through(scale.view)
+    elif not all(never_negative(n - 1) for n, axis in zip(powers.shape, node.op.axes(node, 0)) if axis is None):
+        scale = _share_of(scale.source.operands[0]).through(scale.view)  # A product of no terms is zero.
     still = View.strided(node.shape, [0] * len(node.shape)).dims
     scale = Edge(scale.source, View(tuple(dict(along).get(n, dim) for n, dim in enumerate(still)), scale.view.offset))
     product = Node(node.op, (powers, node.operands[1]), node.shape, node.dtype).edge

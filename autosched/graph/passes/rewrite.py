@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from autosched.graph.ir import Edge, Graph, Kind, Node
 
@@ -32,4 +33,4 @@ def rewrite(graph: Graph, rule: NodeRewrite, among: Collection[Node] | None = No
         if result is not None or current is not node:
             replaced[node] = result or current.edge
         uses[result.source if result else current] += len(graph.users[node]) + (node in graph.results)
-    return Graph(graph.inputs, tuple((name, updated(edge)) for name, edge in graph.outputs))
+    return replace(graph, outputs=tuple((name, updated(edge)) for name, edge in graph.outputs))

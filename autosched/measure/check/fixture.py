@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import weakref
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from autosched.errors import AutoschedError
+from autosched.errors import ArgumentError, AutoschedError, DefinitionError
 from autosched.measure.check.guarded import Guarded, GuardedArray
 from autosched.measure.check.reference import Reference, hard_cases, reference_for, rounding_noise
 from autosched.measure.check.stability import is_stable
@@ -16,6 +18,9 @@ from autosched.measure.check.tolerance import Tolerance, largest
 from autosched.runtime.module import Module
 from autosched.runtime.packing import Packing
 from autosched.task import DIRECT, Task
+from autosched.te.dim import Sizes, value
+from autosched.te.sizes import check_at, listed
+from autosched.typical import work
 
 _PACKED_BYTES = 128 << 20
 
@@ -29,8 +34,11 @@ class StrayWrite(WrongAnswer):
 
 
 class Fixture:
-    def __init__(self, task: Task, reference: Reference | None = None) -> None:
-        self._definition, self._reference = task.definition, (reference := reference or reference_for(task))
+    """`task` is fixed: that is, at `sizes` if it was open. The constants and their packings may be those of `usual`."""
+
+    def __init__(self, task: Task, sizes: Sizes, reference: Reference, usual: Fixture | None = None) -> None:
+        self._definition, self._reference, self.sizes = task.definition, reference, sizes
+        self._usual = usual and weakref.proxy(usual)
         self.args = task.definition.args
         self.indices = set(task.definition.index_limits())
         self._tolerances = {variant: Tolerance.of(task.definition, variant=variant) for variant in (False, True)}
@@ -44,13 +52,39 @@ class Fixture:
             self._checksums[position] = self.buffers[position].checksum()
         self._packed: dict[object, np.ndarray] = {}
         self._stages: dict[str, dict[str, np.ndarray]] = {}
-        others = {} if isinstance(self, HardCase) else hard_cases(task, reference)
-        self.hard_cases = [HardCase(task, case, name, weakref.proxy(self)) for name, case in others.items()]
+        self.hard_cases: list[Fixture] = []
+        self.other_sizes: list[Fixture] = []
+        """They are timed together with this one."""
+        self.share = 1.0
+        """Of the work of them all."""
+
+    @staticmethod
+    def of(task: Task) -> Fixture:
+        first, *others = task.bindings
+        fixed = task.at(first) if first else task
+        main = Fixture(fixed, first, reference := reference_for(fixed))
+
+        def at(sizes: Sizes) -> tuple[Task, Sizes, Reference]:
+            own = replace(task.at(sizes), inputs={**task.inputs, **main._constants})
+            return own, sizes, reference_for(own)
+
+        main.other_sizes = [Fixture(*at(sizes), main) for sizes in others]
+        amounts = [max(value(work(task.definition), sizes), 1) for sizes in (first, *others)]
+        main.share = amounts[0] / sum(amounts)
+        sizes: Sizes = first
+        if odd := _odd_sizes(task):
+            with suppress(ArgumentError):  # A constant index may be out of range there.
+                fixed, sizes, reference = at(odd)
+                main.hard_cases.append(HardCase(fixed, sizes, reference, main, f"the sizes {listed(odd)}"))
+        main.hard_cases += [
+            HardCase(fixed, sizes, case, main, name) for name, case in hard_cases(fixed, reference).items()
+        ]
+        return main
 
     @property
     def nbytes(self) -> int:
-        arguments = sum(arg.nbytes * (1 if arg.role == "constant" else 2) for arg in self.args)
-        others = sum(case.nbytes for case in self.hard_cases)
+        arguments = sum(arg.nbytes * ((not self._usual) if arg.role == "constant" else 2) for arg in self.args)
+        others = sum(case.nbytes for case in (*self.hard_cases, *self.other_sizes))
         return arguments + others + _bytes_in(self._packed) + sum(map(_bytes_in, self._stages.values()))
 
     def forget_packings(self) -> bool:
@@ -64,6 +98,8 @@ class Fixture:
 
     def packed(self, module: Module, packing: Packing) -> np.ndarray:
         """Constants in a candidate's layout. Many candidates share one, so the latest are kept."""
+        if self._usual:
+            return self._usual.packed(module, packing)
         key = (packing.key, packing.sources)
         array = self._packed.pop(key, None)
         if array is None:
@@ -116,16 +152,9 @@ class Fixture:
 class HardCase(Fixture):
     """Other data for the same constants, whose packings it shares. It counts only if its answer is stable."""
 
-    def __init__(self, task: Task, reference: Reference, name: str, usual: Fixture) -> None:
-        super().__init__(task, reference)
-        self._name, self._usual = name, usual
-
-    @property
-    def nbytes(self) -> int:
-        return 2 * sum(buffer.memory.nbytes for buffer in self.buffers.values())
-
-    def packed(self, module: Module, packing: Packing) -> np.ndarray:
-        return self._usual.packed(module, packing)
+    def __init__(self, task: Task, sizes: Sizes, reference: Reference, usual: Fixture, name: str) -> None:
+        super().__init__(task, sizes, reference, usual)
+        self._name = name
 
     def _confirmed_fault(self, position: int, variant: str) -> str | None:
         return f"on {self._name}, {self._fault(position, variant)}" if self._is_stable else None
@@ -133,6 +162,19 @@ class HardCase(Fixture):
     @functools.cached_property
     def _is_stable(self) -> bool:
         return is_stable(self._definition, self._reference)
+
+
+def _odd_sizes(task: Task) -> Sizes | None:
+    """Sizes that no tile divides, with less work than the hints have, if the definition has a meaning at them."""
+    definition = task.definition
+    if any(definition.args[n].is_open for n in task.inputs):
+        return None
+    sizes = {each.name: max(each.hint // 3 | 1, each.least) + (each.hint == 1) for each in definition.symbols}
+    try:
+        check_at(definition, sizes)
+    except DefinitionError:
+        return None
+    return sizes if all(value(n, sizes) for each in definition.buffers for n in each.shape) else None
 
 
 def _bytes_in(cache: dict[Any, np.ndarray]) -> int:

@@ -34,7 +34,7 @@ class DeviceLoaded(Loaded):
         module, fixture, process = job.module, remote.fixture, remote.process
         self._remote = remote
         self._packed = [process.block_of(fixture.packed(module, packing)) for packing in module.packings]
-        self._workspace = DeviceBlock(process, module.workspace_bytes + 2 * GUARD_BYTES)
+        self._workspace = DeviceBlock(process, job.workspace_bytes(fixture) + 2 * GUARD_BYTES)
         addresses = [block.address + GUARD_BYTES for block in remote.blocks.values()]
         addresses += [*(block.address for block in self._packed), self._workspace.address + GUARD_BYTES]
         super().__init__(job, fixture, addresses, ring, remote.ring.address)
@@ -60,7 +60,7 @@ class DeviceLoaded(Loaded):
             pairs.append((block.address, remote.expected[n].address, block.nbytes, *tolerance))
         if remote.process.all_same(pairs):
             return
-        workspace = Guarded(self._job.module.workspace_bytes)
+        workspace = Guarded(self._job.workspace_bytes(fixture))
         workspace.memory[...] = self._workspace.fetch()
         for n, block in remote.blocks.items():
             fixture.buffers[n].memory[...] = block.fetch()

@@ -6,7 +6,8 @@ import numpy as np
 
 from autosched.measure.device.agent import Agent
 from autosched.measure.device.process import DeviceBlock, LinkedBatch, Process, RemoteProgram
-from autosched.runtime.network.image import Image, RunResult
+from autosched.runtime.network.image import NUMBER, Image, RunResult
+from autosched.runtime.network.layout import Layouts
 from autosched.runtime.program import Invocation
 from autosched.runtime.timings import collect_timings
 
@@ -16,12 +17,14 @@ _PROFILED_RUNS = 5
 
 def run_remote(agent: Agent, image: Image, number: int, inputs: Sequence[np.ndarray]) -> RunResult:
     bucket = image.buckets[number]
+    bucket = bucket.at(Layouts(bucket).at(tuple(each.shape for each in inputs)).sizes)
     batch = LinkedBatch(agent.arch, [image.clock, *(layer.code for layer in bucket.layers)])
     process = Process(agent, batch, image.hardware.num_cores, _RUN_TIMEOUT_S)
     outputs = [np.empty(shape, dtype) for _, shape, dtype in bucket.outputs]
-    blocks = [*map(process.block_of, (image.weights, image.tables)), DeviceBlock(process, bucket.arena_bytes)]
+    blocks = [*map(process.block_of, (image.weights, image.tables)), DeviceBlock(process, int(bucket.arena_bytes))]
     blocks += [*map(process.block_of, inputs), *(results := [DeviceBlock(process, each.nbytes) for each in outputs])]
-    calls = [Invocation(each.code, [blocks[n].address + offset for n, offset in each.places]) for each in bucket.layers]
+    bases = {NUMBER: 0} | {n: block.address for n, block in enumerate(blocks)}
+    calls = [Invocation(each.code, [bases[n] + int(offset) for n, offset in each.places]) for each in bucket.layers]
     program = RemoteProgram(process, calls)
     timings = collect_timings(program.timed)
     for output, block in zip(outputs, results):

@@ -89,7 +89,7 @@ class RemoteProgram:
     def __init__(self, process: Process, calls: Sequence[Invocation]) -> None:
         self._process, self._calls = process, calls
         self.tables = [np.array(call.addresses, np.uint64) for call in calls]
-        self._stride = scratch_stride(call.code for call in calls)
+        self._stride = scratch_stride(max((call.scratch_bytes for call in calls), default=0))
         self._scratch = DeviceBlock(process, self._stride * process.threads)
         self._scratch.fill(b"\0")  # Its first touch must not fall into a timed run.
         self._edges = np.cumsum([0, *(len(call.code.phases) for call in calls)]).tolist()
@@ -105,8 +105,8 @@ class RemoteProgram:
         process, rows = self._process, self._words.address
         words, table = [], rows + 24 * self._edges[-1]
         for call in self._calls:
-            for address, phase in zip(process.phases[call.code], call.code.phases):
-                words += [address, table, phase.chunks]
+            for address, chunks in zip(process.phases[call.code], call.chunks):
+                words += [address, table, chunks]
             table += 8 * len(call.addresses)
         self._words.store([*words, *(address for each in self.tables for address in each.tolist())])
         scratch, request = self._scratch.address, []

@@ -3,7 +3,8 @@
  *     cc example.c libnetwork.a -lpthread -lm -o example
  *     ./example network.weights [THREADS [INPUT_FILE... OUTPUT_FILE...]]
  *
- * The files hold raw tensors, as NumPy's `tofile` writes them. Without them the inputs are zeros.
+ * The files hold raw tensors, as NumPy's `tofile` writes them. Without them the inputs are zeros. Open dimensions get
+ * the sizes that the header lists as typical.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,8 +36,14 @@ int main(int argc, char **argv) {
 
     void *data[TENSORS];
     size_t bytes[TENSORS];
+    int64_t shapes[TENSORS][NETWORK_RANK] = NETWORK_TYPICAL_SHAPES, *rows[TENSORS];
+    for (int n = 0; n < TENSORS; n++) rows[n] = shapes[n];
+    error = network_resize(net, 0, (const int64_t *const *)rows, rows + NETWORK_INPUTS);
+    check(error == NULL, error);
     for (int n = 0; n < TENSORS; n++) {
-        bytes[n] = (n < NETWORK_INPUTS ? network_input(0, n) : network_output(0, n - NETWORK_INPUTS))->bytes;
+        const network_tensor *tensor = n < NETWORK_INPUTS ? network_input(0, n) : network_output(0, n - NETWORK_INPUTS);
+        bytes[n] = tensor->element_bytes;
+        for (int dim = 0; dim < tensor->rank; dim++) bytes[n] *= shapes[n][dim];
         check((data[n] = calloc(bytes[n] + 1, 1)) != NULL, "there is not enough memory");
     }
     for (int n = 0; n < NETWORK_INPUTS && argc > 3; n++) {

@@ -10,6 +10,8 @@
 #define NETWORK_INPUTS @INPUTS@
 #define NETWORK_OUTPUTS @OUTPUTS@
 #define NETWORK_BUCKETS @BUCKETS@
+#define NETWORK_RANK @RANK@ /* No tensor has more dimensions. */
+#define NETWORK_TYPICAL_SHAPES @TYPICAL@ /* of the first bucket's inputs and outputs */
 #define NETWORK_THREADS @THREADS@ /* as many as it was compiled for */
 
 #ifndef NETWORK_API
@@ -25,8 +27,9 @@ typedef struct {
     const char *name;  /* UTF-8 */
     const char *dtype; /* as NumPy names it */
     int64_t rank;
-    const int64_t *shape;
-    size_t bytes;
+    const int64_t *shape; /* -1 where it is open */
+    size_t bytes;         /* 0 if it is open */
+    size_t element_bytes;
 } network_tensor;
 
 /* Reads network.weights, and starts `threads` - 1 helpers, which sleep between runs. 0 means NETWORK_THREADS.
@@ -36,6 +39,11 @@ NETWORK_API network_t *network_open(const char *weights_path, int threads, const
 /* The same with the file's contents. They must start on a multiple of 64 bytes and outlive the handle, and several
  * handles may share them. */
 NETWORK_API network_t *network_open_memory(const void *weights, size_t size, int threads, const char **error);
+
+/* Gives a bucket's open dimensions their sizes, for the runs that follow, and writes the outputs' shapes. Each shape has
+ * its tensor's rank. Gives null, or the reason why the model cannot take these shapes. Fixed shapes do not need it. */
+NETWORK_API const char *network_resize(network_t *handle, int bucket, const int64_t *const *input_shapes,
+                                       int64_t *const *output_shapes);
 
 /* Tensors are dense, in row-major order, and no output may overlap another tensor. Gives null, or the reason for a
  * failure. A handle serves one thread at a time. */

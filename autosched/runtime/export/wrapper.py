@@ -26,6 +26,7 @@ _LIBRARY = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}
 class TensorInfo(NamedTuple):
     name: str
     shape: tuple[int, ...]
+    """With -1 where it is open."""
     dtype: str
 
 
@@ -39,12 +40,25 @@ class _CTensor(ctypes.Structure):
     )
 
 
+def _fits(given: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    return given.keys() == wanted.keys() and all(
+        (len(shape), dtype) == (len(wanted[name][0]), wanted[name][1])
+        and all(want in (have, -1) for have, want in zip(shape, wanted[name][0]))
+        for name, (shape, dtype) in given.items()
+    )
+
+
+def _table(arrays: list[np.ndarray]) -> Any:
+    return (c_void_p * len(arrays))(*(each.ctypes.data for each in arrays))
+
+
 class Network:
     """`threads` is by default the number that it was compiled for. Calls from several threads take turns."""
 
     def __init__(self, threads: int | None = None) -> None:
         self._library = ctypes.CDLL(str(_HERE.with_name(_LIBRARY)))
         self._run = self._function("run", c_char_p, c_void_p, c_int, c_void_p, c_void_p)
+        self._resize = self._function("resize", c_char_p, c_void_p, c_int, c_void_p, c_void_p)
         count = self._function("buckets", c_int)()
         self._buckets = [(self._tensors("input", n), self._tensors("output", n)) for n in range(count)]
         self.inputs, self.outputs = self._buckets[0]
@@ -60,14 +74,18 @@ class Network:
         """New arrays, in the order of the model's outputs."""
         given = {name: (np.shape(array), str(np.asarray(array).dtype)) for name, array in inputs.items()}
         known = [{name: (shape, dtype) for name, shape, dtype in tensors} for tensors, _ in self._buckets]
-        if given not in known:
+        fitting = [n for n, each in enumerate(known) if _fits(given, each)]
+        if not fitting:
             raise ValueError(f"The inputs are {given}, but must be {' or '.join(map(str, known))}.")
-        bucket = known.index(given)
+        bucket = known.index(given) if given in known else fitting[0]
         arrays = [np.require(inputs[each.name], requirements=["C", "A"]) for each in self.inputs]
-        outputs = [np.empty(shape, dtype) for _, shape, dtype in self._buckets[bucket][1]]
-        tables = [(c_void_p * len(side))(*(each.ctypes.data for each in side)) for side in (arrays, outputs)]
+        wanted = self._buckets[bucket][1]
+        shapes = [[np.array(each.shape, np.int64) for each in side] for side in (arrays, wanted)]
         with self._lock:
-            if error := self._run(self._handle, bucket, *tables):
+            if error := self._resize(self._handle, bucket, *map(_table, shapes)):
+                raise ValueError(f"The inputs are {given}, but {error.decode()}.")
+            outputs = [np.empty(shape, each.dtype) for shape, each in zip(shapes[1], wanted)]
+            if error := self._run(self._handle, bucket, _table(arrays), _table(outputs)):
                 raise ValueError(f"The run failed: {error.decode()}.")
         return outputs
 

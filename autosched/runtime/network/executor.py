@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError
-from autosched.runtime.network.image import Bucket, Image, LayerTime, TensorInfo
+from autosched.runtime.memory import fits_in_memory
+from autosched.runtime.network.image import Image, LayerTime, TensorInfo
+from autosched.runtime.network.layout import Layout, Layouts
 from autosched.runtime.network.workspace import Workspace
 from autosched.runtime.timings import Timings, time_calls
 from autosched.target import why_not_runnable
+from autosched.te.dim import hint, is_fixed
 
 Inputs = Mapping[str, np.ndarray]
+
+
+Outputs = Sequence[np.ndarray] | Mapping[str, np.ndarray]
 
 
 class Executor:
@@ -24,6 +30,8 @@ class Executor:
         self._image, self._threads = image, threads or image.hardware.num_cores
         self._obstacle = why_not_runnable(image.hardware)
         self._numbers = {tuple(each.shape for each in bucket.inputs): n for n, bucket in enumerate(image.buckets)}
+        self._layouts = list(map(Layouts, image.buckets))
+        self._open = [n for n, bucket in enumerate(image.buckets) if bucket.symbols]
         self._idle: list[Workspace] = []
         if self._obstacle is None:
             with self._workspace() as workspace:  # so that the first request does not pay for loading the code
@@ -32,30 +40,30 @@ class Executor:
 
     @property
     def inputs(self) -> list[TensorInfo]:
-        """The `name`, `shape` and `dtype` of each, in the first bucket."""
-        return list(self._image.buckets[0].inputs)
+        """The `name`, `shape` and `dtype` of each, in the first bucket. An open dimension shows as its name."""
+        return _with_names(self._image.buckets[0].inputs)
 
     @property
     def outputs(self) -> list[TensorInfo]:
         """The `name`, `shape` and `dtype` of each, in the first bucket."""
-        return list(self._image.buckets[0].outputs)
+        return _with_names(self._image.buckets[0].outputs)
 
     @property
-    def buckets(self) -> list[dict[str, tuple[int, ...]]]:
+    def buckets(self) -> list[dict[str, tuple[Any, ...]]]:
         """The shapes that `run` takes, by input name."""
-        return [{each.name: each.shape for each in bucket.inputs} for bucket in self._image.buckets]
+        return [{each.name: each.shape for each in _with_names(bucket.inputs)} for bucket in self._image.buckets]
 
     @property
     def untuned(self) -> list[str]:
         """The tasks that had no record, and so have the default schedule."""
         return list(self._image.untuned)
 
-    def run(self, inputs: Inputs) -> list[np.ndarray]:
-        """New arrays, in the order of the model's outputs."""
-        number, arrays = self._accept(inputs)
-        outputs = _new_outputs(self._image.buckets[number])
+    def run(self, inputs: Inputs, *, out: Outputs | None = None) -> list[np.ndarray]:
+        """The outputs, in the model's order. `out` gives arrays to write into: all in that order, or some by name."""
+        number, layout, arrays = self._accept(inputs)
+        outputs = self._outputs(number, layout, arrays, out)
         with self._workspace() as workspace:
-            workspace.run(number, arrays + outputs)
+            workspace.run(number, layout, arrays + outputs)
         return outputs
 
     def benchmark(self, inputs: Inputs | None = None) -> Timings:
@@ -69,10 +77,10 @@ class Executor:
             raise ArgumentError(f"runs must be a whole number, 1 or more, not {runs!r}.")
         if inputs is None:
             return unchecked(self).profile(made_up_inputs(self), runs=runs)
-        number, arrays = self._accept(inputs)
-        bucket = self._image.buckets[number]
+        number, layout, arrays = self._accept(inputs)
+        bucket, outputs = self._image.buckets[number].at(layout.sizes), self._outputs(number, layout, arrays, None)
         with self._workspace() as workspace:
-            seconds = workspace.profile(number, arrays + _new_outputs(bucket), runs)
+            seconds = workspace.profile(bucket, arrays + outputs, runs)
         return bucket.timed(np.median(seconds, axis=0))
 
     def __copy__(self, memo: object = None) -> Self:
@@ -96,31 +104,57 @@ class Executor:
         finally:
             self._idle.append(workspace)
 
-    def _accept(self, inputs: Inputs) -> tuple[int, list[np.ndarray]]:
+    def _outputs(self, number: int, layout: Layout, arrays: list[np.ndarray], out: Outputs | None) -> list[np.ndarray]:
+        bucket = self._image.buckets[number]
+        needed = layout.arena_bytes + self._threads * layout.scratch_bytes + layout.output_bytes * (out is None)
+        if layout.sizes and not fits_in_memory(needed):
+            given = _listing([each._replace(shape=array.shape) for each, array in zip(bucket.inputs, arrays)])
+            raise AutoschedError(
+                f"There is not enough memory to run the inputs {given}: that takes {needed / 2**30:,.1f} GiB. "
+                "Use smaller shapes, or a larger machine."
+            )
+        wanted = [TensorInfo(each.name, shape, each.dtype) for each, shape in zip(bucket.outputs, layout.shapes)]
+        given_outputs = {} if out is None else _checked_outputs(wanted, out, arrays)
+        try:
+            return [given_outputs[n] if n in given_outputs else np.empty(*each[1:]) for n, each in enumerate(wanted)]
+        except MemoryError:
+            raise _no_memory("for the outputs", wanted) from None
+
+    def _accept(self, inputs: Inputs) -> tuple[int, Layout, list[np.ndarray]]:
         if self._obstacle is not None:
             raise AutoschedError(f"The network cannot run here: {self._obstacle}. Compile it for this machine.")
         return self._match(inputs)
 
-    def _match(self, inputs: Inputs) -> tuple[int, list[np.ndarray]]:
-        """The bucket's number, and the arrays as its code reads them."""
+    def _match(self, inputs: Inputs) -> tuple[int, Layout, list[np.ndarray]]:
+        """The bucket's number and layout, and the arrays as its code reads them."""
         wanted = self._image.buckets[0].inputs
         if not isinstance(inputs, Mapping):
             raise ArgumentError(f"The inputs must map names to arrays, for {_listing(wanted)}.")
         if inputs.keys() != {each.name for each in wanted}:
             raise ArgumentError(f"The network takes {_listing(wanted)}, but was given {list(inputs)}.")
         arrays = [_checked(each, inputs[each.name]) for each in wanted]
-        number = self._numbers.get(tuple(array.shape for array in arrays))
-        if number is None:
-            given = _listing([each._replace(shape=array.shape) for each, array in zip(wanted, arrays)])
-            known = "".join(f"\n  {_listing(bucket.inputs)}" for bucket in self._image.buckets)
-            raise ArgumentError(
-                f"The network was not compiled for {given}, only for:{known}\n"
-                "Pad the inputs to one of these, or add their shapes to shapes= and compile again."
-            )
+        number, layout = self._bucket_for(tuple(array.shape for array in arrays))
         try:
-            return number, list(map(_contiguous, arrays))
+            return number, layout, list(map(_contiguous, arrays))
         except MemoryError:
-            raise _no_memory("to copy the inputs", self._image.buckets[number].inputs) from None
+            raise _no_memory(
+                "to copy the inputs", [a._replace(shape=b.shape) for a, b in zip(wanted, arrays)]
+            ) from None
+
+    def _bucket_for(self, shapes: tuple[tuple[int, ...], ...]) -> tuple[int, Layout]:
+        buckets = self._image.buckets
+        for number in [self._numbers[shapes]] if shapes in self._numbers else self._open:
+            try:
+                return number, self._layouts[number].at(shapes)
+            except ArgumentError:
+                if len(buckets) == 1:
+                    raise
+        given = _listing([each._replace(shape=shape) for each, shape in zip(buckets[0].inputs, shapes)])
+        known = "".join(f"\n  {_listing(bucket.inputs)}" for bucket in buckets)
+        raise ArgumentError(
+            f"The network was not compiled for {given}, only for:{known}\n"
+            "Pad the inputs to one of these, or add their shapes to shapes= and compile again."
+        )
 
 
 def unchecked(net: Executor) -> Executor:
@@ -139,7 +173,9 @@ def made_up_inputs(net: Executor) -> dict[str, np.ndarray]:
 
 
 def filled_inputs(net: Executor, number: int) -> dict[str, np.ndarray]:
-    rng, tensors = np.random.default_rng(0), net.inputs
+    """At a size that the network was compiled for."""
+    rng = np.random.default_rng(0)
+    tensors = [each._replace(shape=tuple(map(hint, each.shape))) for each in net._image.buckets[0].inputs]
     try:
         return {
             name: np.asarray(rng.standard_normal(shape) if dtype.is_float else np.full(shape, number), dtype)
@@ -164,11 +200,28 @@ def _contiguous(array: np.ndarray) -> np.ndarray:
     return ready if ready.flags.aligned else ready.copy()
 
 
-def _new_outputs(bucket: Bucket) -> list[np.ndarray]:
-    try:
-        return [np.empty(shape, dtype) for _, shape, dtype in bucket.outputs]
-    except MemoryError:
-        raise _no_memory("for the outputs", bucket.outputs) from None
+def _checked_outputs(wanted: Sequence[TensorInfo], out: Outputs, inputs: Sequence[np.ndarray]) -> dict[int, np.ndarray]:
+    """By position."""
+    names = [each.name for each in wanted]
+    if isinstance(out, Mapping) and set(out) <= set(names):
+        given = {names.index(name): array for name, array in out.items()}
+    elif isinstance(out, list | tuple) and len(out) == len(names):
+        given = dict(enumerate(out))
+    else:
+        raise ArgumentError(f"out must be a list with an array for each of {_listing(wanted)}, or map some to arrays.")
+    for n, array in given.items():
+        fits = isinstance(array, np.ndarray) and array.shape == wanted[n].shape and array.dtype == wanted[n].dtype
+        if not (fits and array.flags.carray):
+            raise ArgumentError(f"out needs a writable, contiguous array for {_listing([wanted[n]])}.")
+        if any(np.may_share_memory(array, each) for each in (*inputs, *(b for m, b in given.items() if m < n))):
+            raise ArgumentError(
+                f"The array for {names[n]!r} overlaps an input or an output. Give it memory of its own."
+            )
+    return given
+
+
+def _with_names(tensors: Sequence[TensorInfo]) -> list[TensorInfo]:
+    return [each._replace(shape=tuple(n if is_fixed(n) else str(n) for n in each.shape)) for each in tensors]
 
 
 def _no_memory(purpose: str, tensors: Sequence[TensorInfo]) -> AutoschedError:

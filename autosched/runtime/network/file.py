@@ -18,6 +18,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -28,9 +29,13 @@ from autosched.runtime.memory import aligned, allocate
 from autosched.runtime.module import Code, EntryPoint
 from autosched.runtime.network.image import Bucket, Image, Layer, Location, TensorInfo
 from autosched.target import Hardware, why_not_runnable
+from autosched.te.dim import Dim, Size, symbols_of
 from autosched.te.dtype import DType
+from autosched.te.serial import decode_size, decode_symbol, encode_range, encode_size
+from autosched.te.sizes import Condition
 
-VERSION = 1
+VERSION = 2
+"""That of a network with open sizes. One without is still written in format 1, which every release reads."""
 _MAGIC = b"\x89autosched net\r\n"
 _ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
 _SIZES = struct.Struct("<4Q")
@@ -77,15 +82,17 @@ def _pieces(image: Image) -> list[Any]:
     others = _ENTRY.size + _SIZES.size + len(objects)
     text = text.ljust(aligned(others + len(text)) - others)  # The first release maps the tables where they lie.
     parts: list[Any] = [text, objects, image.weights.data, image.tables.data]
-    parts.insert(0, _ENTRY.pack(_MAGIC, VERSION) + _SIZES.pack(*map(len, parts)))
+    parts.insert(0, _ENTRY.pack(_MAGIC, VERSION if "sizes" in index else 1) + _SIZES.pack(*map(len, parts)))
     return [*parts, _CHECK.pack(_checksum(parts))]
 
 
 def _image(parts: _Parts, runtime_support: RuntimeSupport) -> Image:
     index, joined, weights, tables = parts
+    symbols = [decode_symbol(*each) for each in index.get("symbols", ())]
+    index["sizes"] = [decode_size(each, symbols) for each in index.get("sizes", ())]
     hardware = Hardware.from_json(index["hardware"])
     objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
-    clock = runtime_support(hardware, _code(index["codes"][index["clock"]], objects, objects[index["dispatcher"]]))
+    clock = runtime_support(hardware, _code(index, index["clock"], objects, objects[index["dispatcher"]]))
     return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, tables, clock, tuple(index["untuned"]))
 
 
@@ -102,12 +109,23 @@ def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
     def number(code: Code) -> int:
         return codes.setdefault(code, len(codes))
 
+    sizes: dict[Dim, int] = {}
+
+    def size(each: Size) -> int | list[int]:
+        """An open one is a list of its place in "sizes"."""
+        return [sizes.setdefault(each, len(sizes))] if isinstance(each, Dim) else int(each)
+
+    def layer(each: Layer) -> list[Any]:
+        places = [(block, size(offset)) for block, offset in each.places]
+        return [number(each.code), places, each.desc, each.workload_key, *[size(each.used)] * (each.used != 1)]
+
     buckets = [
         {
-            "inputs": bucket.inputs,
-            "outputs": bucket.outputs,
-            "arena_bytes": bucket.arena_bytes,
-            "layers": [(number(each.code), each.places, each.desc, each.workload_key) for each in bucket.layers],
+            "inputs": [(name, list(map(size, shape)), dtype) for name, shape, dtype in bucket.inputs],
+            "outputs": [(name, list(map(size, shape)), dtype) for name, shape, dtype in bucket.outputs],
+            "arena_bytes": size(bucket.arena_bytes),
+            "layers": list(map(layer, bucket.layers)),
+            **({"conditions": [(size(slack), why) for slack, why in bucket.conditions]} if bucket.conditions else {}),
         }
         for bucket in image.buckets
     ]
@@ -116,12 +134,16 @@ def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
     listed = [
         {
             "code": objects.setdefault(code.code, len(objects)),
-            "phases": [(phase.symbol, int(phase.chunks)) for phase in code.phases],
-            "scratch_bytes": int(code.scratch_bytes),
+            "phases": [(phase.symbol, size(phase.chunks)) for phase in code.phases],
+            "scratch_bytes": size(code.scratch_bytes),
+            **({"symbols": [size(each.dim) for each in code.symbols]} if code.symbols else {}),
             "checks_indices": bool(code.checks_indices),
         }
         for code in codes
     ]
+    if symbols := symbols_of(sizes):
+        index["symbols"] = [[each.name, each.hint, *encode_range(each)] for each in symbols]
+        index["sizes"] = [encode_size(each, symbols) for each in sizes]
     return index | {"buckets": buckets, "codes": listed, "objects": list(map(len, objects))}, b"".join(objects)
 
 
@@ -130,7 +152,7 @@ def _read(file: BinaryIO, name: str) -> _Parts:
     if len(entry) < _ENTRY.size or not entry.startswith(_MAGIC):
         raise NetworkFileError(f"{name} is not a file that Network.save wrote. For a model, use autosched.compile.")
     _, version = _ENTRY.unpack(entry)
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise NetworkFileError(
             f"{name} is in format {version}, and this autosched reads up to {VERSION}. Upgrade it, or compile again."
         )
@@ -167,21 +189,35 @@ def _tables(file: BinaryIO, size: int, check: int) -> tuple[np.ndarray, int]:
     return tables, _checksum([tables.data], check)
 
 
-def _code(entry: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> Code:
-    phases = tuple(EntryPoint(*phase) for phase in entry["phases"])
-    return Code(objects[entry["code"]], dispatcher, phases, entry["scratch_bytes"], entry["checks_indices"])
+def _size(index: dict[str, Any], entry: int | list[int]) -> Size:
+    size: Size = index["sizes"][entry[0]] if isinstance(entry, list) else entry
+    return size
+
+
+def _code(index: dict[str, Any], number: int, objects: list[bytes], dispatcher: bytes) -> Code:
+    entry = index["codes"][number]
+    phases = tuple(EntryPoint(symbol, _size(index, chunks)) for symbol, chunks in entry["phases"])
+    symbols = symbols_of(_size(index, each) for each in entry.get("symbols", ()))
+    scratch_bytes = _size(index, entry["scratch_bytes"])
+    return Code(objects[entry["code"]], dispatcher, phases, scratch_bytes, entry["checks_indices"], symbols)
 
 
 def _buckets(index: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> tuple[Bucket, ...]:
-    codes = [_code(entry, objects, dispatcher) for entry in index["codes"]]
+    codes, size = [_code(index, n, objects, dispatcher) for n in range(len(index["codes"]))], partial(_size, index)
 
     def tensors(listed: list[Any]) -> tuple[TensorInfo, ...]:
-        return tuple(TensorInfo(name, tuple(shape), DType(dtype)) for name, shape, dtype in listed)
+        return tuple(TensorInfo(name, tuple(map(size, shape)), DType(dtype)) for name, shape, dtype in listed)
 
-    def layers(listed: list[Any]) -> tuple[Layer, ...]:
-        return tuple(Layer(codes[n], tuple(map(Location._make, places)), desc, key) for n, places, desc, key in listed)
+    def layer(code: int, places: list[Any], desc: str, key: str, used: int | list[int] = 1) -> Layer:
+        return Layer(codes[code], tuple(Location(block, size(at)) for block, at in places), desc, key, size(used))
 
     return tuple(
-        Bucket(tensors(each["inputs"]), tensors(each["outputs"]), layers(each["layers"]), each["arena_bytes"])
+        Bucket(
+            tensors(each["inputs"]),
+            tensors(each["outputs"]),
+            tuple(layer(*entry) for entry in each["layers"]),
+            size(each["arena_bytes"]),
+            tuple(Condition(size(slack), reason) for slack, reason in each.get("conditions", ())),
+        )
         for each in index["buckets"]
     )

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autosched.runtime.module import Code
 from autosched.runtime.timings import Timings
 from autosched.target import Hardware
+from autosched.te.dim import Size, Sizes, Symbol, substituted, symbols_of, value
 from autosched.te.dtype import DType
+from autosched.te.sizes import Condition
 
-WEIGHTS, TABLES, ARENA, FIRST_TENSOR = range(4)
+NUMBER, WEIGHTS, TABLES, ARENA, FIRST_TENSOR = range(-1, 4)
 
 
 class TensorInfo(NamedTuple):
     name: str
-    shape: tuple[int, ...]
+    shape: tuple[Any, ...]
+    """Whole numbers and open sizes. Users get the names of those."""
     dtype: DType
 
 
@@ -36,8 +39,9 @@ class RunResult(NamedTuple):
 
 class Location(NamedTuple):
     block: int
-    """`WEIGHTS`, `TABLES`, `ARENA`, or counting from `FIRST_TENSOR` the inputs and then the outputs."""
-    offset: int
+    """`WEIGHTS`, `TABLES`, `ARENA`, or counting from `FIRST_TENSOR` the inputs and then the outputs. With `NUMBER`
+    the offset is the value of one of the code's symbols."""
+    offset: Size
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +50,20 @@ class Layer:
     places: tuple[Location, ...]
     desc: str
     workload_key: str
+    used: Size = 1
+    """1 at the sizes for which it is its task's schedule, and else 0."""
+
+    @property
+    def chunks(self) -> list[Size]:
+        return [self._in_network(phase.chunks) for phase in self.code.phases]
+
+    @property
+    def scratch_bytes(self) -> Size:
+        return self._in_network(self.code.scratch_bytes)
+
+    def _in_network(self, size: Size) -> Size:
+        sizes = {each.name: place.offset for each, place in zip(self.code.symbols[::-1], self.places[::-1])}
+        return self.used * substituted(size, sizes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +71,26 @@ class Bucket:
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     layers: tuple[Layer, ...]
-    arena_bytes: int
+    arena_bytes: Size
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        """Their hints are a size that it was compiled for."""
+        return symbols_of(size for each in self.inputs for size in each.shape)
+
+    def at(self, sizes: Sizes) -> "Bucket":
+        """With its open sizes fixed, and only the layers that it then uses."""
+
+        def tensors(infos: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
+            return tuple(each._replace(shape=tuple(value(size, sizes) for size in each.shape)) for each in infos)
+
+        layers = tuple(
+            replace(each, places=tuple(Location(block, value(offset, sizes)) for block, offset in each.places), used=1)
+            for each in self.layers
+            if value(each.used, sizes)
+        )
+        return Bucket(tensors(self.inputs), tensors(self.outputs), layers, value(self.arena_bytes, sizes))
 
     def timed(self, seconds: Iterable[float]) -> list[LayerTime]:
         return [LayerTime(layer.desc, layer.workload_key, float(each)) for layer, each in zip(self.layers, seconds)]
@@ -69,6 +106,11 @@ class Image:
     clock: Code
     """A call that writes the processor's tick count to its one buffer."""
     untuned: tuple[str, ...]
+
+    @property
+    def fixed_arena_bytes(self) -> int:
+        """The most that a bucket without open sizes needs."""
+        return max((int(each.arena_bytes) for each in self.buckets if not each.symbols), default=0)
 
     def unchecked(self) -> "Image":
         """For timing on made-up inputs. An index out of range still reads nothing outside, but is not reported."""

@@ -20,9 +20,9 @@ def run_remote(net: Executor, runner: Any, inputs: Inputs | None = None) -> tupl
     with closing(runner):
         if inputs is None:
             with suppress(ArgumentError):
-                return (ones := filled_inputs(net, 1)), runner.run_remote(net._image, *net._match(ones))
-            return (zeros := filled_inputs(net, 0)), runner.run_remote(net._image.unchecked(), *net._match(zeros))
-        return inputs, runner.run_remote(net._image, *net._match(inputs))
+                return (ones := filled_inputs(net, 1)), runner.run_remote(net._image, *net._match(ones)[::2])
+            return (zeros := filled_inputs(net, 0)), runner.run_remote(net._image.unchecked(), *net._match(zeros)[::2])
+        return inputs, runner.run_remote(net._image, *net._match(inputs)[::2])
 
 
 def run_received(image: Image, bucket: int, arrays: Sequence[np.ndarray]) -> RunResult:

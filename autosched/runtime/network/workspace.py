@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autosched.runtime.memory import allocate
-from autosched.runtime.network.image import FIRST_TENSOR, Bucket, Image
+from autosched.runtime.memory import ElasticBlock
+from autosched.runtime.network.image import ARENA, FIRST_TENSOR, Bucket, Image
+from autosched.runtime.network.layout import Layout
 from autosched.runtime.program import Invocation, Program
 
 
@@ -15,52 +16,70 @@ class Workspace:
 
     def __init__(self, image: Image, threads: int) -> None:
         self._image, self._threads = image, threads
-        self._arena = allocate(max(bucket.arena_bytes for bucket in image.buckets))
+        self._arena = ElasticBlock(image.fixed_arena_bytes)
         self._programs: dict[int, _Linked] = {}
 
     def prepare(self, number: int) -> "_Linked":
         if number not in self._programs:
-            self._programs[number] = self._link(self._image.buckets[number], [])
+            self._programs[number] = _Linked(self._image, self._image.buckets[number], self._threads)
         return self._programs[number]
 
-    def run(self, number: int, tensors: Sequence[np.ndarray]) -> None:
+    def run(self, number: int, layout: Layout, tensors: Sequence[np.ndarray]) -> None:
         """`tensors` are the bucket's inputs and then its outputs, which the code reads and writes where they are."""
-        self.prepare(number).run(tensors)
+        try:
+            self.prepare(number).run(layout, self._arena.reserve(layout.arena_bytes), tensors)
+        finally:
+            self._arena.relax()
 
-    def profile(self, number: int, tensors: Sequence[np.ndarray], runs: int) -> np.ndarray:
+    def profile(self, bucket: Bucket, tensors: Sequence[np.ndarray], runs: int) -> np.ndarray:
         """Seconds by [run, layer]. Native code reads the clock, so the layers follow each other as in any run."""
-        bucket = self._image.buckets[number]
-        ticks = np.zeros(len(bucket.layers) + 1, np.int64)
+        ticks, layout = np.zeros(len(bucket.layers) + 1, np.int64), Layout.of(bucket)
         clocks = [Invocation(self._image.clock, [ticks[n:].ctypes.data]) for n in range(len(ticks))]
-        linked, times, readings = self._link(bucket, clocks), [], []
+        linked, times, readings = _Linked(self._image, bucket, self._threads, clocks), [], []
+        arena = self._arena.reserve(layout.arena_bytes)
         for _ in range(runs + 1):  # The first only warms up.
-            linked.run(tensors)
+            linked.run(layout, arena, tensors)
             times.append(time.perf_counter())
             readings.append(ticks.copy())
+        self._arena.relax()
         tick_s = (times[-1] - times[0]) / max(readings[-1][-1] - readings[0][-1], 1)
         return np.diff(readings[1:]) * tick_s
 
-    def _link(self, bucket: Bucket, clocks: Sequence[Invocation]) -> "_Linked":
-        bases = [block.ctypes.data for block in (self._image.weights, self._image.tables, self._arena)]
-        calls, moving = list(clocks[:1]), []
-        for n, layer in enumerate(bucket.layers):
-            addresses = [bases[block] + offset if block < FIRST_TENSOR else 0 for block, offset in layer.places]
-            moving += [
-                (len(calls), slot, block - FIRST_TENSOR, offset)
-                for slot, (block, offset) in enumerate(layer.places)
-                if block >= FIRST_TENSOR
-            ]
-            calls += [Invocation(layer.code, addresses), *clocks[n + 1 : n + 2]]
-        return _Linked(Program(calls, self._threads), moving)
-
 
 class _Linked:
-    def __init__(self, program: Program, moving: Sequence[tuple[int, int, int, int]]) -> None:
-        self._program = program
-        self._moving = [(program.tables[call], slot, tensor, offset) for call, slot, tensor, offset in moving]
+    """A bucket's program. Only what differs from the last run is written again."""
 
-    def run(self, tensors: Sequence[np.ndarray]) -> None:
+    def __init__(self, image: Image, bucket: Bucket, threads: int, clocks: Sequence[Invocation] = ()) -> None:
+        calls, self._is_open = list(clocks[:1]), bool(bucket.symbols)
+        for n, layer in enumerate(bucket.layers):
+            calls += [
+                Invocation(layer.code, [0 if self._is_open else int(place.offset) for place in layer.places]),
+                *clocks[n + 1 : n + 2],
+            ]
+        self._program = Program(calls, threads)
+        blocks = [place.block for layer in bucket.layers for place in layer.places]
+        owners = np.repeat([call.code is not image.clock for call in calls], [len(call.addresses) for call in calls])
+        self._slots = owners.nonzero()[0]
+        self._moving = [(n, block - FIRST_TENSOR) for n, block in enumerate(blocks) if block >= FIRST_TENSOR]
+        bases = {block: each.ctypes.data for block, each in enumerate((image.weights, image.tables))}
+        self._bases = np.array([bases.get(block, 0) for block in blocks], np.int64)
+        self._in_arena = np.array(blocks) == ARENA
+        self._last: tuple[Layout | None, int] = None, 0
+        self._tensors: list[tuple[int, int, int]] = []
+
+    def run(self, layout: Layout, arena: int, tensors: Sequence[np.ndarray]) -> None:
+        program, words = self._program, self._program.words
+        if self._last != (layout, arena):
+            words[self._slots] = self._bases + self._in_arena * arena + layout.offsets
+            self._tensors = [(int(self._slots[n]), tensor, int(layout.offsets[n])) for n, tensor in self._moving]
+            self._last = layout, arena
         addresses = [tensor.ctypes.data for tensor in tensors]
-        for table, slot, tensor, offset in self._moving:
-            table[slot] = addresses[tensor] + offset
-        self._program.run()
+        for slot, tensor, offset in self._tensors:
+            words[slot] = addresses[tensor] + offset
+        if not self._is_open:
+            return program.run()
+        try:
+            program.resize(layout.chunks, layout.scratch_bytes)
+            program.run()
+        finally:
+            program.relax()

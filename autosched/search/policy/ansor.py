@@ -50,12 +50,12 @@ def _by_axis(analysis: StageAnalysis, splits: Sequence[Split]) -> dict[int, tupl
     """A log's sizes for each axis. Neighbouring axes may have been merged here, and those of one element dropped."""
     waiting, found = [split for split in splits if split.extent > 1], {}
     for n, axis in enumerate(analysis.axes):
-        if axis.extent == 1:
+        if axis.hint == 1:
             continue
         taken: list[Split] = []
-        while waiting and np.prod([each.extent for each in taken], dtype=float) < axis.extent:
+        while waiting and np.prod([each.extent for each in taken], dtype=float) < axis.hint:
             taken.append(waiting.pop(0))
         if not taken or any(len(each.sizes) != (3 if n < analysis.spatial else 1) for each in taken):
             break
-        found[n] = tuple(int(min(size, axis.extent)) for size in np.prod([each.sizes for each in taken], 0, float))
+        found[n] = tuple(int(min(size, axis.hint)) for size in np.prod([each.sizes for each in taken], 0, float))
     return found

@@ -48,6 +48,13 @@ class DefaultSearch:
         sketch, best = best_candidate(self.populations())
         return sketch.schedule(best.rows[0])
 
+    def runners_up(self) -> Iterator[tuple[float, Schedule]]:
+        """The best first, each with its predicted time over that of the best."""
+        populations = self.populations().items()
+        found = [(each, sketch, row) for sketch, own in populations for each, row in zip(own.seconds, own.rows)]
+        found.sort(key=lambda each: each[0])
+        return ((float(seconds / found[0][0]), sketch.schedule(row)) for seconds, sketch, row in found)
+
 
 def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> Schedule:
     return DefaultSearch(task, Setting(hardware, weight_bytes)).schedule()

@@ -30,7 +30,7 @@ def mutate(sketch: Sketch, originals: np.ndarray, hardware: Hardware, rng: np.ra
         if isinstance(step, Tile):
             analysis = sketch.analyses[step.stage]
             n = analysis.position(step.axis)
-            extent, granule = analysis.axes[n].extent, sketch.granules(step.stage)[n]
+            extent, granule = analysis.axes[n].hint, sketch.granules(step.stage)[n]
             rows[chosen, columns] = _resized(rows[chosen, columns], extent, granule, rng)
         else:
             rows[chosen, columns] = backend.sample_step(sketch, step, len(chosen), hardware, rng)

@@ -26,7 +26,7 @@ def transferred(
             numbers = rows[:, their_columns].copy()
             if isinstance(step, Tile) and isinstance(other, Tile):
                 analysis, plan = source.analyses[other.stage], source.skeleton.plan(other.stage)
-                numbers[:, :-1][numbers[:, :-1] >= analysis.axes[analysis.position(other.axis)].extent] = WHOLE
+                numbers[:, :-1][numbers[:, :-1] >= analysis.extents[analysis.position(other.axis)]] = WHOLE
                 if other.axis == plan.vector:
                     numbers[:, -1] = numbers[:, -1] // plan.lanes * target.skeleton.plan(step.stage).lanes
             result[:, columns] = numbers

@@ -75,7 +75,7 @@ def _project(constraints: Constraints, sketch: Sketch, rows: np.ndarray) -> None
     for step, columns in sketch.holes:
         constraint, analysis = _of(constraints, step.stage), sketch.analyses[step.stage]
         if constraint and isinstance(step, Tile):
-            extent = analysis.axes[analysis.position(step.axis)].extent
+            extent = analysis.axes[analysis.position(step.axis)].hint
             for column, choices in enumerate(constraint.sizes.get(step.axis, ()), columns.start):
                 if choices:
                     ratios = np.clip(rows[:, column, None], 1, extent) / np.minimum(choices, extent)

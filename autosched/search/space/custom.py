@@ -79,7 +79,7 @@ class SketchState:
         return self._with(stage_id, parent=ROOT)
 
     def _view(self, analysis: StageAnalysis) -> StageView:
-        extents = tuple(axis.extent for axis in analysis.axes)
+        extents = tuple(axis.hint for axis in analysis.axes)
         reads = tuple(dict.fromkeys(access.buffer.label for access in analysis.reads))
         buffer, spatial = analysis.buffer, analysis.spatial
         return StageView(buffer.label, extents[:spatial], extents[spatial:], reads, buffer.role == "output")

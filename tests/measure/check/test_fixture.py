@@ -47,7 +47,7 @@ def wave(phase):
     ids=["fourier", "cosine of a sum", "product", "quantised"],
 )
 def test_where_rounding_errors_grow_right_programs_pass_and_wrong_ones_do_not(right, wrong):
-    fixture = Fixture(right)
+    fixture = Fixture.of(right)
     check(right, fixture, 4)
     with pytest.raises(WrongAnswer):
         check(wrong, fixture, 1)

@@ -3,18 +3,23 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from autosched.backends.cpu.emitter.control import run_loop, when
 from autosched.backends.cpu.emitter.folding import Result
 from autosched.backends.cpu.emitter.indexing import Index
+from autosched.backends.cpu.emitter.loads import Flat
 from autosched.backends.cpu.emitter.order import Point, fewest_registers
 from autosched.backends.cpu.emitter.unroll import Sizes, UnrolledTile
 from autosched.backends.llvm import shuffles
 from autosched.backends.llvm.ir import Value, const
-from autosched.lowering.loops import Accumulate, Loop
+from autosched.lowering.loops import Accumulate, Loop, Span
 from autosched.runtime.memory import ALIGNMENT
 from autosched.te import ir
-from autosched.te.affine import linear
+from autosched.te.affine import flat_index, linear
+from autosched.te.dim import hint
+
+_Body = Callable[[list[Value]], list[Value]]
 
 
 class Accumulators:
@@ -65,7 +70,7 @@ class Accumulators:
         flat = self._loops(self.part.loops, self.sizes, self.start)
         groups = [flat[n : n + self.width] for n in range(0, len(flat), self.width)]
         if self.across is not None:
-            self.tile.ranges.active = self.lanes
+            self.tile.ranges.active, self.tile.ranges.left = self.lanes, None
             groups = [self._merged(groups[n : n + self.slots]) for n in range(0, len(groups), self.slots)]
         return [group[self.part.reduce.pick] for group in groups]
 
@@ -77,16 +82,39 @@ class Accumulators:
         def inner(current: list[Value]) -> list[Value]:
             return self._loops(loops[1:], sizes, current)
 
+        if span is not None and loop.var is span.counter and span.axis.is_open:
+            return self._with_open_tail(loop, span, inner, carried, hot)
         if span is None or loop.var is not span.counter or not span.tail:
             return self._in_blocks(loop, inner, carried, hot)
-        whole = span.extent // span.element.extent
+        whole = hint(span.capacity) // span.width
         carried = self._in_blocks(replace(loop, stop=ir.index(whole)), inner, carried, hot)
         self.values.bindings[span.counter] = Index(whole)
         return self._loops(loops[1:], {**sizes, span.element: span.tail}, carried)
 
-    def _in_blocks(
-        self, loop: Loop, body: Callable[[list[Value]], list[Value]], carried: list[Value], hot: bool
-    ) -> list[Value]:
+    def _with_open_tail(self, loop: Loop, span: Span, body: _Body, carried: list[Value], hot: bool) -> list[Value]:
+        """The whole tiles, and then one more whose vectors are all masked."""
+        values, whole, rest = self.values, span.capacity // span.width, span.capacity % span.width
+        carried = self._in_blocks(replace(loop, stop=ir.index(whole)), body, carried, hot)
+
+        def tail() -> list[Value]:
+            values.bindings[span.counter] = values.index(ir.index(whole))
+            left = self.fn.emit(f"freeze {values.value(ir.index(rest))}", ir.INDEX)
+            self.tile.limits[span.element] = values.ranges.assume(left, 1, span.width - 1)
+            totals = body(carried)
+            del self.tile.limits[span.element]
+            return totals
+
+        return when(values, ir.op("lt", ir.index(0), ir.index(rest)), tail, lambda: carried)
+
+    def _in_blocks(self, loop: Loop, body: _Body, carried: list[Value], hot: bool) -> list[Value]:
+        """An open loop that turns out short does without its blocks."""
+        if not (loop.var.is_open and loop.blocks and loop.blocks[-1] > 1):
+            return self._blocked(loop, body, carried, hot)
+        short = ir.op("le", ir.op("sub", loop.stop, loop.start), ir.index(loop.blocks[-1]))
+        plain, blocked = (partial(self._blocked, each, body, carried, hot) for each in (replace(loop, blocks=()), loop))
+        return when(self.values, short, plain, blocked)
+
+    def _blocked(self, loop: Loop, body: _Body, carried: list[Value], hot: bool) -> list[Value]:
         if not loop.blocks:
             return run_loop(self.values, loop, body, carried, hot=hot)
         size, *smaller = loop.blocks
@@ -95,7 +123,7 @@ class Accumulators:
         block = Loop(loop.var, first, end, blocks=tuple(smaller))
 
         def add_block(totals: list[Value]) -> list[Value]:
-            sums = body(self.start) if size == 1 else self._in_blocks(block, body, self.start, hot)
+            sums = body(self.start) if size == 1 else self._blocked(block, body, self.start, hot)
             return [self.fn.binary("fadd", *pair) for pair in zip(totals, sums, strict=True)]
 
         return run_loop(self.values, replace(loop, var=first, step=size), add_block, carried)
@@ -103,7 +131,7 @@ class Accumulators:
     def _update(self, own: Sizes, carried: list[Value], finishing: bool = False) -> list[Value]:
         tile, values, reduce = self.tile, self.values, self.part.reduce
         for fetch in self.part.fetches:
-            first = values.loads.address(linear(fetch.offset))
+            first = values.loads.address(Flat(linear(fetch.offset)))
             for offset in range(0, fetch.elements, ALIGNMENT // values.memory.storage[fetch.buffer].buffer.itemsize):
                 values.memory.prefetch(fetch.buffer, first.plus(Index(offset)), fetch.near)
         sizes, updated = tile.sizes | own, list(carried)
@@ -128,8 +156,9 @@ class Accumulators:
     def _in_order(self, sizes: Sizes, finishing: bool) -> list[Point]:
         operands = []
         for load in ir.loads(self.part.reduce):
-            packed = self.values.memory.storage[load.buffer].packed
-            forms = [self.values.loads.flat(load), *([] if packed else map(linear, load.indices))]
+            storage = self.values.memory.storage[load.buffer]
+            flat = flat_index(load.indices, storage.buffer.hinted_strides)
+            forms = [flat, *([] if storage.packed else map(linear, load.indices))]
             operands.append([[form.coefficient(axis) for axis in sizes] for form in forms])
         return fewest_registers(self.tile.points_of(sizes), len(self.tile.sizes), operands, finishing)
 

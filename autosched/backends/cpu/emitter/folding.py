@@ -81,6 +81,14 @@ def _on_indices(ranges: Ranges, kind: str, a: Index, b: Index | None = None) -> 
         case "mul" if a.is_known or b.is_known:
             product = Index().plus(*((a, b.offset) if b.is_known else (b, a.offset)))
             return product if max(map(abs, ranges.bounds(product))) < _LARGEST_INDEX >> 8 else None
+        case "mul" if not a.lane and not b.lane and _are_small(ranges, a, b):
+            return ranges.product(a, b)
+        case "floordiv" | "mod" if not (a.lane or b.lane or b.is_known) and _are_counts(ranges, a, b):
+            divisor = ranges.fn.intrinsic("smax", ranges.value(b), const(1))
+            value = ranges.fn.binary("udiv" if kind == "floordiv" else "urem", ranges.value(a), divisor)
+            if ranges.bounds(b)[0] < 1 and kind == "floordiv":
+                value = ranges.fn.select(ranges.fn.binary("icmp eq", ranges.value(b), const(0)), const(0), value)
+            return ranges.assume(value, 0, ranges.bounds(a)[1])
         case "lt" | "le":
             outcome = ranges.at_least_zero(b.plus(a, -1).plus(Index(-(kind == "lt"))))
             return Known(outcome, BOOL) if isinstance(outcome, bool) else outcome
@@ -94,6 +102,14 @@ def _on_indices(ranges: Ranges, kind: str, a: Index, b: Index | None = None) -> 
         case "floordiv" | "mod" if b.is_known and b.offset > 0:
             return _divide(ranges, kind, a, b.offset)
     return None
+
+
+def _are_small(ranges: Ranges, a: Index, b: Index) -> bool:
+    return max(map(abs, ranges.bounds(a))) * max(map(abs, ranges.bounds(b))) < _LARGEST_INDEX >> 8
+
+
+def _are_counts(ranges: Ranges, *indices: Index) -> bool:
+    return all(low >= 0 and high < _LARGEST_INDEX for low, high in map(ranges.bounds, indices))
 
 
 def _divide(ranges: Ranges, kind: str, dividend: Index, divisor: int) -> Index | None:

@@ -1,26 +1,27 @@
 """Loads and stores of a vector whose lanes are any distance apart, in the ways that `vector_access` names."""
 
-from collections.abc import Mapping
-
 from autosched.backends.cpu.emitter.indexing import Index, Ranges
+from autosched.backends.cpu.emitter.sizes import SizeValues
 from autosched.backends.cpu.vector_access import TRANSPOSED_ROWS, Pattern, pattern_of
 from autosched.backends.llvm.ir import POINTER, Value, const, suffix, vector
 from autosched.backends.llvm.shuffles import joined, part, picked, transposed_row
-from autosched.lowering.loops import Phase, Storage
+from autosched.lowering.loops import Phase
+from autosched.lowering.program import LoopProgram
 from autosched.runtime.module import SCRATCH_ZEROS, ZERO_BYTES
 from autosched.te.dtype import BOOL, INT8, INT32, DType
 
 
 class Memory:
-    def __init__(self, ranges: Ranges, storage: Mapping[str, Storage], phase: Phase) -> None:
-        self.ranges, self.fn, self.storage, self.phase = ranges, ranges.fn, storage, phase
+    def __init__(self, ranges: Ranges, program: LoopProgram, phase: Phase) -> None:
+        self.ranges, self.fn, self.storage, self.phase = ranges, ranges.fn, program.storage, phase
+        self.sizes = SizeValues(ranges.fn, program.symbols)
         fn = self.fn
         table, self.scratch = fn.parameters[:2]
         self._zeros = fn.advance(self.scratch, const(SCRATCH_ZEROS), INT8)
         self.tile = 0
         """Counts the tiles emitted. Memory may change between them, so none takes a value from another."""
         self._bases = {}
-        for name, each in storage.items():
+        for name, each in self.storage.items():
             if each.buffer.role == "table":
                 base = fn.source.table(name, each.buffer.values, _stored(each.buffer.dtype))
             else:
@@ -29,7 +30,7 @@ class Memory:
                     if each.slot is None
                     else fn.load(fn.advance(table, const(each.slot), POINTER), POINTER)
                 )
-            self._bases[name] = fn.advance(base, const(each.offset), INT8)
+            self._bases[name] = fn.advance(base, self.sizes.value(each.offset), INT8)
 
     def address(self, name: str, index: Index) -> Value:
         """Of the first lane. Built up from the outermost loop's part, so that each part is computed in its own loop."""
@@ -55,9 +56,9 @@ class Memory:
         """Of one element, or of adjacent ones. `Scatter` makes the others."""
         fn, ranges, value = self.fn, self.ranges, self.as_stored(value)
         value = fn.splat(value, ranges.lanes) if index.lane else fn.extract(value, 0)
-        if not index.lane or (mask := ranges.lane_mask()) is None:
+        if not index.lane or self.storage[name].padded or (mask := ranges.lane_mask()) is None:
             fn.store(self.address(name, index), value)
-        elif fn.source.isa != "avx512":  # others have no masked store, or one that takes dozens of cycles
+        elif fn.source.isa != "avx512" and ranges.left is None:  # Their masked stores take dozens of cycles.
             for start, count in _pieces(ranges.active):
                 fn.store(self.address(name, index.plus(Index(start))), part(fn, value, start, count))
         else:
@@ -76,15 +77,20 @@ class Memory:
         tests += [last] if (last := self.ranges.lane_mask()) else []
         if isinstance(index, Value):
             return self._gathered(name, index, tests, dtype)
-        match pattern_of(index.lane, masked=mask is not None):
+        pattern = pattern_of(index.lane, masked=mask is not None)
+        if index.apart or (self.ranges.left is not None and pattern is Pattern.SHUFFLED):
+            pattern = Pattern.BY_LANE if mask is None else Pattern.GATHERED
+        match pattern:
             case Pattern.BROADCAST if mask is None or mask.lanes == 1:
                 return self._run(name, index, 1, mask, dtype)
             case Pattern.CONTIGUOUS:
                 return self._adjacent(name, index, [] if mask is None and self.storage[name].packed else tests, dtype)
             case Pattern.SHUFFLED if mask is not None:
                 return self._masked_strided(name, index, tests, dtype)
+            case Pattern.SHUFFLED if abs(index.lane) * (self.ranges.active - 1) + 1 >= self.ranges.lanes:
+                return self._shuffled(name, index, dtype)  # With fewer lanes in use, a run would read too far.
             case Pattern.SHUFFLED | Pattern.BY_LANE:
-                return self._strided(name, index, row, dtype)
+                return self._by_lane(name, index, row, dtype)
         return self._gathered(name, self.ranges.value(index), tests, dtype)
 
     def _gathered(self, name: str, offsets: Value, tests: list[Value], dtype: DType) -> Value:
@@ -173,28 +179,28 @@ class Memory:
             pointer = fn.advance(pointer, self.ranges.value(inner), dtype)
         return fn.advance(pointer, const(outer.offset - anchor), dtype)
 
-    def _strided(self, name: str, index: Index, row: int | None, dtype: DType) -> Value:
-        fn, lanes, active, stride = self.fn, self.ranges.lanes, self.ranges.active, index.lane
-        places = [min(lane, active - 1) * stride for lane in range(lanes)]
-        low, high = min(places), max(places)
-        if pattern_of(stride) is Pattern.SHUFFLED and high - low + 1 >= lanes:  # else a run would read too far
-            result = None
-            for wanted in range(low, high + 1, lanes):
-                start = min(wanted, high + 1 - lanes)  # the last run ends at the last element, never past it
-                run = self._run(name, index.plus(Index(start)), lanes, None, dtype)
-                result = self._blended(result, run, [place - start for place in places])
-            assert result is not None
-            return result
-        if row is not None and lanes >= TRANSPOSED_ROWS:
-            return self._transposed(name, index.plus(Index(-row)), places, row, dtype)
-        gathered = Value("poison", dtype, lanes)
+    def _shuffled(self, name: str, index: Index, dtype: DType) -> Value:
+        lanes, result = self.ranges.lanes, None
+        places = [self.ranges.distance(index, lane).offset for lane in range(lanes)]
+        for wanted in range(min(places), max(places) + 1, lanes):
+            start = min(wanted, max(places) + 1 - lanes)  # the last run ends at the last element, never past it
+            run = self._run(name, index.plus(Index(start)), lanes, None, dtype)
+            result = self._blended(result, run, [place - start for place in places])
+        assert result is not None
+        return result
+
+    def _by_lane(self, name: str, index: Index, row: int | None, dtype: DType) -> Value:
+        places = [index.plus(self.ranges.distance(index, lane)) for lane in range(self.ranges.lanes)]
+        if row is not None and len(places) >= TRANSPOSED_ROWS:
+            return self._transposed(name, places, row, dtype)
+        gathered = Value("poison", dtype, len(places))
         for lane, place in enumerate(places):
-            gathered = fn.insert(gathered, self._run(name, index.plus(Index(place)), 1, None, dtype), lane)
+            gathered = self.fn.insert(gathered, self._run(name, place, 1, None, dtype), lane)
         return gathered
 
-    def _transposed(self, name: str, index: Index, places: list[int], row: int, dtype: DType) -> Value:
+    def _transposed(self, name: str, places: list[Index], row: int, dtype: DType) -> Value:
         """Load four elements for each lane, and transpose blocks of 4 x 4. Neighbouring rows share nearly all of it."""
-        runs = [self._run(name, index.plus(Index(place)), TRANSPOSED_ROWS, None, dtype) for place in places]
+        runs = [self._run(name, place.plus(Index(-row)), TRANSPOSED_ROWS, None, dtype) for place in places]
         blocks = [joined(self.fn, runs[first::TRANSPOSED_ROWS]) for first in range(TRANSPOSED_ROWS)]
         return transposed_row(self.fn, blocks, row)
 

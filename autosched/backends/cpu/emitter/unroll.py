@@ -1,10 +1,12 @@
 """Unroll a register tile: its points, and at each its index checks, prefetches, epilogue and store."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
-from autosched.backends.cpu.emitter.indexing import Index
+from autosched.backends.cpu.emitter.indexing import Condition, Index
 from autosched.backends.cpu.emitter.order import Point
 from autosched.backends.cpu.emitter.reductions import Evaluator
 from autosched.backends.cpu.emitter.scatter import Scatter
@@ -23,12 +25,29 @@ T = TypeVar("T")
 Sizes = dict[ir.Axis, int]
 
 
+@dataclass(frozen=True)
+class Piece:
+    """The part of a register tile that one copy of its code covers."""
+
+    sizes: Sizes = field(default_factory=dict)
+    starts: Mapping[ir.Axis, Index] = field(default_factory=dict)
+    """Where it starts, along the axes where that is not at 0."""
+    limits: Mapping[ir.Axis, Index] = field(default_factory=dict)
+    """How many of its elements exist, along the axes where only a run knows."""
+
+    def along(self, axis: ir.Axis, size: int, start: Index | None = None, limit: Index | None = None) -> "Piece":
+        starts, limits = ({} if each is None else {axis: each} for each in (start, limit))
+        return Piece({**self.sizes, axis: size}, {**self.starts, **starts}, {**self.limits, **limits})
+
+
 class UnrolledTile:
-    def __init__(self, values: Evaluator, statement: RegisterTile, sizes: Sizes) -> None:
+    def __init__(self, values: Evaluator, statement: RegisterTile, piece: Piece) -> None:
         self.values, self.fn, self.ranges = values, values.fn, values.ranges
-        self.statement, self.sizes, self.vector = statement, sizes, statement.vector
+        self.statement, self.sizes, self.vector = statement, piece.sizes, statement.vector
+        self.starts, self.limits = piece.starts, dict(piece.limits)
         self.lanes = self.ranges.lanes = self.ranges.active = statement.nest.lanes
-        self.points = self.points_of(sizes)
+        self.ranges.left = None
+        self.points = self.points_of(piece.sizes)
         values.memory.tile += 1
         self.stores = Scatter(values.memory, statement.target.buffer)
         self._fetched: set[tuple[ir.Load, Index]] = set()
@@ -44,11 +63,13 @@ class UnrolledTile:
         if self.fn.instructions > MOST_INSTRUCTIONS:
             raise ScheduleError(f"The schedule unrolls into more than {MOST_INSTRUCTIONS} instructions.")
         for (axis, size), offset in zip((sizes or self.sizes).items(), point, strict=True):
+            position = Index(offset, (), int(axis is self.vector))
+            self.values.bindings[axis] = position.plus(self.starts[axis]) if axis in self.starts else position
             if axis is self.vector:
-                self.values.bindings[axis] = Index(offset, (), 1)
                 self.ranges.active = min(self.lanes, size - offset)
-            else:
-                self.values.bindings[axis] = Index(offset)
+                left = self.limits[axis].plus(Index(-offset)) if axis in self.limits else None
+                self.ranges.left = left if left and self.ranges.bounds(left)[0] < self.lanes else None
+            elif axis not in self.limits:
                 self.values.loads.unrolled[axis] = offset, size
 
     def interleaved(self, expr: ir.Expr, items: list[T]) -> Iterator[T]:
@@ -64,8 +85,21 @@ class UnrolledTile:
 
     def finish_all(self, totals: Sequence[Value | None]) -> None:
         for point, total in self.interleaved(self.statement.value, list(zip(self.points, totals, strict=True))):
-            self.finish(point, total)
+            self._if_it_exists(point, partial(self.finish, point, total))
         self.stores.flush()
+
+    def _if_it_exists(self, point: Point, emit: Callable[[], None]) -> None:
+        def alone() -> None:
+            emit()
+            self.stores.flush()
+
+        rows = [(axis, offset) for axis, offset in zip(self.sizes, point) if offset and axis is not self.vector]
+        tests = [self.limits[axis].plus(Index(-1 - offset)) for axis, offset in rows if axis in self.limits]
+        if tests:
+            self.stores.flush()
+            self.fn.branch(self.ranges.truth(Condition(tuple(tests))), alone)
+        else:
+            emit()
 
     def finish(self, point: Point, total: Value | None) -> None:
         """Compute the epilogue of a reduction's total, if there is one, and store it."""

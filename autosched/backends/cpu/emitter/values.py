@@ -26,6 +26,11 @@ class ExpressionEvaluator:
     def value(self, node: ir.Expr) -> Value:
         return self.materialize(self.result(node))
 
+    def index(self, node: ir.Expr) -> Index:
+        """Of an expression that is the same in all lanes."""
+        result = self.result(node)
+        return result if isinstance(result, Index) else Index(0, ((self.materialize(result), 1),))
+
     def materialize(self, result: Result) -> Value:
         return materialize(self.ranges, result)
 
@@ -39,6 +44,8 @@ class ExpressionEvaluator:
     def result(self, node: ir.Expr) -> Result:
         if isinstance(node, ir.Axis):
             return _ORIGIN if node.extent == 1 else self.bindings[node]
+        if isinstance(node, ir.Extent):
+            return self.memory.sizes.index(node.size)
         if isinstance(node, ir.Const):
             return constant(node.value, node.dtype)
         operands = self._operands and self._uses_operands(node) and self._operands

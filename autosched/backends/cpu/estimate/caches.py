@@ -69,7 +69,7 @@ def _bytes(access: Access, span: np.ndarray, hardware: Hardware) -> np.ndarray:
     exact = widths.prod(axis=2) * buffer.itemsize
     if access.packed or not buffer.shape:
         return np.stack([exact, exact, np.full_like(exact, _LONGEST_SWEEP)])
-    order = np.argsort(buffer.strides)
+    order = np.argsort(buffer.hinted_strides)
     run, whole = np.full_like(exact, buffer.itemsize), np.ones(exact.shape, bool)
     for dim in order:
         run *= np.where(whole, widths[:, :, dim], 1)
@@ -79,7 +79,7 @@ def _bytes(access: Access, span: np.ndarray, hardware: Hardware) -> np.ndarray:
     sweep = np.where(exact <= _STREAMS * run, np.minimum(run, _LONGEST_SWEEP), run[:, -1:])
     if len(order) == 1 or buffer.role == "temp":
         return np.stack([touched, touched, sweep])
-    spans = np.gcd(np.array(buffer.strides)[order[1:]] * buffer.itemsize, SET_SPAN)
+    spans = np.gcd(np.array(buffer.hinted_strides)[order[1:]] * buffer.itemsize, SET_SPAN)
     apart = np.where(widths[:, :, order[1:]] > 1.5, spans, SET_SPAN).min(axis=2)
     crowding = np.where(touched > 4 * lines, np.maximum(apart / lines, 1), 1)
     return np.stack([touched, touched * np.sqrt(crowding), sweep])

@@ -84,7 +84,7 @@ def padding_shares(nest: Nest) -> tuple[np.ndarray, np.ndarray]:
     tested = np.zeros(nest.rows, bool)
     for border in borders(nest.analysis):
         axes = [border.axis, *border.window]
-        folds = (register[:, axes] >= nest.analysis.extents[axes]).all(axis=1)
+        folds = (register[:, axes] >= nest.analysis.extents[axes]).all(axis=1) & ~nest.analysis.is_open[axes].any()
         bounds = (register[:, axes] == 1).all(axis=1) & (border.kept < 1) & bool(border.window)
         kept *= np.where(folds | bounds, max(border.kept, 0.01), 1)
         tiles = ceil_div(nest.analysis.extents[axes[0]], np.minimum(register, nest.extent)[:, axes[0]])

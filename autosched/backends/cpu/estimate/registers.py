@@ -10,6 +10,7 @@ from autosched.backends.cpu.estimate.operands import (
     store_cost,
 )
 from autosched.backends.cpu.estimate.work import work
+from autosched.backends.cpu.tails import code_growth
 from autosched.schedule.analysis import Access
 from autosched.schedule.nest import REGISTER, Nest, ceil_div
 from autosched.target import Hardware
@@ -123,11 +124,14 @@ class TileCost:
     def _instructions(self) -> np.ndarray:
         """In all copies of the code: split borders add one, and each axis with a short last tile doubles them."""
         nest, tested = self._nest, self.border > 0
-        tails = ((nest.extent % nest.tiles[:, REGISTER] > 0) & (self._counts > 1) & self._own).sum(axis=1)
+        is_open, units = self._analysis.is_open & self._own, ceil_div(nest.tiles[:, REGISTER], self._lanes)
+        copies = 2.0 ** ((nest.extent % nest.tiles[:, REGISTER] > 0) & (self._counts > 1) & self._own & ~is_open).sum(1)
+        for n in is_open.nonzero()[0]:
+            copies *= 2 if self._analysis.granules[n] > 1 else code_growth(units[:, n], n == nest.vector)
         stores = self._stores * (1 + 2 * (self.blocks > 1))
         body = self.slots + self.loads + self._edge_slots + self._edge_loads + stores + self._merging
         tests = sum(_INSTRUCTIONS_PER_TEST * self._switching(access) * tested for access in self._analysis.reads)
-        return np.asarray((body * (1 + nest.borders * tested) + tests) * 2.0**tails)
+        return np.asarray((body * (1 + nest.borders * tested) + tests) * copies)
 
     def _misalignment(self) -> tuple[np.ndarray, np.ndarray]:
         """Whether a region may start inside a granule; or inside a tile, so that a constant is read out of order."""

@@ -55,7 +55,7 @@ def work(analysis: StageAnalysis, in_loop: bool) -> Work:
             slots = _slots(node)
         axes = set(own) & (node.free | set(getattr(node, "axes", ())))
         key = tuple(1 if node is analysis.reduction else own[axis] if axis in axes else 0 for axis in analysis.axes)
-        groups[key] = groups.get(key, 0) + slots * math.prod(axis.extent for axis in axes - set(analysis.axes))
+        groups[key] = groups.get(key, 0) + slots * math.prod(axis.hint for axis in axes - set(analysis.axes))
     return Work(np.array(list(groups)).reshape(len(groups), len(analysis.axes)), np.array(list(groups.values())))
 
 

@@ -1,0 +1,89 @@
+"""All the numbers of one run of a bucket: the outputs' shapes, the offsets, the chunks, and the memory they take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from autosched.errors import ArgumentError
+from autosched.runtime.formulas import Formulas
+from autosched.runtime.module import MOST_CHUNKS
+from autosched.runtime.network.image import Bucket
+from autosched.te.dim import Size, is_fixed
+from autosched.te.ir import MAX_ELEMENTS
+from autosched.te.sizes import ShapeReader, out_of_range
+
+LARGEST = MAX_ELEMENTS << 16
+"""No size of a run that fits any memory comes near it."""
+
+_REMEMBERED = 32  # layouts, the latest used
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layout:
+    sizes: dict[str, int]
+    shapes: list[tuple[int, ...]]
+    """Of the outputs."""
+    offsets: np.ndarray
+    """Of all the layers' places, in a row."""
+    chunks: np.ndarray
+    """Of all their phases. Those of a layer that this size does not use are zero."""
+    arena_bytes: int
+    scratch_bytes: int
+    output_bytes: int
+
+    @staticmethod
+    def of(bucket: Bucket) -> Layout:
+        """Of a bucket that has no open sizes."""
+        return Layouts(bucket).at(tuple(each.shape for each in bucket.inputs))
+
+
+class Layouts:
+    """Works out a bucket's layout for the shapes of its inputs."""
+
+    def __init__(self, bucket: Bucket) -> None:
+        self._bucket, layers = bucket, bucket.layers
+        self.reader = ShapeReader([(f"the input {each.name!r}", each.shape) for each in bucket.inputs])
+        self.groups: dict[str, list[Size]] = {
+            "conditions": [each.slack for each in bucket.conditions],
+            "shapes": [size for each in bucket.outputs for size in each.shape],
+            "bytes": [bucket.arena_bytes, *dict.fromkeys(layer.scratch_bytes for layer in layers)],
+            "offsets": [place.offset for layer in layers for place in layer.places],
+            "chunks": [count for layer in layers for count in layer.chunks],
+        }
+        sizes = [size for group in self.groups.values() for size in group]
+        self._numbers = np.array([size if is_fixed(size) else 0 for size in sizes], np.int64)
+        opened = {size: n for n, size in enumerate(dict.fromkeys(size for size in sizes if not is_fixed(size)))}
+        self._formulas = Formulas([each.name for each in bucket.symbols], opened)
+        self._places = np.array([n for n, size in enumerate(sizes) if size in opened], np.int64)
+        self._sources = np.array([opened[size] for size in sizes if size in opened], np.int64)
+        edges = np.cumsum([0, *map(len, self.groups.values())]).tolist()
+        self._slices = list(map(slice, edges, edges[1:]))
+        self.at = lru_cache(_REMEMBERED)(self._at)
+
+    def _at(self, shapes: tuple[tuple[int, ...], ...]) -> Layout:
+        bucket, sizes = self._bucket, self.reader.read(shapes)
+        if reason := out_of_range(bucket.symbols, sizes):
+            raise self._refusal(shapes, reason)
+        values, numbers = self._formulas([sizes[each.name] for each in bucket.symbols]), self._numbers.copy()
+        if max(map(abs, values), default=0) >= LARGEST:
+            raise self._refusal(shapes, "there is not enough memory")
+        numbers[self._places] = np.array(values, np.int64)[self._sources]
+        slacks, extents, nbytes, offsets, chunks = (numbers[each] for each in self._slices)
+        for condition, slack in zip(bucket.conditions, slacks.tolist()):
+            if slack < 0:
+                raise self._refusal(shapes, condition.reason)
+        if chunks.max(initial=0) > MOST_CHUNKS:
+            raise self._refusal(shapes, "they are too large")
+        listed, (arena_bytes, *scratch) = iter(extents.tolist()), nbytes.tolist()
+        outputs = [tuple(next(listed) for _ in each.shape) for each in bucket.outputs]
+        output_bytes = sum(math.prod(shape) * each.dtype.itemsize for shape, each in zip(outputs, bucket.outputs))
+        return Layout(sizes, outputs, offsets, chunks, arena_bytes, max(scratch, default=0), output_bytes)
+
+    def _refusal(self, shapes: Sequence[Sequence[int]], reason: str) -> ArgumentError:
+        given = ", ".join(f"{each.name!r} {list(shape)}" for each, shape in zip(self._bucket.inputs, shapes))
+        return ArgumentError(f"The model cannot take the inputs {given}: {reason}.")

@@ -1,0 +1,1 @@
+"""Networks with open dimensions, on requests of mixed sizes."""
