@@ -95,7 +95,7 @@ def _with_sizes(task: Task, sizes: Any, typical: Any) -> Task:
     try:
         rows, named = tuple(map(tuple, sizes or ())), tuple(map(dict, typical or ()))
         numbers = [n for row in (*rows, *map(dict.values, named)) for n in row]
-        if all(type(n) is int and n > 0 for n in numbers) and {*map(len, rows)} <= {len(task.definition.symbols)}:
+        if all(type(n) is int and n >= 0 for n in numbers) and {*map(len, rows)} <= {len(task.definition.symbols)}:
             return replace(task, sizes=rows, typical=named)
     except (TypeError, ValueError):
         pass

@@ -23,7 +23,7 @@ _SIMILAR = 3  # One schedule serves sizes whose work differs by less than this f
 _LADDERS = {1: (16, 64, 256), 2: (128, 256), 3: (32, 64)}
 """By the number of a tensor's open dimensions besides the batch: text and sound, images, volumes."""
 _SMALL_SAMPLE, _BATCHES, _FEW_BATCHES = 4096, (1, 16, 128), (1, 4)
-_MOST_TRIED = 1024
+_MOST_TRIED, _MOST_DOUBLINGS = 1024, 12
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class OpenShapes:
                 f"typical gives {name!r} {given}, but no dimension has that name. The open ones are: {known}."
             )
         for shape in shapes:
-            if len(shape) != len(wanted) or not all(is_whole(n) and n > 0 for n in shape):
-                raise ArgumentError(f"typical[{name!r}] needs positive whole numbers for {wanted}, not {list(shape)}.")
+            if len(shape) != len(wanted) or not all(is_whole(n) and n >= 0 for n in shape):
+                raise ArgumentError(f"typical[{name!r}] needs whole numbers for {wanted}, not {list(shape)}.")
         return [
             {size.symbol.name: int(n) for size, n in zip(wanted, shape) if isinstance(size, Dim) and size.symbol}
             for shape in shapes
@@ -86,8 +86,9 @@ class OpenShapes:
         ladders, found = self._ladders([each for each in self.symbols if each.name not in row]), []
         for rung in range(max(map(len, ladders.values()), default=1)):
             start = {symbol: ladder[min(rung, len(ladder) - 1)] for symbol, ladder in ladders.items()}
-            for more in range(_MOST_TRIED if ladders else 1):
-                sizes = row | {s.name: int(min(n + more * (len(ladders[s]) > 1), s.most)) for s, n in start.items()}
+            for shortest, more in itertools.product((2, 1), range(_MOST_TRIED if ladders else 1)):  # a batch last
+                moved = {each: n + more * (len(ladders[each]) >= shortest) for each, n in start.items()}
+                sizes = row | {each.name: int(min(n, each.most)) for each, n in moved.items()}
                 if not (reason := self.obstacle(sizes)):
                     found.append({each.name: sizes[each.name] for each in self.symbols})
                     break
@@ -137,6 +138,16 @@ def scale(definition: Definition) -> Size:
     return product(axis.extent for axis in shared) if shared else work(definition)
 
 
+def _filled(definition: Definition, row: Sizes) -> Sizes:
+    """These sizes, or larger ones if a tensor would be empty, which leaves nothing to tune."""
+    for _ in range(_MOST_DOUBLINGS):
+        if not definition.empty_at(row):
+            break
+        times = 1 if 0 in row.values() else 2
+        row = {each.name: int(min(max(times * row[each.name], 1), each.most)) for each in definition.symbols}
+    return row
+
+
 def tuned_for(task: Task, rows: Sequence[Sizes], typical: Sequence[Sizes]) -> Task:
     """The task that is measured at these sizes together. The middle one gives the hints."""
     symbols, size = task.definition.symbols, work(task.definition)
@@ -161,7 +172,7 @@ class Share(NamedTuple):
 def divided(task: Task, rows: Sequence[Sizes], typical: Sequence[Sizes]) -> list[Share]:
     """A task for the small sizes, one for the large, and one between, as far as the sizes differ that much."""
     size, total = scale(task.definition), work(task.definition)
-    rows = sorted(rows, key=lambda row: value(size, row))
+    rows = sorted((_filled(task.definition, row) for row in rows), key=lambda row: value(size, row))
     logs = [math.log(max(value(size, row), 1)) for row in rows]
     count = min(_MOST_SCHEDULES, 1 + int((logs[-1] - logs[0]) / math.log(_SIMILAR)))
     bins = [min(count - 1, int(count * (each - logs[0]) / (logs[-1] - logs[0] or 1))) for each in logs]

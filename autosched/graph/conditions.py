@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from autosched.te import dim
-from autosched.te.dim import Dim, Size, Symbol, exact_quotient, never_negative, substituted, symbols_of, value
+from autosched.te.dim import Size, Symbol, exact_quotient, never_negative, substituted, symbols_of, value
 from autosched.te.ir import MAX_ELEMENTS
 from autosched.te.sizes import Condition
 
@@ -40,22 +40,22 @@ def require(slack: Size, reason: str) -> None:
         return
     if never_negative(-slack - 1):
         raise ValueError(reason)
-    _narrow(slack)
+    _narrow(slack, reason)
     _found.get().append(Condition(slack, reason))
 
 
 def require_equal(a: Size, b: Size, reason: str) -> None:
     if a == b:
         return
-    difference = _without_common_symbols(a, b)
+    if isinstance(difference := _without_common_symbols(a, b), int):
+        raise ValueError(reason)
     for symbol in symbols_of([difference]):
         factor = dict(dim.terms_of(difference)).get((symbol,), 0)
         solved = exact_quotient(symbol.dim * factor - difference, factor)
-        if solved is not None and symbol not in symbols_of([solved]) and never_negative(solved):
+        if solved and symbol not in symbols_of([solved]) and never_negative(solved):
             raise Refined(symbol, solved)
     for slack in (difference, -difference):
-        if isinstance(slack, Dim):
-            _narrow(slack)
+        _narrow(slack, reason)
     require(a - b, reason)
     require(b - a, reason)
 
@@ -68,7 +68,7 @@ def _without_common_symbols(a: Size, b: Size) -> Size:
     return a - b
 
 
-def _narrow(slack: Size) -> None:
+def _narrow(slack: Size, reason: str) -> None:
     """Raises `Refined` if the slack is negative at all values of its one symbol up to some, or from some on."""
     match symbols_of([slack]):
         case [symbol]:
@@ -84,6 +84,8 @@ def _narrow(slack: Size) -> None:
     edge = values[bisect.bisect_left(values, True, key=lambda size: holds(size) == rising)]
     below, above = _between(symbol, symbol.least, edge - 1), _between(symbol, edge, symbol.most)
     if never_negative(-substituted(slack, {symbol.name: below if rising else above}) - 1):
+        if not rising and below == 0:  # A model that works only on empty tensors is ill-formed.
+            raise ValueError(reason)
         raise Refined(symbol, above if rising else below)
 
 

@@ -15,7 +15,7 @@ from autosched.errors import DefinitionError
 from autosched.te import ir, serial
 from autosched.te.check import check
 from autosched.te.dag import Buffer, Stage, dense_strides
-from autosched.te.dim import Size, Symbol, interval, is_fixed, substituted, symbols_of
+from autosched.te.dim import Size, Sizes, Symbol, interval, is_fixed, substituted, symbols_of, value
 from autosched.te.printer import show
 from autosched.te.tensor import Tensor
 from autosched.te.traversal import post_order
@@ -81,6 +81,9 @@ class Definition:
 
         stages = tuple(Stage(each.name, axes(each.axes), ir.rewrite(each.body, rule)) for each in self.stages)
         return Definition(tuple(each.resized(change) for each in self.buffers), stages)
+
+    def empty_at(self, sizes: Sizes) -> list[Buffer]:
+        return [each for each in self.buffers if any(value(extent, sizes) < 1 for extent in each.shape)]
 
     @cached_property
     def key(self) -> str:

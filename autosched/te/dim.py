@@ -95,7 +95,7 @@ def _multiply(a: Size, b: Size) -> Size:
 
 @lru_cache(maxsize=1 << 12, typed=True)
 def floordiv(a: Size, b: Size) -> Size:
-    """A division by zero gives zero, as in generated code."""
+    """Common factors cancel. Any other division by zero gives zero, as in generated code."""
     if isinstance(a, int) and isinstance(b, int):
         return a // b if b else 0
     if (quotient := exact_quotient(a, b)) is not None:

@@ -134,8 +134,7 @@ def _open_shapes(definition: Definition) -> OpenShapes:
             check_at(definition, sizes)
         except DefinitionError as error:
             return str(error).rstrip(".")
-        empty = (each.label for each in definition.buffers if not all(value(n, sizes) for n in each.shape))
-        return next((f"{label} would be empty" for label in empty), None)
+        return next((f"{each.label} would be empty" for each in definition.empty_at(sizes)), None)
 
     dims = {each.name: each.dim for each in definition.symbols}
     return OpenShapes({arg.label: arg.shape for arg in definition.args}, dims, obstacle)

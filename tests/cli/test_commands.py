@@ -36,6 +36,16 @@ def result(command, line):
     return json.loads(out)
 
 
+def test_a_model_is_tuned_for_typical_sizes_which_later_commands_remember(command):
+    pytest.importorskip("onnxruntime", reason="bench --against needs onnxruntime")
+    tuned = result(command, "tune net.onnx --typical rows=2,40 --trials 6 --quiet")
+    assert (tuned["untuned"], tuned["tuning"]["failures"]) == (0, {})
+    assert all(row["latency_s"] for row in result(command, "tasks net.onnx")["tasks"])
+    np.savez("inputs.npz", x0=np.ones((7, 24), np.float32))
+    timed = result(command, "bench net.onnx --inputs inputs.npz --against onnxruntime")
+    assert (timed["untuned"], len(timed["layers"])) == (0, 2)
+
+
 def test_a_model_is_tuned_listed_timed_and_its_records_distilled(command):
     pytest.importorskip("onnxruntime", reason="bench --against needs onnxruntime")
     model = "net.onnx --shape rows=8 --threads 1"

@@ -16,6 +16,7 @@ from autosched.runtime.network.image import TensorInfo
 from autosched.target import Target
 from support import devices
 from support.models import Net, assert_close, by_reference
+from support.open_networks import encoder, sentences
 from support.plans import quickly_compiled
 from support.small_network import small_network
 
@@ -67,6 +68,40 @@ del net
     with np.load(tmp_path / "outputs.npz") as outputs:
         for rows, output in zip((2, 40), outputs.values()):
             assert_close([output], by_reference(model, {"x0": np.arange(rows)[::-1] * 400}))
+
+
+@devices.needs_linux
+@pytest.mark.long
+def test_a_library_with_open_dimensions_takes_any_size_and_explains_those_that_it_cannot(tmp_path):
+    model = encoder()
+    for each in model.graph.input:
+        each.type.tensor_type.shape.dim[0].dim_param = HOSTILE
+    with pytest.warns(UserWarning):
+        autosched.compile(model, typical={"length": [4, 30]}).export(tmp_path, name="encoder")
+    shapes = [(2, 3), (0, 4), (9, 40), (1, 0), (1, 1)]
+    np.savez(tmp_path / "inputs", *(np.stack(list(sentences(*shape).values())) for shape in shapes))
+    source = f"""
+import numpy as np, encoder
+net = encoder.Network()
+print(net.inputs[0].shape)
+for shapes in ([(1, 41)] * 2, [(2, 3), (2, 4)]):
+    try:
+        net.run({{f"x{{n}}": np.ones(shape, np.int64) for n, shape in enumerate(shapes)}})
+    except ValueError as error:
+        print(error)
+feeds = np.load({str(tmp_path / "inputs.npz")!r}).values()
+np.savez({str(tmp_path / "outputs")!r}, *(net.run({{"x0": ids, "x1": mask}})[0] for ids, mask in feeds))
+"""
+    shape, long, unequal = with_numpy_alone(tmp_path, source).splitlines()
+    assert shape == "(-1, -1)" and "'x0': length must be at most 40" in long and "with length as in 'x0'" in unequal
+    with np.load(tmp_path / "outputs.npz") as outputs:
+        for shape, output in zip(shapes, outputs.values(), strict=True):
+            assert_close(
+                [output], by_reference(model, sentences(*shape)) if all(shape) else [np.empty((*shape, 16), "f")]
+            )
+    compiler = [sys.executable, "-m", "ziglang", "cc", "example.c", "libencoder.a", "-o", "example"]
+    subprocess.run(compiler, cwd=tmp_path, check=True)
+    assert subprocess.check_output(["./example", "encoder.weights"], cwd=tmp_path).endswith(b" ms\n")
 
 
 @pytest.mark.long

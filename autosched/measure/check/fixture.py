@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import weakref
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from autosched.errors import ArgumentError, AutoschedError, DefinitionError
+from autosched.errors import AutoschedError, DefinitionError
 from autosched.measure.check.guarded import Guarded, GuardedArray
 from autosched.measure.check.reference import Reference, hard_cases, reference_for, rounding_noise
 from autosched.measure.check.stability import is_stable
@@ -18,6 +18,7 @@ from autosched.measure.check.tolerance import Tolerance, largest
 from autosched.runtime.module import Module
 from autosched.runtime.packing import Packing
 from autosched.task import DIRECT, Task
+from autosched.te.dag import Buffer
 from autosched.te.dim import Sizes, value
 from autosched.te.sizes import check_at, listed
 from autosched.typical import work
@@ -60,25 +61,24 @@ class Fixture:
 
     @staticmethod
     def of(task: Task) -> Fixture:
+        """The hard cases of an open task have an odd size, so that they also check its tails."""
         first, *others = task.bindings
         fixed = task.at(first) if first else task
-        main = Fixture(fixed, first, reference := reference_for(fixed))
+        main = base = Fixture(fixed, first, reference_for(fixed))
+        usual = main if main.indices.isdisjoint(main._constants) else None  # Indices suit one size only.
 
-        def at(sizes: Sizes) -> tuple[Task, Sizes, Reference]:
-            own = replace(task.at(sizes), inputs={**task.inputs, **main._constants})
-            return own, sizes, reference_for(own)
+        def at(sizes: Sizes) -> tuple[Task, Sizes, Reference, Fixture | None]:
+            own = replace(task.at(sizes), inputs={**task.inputs, **(main._constants if usual else {})})
+            return own, sizes, reference_for(own), usual
 
-        main.other_sizes = [Fixture(*at(sizes), main) for sizes in others]
+        main.other_sizes = [Fixture(*at(sizes)) for sizes in others]
         amounts = [max(value(work(task.definition), sizes), 1) for sizes in (first, *others)]
         main.share = amounts[0] / sum(amounts)
-        sizes: Sizes = first
         if odd := _odd_sizes(task):
-            with suppress(ArgumentError):  # A constant index may be out of range there.
-                fixed, sizes, reference = at(odd)
-                main.hard_cases.append(HardCase(fixed, sizes, reference, main, f"the sizes {listed(odd)}"))
-        main.hard_cases += [
-            HardCase(fixed, sizes, case, main, name) for name, case in hard_cases(fixed, reference).items()
-        ]
+            fixed = (arguments := at(odd))[0]
+            main.hard_cases.append(base := HardCase(*arguments, f"the sizes {listed(odd)}"))
+        cases = hard_cases(fixed, base._reference)
+        main.hard_cases += [HardCase(fixed, base.sizes, case, base, name) for name, case in cases.items()]
         return main
 
     @property
@@ -152,7 +152,7 @@ class Fixture:
 class HardCase(Fixture):
     """Other data for the same constants, whose packings it shares. It counts only if its answer is stable."""
 
-    def __init__(self, task: Task, sizes: Sizes, reference: Reference, usual: Fixture, name: str) -> None:
+    def __init__(self, task: Task, sizes: Sizes, reference: Reference, usual: Fixture | None, name: str) -> None:
         super().__init__(task, sizes, reference, usual)
         self._name = name
 
@@ -174,7 +174,14 @@ def _odd_sizes(task: Task) -> Sizes | None:
         check_at(definition, sizes)
     except DefinitionError:
         return None
-    return sizes if all(value(n, sizes) for each in definition.buffers for n in each.shape) else None
+    outputs = (arg.resized(functools.partial(value, sizes=sizes)) for arg in definition.args if arg.role == "output")
+    return None if definition.empty_at(sizes) or any(map(_overlaps_itself, outputs)) else sizes
+
+
+def _overlaps_itself(buffer: Buffer) -> bool:
+    """As a piece of a concatenation may, at sizes that its network refuses."""
+    dims = sorted((stride, extent) for stride, extent in zip(buffer.hinted_strides, buffer.hinted_shape) if extent > 1)
+    return any(outer < stride * extent for (stride, extent), (outer, _) in itertools.pairwise(dims))
 
 
 def _bytes_in(cache: dict[Any, np.ndarray]) -> int:

@@ -61,8 +61,8 @@ class Executor:
     def run(self, inputs: Inputs, *, out: Outputs | None = None) -> list[np.ndarray]:
         """The outputs, in the model's order. `out` gives arrays to write into: all in that order, or some by name."""
         number, layout, arrays = self._accept(inputs)
-        outputs = self._outputs(number, layout, arrays, out)
         with self._workspace() as workspace:
+            outputs = self._outputs(layout, workspace, arrays, out)
             workspace.run(number, layout, arrays + outputs)
         return outputs
 
@@ -78,9 +78,9 @@ class Executor:
         if inputs is None:
             return unchecked(self).profile(made_up_inputs(self), runs=runs)
         number, layout, arrays = self._accept(inputs)
-        bucket, outputs = self._image.buckets[number].at(layout.sizes), self._outputs(number, layout, arrays, None)
+        bucket = self._image.buckets[number].at(layout.sizes)
         with self._workspace() as workspace:
-            seconds = workspace.profile(bucket, arrays + outputs, runs)
+            seconds = workspace.profile(bucket, arrays + self._outputs(layout, workspace, arrays, None), runs)
         return bucket.timed(np.median(seconds, axis=0))
 
     def __copy__(self, memo: object = None) -> Self:
@@ -104,21 +104,20 @@ class Executor:
         finally:
             self._idle.append(workspace)
 
-    def _outputs(self, number: int, layout: Layout, arrays: list[np.ndarray], out: Outputs | None) -> list[np.ndarray]:
-        bucket = self._image.buckets[number]
-        needed = layout.arena_bytes + self._threads * layout.scratch_bytes + layout.output_bytes * (out is None)
-        if layout.sizes and not fits_in_memory(needed):
-            given = _listing([each._replace(shape=array.shape) for each, array in zip(bucket.inputs, arrays)])
-            raise AutoschedError(
-                f"There is not enough memory to run the inputs {given}: that takes {needed / 2**30:,.1f} GiB. "
-                "Use smaller shapes, or a larger machine."
-            )
-        wanted = [TensorInfo(each.name, shape, each.dtype) for each, shape in zip(bucket.outputs, layout.shapes)]
-        given_outputs = {} if out is None else _checked_outputs(wanted, out, arrays)
+    def _outputs(
+        self, layout: Layout, workspace: Workspace, arrays: list[np.ndarray], out: Outputs | None
+    ) -> list[np.ndarray]:
+        """Also checks that the run will fit the memory."""
+        if layout.sizes:
+            needed = layout.arena_bytes + self._threads * layout.scratch_bytes + layout.output_bytes * (out is None)
+            if not fits_in_memory(needed - workspace.arena_bytes):
+                inputs = [each._replace(shape=array.shape) for each, array in zip(self.inputs, arrays)]
+                raise _no_memory(f"({needed / 2**30:,.1f} GiB) to run the inputs", inputs)
+        given = {} if out is None else _checked_outputs(layout.outputs, out, arrays)
         try:
-            return [given_outputs[n] if n in given_outputs else np.empty(*each[1:]) for n, each in enumerate(wanted)]
+            return [given[n] if n in given else np.empty(*each[1:]) for n, each in enumerate(layout.outputs)]
         except MemoryError:
-            raise _no_memory("for the outputs", wanted) from None
+            raise _no_memory("for the outputs", layout.outputs) from None
 
     def _accept(self, inputs: Inputs) -> tuple[int, Layout, list[np.ndarray]]:
         if self._obstacle is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,8 +63,14 @@ class Layer:
         return self._in_network(self.code.scratch_bytes)
 
     def _in_network(self, size: Size) -> Size:
-        sizes = {each.name: place.offset for each, place in zip(self.code.symbols[::-1], self.places[::-1])}
-        return self.used * substituted(size, sizes)
+        sizes = tuple((each.name, place.offset) for each, place in zip(self.code.symbols[::-1], self.places[::-1]))
+        return self.used * _substituted(size, sizes)
+
+
+@lru_cache(maxsize=256)
+def _substituted(size: Size, sizes: tuple[tuple[str, Size], ...]) -> Size:
+    """A network repeats its layers."""
+    return substituted(size, dict(sizes))
 
 
 @dataclass(frozen=True, slots=True)

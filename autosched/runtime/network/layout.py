@@ -12,7 +12,7 @@ import numpy as np
 from autosched.errors import ArgumentError
 from autosched.runtime.formulas import Formulas
 from autosched.runtime.module import MOST_CHUNKS
-from autosched.runtime.network.image import Bucket
+from autosched.runtime.network.image import Bucket, TensorInfo
 from autosched.te.dim import Size, is_fixed
 from autosched.te.ir import MAX_ELEMENTS
 from autosched.te.sizes import ShapeReader, out_of_range
@@ -26,8 +26,7 @@ _REMEMBERED = 32  # layouts, the latest used
 @dataclass(frozen=True, slots=True, eq=False)
 class Layout:
     sizes: dict[str, int]
-    shapes: list[tuple[int, ...]]
-    """Of the outputs."""
+    outputs: list[TensorInfo]
     offsets: np.ndarray
     """Of all the layers' places, in a row."""
     chunks: np.ndarray
@@ -47,26 +46,26 @@ class Layouts:
 
     def __init__(self, bucket: Bucket) -> None:
         self._bucket, layers = bucket, bucket.layers
-        self.reader = ShapeReader([(f"the input {each.name!r}", each.shape) for each in bucket.inputs])
-        self.groups: dict[str, list[Size]] = {
+        self._reader = ShapeReader([(f"the input {each.name!r}", each.shape) for each in bucket.inputs])
+        groups: dict[str, list[Size]] = {
             "conditions": [each.slack for each in bucket.conditions],
             "shapes": [size for each in bucket.outputs for size in each.shape],
             "bytes": [bucket.arena_bytes, *dict.fromkeys(layer.scratch_bytes for layer in layers)],
             "offsets": [place.offset for layer in layers for place in layer.places],
             "chunks": [count for layer in layers for count in layer.chunks],
         }
-        sizes = [size for group in self.groups.values() for size in group]
+        sizes = [size for group in groups.values() for size in group]
         self._numbers = np.array([size if is_fixed(size) else 0 for size in sizes], np.int64)
         opened = {size: n for n, size in enumerate(dict.fromkeys(size for size in sizes if not is_fixed(size)))}
         self._formulas = Formulas([each.name for each in bucket.symbols], opened)
         self._places = np.array([n for n, size in enumerate(sizes) if size in opened], np.int64)
         self._sources = np.array([opened[size] for size in sizes if size in opened], np.int64)
-        edges = np.cumsum([0, *map(len, self.groups.values())]).tolist()
+        edges = np.cumsum([0, *map(len, groups.values())]).tolist()
         self._slices = list(map(slice, edges, edges[1:]))
         self.at = lru_cache(_REMEMBERED)(self._at)
 
     def _at(self, shapes: tuple[tuple[int, ...], ...]) -> Layout:
-        bucket, sizes = self._bucket, self.reader.read(shapes)
+        bucket, sizes = self._bucket, self._reader.read(shapes)
         if reason := out_of_range(bucket.symbols, sizes):
             raise self._refusal(shapes, reason)
         values, numbers = self._formulas([sizes[each.name] for each in bucket.symbols]), self._numbers.copy()
@@ -80,8 +79,8 @@ class Layouts:
         if chunks.max(initial=0) > MOST_CHUNKS:
             raise self._refusal(shapes, "they are too large")
         listed, (arena_bytes, *scratch) = iter(extents.tolist()), nbytes.tolist()
-        outputs = [tuple(next(listed) for _ in each.shape) for each in bucket.outputs]
-        output_bytes = sum(math.prod(shape) * each.dtype.itemsize for shape, each in zip(outputs, bucket.outputs))
+        outputs = [each._replace(shape=tuple(next(listed) for _ in each.shape)) for each in bucket.outputs]
+        output_bytes = sum(math.prod(each.shape) * each.dtype.itemsize for each in outputs)
         return Layout(sizes, outputs, offsets, chunks, arena_bytes, max(scratch, default=0), output_bytes)
 
     def _refusal(self, shapes: Sequence[Sequence[int]], reason: str) -> ArgumentError:

@@ -19,6 +19,10 @@ class Workspace:
         self._arena = ElasticBlock(image.fixed_arena_bytes)
         self._programs: dict[int, _Linked] = {}
 
+    @property
+    def arena_bytes(self) -> int:
+        return len(self._arena.bytes)
+
     def prepare(self, number: int) -> "_Linked":
         if number not in self._programs:
             self._programs[number] = _Linked(self._image, self._image.buckets[number], self._threads)
