@@ -35,7 +35,7 @@ def _images(least: int, most: int, step: int, count: int) -> list[Shape]:
     return [(1 + (n % 4 == 3), *each) for n, each in enumerate(sides.tolist())]
 
 
-_TEXT = Traffic(_sentences(), [(1, 10), (3, 30), (2, 200)], [(1, 7), (1, 29), (5, 19), (1, 331)])
+_TEXT = Traffic(_sentences(), [(1, 10), (3, 30), (1, 400)], [(1, 7), (1, 29), (3, 67), (1, 509)])
 TRAFFIC = {
     "minilm": _TEXT,
     "bert": _TEXT,

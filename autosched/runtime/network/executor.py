@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +17,6 @@ from autosched.target import why_not_runnable
 from autosched.te.dim import hint, is_fixed
 
 Inputs = Mapping[str, np.ndarray]
-
-
 Outputs = Sequence[np.ndarray] | Mapping[str, np.ndarray]
 
 
@@ -34,9 +31,9 @@ class Executor:
         self._open = [n for n, bucket in enumerate(image.buckets) if bucket.symbols]
         self._idle: list[Workspace] = []
         if self._obstacle is None:
-            with self._workspace() as workspace:  # so that the first request does not pay for loading the code
-                for number in self._numbers.values():
-                    workspace.prepare(number)
+            self._idle.append(workspace := self._workspace())
+            for number in self._numbers.values():  # so that the first request does not pay for loading the code
+                workspace.prepare(number)
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -61,9 +58,12 @@ class Executor:
     def run(self, inputs: Inputs, *, out: Outputs | None = None) -> list[np.ndarray]:
         """The outputs, in the model's order. `out` gives arrays to write into: all in that order, or some by name."""
         number, layout, arrays = self._accept(inputs)
-        with self._workspace() as workspace:
+        workspace = self._workspace()
+        try:
             outputs = self._outputs(layout, workspace, arrays, out)
             workspace.run(number, layout, arrays + outputs)
+        finally:
+            self._idle.append(workspace)
         return outputs
 
     def benchmark(self, inputs: Inputs | None = None) -> Timings:
@@ -78,9 +78,11 @@ class Executor:
         if inputs is None:
             return unchecked(self).profile(made_up_inputs(self), runs=runs)
         number, layout, arrays = self._accept(inputs)
-        bucket = self._image.buckets[number].at(layout.sizes)
-        with self._workspace() as workspace:
+        bucket, workspace = self._image.buckets[number].at(layout.sizes), self._workspace()
+        try:
             seconds = workspace.profile(bucket, arrays + self._outputs(layout, workspace, arrays, None), runs)
+        finally:
+            self._idle.append(workspace)
         return bucket.timed(np.median(seconds, axis=0))
 
     def __copy__(self, memo: object = None) -> Self:
@@ -92,17 +94,12 @@ class Executor:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({_listing(self.inputs)} -> {_listing(self.outputs)}, for {self._image.hardware})"
 
-    @contextmanager
-    def _workspace(self) -> Iterator[Workspace]:
-        """An idle workspace, or a new one if other threads are using them all."""
+    def _workspace(self) -> Workspace:
+        """An idle workspace, or a new one if other threads are using them all. The caller gives it back."""
         try:
-            workspace = self._idle.pop()
+            return self._idle.pop()
         except IndexError:
-            workspace = Workspace(self._image, self._threads)
-        try:
-            yield workspace
-        finally:
-            self._idle.append(workspace)
+            return Workspace(self._image, self._threads)
 
     def _outputs(
         self, layout: Layout, workspace: Workspace, arrays: list[np.ndarray], out: Outputs | None
