@@ -83,7 +83,7 @@ class OpenShapes:
 
     def _completed(self, row: dict[str, int]) -> list[dict[str, int]]:
         """With each rung of the ladder for the other symbols, moved up to sizes that can run."""
-        ladders, found = self._ladders([each for each in self.symbols if each.name not in row]), []
+        ladders, found, refusal = self._ladders([each for each in self.symbols if each.name not in row]), [], ""
         for rung in range(max(map(len, ladders.values()), default=1)):
             start = {symbol: ladder[min(rung, len(ladder) - 1)] for symbol, ladder in ladders.items()}
             for shortest, more in itertools.product((2, 1), range(_MOST_TRIED if ladders else 1)):  # a batch last
@@ -92,9 +92,10 @@ class OpenShapes:
                 if not (reason := self.obstacle(sizes)):
                     found.append({each.name: sizes[each.name] for each in self.symbols})
                     break
+                refusal = refusal or f"It cannot be tuned for {listed(sizes)}: {reason}."
         if not found:
             advice = " Name sizes that it takes, for every open dimension, in typical= or --typical." * bool(ladders)
-            raise ArgumentError(f"It cannot be tuned for {listed(sizes)}: {reason}.{advice}")
+            raise ArgumentError(refusal + advice)
         return list({tuple(each.values()): each for each in found}.values())
 
     def _ladders(self, symbols: Sequence[Symbol]) -> dict[Symbol, Sequence[int]]:

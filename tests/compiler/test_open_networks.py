@@ -210,6 +210,11 @@ def test_without_typical_sizes_a_ladder_is_assumed_and_printed():
         autosched.extract_tasks(encoder())
 
 
+def test_a_typical_size_that_the_model_cannot_take_is_refused():
+    with pytest.raises(AutoschedError, match="length=100, batch=1: length must be at most 40"):
+        autosched.extract_tasks(encoder(), typical={"length": 100})
+
+
 def test_buckets_may_leave_other_dimensions_open():
     net = untuned(encoder(), shapes={"batch": [1, 2]}, typical={"length": 8})
     assert net.buckets == [dict.fromkeys(["x0", "x1"], (batch, "length")) for batch in (1, 2)]

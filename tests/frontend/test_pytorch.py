@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import autosched
 from autosched.frontend.errors import ModelError
 from autosched.frontend.load import graphs
 from support.models import assert_close
@@ -25,6 +26,13 @@ def test_a_module_is_imported_for_inference_in_buckets_and_left_as_it_was(module
     for plan, bucket in zip(plans, buckets, strict=True):
         x = torch.randn(bucket["input"])
         assert_close(interpret(plan, {"input": x.numpy()}), [module.eval()(x).detach().numpy()])
+
+
+def test_a_module_with_typical_sizes_runs_at_others(module):
+    with pytest.warns(UserWarning):
+        net = autosched.compile(module, example_inputs=torch.zeros(2, 3, 10), typical={"input": (2, 3, 10)})
+    x = torch.randn(5, 3, 23)
+    assert_close(net.run({"input": x.numpy()}), [module.eval()(x).detach().numpy()])
 
 
 class Assigning(torch.nn.Module):

@@ -3,7 +3,6 @@
 As a program it makes a long run: `python -m support.hard_graphs FIRST_SEED END_SEED`, from `tests/`.
 """
 
-import faulthandler
 import sys
 import warnings
 
@@ -17,6 +16,7 @@ from autosched.frontend.load import graphs
 from autosched.graph.lower import lower_buckets
 from autosched.target import Target
 from support.bounds import bounds
+from support.long_run import long_run
 from support.models import Net, by_onnxruntime
 from support.programs import hardware_of, obstacle, random_schedules
 from support.random_graphs import Grower
@@ -213,14 +213,7 @@ def _judge(who, model, outputs, allowed):
 
 
 if __name__ == "__main__":
-    faulthandler.enable()
-    seeds, failures, counts = range(*map(int, sys.argv[1:])), 0, np.zeros(2, np.int64)
-    for seed in seeds:
-        print(f"seed {seed}", end="\r", flush=True)
-        try:
-            counts += check(seed)
-        except Exception as error:
-            failures += 1
-            print(f"seed {seed}: {type(error).__name__}: {str(error)[:300]}")
+    seeds, results, failures = long_run(check)
+    counts = sum(results, np.zeros(2, np.int64))
     print(f"{len(seeds):,} graphs, {failures} failures; of {counts[0]:,} elements, {counts[1]:,} held to three digits")
     sys.exit(bool(failures))

@@ -3,7 +3,6 @@
 As a program it makes a long run: `python -m support.open_graphs FIRST_SEED END_SEED`, from `tests/`.
 """
 
-import faulthandler
 import math
 import sys
 import warnings
@@ -18,6 +17,7 @@ from autosched.errors import ArgumentError, AutoschedError
 from autosched.frontend.load import graphs
 from autosched.graph.lower import lower_buckets
 from autosched.target import Target
+from support.long_run import long_run
 from support.models import Net, assert_close, by_onnxruntime, by_reference
 from support.programs import fenced, random_schedules
 
@@ -257,16 +257,7 @@ def check(seed):
 
 
 if __name__ == "__main__":
-    faulthandler.enable()
-    seeds, totals, failures = range(*map(int, sys.argv[1:])), np.zeros(2, int), 0
-    for seed in seeds:
-        print(f"seed {seed}", end="\r", flush=True)
-        try:
-            totals += check(seed)
-        except Exception as error:
-            failures += 1
-            print(
-                f"seed {seed}: {type(error).__name__}: {str(error)[:400]}", *getattr(error, "__notes__", ()), sep="\n"
-            )
-    print(f"{len(seeds):,} models, {totals[0]:,} runs compared, {totals[1]:,} refused, {failures} failures")
+    seeds, results, failures = long_run(check)
+    compared, refused = sum(results, np.zeros(2, np.int64))
+    print(f"{len(seeds):,} models, {compared:,} runs compared, {refused:,} refused, {failures} failures")
     sys.exit(bool(failures))

@@ -4,7 +4,6 @@ As a program it makes a long run: `python -m support.programs FIRST_SEED END_SEE
 """
 
 import ctypes
-import faulthandler
 import itertools
 import mmap
 import sys
@@ -29,6 +28,7 @@ from autosched.te.evaluate import evaluate
 from autosched.te.sizes import check_at
 from support.cost_samples import estimate
 from support.definitions import random_inputs
+from support.long_run import long_run
 from support.random_definitions import random_definition
 from support.targets import pinned
 
@@ -154,17 +154,7 @@ def obstacle(target):
 
 
 if __name__ == "__main__":
-    faulthandler.enable()
-    targets, failures = [each for each in TARGETS if not obstacle(each)], 0
-    seeds, is_open = range(*map(int, sys.argv[1:3])), sys.argv[3:] == ["open"]
-    for seed in seeds:
-        print(f"seed {seed}", end="\r", flush=True)
-        try:
-            check(random_definition(seed, is_open), seed, targets[seed // 2 % len(targets)])
-        except Exception as error:
-            failures += 1
-            print(
-                f"seed {seed}: {type(error).__name__}: {str(error)[:300]}", *getattr(error, "__notes__", ()), sep="\n"
-            )
+    targets, is_open = [each for each in TARGETS if not obstacle(each)], sys.argv[3:] == ["open"]
+    seeds, _, failures = long_run(lambda n: check(random_definition(n, is_open), n, targets[n // 2 % len(targets)]))
     print(f"{len(seeds) * PER_DEFINITION:,} programs, {failures} failures")
     sys.exit(bool(failures))
