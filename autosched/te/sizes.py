@@ -88,6 +88,9 @@ def check_at(definition: Definition, sizes: Sizes) -> None:
                 raise DefinitionError(f"{label} would have an extent of {negative[0].extent} = {extents[negative[0]]}.")
             if math.prod(filter(None, extents.values())) > ir.MAX_ELEMENTS:
                 raise DefinitionError(f"{label} would have more than 2**40 elements.")
+    for buffer in definition.buffers:
+        if shrunk := [size for size in buffer.shape if value(size, sizes) < 0]:
+            raise DefinitionError(f"{buffer.label} would have an extent of {shrunk[0]} = {value(shrunk[0], sizes)}.")
     if _depends_on_sizes(definition):
         fixed = definition.at(sizes)
         check(fixed.by_name, fixed.stages)

@@ -9,6 +9,7 @@ from autosched import te
 from autosched.errors import DefinitionError
 from autosched.te.definition import define
 from autosched.te.dim import Symbol, hint, product
+from autosched.te.sizes import check_at
 from autosched.te.tensor import value_of
 
 _EXTENTS = (1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 33, 48, 67)
@@ -20,6 +21,7 @@ def random_definition(seed, is_open=False):
     while True:
         with contextlib.suppress(*[DefinitionError] * is_open):  # such as a stride that an open size makes negative
             definition = _Builder(rng, is_open).definition()
+            check_at(definition, {each.name: each.hint for each in definition.symbols})
             if bool(definition.symbols) == is_open:
                 return definition
 

@@ -108,6 +108,16 @@ def test_the_arrays_to_measure_with_decide_the_size():
         assert task.tune(autosched.TuningOptions(1, verbose=0)).failures == {}
 
 
+def test_an_input_may_not_have_a_negative_extent_at_a_typical_size():
+    def every_other():
+        n = te.var("n")
+        x, gaps = te.placeholder((n,), name="x"), te.placeholder((2 * n - 1,), name="gaps")
+        return [x, gaps, te.compute((n,), lambda i: x[i] + gaps[2 * i], "y")]
+
+    with pytest.raises(AutoschedError, match=r"gaps would have an extent of 2\*n - 1 = -1"):
+        autosched.SearchTask(every_other, typical={"n": 0})
+
+
 def test_the_sample_of_format_2_still_applies():
     """It was made by tuning `dense` for 3 and 40 rows."""
     path = Path(__file__).parents[1] / "records" / "samples" / "format-2.jsonl"
