@@ -26,12 +26,16 @@ Inputs = dict[str, np.ndarray]
 class Model:
     """How to get one ONNX file, and what to feed it."""
 
-    make: Callable[[], Any]  # a torch module, or the path of a file that its publisher exported
+    make: Callable[
+        ..., Any
+    ]  # a torch module or a published file's path. With a `source`, it gets that file and a new path
     inputs: Callable[[], Inputs]
     trained: bool
     dynamo: bool = True  # False picks PyTorch's older, TorchScript-based exporter
     shapes: Mapping[str, int] = field(default_factory=dict)
     open_dims: Mapping[int, str] = field(default_factory=dict)  # of every input, by position
+    source: str = ""  # the float model that it is a narrower form of
+    precision: str | None = None  # with which autosched compiles `source`, while the peers run this file
 
 
 def image(height: int = 224, width: int = 224, batch: int = 1) -> Inputs:
@@ -150,10 +154,31 @@ def _trained_resnet18() -> Any:
     return _first_output(model)
 
 
-def _published_minilm() -> Path:
+def _published_minilm(name: str = "model") -> Path:
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx"))
+
+
+def _quantized(source: Path, path: Path, static: bool = False, **options: Any) -> Path:
+    """By ONNX Runtime's tools, by channel. Weights have 7 bits, or it would saturate where there is no VNNI."""
+    import onnx
+    from onnxruntime import quantization
+
+    model = onnx.load(source)
+    del model.graph.value_info[:]  # The tools transpose weights, and then trip over their declared shapes.
+    options |= {"per_channel": True, "reduce_range": True, "weight_type": quantization.QuantType.QInt8}
+    if not static:
+        quantization.quantize_dynamic(model, path, **options)
+        return path
+    samples = iter(np.random.default_rng(1).standard_normal((8, 1, 3, 224, 224), np.float32))
+
+    class Calibration(quantization.CalibrationDataReader):
+        def get_next(self) -> Inputs | None:
+            return next(({"input": each} for each in samples), None)
+
+    quantization.quantize_static(model, path, Calibration(), activation_type=quantization.QuantType.QUInt8, **options)
+    return path
 
 
 _RESNET18_SHAPE = {"layer_type": "basic", "depths": [2, 2, 2, 2], "hidden_sizes": [64, 128, 256, 512]}
@@ -185,6 +210,19 @@ MODELS = {
         lambda: tokens(64),
         trained=True,
     ),
+}
+
+_NARROWER = {
+    "minilm_int8": ("minilm", lambda *_: _published_minilm("model_quantized"), None),
+    "minilm_to_int8": ("minilm", lambda *_: _published_minilm("model_quantized"), "int8"),
+    "bert_int8": ("bert", _quantized, None),
+    "resnet50_qdq": ("resnet50", partial(_quantized, static=True), None),
+    "mobilenet_v2_qdq": ("mobilenet_v2", partial(_quantized, static=True), None),
+    **{f"{name}_to_bf16": (name, lambda source, _: source, "bfloat16") for name in ("minilm", "bert", "resnet50")},
+}
+MODELS |= {
+    name: replace(MODELS[source], make=make, source=source, precision=precision)
+    for name, (source, make, precision) in _NARROWER.items()
 }
 
 _TEXT, _IMAGE = {0: "batch_size", 1: "sequence_length"}, {0: "batch_size", 2: "height", 3: "width"}
@@ -223,11 +261,12 @@ def export(name: str, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     model = (MODELS | OPEN)[name]
-    made = model.make()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:  # so that an interrupted export leaves no half of a model
         draft = Path(scratch) / path.name
+        made = model.make(export(model.source, folder), draft.with_suffix(".new")) if model.source else model.make()
         if isinstance(made, Path):
             shutil.copyfile(made, draft)
+            draft.with_suffix(".new").unlink(missing_ok=True)
         else:
             inputs = model.inputs()
             copies = 2 if model.open_dims else 1  # The exporter would fix a batch of one.

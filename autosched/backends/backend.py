@@ -30,7 +30,7 @@ class Backend:
     levels: str
     """A stage's loops, outermost first: three levels of spatial axes (S) and two of a reduction's (R), from S to R."""
     rewrite_rules: Sequence[Rule]
-    """Inlining first. Axes are merged after these, and then a user's rules see the stages."""
+    """Axes are merged after these, and then a user's rules see the stages."""
     loop_rules: Sequence[Rule]
     """A user's constraints override some of these, and know them by their names."""
     lanes: Callable[[StageAnalysis, Hardware, ir.Axis], int]

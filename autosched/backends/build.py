@@ -17,6 +17,7 @@ from autosched.runtime.kernel import Kernel
 from autosched.runtime.module import Code, EntryPoint, Module
 from autosched.schedule.schedule import Schedule
 from autosched.target import Hardware, Target, why_not_runnable
+from autosched.target.dots import needing_only
 
 
 @cache
@@ -31,19 +32,20 @@ def _entry(hardware: Hardware) -> bytes:
 
 def compile_schedule(schedule: Schedule, hardware: Hardware, layouts: Layouts | None = None) -> Module:
     """Runs LLVM in this process."""
-    program = lower_state(schedule.state(), hardware.num_cores, layouts)
+    program = lower_state(state := schedule.state(), hardware.num_cores, layouts)
     phases = tuple(EntryPoint(phase_symbol(number), phase.chunk.extent) for number, phase in enumerate(program.phases))
     code = object_code(backend_of(hardware).emit(program, hardware), hardware)
     symbols = tuple(program.symbols)
     executable = Code(code, dispatcher(hardware), phases, program.scratch_bytes, program.checks_indices, symbols)
-    return Module(executable, schedule.task.variant(schedule.variant), program.packings, program.workspace_bytes)
+    definition = schedule.task.variant(schedule.variant).with_constants_of(state.definition)
+    return Module(executable, definition, program.packings, program.workspace_bytes)
 
 
 def build(sch: Schedule, args: Sequence[Any], target: Target | str | None = None) -> Kernel:
     """The kernel for a schedule and its arguments, as `SearchTask.apply_best` gives them."""
     _check(sch, args)
     target = Target.of(target)
-    hardware = target.hardware
+    hardware = needing_only(target.hardware, sch.instructions)
 
     def source(form: str) -> str:
         text = backend_of(hardware).emit(lower_state(sch.state(), hardware.num_cores), hardware)

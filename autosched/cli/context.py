@@ -6,6 +6,7 @@ import importlib
 import os
 import signal
 import threading
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
@@ -24,8 +25,11 @@ from autosched.records.reader import path_of
 from autosched.target import HardwareParams, Target
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from autosched.compiler.network import Network
     from autosched.graph.plan import ExecutionPlan
+    from autosched.runtime.network.executor import Inputs
     from autosched.tuning.task import SearchTask
 
 
@@ -40,6 +44,7 @@ class ModelContext:
         if len(self.typical) < len(options.typical):
             raise ArgumentError("--typical gives one name twice. For several sizes write NAME=16,64.")
         self.exact: bool = options.exact
+        self.precision: str | None = options.precision
         self.model = _model(self.name)
         self.feed = Feed(getattr(options, "inputs", None))
         self.runner = runner_of(options, getattr(options, "timeout", 10))
@@ -63,12 +68,15 @@ class ModelContext:
 
     @cached_property
     def _plans(self) -> list[ExecutionPlan]:
+        return self._plans_in(self.precision)
+
+    def _plans_in(self, precision: str | None) -> list[ExecutionPlan]:
         """Without --typical, for the sizes that the record file remembers."""
         from autosched.compiler.sizes import for_typical_sizes
         from autosched.frontend.load import graphs
         from autosched.graph.lower import lower_buckets
 
-        plans = lower_buckets(graphs(self.model, None, self.shapes, None), exact=self.exact)
+        plans = lower_buckets(graphs(self.model, None, self.shapes, None), exact=self.exact, precision=precision)
         return for_typical_sizes(plans, self.typical, [self.records] if os.path.exists(self.records) else [])
 
     def compile(self, records: list[str], tasks: Sequence[SearchTask] = ()) -> Network:
@@ -76,6 +84,19 @@ class ModelContext:
         from autosched.compiler.compile import compile_plans
 
         return compile_plans(self.target, self._plans, records, known=[task.default_search for task in tasks])
+
+    def outputs_as_given(self, inputs: Inputs) -> Sequence[np.ndarray] | None:
+        """With --precision: those of the model without it."""
+        from autosched.compiler.compile import compile_plans
+        from autosched.runtime.network.remote import run_remote
+
+        if self.precision is None:
+            return None
+        with warnings.catch_warnings(action="ignore"):  # It would warn that there are no records.
+            net = compile_plans(self.target, self._plans_in(None), [])
+        if self.is_remote:
+            return run_remote(net, self.runner, None if self.feed.given is None else inputs)[1].outputs
+        return self.feed.for_local_run(net)[0].run(inputs)
 
     def describe(self, net: Network | None = None) -> dict[str, Any]:
         hardware = net._image.hardware if net else self.target.hardware

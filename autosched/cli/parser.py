@@ -124,6 +124,8 @@ def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentPar
     about = "default: <model's stem>.autosched.json in this folder"
     parser.add_argument("--records", type=os.path.expanduser, metavar="FILE", help=about)
     parser.add_argument("--exact", action="store_true", help="use no fast algorithm, such as Winograd's")
+    about = "narrow a float model's products; tune and bench then print the error that this makes"
+    parser.add_argument("--precision", type=str.lower, choices=["bfloat16", "int8", "int4"], help=about)
     _add_machine(parser)
     return parser
 

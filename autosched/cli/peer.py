@@ -45,6 +45,21 @@ def comparison(name: str, ours_s: float, theirs_s: float | None, error: float) -
     return {"name": name, "latency_s": theirs_s, "ratio": ratio, "error": error if math.isfinite(error) else None}
 
 
+def narrowing(
+    context: ModelContext, outputs: Sequence[np.ndarray], given: Sequence[np.ndarray] | None
+) -> dict[str, Any]:
+    """What --precision adds to a command's result."""
+    if given is None:
+        return {}
+    error = relative_error(outputs, given)
+    return {"precision": {"name": context.precision, "error": error if math.isfinite(error) else None}}
+
+
+def show_narrowing(result: dict[str, Any]) -> None:
+    if precision := result.get("precision"):
+        print(f"In {precision['name']}, against the model as given: {difference(precision).replace('The', 'the')}")
+
+
 def difference(against: dict[str, Any]) -> str:
     if against["error"] is None:
         return "The outputs differ in shape, or in where they are NaN or infinite."

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from autosched.cli.context import ModelContext
-from autosched.cli.peer import comparison, open_peer, relative_error
+from autosched.cli.peer import comparison, narrowing, open_peer, relative_error
 from autosched.measure.paired import Rounds, calls_in_turns, ratios, typical
 from autosched.runtime.network.executor import Executor
 
@@ -31,7 +31,7 @@ class SpeedupTimer:
             began = time.monotonic()
             self._before.run(self._inputs)
             self.least_s = max(_LEAST_S, _FEWEST_CALLS * (3 if against else 2) * (time.monotonic() - began))
-        self._codes = _codes(before)
+        self._codes, self._as_given = _codes(before), context.outputs_as_given(self._inputs)
         self._peer = open_peer(context, self._inputs) if against else None
 
     def measure(self, after: Executor, deadline: float) -> dict[str, Any]:
@@ -54,7 +54,8 @@ class SpeedupTimer:
         if peer and self._against:
             against = comparison(self._against, seconds[-1], theirs_s, relative_error(outputs, peer()))
         change = _change(ratios(rounds)) if has_changed else "none"
-        return {"before_s": seconds[0], "after_s": seconds[-1], "change": change, "against": against}
+        times = {"before_s": seconds[0], "after_s": seconds[-1], "change": change, "against": against}
+        return times | narrowing(context, outputs, self._as_given)
 
 
 def _codes(net: Executor) -> list[bytes]:

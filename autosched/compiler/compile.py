@@ -23,7 +23,8 @@ from autosched.records.record import Record
 from autosched.schedule.schedule import Schedule
 from autosched.search.policy.default import DefaultSearch, precompute_defaults
 from autosched.search.policy.transfer import adapted
-from autosched.target import Setting, Target
+from autosched.target import Hardware, Setting, Target
+from autosched.target.dots import needing_only
 from autosched.task import Task
 from autosched.typical import Typical
 
@@ -39,6 +40,7 @@ def compile(
     strict: bool = False,
     exact: bool = False,
     typical: Typical = None,
+    precision: str | None = None,
 ) -> Network:
     """The model, as `extract_tasks` takes it, with the best schedules in `records` or an enclosing `ApplyHistoryBest`.
 
@@ -47,7 +49,9 @@ def compile(
     records were made for.
     """
     asked, records = Target.of(target), None if records is None else paths_of(records)
-    plans = lower_buckets(graphs(model, params, shapes, example_inputs, bool(typical)), exact=exact)
+    plans = lower_buckets(
+        graphs(model, params, shapes, example_inputs, bool(typical)), exact=exact, precision=precision
+    )
     return compile_plans(asked, for_typical_sizes(plans, typical, records), records, strict)
 
 
@@ -85,7 +89,7 @@ def compile_plans(
 
     schedules, fingerprints = {task: own[task.key][0].state for task in tasks if task.key in own}, Fingerprints()
     if len(plans) > 1 or any(task.sizes for task in tasks):
-        measured = _ranked_records(records, tasks, own)
+        measured = _ranked_records(records, tasks, own, hardware)
 
         def options(task: Task) -> Iterable[Option]:
             if measured[task]:
@@ -94,6 +98,7 @@ def compile_plans(
 
         schedules |= share_packings(plans, options, {task for task in tasks if measured[task]}, fingerprints)
     schedules = {task: schedules.get(task) or default(task) for task in tasks}
+    hardware = needing_only(hardware, (name for each in schedules.values() for name in each.instructions))
     modules = {task: compile_schedule(schedules[task], hardware) for task in tasks}
     for task, layouts in tied_layouts(plans, modules, fingerprints).items():
         modules[task] = compile_schedule(schedules[task], hardware, layouts)
@@ -101,10 +106,10 @@ def compile_plans(
 
 
 def _ranked_records(
-    paths: FileNames | None, tasks: Sequence[Task], best: Mapping[str, Record]
+    paths: FileNames | None, tasks: Sequence[Task], best: Mapping[str, Record], hardware: Hardware
 ) -> dict[Task, list[Record]]:
     """Each task's successes on the machine of its best record, the best first."""
     with warnings.catch_warnings(action="ignore"):  # They were given when the best were chosen.
-        groups = by_task_and_machine(records_of(paths)[1])
+        groups = by_task_and_machine(record for record in records_of(paths)[1] if record[0].suits(hardware))
     machines = {key: Machine.of(inp.hardware) for key, (inp, _) in best.items()}
     return {task: ranked(groups[task.key][machines[task.key]]) if task.key in best else [] for task in tasks}

@@ -25,16 +25,20 @@ def extract_tasks(
     example_inputs: Any = None,
     exact: bool = False,
     typical: Typical = None,
+    precision: str | None = None,
 ) -> tuple[list[SearchTask], list[float]]:
     """The distinct subgraphs of a model, and how often each occurs in one run of every bucket.
 
     `model` is an ONNX file's path, an `onnx.ModelProto`, or a `torch.nn.Module` with `example_inputs`. `params` makes
     inputs constant. `shapes` fixes open dimensions, by input or by name; a list of such mappings gives buckets.
     Other dimensions stay open, and `typical` names the sizes to tune for. The counts are then means over those.
-    `exact` leaves out the fast algorithms, such as Winograd's.
+    `exact` leaves out the fast algorithms, such as Winograd's. `precision` narrows a float model's products to
+    "bfloat16", "int8" or "int4".
     """
     resolved = Target.of(target, hardware_params, target_host)
-    plans = lower_buckets(graphs(model, params, shapes, example_inputs, bool(typical)), exact=exact)
+    plans = lower_buckets(
+        graphs(model, params, shapes, example_inputs, bool(typical)), exact=exact, precision=precision
+    )
     return tasks_of(for_typical_sizes(plans, typical, []), resolved)
 
 

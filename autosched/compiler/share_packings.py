@@ -21,8 +21,9 @@ from autosched.schedule.schedule import Schedule
 from autosched.task import Task
 
 _WORTH_SHARING = 1 << 15  # bytes of one constant
-_MOST_OPTIONS = 64  # of one task are looked at, the fastest first
-_BORROWED = 1.25  # the slowdown that is assumed of another task's schedule, which was never rated for this one
+_MOST_OPTIONS = 64  # of one task and variant are looked at, the fastest first
+_MOST_PROPOSED = 16  # of a task's best, whose packings are considered for all
+_BORROWED = 1.25  # the slowdown that is assumed of another task's schedule, over this task's best of the same variant
 _UNSHARED = 100.0
 
 _SharingTasks = dict[Task, frozenset[int]]
@@ -53,9 +54,17 @@ def share_packings(
     """For the tasks that share weights with another. `options` gives a task's schedules, the best first."""
     schedules: dict[Task, Schedule] = {}
     for group in _sharing_tasks(plans, fingerprint):
-        listed = {task: list(itertools.islice(options(task), _MOST_OPTIONS)) for task in group}
+        listed = {task: _best_of_each_variant(options(task)) for task in group}
         schedules |= _common_packing(group, listed, measured)
     return schedules
+
+
+def _best_of_each_variant(options: Iterable[Option]) -> list[Option]:
+    kept, counts = [], Counter[str]()
+    for each in options:
+        counts[each.schedule.variant] += 1
+        kept += [each] * (counts[each.schedule.variant] <= _MOST_OPTIONS)
+    return kept
 
 
 def _sharing_tasks(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) -> list[_SharingTasks]:
@@ -86,14 +95,20 @@ def _common_packing(
         return next(each.schedule for each in options[task] if packing(each.schedule) is not None)
 
     def matching(task: Task, proposal: Schedule) -> Option:
-        borrowed = Option(_BORROWED, Schedule(task, proposal.variant, proposal.steps))
-        near = itertools.takewhile(lambda each: each.slowdown < _BORROWED**2, options[task])
-        for each in itertools.chain(near, [borrowed], options[task]):
-            if each.schedule.variant == proposal.variant and packing(each.schedule) == packing(proposal):
+        alike = [each for each in options[task] if each.schedule.variant == proposal.variant]
+        least = alike[0].slowdown if alike else _BORROWED
+        borrowed = Option(least * _BORROWED, Schedule(task, proposal.variant, proposal.steps))
+        near = itertools.takewhile(lambda each: each.slowdown < least * _BORROWED**2, alike)
+        for each in itertools.chain(near, [borrowed], alike):
+            if packing(each.schedule) == packing(proposal):
                 return each
         return Option(_UNSHARED, own(task))
 
-    proposals = {packing(own(task)): own(task) for task in [task for task in group if task in measured] or group}
+    proposers = [task for task in group if task in measured] or group
+    close = (each for task in proposers for each in options[task][:_MOST_PROPOSED] if each.slowdown < _BORROWED)
+    proposals = {packing(each.schedule): each.schedule for each in reversed(list(close))}
+    proposals |= {packing(own(task)): own(task) for task in proposers}
+    proposals.pop(None, None)
     choices = [{task: matching(task, proposal) for task in group} for proposal in proposals.values()]
     best = min(choices, key=lambda choice: sum(option.slowdown for option in choice.values()))
     return {task: option.schedule for task, option in best.items()}

@@ -115,10 +115,14 @@ class Node:
     """The length of the longest path to it."""
     follows_layer: bool = field(init=False)
     """Whether it is heavy, or computed from a node that is."""
+    from_weights: bool = field(init=False)
+    """Whether it is a constant, or could be folded into one."""
 
     def __post_init__(self) -> None:
         heavy = self.op.kind is Kind.HEAVY or any(each.source.follows_layer for each in self.operands)
         object.__setattr__(self, "follows_layer", heavy)
+        known = bool(self.operands) and all(each.is_known or each.is_deferred for each in self.operands)
+        object.__setattr__(self, "from_weights", isinstance(self.op, Constant) or (known and is_fixed(*self.shape)))
         object.__setattr__(self, "depth", 1 + max((each.source.depth for each in self.operands), default=-1))
 
     @property
@@ -160,6 +164,13 @@ class Edge:
     def is_known(self) -> bool:
         """Whether `array` is."""
         return self.is_constant and is_fixed(*self.shape)
+
+    @property
+    def is_deferred(self) -> bool:
+        """Whether it could be known, but is computed from narrow weights that are not to be folded."""
+        if not self.source.from_weights or isinstance(self.source.op, Constant):
+            return False
+        return is_fixed(self.view.offset, *(size for digit in self.view.digits for size in digit))
 
     @property
     def literal(self) -> Any:

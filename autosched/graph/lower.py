@@ -13,6 +13,8 @@ from autosched.graph.passes.align import align
 from autosched.graph.passes.common_subexpressions import eliminate_common_subexpressions
 from autosched.graph.passes.fold_into_weights import fold_into_weights
 from autosched.graph.passes.join_in_place import join_in_place
+from autosched.graph.passes.keep_narrow import keep_narrow, widen_where_read
+from autosched.graph.passes.lower_precision import lower_precision
 from autosched.graph.passes.merge_siblings import merge_siblings
 from autosched.graph.passes.multiply_by_reciprocals import multiply_by_reciprocals
 from autosched.graph.passes.normalize_after_products import normalize_after_products
@@ -23,8 +25,9 @@ from autosched.graph.view import Order, View
 from autosched.task import Task
 
 
-def simplify(graph: Graph) -> Graph:
+def simplify(graph: Graph, precision: str | None = None) -> Graph:
     graph = eliminate_common_subexpressions(graph)
+    graph = keep_narrow(graph)
     graph = pin_roundings(graph)
     graph = scale_after_products(graph)
     graph = align(graph)
@@ -32,12 +35,14 @@ def simplify(graph: Graph) -> Graph:
     graph = multiply_by_reciprocals(graph)
     graph = normalize_after_products(graph)
     graph = merge_siblings(graph)
+    graph = lower_precision(graph, precision)
+    graph = widen_where_read(graph)
     return join_in_place(graph)
 
 
-def lower_buckets(graphs: Iterable[Graph], *, exact: bool = False) -> list[ExecutionPlan]:
+def lower_buckets(graphs: Iterable[Graph], *, exact: bool = False, precision: str | None = None) -> list[ExecutionPlan]:
     """With `exact`, no task has a fast algorithm."""
-    return with_common_variants([_Planner(simplify(graph), exact).plan() for graph in graphs])
+    return with_common_variants([_Planner(simplify(graph, precision), exact).plan() for graph in graphs])
 
 
 def _whole(allocation: Allocation, order: Order | None = None) -> Placement:

@@ -32,7 +32,7 @@ def has_learned_weights(node: Node) -> bool:
     if not isinstance(node.op, Product) or not node.operands[1].is_known or not node.dtype.is_float:
         return False
     weights = node.operands[1].array
-    sizes = np.abs(weights.flat[:: weights.size // _SAMPLED_WEIGHTS | 1])
+    sizes = np.abs(weights.flat[:: weights.size // _SAMPLED_WEIGHTS | 1].astype(node.dtype))
     with np.errstate(all="ignore"):
         steps = np.ldexp(sizes, _SHORT_BITS - np.frexp(sizes.max())[1])
         return len(np.unique(sizes[steps % 1 > 0])) >= _FEWEST_LEARNED_VALUES

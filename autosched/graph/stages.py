@@ -25,6 +25,8 @@ class Reader:
     order: Order
     load: Callable[[Sequence[Expr]], Expr]
     tensor: te.Tensor | None = None
+    zero: Expr = None
+    """Of codes: the one that stands for 0, with which they are padded."""
 
     def __getitem__(self, indices: Sequence[Expr]) -> Expr:
         assert len(indices) == len(self.shape)

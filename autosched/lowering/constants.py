@@ -32,9 +32,12 @@ def pack_constants(program: LoopProgram, layouts: Layouts) -> LoopProgram:
         analysis, definition = tile.nest.analysis, tile.nest.analysis.definition
 
         def read(load: ir.Load, pieces: tuple[Piece, ...] | None, indices: tuple[ir.Expr, ...]) -> ir.Load:
-            packing = packing_of(definition, load, pieces)
-            label = definition.by_name[load.buffer].label + ".packed" * (pieces is not None)
-            new = Buffer(f"p{len(buffers)}", packing.shape, load.dtype, "constant", dense_strides(packing.shape), label)
+            source = definition.by_name[load.buffer]
+            stored = ir.Load(load.buffer, load.indices, source.dtype) if pieces is None else load  # not in words
+            packing, label = packing_of(definition, stored, pieces), source.label + ".packed" * (pieces is not None)
+            new = Buffer(
+                f"p{len(buffers)}", packing.shape, stored.dtype, "constant", dense_strides(packing.shape), label
+            )
             return ir.Load(buffers.setdefault(packing, new).name, indices, load.dtype)
 
         def packed(load: ir.Load) -> ir.Load:

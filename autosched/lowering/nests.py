@@ -22,7 +22,9 @@ from autosched.schedule.bounds import origin_of
 from autosched.schedule.nest import REGISTER, Nest
 from autosched.te import ir
 from autosched.te.affine import Linear, linear, never_negative
+from autosched.te.dag import Buffer
 from autosched.te.dim import Size, ceil_div, is_fixed, minimum, product
+from autosched.te.words import indices_read
 
 
 @dataclass(frozen=True)
@@ -169,7 +171,7 @@ def _attached(nests: Sequence[Nest], context: _Context, depth: int) -> list[Stat
         region, own_ranges = {}, {}
         for dim, axis in enumerate(nest.analysis.stage.axes):
             if axis.is_open:
-                own_ranges[axis] = _read_by(ranges, nest.analysis.name, dim, axis.extent)
+                own_ranges[axis] = _read_by(ranges, nest.analysis.buffer, dim)
                 region[axis] = _cut(origin_of(nest.analysis.name, axis), own_ranges[axis], lets)
             else:
                 region[axis] = _moved(nest, dim, symbols, lets)
@@ -199,9 +201,10 @@ def _moved(nest: Nest, dim: int, symbols: dict[ir.Axis, ir.Expr], lets: list[Sta
     return _Coverage(symbols[symbol], ir.index(size), size)
 
 
-def _read_by(ranges: Mapping[Nest, Mapping[ir.Axis, Range]], name: str, dim: int, extent: Size) -> Range:
+def _read_by(ranges: Mapping[Nest, Mapping[ir.Axis, Range]], buffer: Buffer, dim: int) -> Range:
     loads = [(load, own) for each, own in ranges.items() for load in ir.loads(each.analysis.stage.body)]
-    return hull(extent, [(linear(load.indices[dim]), own) for load, own in loads if load.buffer == name])
+    reads = [(indices_read(buffer, load, dim), own) for load, own in loads if load.buffer == buffer.name]
+    return hull(buffer.shape[dim], [(linear(index), own) for indices, own in reads for index in indices])
 
 
 def _cut(axis: ir.Axis, wanted: Range, lets: list[Statement]) -> _Coverage:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autosched.lowering.loops import Fetch, Loop, RegisterTile
+from autosched.lowering.loops import Fetch, Loop, RegisterTile, Span
 from autosched.lowering.program import LoopProgram
 from autosched.te import ir
 from autosched.te.affine import Linear, flat_index, linear
@@ -58,13 +58,15 @@ def prefetch_constant(program: LoopProgram) -> LoopProgram:
             return tile
         ahead = Linear((), max(_NEAR_BYTES // buffer.itemsize, _LEAST_ITERATIONS_AHEAD * width))
         fetches = [Fetch(buffer.name, (address + ahead).expr(), width, near=True)] if near else []
-        fetches += [_next_block(buffer.name, address, width, outer, inner)] if far else []
+        fetches += [_next_block(buffer.name, address, width, outer, inner, tile.spans)] if far else []
         return replace(tile, accumulate=replace(part, fetches=tuple(fetches)))
 
     return program.map_tiles(change)
 
 
-def _next_block(buffer: str, address: Linear, width: int, loops: Sequence[Loop], inner: Sequence[Loop]) -> Fetch:
+def _next_block(
+    buffer: str, address: Linear, width: int, loops: Sequence[Loop], inner: Sequence[Loop], spans: Sequence[Span]
+) -> Fetch:
     """The register tiles that share one block of the constant each fetch a slice of the next, at an even rate.
 
     `address` is that of a register tile's first element. `loops` are around the tile, and `inner` are its reduction's.
@@ -79,8 +81,26 @@ def _next_block(buffer: str, address: Linear, width: int, loops: Sequence[Loop],
         advanced = ir.op("add", loop.var, ir.index(loop.step))
         candidate = ir.substitute(_at_start(block, loops[n + 1 :]), {loop.var: advanced})
         following = ir.op("select", ir.op("lt", advanced, loop.stop), candidate, following)
+    sharing = [span for span in spans if any(loop.var is span.counter for loop in loops[count:])]
+    if len(sharing) == 1 and sharing[0].axis.is_open:
+        before, own, rows = _rows(sharing[0], loops[count])
+        start = ir.op("floordiv", (before * (iterations * width)).expr(), rows)
+        step = ir.op("floordiv", (own * width + linear(rows) - Linear((), 1)).expr(), rows)
+        offset = ir.op("add", ir.op("add", following, start), ir.op("mul", iteration.expr(), step))
+        return Fetch(buffer, offset, min(width, -(-3 * width // (2 * tiles))), near=False)  # also for fewer rows
     share = -(-width // tiles)
     return Fetch(buffer, (linear(following) + (tile * iterations + iteration) * share).expr(), share, near=False)
+
+
+def _rows(span: Span, outermost: Loop) -> tuple[Linear, Linear, ir.Expr]:
+    """Along an open axis each tile's slice goes by its rows, as a short last tile has less time for it.
+
+    Gives those before this tile, its own, and all that the loop covers.
+    """
+    first, position = linear(outermost.start) * span.width, linear(span.counter) * span.width
+    end = linear(ir.op("min", (linear(outermost.stop) * span.width).expr(), span.length))
+    own = ir.op("min", (end - position).expr(), ir.index(span.width))
+    return position - first, linear(own), (end - first).expr()
 
 
 def _at_start(expr: ir.Expr, loops: Sequence[Loop]) -> ir.Expr:

@@ -16,6 +16,7 @@ from autosched.measure.timing import SamplingPlan
 from autosched.runtime.module import Module
 from autosched.runtime.program import Invocation, Program
 from autosched.te.dim import value
+from autosched.te.dtype import BOOL
 
 _MOST_COLD_RUNS = 128
 """Each needs an address table of its own."""
@@ -38,7 +39,7 @@ class Timed(Protocol):
 
 
 class Loaded(ABC):
-    """With a `ring`, every timed run reads its floating-point constants from the ring's next piece."""
+    """With a `ring`, every timed run reads its constants, but for indices and bools, from the ring's next piece."""
 
     def __init__(self, job: Job, fixture: Fixture, addresses: list[int], ring: Ring | None, ring_start: int) -> None:
         self._job, self._fixture = job, fixture
@@ -48,7 +49,7 @@ class Loaded(ABC):
             slot: packing.nbytes
             for slot, packing in enumerate(job.module.packings, len(fixture.buffers))
             if ring
-            and packing.dtype.is_float
+            and packing.dtype != BOOL
             and packing.nbytes <= ring.nbytes
             and fixture.indices.isdisjoint(packing.sources)
         }

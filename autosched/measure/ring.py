@@ -6,8 +6,14 @@ import numpy as np
 
 from autosched.runtime.memory import aligned, allocate
 
-TYPICAL = 0.015
-"""Positive and small, so that roots are real and sums finite; and of no special class when read as float64."""
+_TYPICAL = 0.015
+"""Positive and small, so that roots are real and sums finite; and of no special class when read as any float."""
+
+
+def harmless(count: int) -> np.ndarray:
+    """The upper halves of such float32."""
+    values = (_TYPICAL * np.random.default_rng(0).uniform(2 / 3, 4 / 3, count)).astype(np.float32)
+    return (values.view(np.uint32) >> 16).astype(np.uint16)
 
 
 class Ring:
@@ -21,7 +27,7 @@ class Ring:
     def memory(self) -> np.ndarray:
         """The memory in this process. A device allocates its own."""
         memory = allocate(-(-self.nbytes // 4096) * 4096)
-        memory.view(np.float32).reshape(-1, 1024)[:] = TYPICAL * np.random.default_rng(0).uniform(2 / 3, 4 / 3, 1024)
+        memory.view(np.uint16).reshape(-1, 2048)[:] = harmless(2048)
         return memory
 
     def take(self, nbytes: int) -> int:

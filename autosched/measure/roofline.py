@@ -19,6 +19,7 @@ from autosched.backends.llvm.machine import object_code
 from autosched.runtime.loader import load
 from autosched.runtime.memory import allocate
 from autosched.target import Hardware
+from autosched.target.dots import Dot
 from autosched.te.definition import Definition
 from autosched.te.ir import loads
 
@@ -28,8 +29,8 @@ Sampler = Callable[[int], list[float]]
 """Takes so many samples, of a few milliseconds each."""
 
 
-def peak_flops(hardware: Hardware) -> float:
-    return max(peak_sampler(hardware)(_SAMPLES))
+def peak_flops(hardware: Hardware, dot: Dot | None = None) -> float:
+    return max(peak_sampler(hardware, dot)(_SAMPLES))
 
 
 def streaming_seconds(hardware: Hardware, read_bytes: int, written_bytes: int) -> float:
@@ -37,11 +38,11 @@ def streaming_seconds(hardware: Hardware, read_bytes: int, written_bytes: int) -
 
 
 @functools.lru_cache(maxsize=4)
-def peak_sampler(hardware: Hardware) -> Sampler:
-    """Float32 operations a second on all of the target's cores, from multiply-adds that touch no memory."""
+def peak_sampler(hardware: Hardware, dot: Dot | None = None) -> Sampler:
+    """Operations a second on all of the target's cores, from multiply-adds or dots that touch no memory."""
     steps = 4096
-    sample = _sampler(hardware, arithmetic_probe(hardware), steps, CHAINS + 1, 0)
-    flops = 2 * (hardware.vector_bytes // 4) * CHAINS * steps * hardware.num_cores
+    sample = _sampler(hardware, arithmetic_probe(hardware, dot), steps, CHAINS + 1, 0)
+    flops = 2 * (hardware.vector_bytes // 4) * CHAINS * steps * hardware.num_cores * (dot.terms if dot else 1)
     return lambda count: [flops / seconds for seconds in sample(count)]
 
 

@@ -20,6 +20,7 @@ from autosched.runtime.network.image import Image, RunResult
 from autosched.runtime.network.remote import run_received
 from autosched.target import Hardware, Target, TargetError, why_not_runnable
 from autosched.target.cores import usable_cpus
+from autosched.target.dots import needing_only
 from autosched.te.definition import Definition
 
 _PEAK_INTERVAL_S = 0.4
@@ -57,7 +58,7 @@ class LocalRunner(SerialRunner):
     def accept(self, hardware: Hardware) -> None:
         if hardware in self._accepted:
             return
-        if reason := why_not_runnable(hardware):
+        if reason := why_not_runnable(needing_only(hardware)):
             raise TargetError(
                 f'cannot measure here: {reason}. Use a DeviceRunner or an RPCRunner, or tune for the target "llvm".'
             )

@@ -74,13 +74,14 @@ def best_schedules(
     With `inherit`, a task that was never recorded gets the best record of its predecessor.
     """
     names, records = records_of(paths)
-    source, target, groups = ", ".join(names), Machine.of(hardware), by_task_and_machine(records)
+    source, target = ", ".join(names), Machine.of(hardware)
+    groups, suited = by_task_and_machine(records), by_task_and_machine(x for x in records if x[0].suits(hardware))
     best: dict[str, Record] = {}
     borrowed: dict[Machine, list[Task]] = {}
     former = predecessors(tasks, (inp.task for inp, _ in records)) if inherit else {}
     for task in {task.key: task for task in tasks}.values():
         recorded = former.get(task, task)
-        if record := nearest_best(groups.get(recorded.key, {}), target, recorded):
+        if record := nearest_best(suited.get(recorded.key, {}), target, recorded):
             best[task.key] = record
             if (machine := Machine.of(record[0].hardware)) != target:
                 borrowed.setdefault(machine, []).append(task)
@@ -98,7 +99,9 @@ def best_schedules(
             f"{some_tasks(inherited)}; or the default schedule, where the loops have changed too. "
             "Tune again for the best."
         )
-    explain_unmatched(source, tasks, best.keys(), groups, target)
+    if others := [task for task in tasks if task.key not in best and suited.get(task.key) != groups.get(task.key)]:
+        notify(f"{source}: the records of {some_tasks(others)} use other dot instructions than {hardware} has.")
+    explain_unmatched(source, tasks, {*best, *(task.key for task in others)}, groups, target)
     return best
 
 
@@ -154,9 +157,9 @@ def load_best_record(
     record of the one nearest to this computer, or else of the one that wrote last.
     """
     machines: dict[Machine, list[Record]] = {}
-    last = None
+    last, hardware = None, target and Target.of(target).hardware
     for inp, res in load_records(filename):
-        if workload_key in (None, inp.task.key) and not res.error_no:
+        if workload_key in (None, inp.task.key) and not res.error_no and (not hardware or inp.suits(hardware)):
             last = Machine.of(inp.hardware)
             machines.setdefault(last, []).append((inp, res))
     if last is None:

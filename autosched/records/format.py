@@ -7,6 +7,7 @@
 Identifiers derive from content, so they mean the same in every file and files can be concatenated.
 """
 
+import functools
 import hashlib
 import json
 import math
@@ -15,13 +16,15 @@ from typing import Any
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.target import Hardware
 from autosched.task import Task
+from autosched.te import ir
 
 VERSION = 2
-"""That of the lines of a task with open sizes. All others are still in format 1, which every release reads."""
+"""That of lines with open sizes, newer types or newer steps. Others stay in format 1, which every release reads."""
 LINE_START = '{"autosched":'
 MAX_LINE_LENGTH = 1 << 24
 MAX_MESSAGE_LENGTH = 4000
 
+_NEWER_TYPES, _NEWER_STEPS = {"float16", "bfloat16", "uint16", "uint32", "uint64"}, ('["tensorize",', '["defer",')
 _SCHEDULE = ',"schedule":'
 _ERRORS = {int(number): number for number in ErrorNo}
 _decode = json.JSONDecoder().raw_decode
@@ -39,8 +42,11 @@ def machine_id(hardware: Hardware) -> str:
     return hashlib.sha256(json.dumps(hardware.to_json(), sort_keys=True).encode()).hexdigest()[:12]
 
 
+@functools.lru_cache(maxsize=256)
 def _version(task: Task) -> int:
-    return VERSION if task.definition.symbols else 1
+    nodes = (node for stage in task.definition.stages for node in ir.walk(stage.body))
+    types = {each.dtype for each in task.definition.buffers} | {node.dtype for node in nodes}
+    return VERSION if task.definition.symbols or types & _NEWER_TYPES else 1
 
 
 def task_line(task: Task) -> str:
@@ -53,7 +59,7 @@ def machine_line(hardware: Hardware) -> str:
 
 def trial_line(inp: MeasureInput, res: MeasureResult) -> str:
     fields = {
-        "autosched": _version(inp.task),
+        "autosched": VERSION if any(step in inp.state_json for step in _NEWER_STEPS) else _version(inp.task),
         "task": inp.task.key,
         "machine": machine_id(inp.hardware),
         "costs": [float(cost) for cost in res.costs if math.isfinite(cost)],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from autosched.errors import ScheduleError
 from autosched.schedule.nest import resolve
 from autosched.schedule.schedule import Schedule
 from autosched.target import Hardware
+from autosched.target.dots import dots_of
 from autosched.task import Task
 
 
@@ -79,6 +81,11 @@ class MeasureInput:
         """Whether it uses a fast algorithm that a caller's task of the same key does not allow."""
         others = self.task.variants.keys() - task.variants.keys()
         return any(f'"variant":{json.dumps(name)}' in self.state_json for name in others)
+
+    def suits(self, hardware: Hardware) -> bool:
+        """Whether its dot instructions are those of a processor. Others would run as plain code, or be slower."""
+        used = re.findall(r'"tensorize","\w+","\w+","(\w+)"', self.state_json)
+        return not used or set(used) <= {dot.name for dot in dots_of(hardware)}
 
     def for_task(self, task: Task) -> MeasureInput:
         """The same steps on a caller's own task of the same key, which has the caller's names and input data."""

@@ -10,10 +10,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from autosched.errors import ScheduleError
+from autosched.target.dots import DOTS, Dot
 from autosched.te import ir
 from autosched.te.affine import Linear, flat_index, linear, reads_data, within
 from autosched.te.dag import Buffer, Stage
 from autosched.te.definition import Definition
+from autosched.te.words import in_words
 
 _LARGEST_UNROLLED_REDUCTION = 64
 _LARGEST_DIVISOR = 8
@@ -27,6 +29,7 @@ class Access:
     """The loads of one buffer that differ by constant offsets alone, or the stage's own store."""
 
     buffer: Buffer
+    """In words, if it is read so."""
     loads: tuple[ir.Load, ...]
     in_loop: bool
     """Whether it is inside the reduction's loops."""
@@ -94,6 +97,12 @@ class StageAnalysis:
         return self.reduction is not None and [s.dtype for s in self.reduction.sources] == [self.buffer.dtype]
 
     @cached_property
+    def dot(self) -> Dot | None:
+        """The instruction that the reduction is made with."""
+        nodes = ir.walk(self.reduction) if self.reduction else ()
+        return next((DOTS[node.kind] for node in nodes if isinstance(node, ir.Op) and node.kind in DOTS), None)
+
+    @cached_property
     def epilogue(self) -> ir.Expr:
         """The body, with the first operand standing for the finished reduction."""
         if self.reduction is None:
@@ -108,7 +117,8 @@ class StageAnalysis:
             for load in dict.fromkeys(found):
                 if self.definition.by_name[load.buffer].role != "table":
                     shape = tuple(frozenset(linear(index).terms) for index in load.indices)
-                    groups.setdefault((in_loop, load if self.packs(load) else (load.buffer, shape)), []).append(load)
+                    key = load if self.packs(load) else (load.buffer, load.dtype, shape)
+                    groups.setdefault((in_loop, key), []).append(load)
         return tuple(self._access(tuple(loads), in_loop) for (in_loop, _), loads in groups.items())
 
     @cached_property
@@ -188,11 +198,11 @@ class StageAnalysis:
         return np.array(list(sizes.values()), np.int64)
 
     def _access(self, loads: tuple[ir.Load, ...], in_loop: bool) -> Access:
-        load = loads[0]
-        buffer = self.definition.by_name[load.buffer]
+        stored = self.definition.by_name[loads[0].buffer]
+        (buffer, load), plain = in_words(stored, loads[0]), [in_words(stored, each)[1] for each in loads]
         guarded = not all(
             reads_data(index) or within(index, extent)
-            for each in loads
+            for each in plain
             for index, extent in zip(each.indices, buffer.shape, strict=True)
         )
         packed = self.packs(load)
@@ -203,7 +213,7 @@ class StageAnalysis:
             forms, shape = [linear(index) for index in load.indices], [max(n, 1) for n in buffer.hinted_shape]
         slope, spread = np.zeros((len(forms), len(self.axes))), np.ones(len(forms))
         for dim, form in enumerate(forms):
-            offsets = [0] if packed else [linear(each.indices[dim]).offset for each in loads]
+            offsets = [0] if packed else [linear(each.indices[dim]).offset for each in plain]
             spread[dim] += max(offsets) - min(offsets)
             for axis, rate in _rates(form, shape[dim]).items():
                 if axis in self.axes:

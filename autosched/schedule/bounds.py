@@ -14,6 +14,7 @@ import numpy as np
 from autosched.schedule.analysis import StageAnalysis
 from autosched.te import ir
 from autosched.te.affine import Linear, linear, within
+from autosched.te.words import indices_read
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,16 +51,17 @@ def infer_bounds(producer: StageAnalysis, consumers: Sequence[tuple[StageAnalysi
     ]
     bounds = []
     for dim, axis in enumerate(producer.stage.axes):
-        parts = [_read(linear(load.indices[dim]), region, rows) for load, region in reads]
+        indices = [(index, region) for load, region in reads for index in indices_read(producer.buffer, load, dim)]
+        parts = [_read(linear(index), region, rows) for index, region in indices]
         known = [part for part in parts if part is not None]
-        unsteady = not axis.is_open and any(ir.open_sizes(load.indices[dim]) for load, _ in reads)
+        unsteady = not axis.is_open and any(ir.open_sizes(index) for index, _ in indices)
         if unsteady or len(known) < len(parts) or len({frozenset(part.origin.terms) for part in known}) != 1:
             bounds.append(whole(axis.hint, rows))
             continue
         first = min(known, key=lambda part: part.origin.offset)
         size = reduce(np.maximum, (part.size + part.origin.offset - first.origin.offset for part in known))
         size = np.minimum(size, axis.hint)
-        inside = all(part.inside for part in known) and all(within(load.indices[dim], axis.extent) for load, _ in reads)
+        inside = all(part.inside for part in known) and all(within(index, axis.extent) for index, _ in indices)
         align = first.align if inside else np.gcd(first.align, axis.hint - size)
         bounds.append(Bounds(first.origin, size, np.where(size == axis.hint, 0, align), inside))
     return bounds

@@ -1,14 +1,16 @@
 """Steps that change the set of stages."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autosched.errors import ScheduleError
 from autosched.schedule.state import Rewrite, State
 from autosched.te import ir
 from autosched.te.affine import linear, within
 from autosched.te.dag import Buffer, Stage, dense_strides
+from autosched.te.definition import Definition
 from autosched.te.dim import ceil_div
 from autosched.te.indices import checked_indices
+from autosched.te.words import elements_read, in_words
 
 
 def temporary(stage: Stage, label: str) -> Buffer:
@@ -33,6 +35,8 @@ def can_inline(state: State, name: str) -> bool:
     if buffers[name].role != "temp" or any(each.body.depth + producer.body.depth > ir.MAX_DEPTH for each in consumers):
         return False
     reads = [(each, load) for each in consumers for load in ir.loads(each.body) if load.buffer == name]
+    if any(load.dtype != producer.body.dtype for _, load in reads):
+        return False  # it is read in words
     if any(load is checked for each, load in reads for _, checked in checked_indices(each.body, buffers)):
         return False  # the check of that index would be lost
     # Evaluated outside its own domain, a checked index could raise a false alarm.
@@ -66,6 +70,23 @@ class Inline(Rewrite):
             for each in state.consumers(self.stage)
         }
         return state.with_stages({**changes, self.stage: ()})
+
+
+@dataclass(frozen=True, slots=True)
+class Defer(Rewrite):
+    """Compute a constant stage in every call, so that what it is made from is stored, and not its larger result.
+
+    w32 = constant float32(w8) * scale   →   w32[r, j] = float32(w8[r, j]) * scale[j]
+    """
+
+    stage: str
+
+    def rewritten(self, state: State) -> State:
+        definition = state.definition
+        if self.stage not in definition.constant_names or self.stage not in definition.positions:
+            raise ScheduleError(f"The definition has no constant stage {self.stage!r}.")
+        buffers = (replace(each, deferred=True) if each.name == self.stage else each for each in definition.buffers)
+        return State(Definition(tuple(buffers), definition.stages))
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,12 +132,17 @@ class CacheRead(Rewrite):
         if source is None or source.name not in stage.reads or self.innermost not in range(len(source.shape)):
             raise ScheduleError(f"The stage {self.stage!r} reads no dimension {self.innermost} of {self.buffer!r}.")
         order = sorted(range(len(source.shape)), key=lambda dim: dim == self.innermost)
-        axes = tuple(ir.Axis(f"i{dim}", extent) for dim, extent in enumerate(source.shape))
-        copy = Stage(self.added, tuple(axes[dim] for dim in order), ir.Load(source.name, axes, source.dtype))
+        first = next(load for load in ir.loads(stage.body) if load.buffer == source.name)  # Words are copied whole.
+        axes = tuple(ir.Axis(f"i{dim}", extent) for dim, extent in enumerate(in_words(source, first)[0].shape))
+        count = elements_read(source, first)
+        last = axes[-1] if count == 1 else ir.op("mul", axes[-1], ir.index(count))
+        copy = Stage(
+            self.added, tuple(axes[dim] for dim in order), ir.Load(source.name, (*axes[:-1], last), first.dtype)
+        )
 
         def rule(node: ir.Expr) -> ir.Expr:
-            if isinstance(node, ir.Load) and node.buffer == source.name:
-                return ir.Load(copy.name, tuple(node.indices[dim] for dim in order), node.dtype)
+            if isinstance(node, ir.Load) and (node.buffer, node.dtype) == (source.name, first.dtype):
+                return ir.Load(copy.name, tuple(in_words(source, node)[1].indices[dim] for dim in order), node.dtype)
             return node
 
         reader = Stage(stage.name, stage.axes, ir.rewrite(stage.body, rule))

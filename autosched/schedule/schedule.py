@@ -12,14 +12,17 @@ from autosched.errors import ScheduleError
 from autosched.schedule.merge import MergeAxes
 from autosched.schedule.printer import loop_nest
 from autosched.schedule.residues import SplitAxis
-from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor
+from autosched.schedule.rewrites import CacheRead, CacheWrite, Defer, Inline, RFactor
 from autosched.schedule.state import RECORDED_LEVELS, WHOLE, Rewrite, State, Step
 from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile, Vectorize
+from autosched.schedule.tensorize import Tensorize
 from autosched.task import Task
 from autosched.te.definition import Definition
 
 # These names, and the order of each step's fields, are part of the record format.
 _STEPS: dict[str, type[Step]] = {
+    "tensorize": Tensorize,
+    "defer": Defer,
     "inline": Inline,
     "merge_axes": MergeAxes,
     "split_axis": SplitAxis,
@@ -65,6 +68,11 @@ class Schedule:
 
     def state(self) -> State:
         return apply_steps(State(self.task.variant(self.variant), levels=self.levels), self.steps)
+
+    @property
+    def instructions(self) -> list[str]:
+        """The dot instructions that it uses."""
+        return [step.instruction for step in self.steps if isinstance(step, Tensorize)]
 
     def __str__(self) -> str:
         return loop_nest(self.state())

@@ -36,7 +36,7 @@ _X86 = {
     (0x24, 0, 1): {"avx10.2": 1},  # in the version's number
     (0x80000001, 0, 2): {"lzcnt": 5, "sse4a": 6, "xop": 11, "fma4": 16, "tbm": 21},
 }
-_ARM = {(_AT_HWCAP, 0, 0): {"lse": 8, "sve": 22}, (_AT_HWCAP2, 0, 0): {"sve2": 1}}
+_ARM = {(_AT_HWCAP, 0, 0): {"lse": 8, "dotprod": 20, "sve": 22}, (_AT_HWCAP2, 0, 0): {"sve2": 1, "i8mm": 13}}
 
 
 def _states(name: str) -> int:

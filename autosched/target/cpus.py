@@ -46,6 +46,8 @@ _ALDER = _V3 + ",+avxvnni,+gfni"
 _ZEN = _V3 + ",+sse4a"
 _ZEN4 = _ICELAKE + ",+sse4a,+avx512bf16"
 _NEON = "+neon"
+_DOT = _NEON + ",+dotprod"
+_I8MM = _DOT + ",+i8mm"
 
 # Names, features, and KiB of L1, of L2 and of the last level, with the line's bytes where they are not 64.
 _TABLE: dict[str, list[tuple[str, str, tuple[int, ...]]]] = {
@@ -75,15 +77,20 @@ _TABLE: dict[str, list[tuple[str, str, tuple[int, ...]]]] = {
     ],
     "aarch64": [
         ("generic", _NEON, ()),
-        ("cortex-a53 cortex-a55 cortex-a510", _NEON, (32, 128, 512)),
+        ("cortex-a53", _NEON, (32, 128, 512)),
+        ("cortex-a55", _DOT, (32, 128, 512)),
+        ("cortex-a510", _I8MM, (32, 128, 512)),
         ("cortex-a57 cortex-a72 cortex-a73", _NEON, (32, 256, 1024)),
-        ("cortex-a75 cortex-a76 cortex-a77", _NEON, (64, 256, 2048)),
-        ("cortex-a78 cortex-a710 cortex-a715 cortex-a720", _NEON, (64, 512, 4096)),
-        ("cortex-x1 cortex-x2 cortex-x3 cortex-x4", _NEON, (64, 1024, 8192)),
-        ("neoverse-n1 neoverse-n2 neoverse-v1", _NEON, (64, 1024, 32768)),
-        ("neoverse-v2 ampere1", _NEON, (64, 2048, 32768)),
-        ("apple-m1", _NEON, (128, 3072, 12288, 128)),
-        ("apple-m2 apple-m3 apple-m4", _NEON, (128, 4096, 16384, 128)),
+        ("cortex-a75 cortex-a76 cortex-a77", _DOT, (64, 256, 2048)),
+        ("cortex-a78", _DOT, (64, 512, 4096)),
+        ("cortex-a710 cortex-a715 cortex-a720", _I8MM, (64, 512, 4096)),
+        ("cortex-x1", _DOT, (64, 1024, 8192)),
+        ("cortex-x2 cortex-x3 cortex-x4", _I8MM, (64, 1024, 8192)),
+        ("neoverse-n1", _DOT, (64, 1024, 32768)),
+        ("neoverse-n2 neoverse-v1", _I8MM, (64, 1024, 32768)),
+        ("neoverse-v2 ampere1", _I8MM, (64, 2048, 32768)),
+        ("apple-m1", _DOT, (128, 3072, 12288, 128)),
+        ("apple-m2 apple-m3 apple-m4", _I8MM, (128, 4096, 16384, 128)),
     ],
 }
 

@@ -38,7 +38,7 @@ def _ask_llvm() -> tuple[str, str]:
     try:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot list an Apple processor's features.
-        features = "+neon,+lse" if sys.platform == "darwin" else ""
+        features = "+neon,+lse,+dotprod" if sys.platform == "darwin" else ""
     return llvm.get_host_cpu_name(), features
 
 

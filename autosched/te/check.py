@@ -156,6 +156,8 @@ def _well_typed(node: ir.Expr, buffers: Mapping[str, Buffer], ready: set[str]) -
             return True
         case ir.Op(kind="select"):
             return types == [BOOL, node.dtype, node.dtype]
+        case ir.Op() if any(each.is_half for each in types):
+            return False
         case ir.Op(kind=kind) if kind in ir.COMPARISONS:
             return node.dtype == BOOL and types[0] == types[1]
         case ir.Op(kind=kind):

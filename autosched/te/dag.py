@@ -32,6 +32,8 @@ class Buffer:
     """The user's name for it, for display alone."""
     values: tuple[Scalar, ...] = ()
     """A table's elements, in row-major order."""
+    deferred: bool = False
+    """A schedule computes it in every call, although it depends on constants alone."""
 
     @property
     def printed(self) -> str:

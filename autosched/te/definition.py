@@ -103,7 +103,7 @@ class Definition:
     def _is_constant(self, stage: Stage, constants: set[str]) -> bool:
         buffer = self.by_name[stage.name]
         known = buffer.role == "temp" and bool(stage.reads) and constants.issuperset(stage.reads)
-        return known and not buffer.is_open and not ir.open_sizes(stage.body)
+        return known and not (buffer.deferred or buffer.is_open or ir.open_sizes(stage.body))
 
     def replacing(self, changes: Mapping[str, tuple[Stage, ...]], added: Sequence[Buffer]) -> Definition:
         """With each named stage replaced by none or several.
@@ -131,6 +131,12 @@ class Definition:
                 pending += (stages[result.positions[name]] for name in readers[stage.name])
         vars(result).update(constant_names=frozenset(constants))
         return result
+
+    def with_constants_of(self, rewritten: Definition) -> Definition:
+        """With the constant stages that a schedule has added, so that all its packings can be made from this."""
+        added = [s for s in rewritten.stages if s.name in rewritten.constant_names and s.name not in self.by_name]
+        buffers = (*self.buffers, *(rewritten.by_name[stage.name] for stage in added))
+        return Definition(buffers, (*self.stages, *added)) if added else self
 
     @cached_property
     def flop_ct(self) -> int:

@@ -12,6 +12,7 @@ from autosched.te.definition import Definition
 from autosched.te.dtype import FLOAT64, DType
 from autosched.te.grid import OPERATIONS, Grid
 from autosched.te.indices import checked_indices
+from autosched.te.ranges import value_range
 
 _BLOCK = 1 << 21  # elements of the largest temporary
 
@@ -63,6 +64,7 @@ def _stage(stage: Stage, arrays: Mapping[str, np.ndarray], buffers: Mapping[str,
             values = grid.value(body)
         elif factors:
             values = _contract(grid, factors, len(block))
+            values = values if body.dtype.is_float else values.astype(ir.INDEX)  # so that storing it wraps
         else:
             values = _fold(grid, body, len(block))
         result[tuple(slice(span.start, span.stop) for span in block.values())] = values
@@ -86,8 +88,8 @@ def _blocks(
 
 
 def _factors(body: ir.Expr, arrays: Mapping[str, np.ndarray]) -> list[ir.Expr]:
-    """The factors of a floating-point sum of products, where no zero can meet an infinity."""
-    if not (isinstance(body, ir.Reduce) and body.kind == "add" and body.dtype.is_float):
+    """The factors of a sum of products that float64 can make: no zero meets an infinity, and no integer is rounded."""
+    if not (isinstance(body, ir.Reduce) and body.kind == "add"):
         return []
     factors: list[ir.Expr] = []
     pending = [body.sources[0]]
@@ -97,6 +99,8 @@ def _factors(body: ir.Expr, arrays: Mapping[str, np.ndarray]) -> list[ir.Expr]:
             pending += node.args
         else:
             factors.append(node)
+    if not body.dtype.is_float and body.size * math.prod(max(map(abs, value_range(x))) for x in factors) >> 53:
+        return []
     finite = all(np.isfinite(arrays[name]).all() for name in {load.buffer for load in ir.loads(body)})
     kinds = {node.kind for node in ir.walk(body) if isinstance(node, ir.Op) and node.dtype.is_float}
     plain = kinds <= {"select", "add", "sub", "mul", "abs", "cast"}

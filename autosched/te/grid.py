@@ -10,7 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 from autosched.te import ir
 from autosched.te.affine import linear
 from autosched.te.dag import Buffer
-from autosched.te.dtype import DType
+from autosched.te.dtype import FLOAT32, DType
+from autosched.te.words import in_words
 
 
 def _erf(x: np.ndarray) -> Any:
@@ -22,6 +23,8 @@ def _erf(x: np.ndarray) -> Any:
 
 
 def _cast(x: np.ndarray, dtype: DType) -> np.ndarray:
+    if dtype.is_half or DType(x.dtype.name).is_half:
+        x = x.astype(FLOAT32)
     if x.dtype.kind == "f" and dtype.is_integer:  # NumPy leaves these undefined: we saturate, and NaN gives 0
         limits = np.iinfo(dtype)
         x = np.nan_to_num(x.astype("float64"))
@@ -97,6 +100,8 @@ class Grid:
 
     def _load(self, load: ir.Load) -> np.ndarray:
         array = self.arrays[load.buffer]
+        if load.dtype.itemsize > array.itemsize:
+            array, load = np.ascontiguousarray(array).view(load.dtype), in_words(self.buffers[load.buffer], load)[1]
         if not array.size:  # so the load is in a branch that is not taken
             return np.zeros((1,) * len(self.ranges), array.dtype)
         view = self._view(load, array)

@@ -15,7 +15,7 @@ import numpy as np
 from autosched.errors import DefinitionError
 from autosched.te import ir
 from autosched.te.dim import Dim, Size, Symbol, interval, is_fixed
-from autosched.te.dtype import BOOL, FLOAT32, INT32
+from autosched.te.dtype import BFLOAT16, BOOL, FLOAT32, INT32
 from autosched.te.tensor import (
     PrimExpr,
     ReduceAxis,
@@ -69,7 +69,7 @@ def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
         array = np.array(values)
     except ValueError:
         raise DefinitionError(f"The rows of {name} differ in length.") from None
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and array.dtype.name != BFLOAT16:
         raise DefinitionError(f"The elements of {name} must be real numbers that fit 64 bits.")
     if dtype is None:
         dtype = FLOAT32 if array.dtype.kind == "f" and not isinstance(values, np.ndarray) else array.dtype
@@ -121,7 +121,7 @@ def compute(
         raise DefinitionError(f"layout_free_placeholders of {name} must be a list of placeholders.")
 
     def tensor(thing: Any, label: str) -> Tensor:
-        body = resolve_dtype(thing)
+        body = value if (value := value_of(thing)).dtype.is_half else resolve_dtype(value)
         if builtins.any(isinstance(node, ir.Reduce) and node is not body.expr for node in ir.walk(body.expr)):
             raise DefinitionError(f"A reduction must be the whole body of {label}. Give it a te.compute of its own.")
         if stray := body.expr.free - set(axes):

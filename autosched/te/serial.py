@@ -9,7 +9,7 @@ from autosched.errors import DefinitionError
 from autosched.te import dim, ir
 from autosched.te.dag import Buffer, Stage
 from autosched.te.dim import Size, Symbol
-from autosched.te.dtype import DTYPES, DType
+from autosched.te.dtype import DTYPES, DType, named
 
 _ROLES = ("input", "constant", "output", "temp", "table")
 
@@ -129,7 +129,7 @@ def _size(data: Any, least: int, symbols: Sequence[Symbol]) -> Size:
 
 
 def _dtype(name: Any) -> DType:
-    return DTYPES[DTYPES.index(name)]
+    return named(DTYPES[DTYPES.index(name)])
 
 
 def _const(value: Any, dtype: Any) -> ir.Const:

@@ -12,7 +12,7 @@ import numpy as np
 
 from autosched.errors import DefinitionError
 from autosched.te import dim, ir
-from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, DType
+from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, UINT64, DType, named
 
 _serial = itertools.count()
 
@@ -24,7 +24,7 @@ def fresh(name: str) -> str:
 def as_dtype(dtype: Any) -> DType:
     """From anything that NumPy takes for a type."""
     try:
-        name = "None" if dtype is None else np.dtype(dtype).name
+        name = "None" if dtype is None else np.dtype(named(dtype) if isinstance(dtype, str) else dtype).name
     except (TypeError, ValueError, SyntaxError):
         name = str(dtype)
     if name not in DTYPES:
@@ -293,7 +293,7 @@ def value_of(thing: Any) -> PrimExpr:
         case int() if thing.bit_length() > 64:  # such as 10**20, which only a float can meet
             return PrimExpr(ir.const(thing, FLOAT64), weak=True)
         case int() | np.integer():
-            return PrimExpr(ir.const(int(thing), ir.INDEX), weak=True)
+            return PrimExpr(ir.const(int(thing), UINT64 if int(thing) >> 63 > 0 else ir.INDEX), weak=True)
         case float() | np.floating():
             return PrimExpr(ir.Const(float(thing), FLOAT64), weak=True)
     raise DefinitionError(f"{thing!r:.80} cannot be part of a tensor expression. For a constant array, use te.table.")
@@ -310,7 +310,10 @@ def converted(value: PrimExpr, dtype: DType) -> ir.Expr:
 
 
 def common_type(values: Sequence[PrimExpr]) -> DType:
-    """Floats win over integers and the wider type over the narrower, but a weak value never widens a tensor's."""
+    """Floats win over integers and the wider type over the narrower, but a weak value never widens a tensor's.
+
+    Half floats become float32.
+    """
     strong = [value.dtype for value in values if not value.weak]
     if any(value.dtype.is_float for value in values):
         return FLOAT64 if FLOAT64 in strong else FLOAT32
@@ -373,7 +376,7 @@ def _shift(kind: str, value: PrimExpr, count: PrimExpr) -> PrimExpr:
             return moved(moved(value, bits // 2), places - bits // 2)
         return binary("mul" if kind == "<<" else "floordiv", value, 1 << places)
 
-    emptied = value * 0 if kind == "<<" else moved(value, bits)
+    emptied = value * 0 if kind == "<<" or dtype.kind == "uint" else moved(value, bits)
     if isinstance(count.expr, ir.Const):
         return moved(value, int(count.expr.value)) if 0 <= count.expr.value < bits else emptied
     for places in (1 << n for n in range(bits.bit_length() - 1)):

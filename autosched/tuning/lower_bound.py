@@ -57,10 +57,11 @@ class LowerBound:
 
 def least_flops(definition: Definition, hardware: Hardware) -> float:
     """In float32 operations. Other arithmetic may run beside the multiply-adds, and so counts for nothing."""
-    state, inline = State(definition), backend_of(hardware).rewrite_rules[0]
-    for name in reversed(analyses(definition)):
-        for step in max(inline(state, name, hardware), key=len):
-            state = step.apply(state)
+    state = State(definition)
+    for rule in backend_of(hardware).rewrite_rules:
+        for name in reversed(analyses(state.definition)):
+            for step in max(rule(state, name, hardware), key=len):
+                state = step.apply(state)
     return sum(_products(analysis) for analysis in analyses(state.definition).values())
 
 

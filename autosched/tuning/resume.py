@@ -83,9 +83,11 @@ class EarlierRuns:
         history.settled = fastest((each for each in records if each[1].settled), policy.task.task) or history.settled
 
     def _records(self, task: TargetedTask) -> list[Record]:
-        """The records made on the task's own machine, with an algorithm that it allows."""
+        """The records made on the task's own machine, with an algorithm and instructions that it allows."""
         own = self._groups.get(task.workload_key, {}).get(Machine.of(task.target.hardware), [])
-        return [record for record in own if not record[0].is_ruled_out_for(task.task)]
+        return [
+            (inp, res) for inp, res in own if inp.suits(task.target.hardware) and not inp.is_ruled_out_for(task.task)
+        ]
 
     def starting_points(self, policy: SketchPolicy) -> list[Schedule]:
         """What to measure for a task with no trials: its settled schedule, or a borrowed one and TVM's."""
@@ -103,7 +105,11 @@ class EarlierRuns:
         machines = self._groups.get(recorded.key, {})
         for machine in sorted(machines, key=lambda each: (not target.runs_schedules_of(each), target.distance(each))):
             if record := fastest(machines[machine], recorded):
-                fits = recorded == task.task and target.runs_schedules_of(machine)
+                fits = (
+                    recorded == task.task
+                    and target.runs_schedules_of(machine)
+                    and record[0].suits(task.target.hardware)
+                )
                 return record[0].state if fits else adapted(record[0].state, task.task, task.target.hardware)
         return None
 

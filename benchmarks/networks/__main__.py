@@ -4,6 +4,7 @@
     python -m benchmarks.networks --models resnet18 minilm --time 10m --peers onnxruntime openvino ncnn
 
 It resumes case by case, and a larger --time tunes a finished case further. Errors are against ONNX Runtime's outputs.
+Those of a quantised model are against the float model's, and are held to the largest of the peers' errors.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import autosched
 from autosched.cli.commands.bench import by_task
 from autosched.measure.roofline import streaming_seconds, traffic
@@ -28,6 +31,7 @@ from benchmarks.networks.loading import PEERS, Unsupported, compile_to, convert_
 from benchmarks.results import Entry, Results
 
 TOLERANCE = 1e-4
+_CHANCE = 1.1  # by which two engines' quantisation errors differ, as single roundings go either way
 _ROUND_S = 0.1
 
 
@@ -39,8 +43,11 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
         with Engine(threads) as exporter:  # PyTorch's threads stay out of the process that tunes.
             exporter.call(models.export, source, folder)
     shapes = [bucket.shapes for bucket in buckets.values() if bucket.shapes]
-    settings = {"target": limits.target_text(threads), "shapes": shapes or None}
-    tasks, weights = autosched.extract_tasks(path, **settings)
+    model = models.MODELS[source]
+    settings = {"target": limits.target_text(threads), "shapes": shapes or None, "precision": model.precision}
+    given = folder / f"{model.source}.onnx" if model.source else None
+    ours = given if model.precision else path
+    tasks, weights = autosched.extract_tasks(ours, **settings)
     whole = store.entry(name, threads)
     store.tune(whole, tasks, weights)
     records, entries = store.records(whole), [whole if each == name else store.entry(each, threads) for each in buckets]
@@ -49,10 +56,10 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
     with tempfile.TemporaryDirectory() as scratch:
         with Engine(threads) as compiler:
             saved = Path(scratch) / "network"
-            compile_s = compiler.call(compile_to, saved, path, [records] * records.exists(), settings)
+            compile_s = compiler.call(compile_to, saved, ours, [records] * records.exists(), settings)
         net = autosched.load(saved)
         for entry, bucket in zip(entries, buckets.values(), strict=True):
-            engines, left_out = compare_engines(path, saved, inputs := bucket.inputs(), threads, options)
+            engines, left_out = compare_engines(path, saved, inputs := bucket.inputs(), threads, options, given)
             entry |= limits.peaks(threads) | fastest_peer(engines)
             entry |= {
                 "tuning": whole["tuning"],
@@ -73,10 +80,13 @@ def _is_current(entry: Entry, whole: Entry, peers: Sequence[str]) -> bool:
 
 
 def compare_engines(
-    path: Path, saved: Path, inputs: models.Inputs, threads: int, options: argparse.Namespace
+    path: Path, saved: Path, inputs: models.Inputs, threads: int, options: argparse.Namespace, given: Path | None = None
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Each engine's timings, error and memory; and why any peer was left out."""
     engines, facts, left_out, reference = {}, {}, {}, None
+    if given:
+        with Engine(threads) as engine:
+            reference = engine.call(load_engine, "onnxruntime", given, inputs, threads)[0]
     with ExitStack() as stack:
         for name in dict.fromkeys(["onnxruntime", "autosched", *options.peers]):
             engine = stack.enter_context(Engine(threads))
@@ -87,9 +97,21 @@ def compare_engines(
                 left_out[name] = str(reason)
                 continue
             reference = reference or outputs
-            engines[name], facts[name] = engine, memory | {"error": relative_error(outputs, reference)}
+            error = (rms_error if given else relative_error)(outputs, reference)
+            engines[name], facts[name] = engine, memory | {"error": error}
         timings = time_engines(engines, options.rounds, _ROUND_S)
     return {name: timings[name] | facts[name] for name in engines}, left_out
+
+
+def rms_error(outputs: Sequence[np.ndarray], references: Sequence[np.ndarray]) -> float:
+    """For quantised models, whose single largest error is a matter of chance."""
+    return max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in zip(outputs, references, strict=True))
+
+
+def allowed_error(entry: Entry) -> float:
+    if not getattr(models.MODELS.get(entry["case"]), "source", ""):
+        return TOLERANCE
+    return _CHANCE * max(each["error"] for name, each in entry["engines"].items() if name != "autosched")
 
 
 def with_rooflines(
@@ -109,11 +131,11 @@ def with_rooflines(
 
 def describe(entry: Entry) -> str:
     ours = entry["engines"]["autosched"]
-    verdict = "" if ours["error"] <= TOLERANCE else f"  WRONG: the error exceeds {TOLERANCE:g}"
+    verdict = "" if ours["error"] <= allowed_error(entry) else f"  WRONG: the error exceeds {allowed_error(entry):g}"
     lines = [f"\n{entry['case']} on {entry['threads']}: {entry['ratio']:.2f}x {entry['fastest_peer']}{verdict}"]
     lines += [
         f"  {name:<12} {latency(each['seconds']):>10} (spread {each['spread']:.0%}), "
-        f"ours is {times_as_long(each, ours):.2f}x, error {each['error']:.1e}, {each['memory_bytes'] >> 20} MiB"
+        f"ours is {times_as_long(each, ours):.2f}x, error {each['error']:.2e}, {each['memory_bytes'] >> 20} MiB"
         for name, each in entry["engines"].items()
     ]
     lines += [f"  {name:<12} left out: {reason}" for name, reason in entry["left_out"].items()]
@@ -154,7 +176,7 @@ def main() -> int:
         print(f"Geometric mean on {threads}: {mean:.2f}x the fastest peer.")
     chart.draw(done, store.path.with_suffix(".png"), autosched.Target().hardware.model)
     print(f"Results are in {store.path}.")
-    return any(entry["engines"]["autosched"]["error"] > TOLERANCE for entry in done)
+    return any(entry["engines"]["autosched"]["error"] > allowed_error(entry) for entry in done)
 
 
 if __name__ == "__main__":

@@ -57,14 +57,14 @@ def _onnxruntime(path: Path, fixed: Inputs, threads: int) -> Call:
     return lambda inputs: session.run(None, inputs)
 
 
-def _openvino(path: Path, fixed: Inputs, threads: int) -> Call:
+def _openvino(path: Path, fixed: Inputs, threads: int, floats: str = "f32") -> Call:
     import openvino
 
     core = openvino.Core()
     model = core.read_model(path)
     if fixed:
         model.reshape({name: list(array.shape) for name, array in fixed.items()})
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    settings = {"INFERENCE_PRECISION_HINT": floats, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     request = core.compile_model(model, "CPU", settings | {"ENABLE_HYPER_THREADING": True}).create_infer_request()
     return lambda inputs: request.infer(dict(inputs), share_inputs=True).to_tuple()
 
@@ -106,7 +106,13 @@ def convert_for_ncnn(path: Path, inputs: Inputs) -> Path:
     return converted
 
 
-LOADERS = {"autosched": _autosched, "onnxruntime": _onnxruntime, "openvino": _openvino, "ncnn": _ncnn}
+LOADERS: dict[str, Callable[[Path, Inputs, int], Call]] = {
+    "autosched": _autosched,
+    "onnxruntime": _onnxruntime,
+    "openvino": _openvino,
+    "openvino-bf16": functools.partial(_openvino, floats="bf16"),
+    "ncnn": _ncnn,
+}
 """Each takes a file, the inputs whose shapes to fix, and a number of threads."""
 PEERS = tuple(LOADERS)[1:]
 
@@ -114,7 +120,7 @@ PEERS = tuple(LOADERS)[1:]
 def load_engine(engine: str, path: Path, inputs: Inputs, threads: int) -> tuple[list[np.ndarray], dict[str, Any]]:
     """The engine's outputs, the time of loading, and the resident memory that it and a run added to the imports."""
     for module in {"autosched": ["autosched.runtime.network.file", "llvmlite.binding"]}.get(engine, [engine, "onnx"]):
-        importlib.import_module(module)
+        importlib.import_module(module.removesuffix("-bf16"))
     before, began = psutil.Process().memory_info().rss, time.perf_counter()
     run = functools.partial(LOADERS[engine](path, inputs, threads), inputs)
     load_s = time.perf_counter() - began

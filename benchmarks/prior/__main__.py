@@ -20,7 +20,7 @@ from benchmarks.prior import evaluate, store, train
 from benchmarks.prior.collect import collect
 from benchmarks.prior.repeat import repeat
 from benchmarks.prior.replay import replay
-from benchmarks.prior.tasks import family_of
+from benchmarks.prior.tasks import FAMILIES, family_of
 from cost_model.forest import Forest
 
 _FOLDS = 4
@@ -34,6 +34,7 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     command = commands.add_parser("collect", parents=[shared], help="measure further tasks on this machine")
     command.add_argument("--time", type=duration, default="5m")
+    command.add_argument("--families", nargs="+", default=(), choices=[each.__name__ for each in FAMILIES])
     command = commands.add_parser("train", parents=[shared], help="write the prior")
     command.add_argument("--output", type=Path, default=prior.FILE)
     command.add_argument("--models", type=Path, help="a folder of the network benchmark's models, to check against too")
@@ -49,7 +50,7 @@ def main() -> None:
     command.add_argument("records", type=Path, nargs="+", help="of tasks that it was not trained on")
     options = parser.parse_args()
     if options.command == "collect":
-        collect(options.data, options.time)
+        collect(options.data, options.time, options.families)
     elif options.command == "train":
         files = [path for path in options.models.glob("*.onnx") if path.stem in MODELS] if options.models else []
         train.train(options.data, files, options.output)

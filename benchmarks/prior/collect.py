@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections import Counter
+from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
@@ -42,7 +43,7 @@ class _Blurred(XGBModel):
         return super().predict(batch, task_key) * self._rng.lognormal(0, self.noise, batch.programs)
 
 
-def collect(folder: Path, seconds: float) -> None:
+def collect(folder: Path, seconds: float, families: Collection[str] = ()) -> None:
     """Goes on from the last draw in `folder`, and starts no task after `seconds`."""
     store.pack(folder)
     first, started, trials = store.next_index(folder), time.monotonic(), 0
@@ -50,7 +51,7 @@ def collect(folder: Path, seconds: float) -> None:
     try:
         with measurer, closing(_Blurred(first)) as model:
             for index in itertools.takewhile(lambda _: time.monotonic() < started + seconds, itertools.count(first)):
-                for task in tasks_at(index):
+                for task in tasks_at(index, families):
                     began = time.monotonic()
                     results = _search(task, index, model, measurer)
                     trials += len(results)

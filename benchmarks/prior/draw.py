@@ -35,6 +35,8 @@ class Draw:
 
     def __init__(self, rng: np.random.Generator, hardware: Hardware) -> None:
         self.rng, self._hardware = rng, hardware
+        self.quantized = False
+        """Whether layers are in QDQ form, or dynamically quantised."""
         self._seconds = math.exp(rng.uniform(math.log(_SHORTEST_S), math.log(_LONGEST_S)))
 
     def one_of(self, *choices: T) -> T:

@@ -19,20 +19,39 @@ class _Net:
         self._draw = draw
         self._model = onnx.ModelProto(ir_version=9, opset_import=[helper.make_opsetid("", 20)])
         self._graph = self._model.graph
+        self._largest_weight = draw.one_of(63, 63, 127) if draw.quantized else None
 
     def node(self, op: str, *inputs: str, **attributes: Any) -> str:
         name = f"{op}_{len(self._graph.node)}"
         self._graph.node.append(helper.make_node(op, inputs, [name], name, **attributes))
         return name
 
-    def input(self, *shape: int) -> str:
+    def input(self, *shape: int, element: int = onnx.TensorProto.FLOAT) -> str:
         name = f"input_{len(self._graph.input)}"
-        self._graph.input.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        self._graph.input.append(helper.make_tensor_value_info(name, element, shape))
         return name
 
     def image(self, sides: Sequence[int], channels: int, batch: int = 1) -> str:
-        last = len(sides) + 1
-        return self.node("Transpose", self.input(batch, *sides, channels), perm=[0, last, *range(1, last)])
+        last, element = len(sides) + 1, onnx.TensorProto.UINT8 if self._largest_weight else onnx.TensorProto.FLOAT
+        x = self.node(
+            "Transpose", self.input(batch, *sides, channels, element=element), perm=[0, last, *range(1, last)]
+        )
+        return self.coded("DequantizeLinear", x)
+
+    def coded(self, op: str, x: str) -> str:
+        """Quantises or dequantises, if the layer is quantised."""
+        return self.node(op, x, self.constant(0.1), self.constant(3, "uint8")) if self._largest_weight else x
+
+    def filters(self, *shape: int, axis: int = 0) -> str:
+        if not self._largest_weight:
+            return self.weights(*shape)
+        codes = self._draw.rng.integers(-self._largest_weight, self._largest_weight + 1, shape)
+        return self.node(
+            "DequantizeLinear", self.constant(codes, "int8"), self.constant([0.01] * shape[axis]), axis=axis
+        )
+
+    def bias(self, width: int) -> str:
+        return self.constant([0] * width) if self._largest_weight else self.weights(width)
 
     def constant(self, values: Any, dtype: str = "float32") -> str:
         name = f"constant_{len(self._graph.initializer)}"
@@ -43,6 +62,8 @@ class _Net:
         return self.constant(self._draw.rng.random(shape, np.float32))
 
     def activation(self, x: str) -> str:
+        if self._largest_weight:  # whose range stands for a ReLU
+            return self.coded("DequantizeLinear", self.coded("QuantizeLinear", x))
         match self._draw.one_of("Relu", "Relu", "Relu", "Clip", "Clip", "Silu", "HardSwish", "", ""):
             case "Clip":
                 return self.node("Clip", x, self.constant(0), self.constant(6))
@@ -57,7 +78,7 @@ class _Net:
         same = self._draw.chance(0.9)
         return self.node(
             "Conv",
-            *(x, self.weights(outs, ins // groups, *kernel), self.weights(outs)),
+            *(x, self.filters(outs, ins // groups, *kernel), self.bias(outs)),
             strides=[stride] * len(kernel),
             dilations=[dilation] * len(kernel),
             pads=[size // 2 * dilation * (same or dilation > 1) for size in kernel] * 2,
@@ -65,16 +86,21 @@ class _Net:
         )
 
     def dense(self, x: str, ins: int, outs: int) -> str:
-        return self.node("Add", self.node("MatMul", x, self.weights(ins, outs)), self.weights(outs))
+        if self._largest_weight:
+            parts = [f"{x}_{each}" for each in ("codes", "scale", "zero")]
+            self._graph.node.append(helper.make_node("DynamicQuantizeLinear", [x], parts))
+            x = self.node("DequantizeLinear", *parts)
+        return self.node("Add", self.node("MatMul", x, self.filters(ins, outs, axis=1)), self.weights(outs))
 
     def norm(self, x: str, width: int) -> str:
         return self.node("LayerNormalization", x, self.weights(width), self.weights(width))
 
     def finish(self, result: str) -> onnx.ModelProto:
-        self._graph.output.append(helper.make_tensor_value_info(result, onnx.TensorProto.FLOAT, None))
+        self._graph.output.append(helper.make_empty_tensor_value_info(result))
         return self._model
 
     def finish_image(self, result: str, dimensions: int = 2) -> onnx.ModelProto:
+        result = self.coded("QuantizeLinear", result)
         return self.finish(self.node("Transpose", result, perm=[0, *range(2, dimensions + 2), 1]))
 
 
@@ -94,7 +120,8 @@ def pointwise(draw: Draw) -> onnx.ModelProto:
     if draw.chance(0.6):
         return _convolution(draw, ins, outs, (1, 1), draw.one_of(1, 1, 1, 2))
     net, sides = _Net(draw), [draw.side(2 * ins * outs, ins + 2 * outs)] * 2
-    y = net.node("Add", net.conv(net.image(sides, ins), ins, outs, (1, 1)), net.image(sides, outs))
+    y = net.coded("DequantizeLinear", net.coded("QuantizeLinear", net.conv(net.image(sides, ins), ins, outs, (1, 1))))
+    y = net.node("Add", y, net.image(sides, outs))
     return net.finish_image(net.activation(y))
 
 
@@ -103,7 +130,7 @@ def three_by_three(draw: Draw) -> onnx.ModelProto:
     net, ins = _Net(draw), draw.width(32, 512)
     outs = ins if draw.chance(0.6) else draw.width(32, 512)
     sides = [draw.side(7 * ins * outs, ins + outs)] * 2
-    y = net.node("Conv", net.image(sides, ins), net.weights(outs, ins, 3, 3), net.weights(outs), pads=[1] * 4)
+    y = net.node("Conv", net.image(sides, ins), net.filters(outs, ins, 3, 3), net.bias(outs), pads=[1] * 4)
     return net.finish_image(net.activation(net.node("Add", y, net.image(sides, outs)) if draw.chance(0.3) else y))
 
 
@@ -123,7 +150,8 @@ def stem(draw: Draw) -> onnx.ModelProto:
     side = stride * draw.side(6 * kernel**2 * outs, outs)
     while side in (32, 64, 128, 224, 256):
         side += stride
-    y = net.activation(net.conv(net.input(1, 3, side, side), 3, outs, (kernel, kernel), stride))
+    x = net.coded("DequantizeLinear", net.coded("QuantizeLinear", net.input(1, 3, side, side)))
+    y = net.activation(net.conv(x, 3, outs, (kernel, kernel), stride))
     if draw.chance(0.3):
         y = net.node("MaxPool", y, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     return net.finish_image(y)
@@ -140,7 +168,7 @@ def inverted_residual(draw: Draw) -> onnx.ModelProto:
     x = net.image([draw.side(8 * width * wide, 4 * wide)] * 2, width)
     y = net.activation(net.conv(x, width, wide, (1, 1)))
     geometry = {"group": wide, "pads": [kernel // 2] * 4, "strides": [stride] * 2}
-    y = net.activation(net.node("Conv", y, net.weights(wide, 1, kernel, kernel), net.weights(wide), **geometry))
+    y = net.activation(net.node("Conv", y, net.filters(wide, 1, kernel, kernel), net.bias(wide), **geometry))
     y = net.conv(y, wide, width, (1, 1))
     return net.finish_image(net.node("Add", y, x) if stride == 1 else y)
 
@@ -197,6 +225,12 @@ def attention(draw: Draw) -> onnx.ModelProto:
     mixed = net.node("MatMul", net.node("Softmax", scores), by_head([0, 2, 1, 3]))
     by_token = net.node("Transpose", mixed, perm=[0, 2, 1, 3])
     return net.finish(net.node("Reshape", by_token, net.constant([1, length, width], "int64")))
+
+
+def quantized(draw: Draw) -> onnx.ModelProto:
+    draw.quantized = True
+    others = three_by_three, strided, depthwise, inverted_residual, stem
+    return draw.one_of(pointwise, pointwise, pointwise, dense, dense, three_by_three, depthwise, *others)(draw)
 
 
 def normalisation(draw: Draw) -> onnx.ModelProto:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,7 @@ FAMILIES = {
     layers.pooling: 1,
     layers.classifier: 1,
     layers.normalisation: 2,
+    layers.quantized: 10,
     definitions.product: 3,
     definitions.written_convolution: 3,
     definitions.distances: 1,
@@ -48,10 +49,12 @@ _SHORTEST_S, _LONGEST_S = 4e-6, 5e-3
 _MOST_OF_A_BLOCK = 2
 
 
-def tasks_at(index: int) -> list[SearchTask]:
-    """One draw: mostly a single task. Its description is its family and `index`."""
+def tasks_at(index: int, families: Collection[str] = ()) -> list[SearchTask]:
+    """One draw: mostly a single task, and none outside any `families`. Its description is its family and `index`."""
     cycle, place = divmod(index, len(_CYCLE))
     family = _CYCLE[np.random.default_rng([0, cycle]).permutation(len(_CYCLE))[place]]
+    if families and family.__name__ not in families:
+        return []
     rng = np.random.default_rng([1, index])
     target = _target(rng)
     while True:

@@ -116,3 +116,13 @@ def test_as_a_module_it_imports_nothing_from_the_working_folder(tmp_path):
 )
 def test_the_difference_from_a_peer_hides_no_nan(got, wanted, error):
     assert relative_error([np.array(got)], [np.array(wanted)]) == error
+
+
+def test_precision_prints_its_error_beside_the_speed(command):
+    net = Net()
+    onnx.save(net.model(net.MatMul(net.input((8, 64)), net.normal(64, 16))), "wide.onnx")
+    assert "precision" not in result(command, "bench wide.onnx")
+    tuned = result(command, "tune wide.onnx --precision INT8 --trials 4 --quiet")["precision"]
+    assert tuned["name"] == "int8" and 1e-3 < tuned["error"] < 0.05
+    out = command("bench wide.onnx --precision int8")[1]
+    assert f"In int8, against the model as given: the outputs differ by at most {tuned['error']:.1e}" in out

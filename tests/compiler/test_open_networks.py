@@ -67,6 +67,19 @@ def test_convolutions_keep_winograd_and_their_joins_in_place():
     assert "winograd4" in tasks[0].task.variants
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("batch", ["batch", 1, 2])
+def test_winograd_with_many_weights_is_right_at_any_size(batch):
+    net = Net()
+    x = net.input((1, 256, 4, 4), [batch, 256, "height", "width"])
+    model = net.model(net.Conv(x, net.normal(256, 256, 3, 3), net.normal(256), pads=[1] * 4))
+    compiled = untuned(model, typical={"height": 12, "width": 12})
+    assert compiled._image.weights.nbytes > 1.7 * 4 * 9 * 256 * 256
+    for size in [(3, 1, 1), (1, 7, 2), (2, 5, 13)]:
+        feed = {"x0": net.normal(size[0] if batch == "batch" else batch, 256, *size[1:])}
+        assert_close(compiled.run(feed), by_reference(model, feed))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -215,7 +215,7 @@ def refusal(nodes, inputs="float[1, 2, 4, 4] x"):
         ("r = RandomNormalLike(x) y = NonZero(r)", ["RandomNormalLike", "NonZero"]),
         ("r = RandomNormal<shape = [3]>() a = Relu(r) y = NonZero(a)", ["RandomNormal", "NonZero"]),
         ("r = own.Op(x) p, y = MaxPool<kernel_shape = [2, 2]>(r)", ["own.Op", "MaxPool"]),
-        ("r = own.Op(x) y = Cast<to = 10>(r)", ["own.Op", "Cast"]),
+        ("r = own.Op(x) y = Cast<to = 19>(r)", ["own.Op", "Cast"]),
         ("r = own.Op(x) y = Reshape(x, r)", ["own.Op", "Reshape"]),
         ("r = own.Op(x) s = Shape(r) t = Abs(s) y = Reshape(x, t)", ["own.Op"]),
         ("c = Constant<value_ints = [1]>() r = own.Op(c) y = NonZero(r)", ["own.Op"]),
@@ -232,7 +232,6 @@ def test_a_refused_node_hides_no_other_and_causes_none(nodes, refused):
         ("a = Relu(x) r = RandomNormal<shape = [4]>() y = Add(a, r)", True),
         ("r = RandomNormalLike(x) y = Relu(r)", False),
         ("a = Transpose(x) y = NonZero(a)", False),
-        ("a = Relu(x) y, s, z = DynamicQuantizeLinear(a)", False),
         ("a = Relu(x) y = Reshape(a, shape)", False),
     ],
 )

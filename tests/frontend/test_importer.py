@@ -24,15 +24,15 @@ def test_everything_unsupported_is_listed_at_once_with_node_names():
     net = Net()
     x = net.input((3, 4))
     spots = net.Cast(net.NonZero(x), to=1)
-    small = net.QuantizeLinear(net.Relu(spots), 0.5)
+    small = net.Bernoulli(net.Relu(spots))
     shaped = net.Reshape(x, net.input(np.array([4, 3])))
     with pytest.raises(UnsupportedModel) as caught:
-        plan_of(net.model(small, shaped, net.Cast(x, to=onnx.TensorProto.FLOAT16)))
+        plan_of(net.model(small, shaped, net.Cast(x, to=onnx.TensorProto.FLOAT8E5M2)))
     assert str(caught.value).splitlines()[1:-1] == [
         "  NonZero (NonZero0_0): its output's shape depends on the data.",
-        "  QuantizeLinear (QuantizeLinear3_0): quantised models are not supported; use the float32 model.",
+        "  Bernoulli (Bernoulli3_0): it draws random numbers.",
         "  Reshape (Reshape4_0): its input `shape` is only known at run time; if it is fixed, give it in params=.",
-        "  Cast (Cast5_0): the type float16 is not supported.",
+        "  Cast (Cast5_0): the type float8_e5m2 is not supported.",
     ]
 
 

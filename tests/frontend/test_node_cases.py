@@ -3,6 +3,7 @@
 import random
 import re
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -62,7 +63,10 @@ def test_a_case_is_right_or_refused_by_name(name):
         return
     for got, wanted in zip(outputs, map(np.asarray, expected), strict=True):
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
-        if wanted.dtype.kind == "f":
+        if wanted.dtype in ("float16", "bfloat16"):  # The expected values were rounded at every step, and ours once.
+            last_places = 2 * float(ml_dtypes.finfo(wanted.dtype).eps)
+            np.testing.assert_allclose(got.astype("float32"), wanted.astype("float32"), last_places, case.atol)
+        elif wanted.dtype.kind == "f":
             np.testing.assert_allclose(got, wanted, rtol=case.rtol, atol=case.atol)
         else:
             np.testing.assert_array_equal(got, wanted)

@@ -10,16 +10,22 @@ import psutil
 import pytest
 
 from autosched import te
+from autosched.backends.build import compile_schedule
 from autosched.errors import ArgumentError
 from autosched.measure import bench, builder as builder_module, serial
 from autosched.measure.builder import LocalBuilder
+from autosched.measure.check.fixture import Fixture
+from autosched.measure.loaded import Job, LoadedHere
 from autosched.measure.measurer import Measurer
+from autosched.measure.ring import Ring
 from autosched.measure.runner import LocalRunner
+from autosched.measure.timing import SamplingPlan
 from autosched.process.failures import StartFailed
 from autosched.process.worker import Worker
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.steps import Tile
+from autosched.search.policy.default import default_schedule
 from autosched.target import Target, TargetError
 from autosched.task import Task
 from autosched.te.definition import define
@@ -263,3 +269,15 @@ def test_more_threads_than_processors_get_a_warning():
 def test_a_bad_setting_is_refused_by_name(kind, arguments):
     with pytest.raises(ArgumentError, match=next(iter(arguments))):
         kind(**arguments)
+
+
+def test_integer_weights_are_timed_cold_like_any_others():
+    x, w, r = te.placeholder((8, 64), "uint8"), te.placeholder((64, 32), "int8"), te.reduce_axis((0, 64))
+    y = te.compute((8, 32), lambda i, j: te.sum(x[i, r].astype("int32") * w[r, j], axis=r))
+    task, hardware = Task(define([x, w, y], constants=[w])), Target().hardware
+    job = Job(compile_schedule(default_schedule(task, hardware), hardware), "direct", 1)
+    loaded = LoadedHere(job, Fixture.of(task), ring := Ring(1 << 22))
+    loaded.check()
+    loaded.sample(SamplingPlan())
+    weights = [int(table[len(job.module.args) - 1]) for table in loaded._cold.tables]
+    assert len(set(weights)) > 1 and all(0 <= each - ring.memory.ctypes.data < ring.nbytes for each in weights)

@@ -6,10 +6,13 @@ from autosched import ApplyHistoryBest, load_best_record, save_records, te
 from autosched.records.best import best_schedules, completed
 from autosched.records.errors import RecordWarning
 from autosched.records.record import MeasureInput, MeasureResult
+from autosched.schedule.schedule import Schedule
 from autosched.target import Target
 from autosched.task import Task
 from autosched.te.definition import define
+from support.narrow_programs import tensorized
 from support.records import ZEN, product, record, tiled, write
+from support.targets import pinned
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -123,3 +126,14 @@ def test_an_open_target_takes_the_rest_from_the_records_but_never_another_system
     if Target().hardware.arch == "x86_64":
         here = completed(Target("llvm -mcpu=x86-64-v2"), log, [task])
         assert (here.is_cross, here.hardware.num_cores, here.threads_here) == (False, 64, Target().hardware.num_cores)
+
+
+def test_a_record_applies_only_where_its_dot_instruction_is_the_processors(path):
+    plain, vnni = (pinned(f"llvm -mcpu={cpu}").hardware for cpu in ("skylake", "alderlake"))
+    definition, step = tensorized("vpdpbusd", 0)
+    task = Task(definition)
+    save_records(path, [MeasureInput(task, vnni, Schedule(task, "direct", (step,)))], [MeasureResult((0.002,))])
+    assert best_time(path, task, vnni) == 0.002
+    with pytest.warns(RecordWarning, match="use other dot instructions"):
+        assert best_time(path, task, plain) is None
+    assert path.read_text().splitlines()[-1].startswith('{"autosched":2')

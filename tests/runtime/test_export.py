@@ -201,3 +201,15 @@ def test_a_bad_name_a_bad_folder_and_a_missing_linker_are_explained(tmp_path, mo
     monkeypatch.setitem(sys.modules, "ziglang", None)
     with pytest.raises(AutoschedError, match="pip install 'ziglang"):
         net.export(tmp_path)
+
+
+@pytest.mark.long
+def test_a_quantised_network_with_half_float_outputs_is_exported(tmp_path):
+    net = Net()
+    codes, scale, zero = net.DynamicQuantizeLinear(net.input((3, 40), ["rows", 40]), outputs=3)
+    sums = net.MatMulInteger(codes, net.random.integers(-128, 128, (40, 24), np.int8), zero)
+    with pytest.warns(UserWarning):
+        compiled = autosched.compile(net.model(net.Cast(net.Mul(net.Cast(sums, to=1), scale), to=10)))
+    compiled.export(tmp_path, name="narrow")
+    source = "import numpy as np, narrow; print(narrow.Network().run({'x0': np.eye(7, 40, dtype='f')})[0].tolist())"
+    assert with_numpy_alone(tmp_path, source).strip() == str(compiled.run({"x0": np.eye(7, 40, dtype="f")})[0].tolist())

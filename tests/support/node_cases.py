@@ -4,6 +4,7 @@
 """
 
 import functools
+import re
 import warnings
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from autosched.frontend.errors import UnsupportedModel
 from autosched.frontend.load import graphs
 
 _LIST = Path(__file__).with_name("passing_node_cases.txt")
+_NEEDS_PARAMS = re.compile(r"only known at run time|input \(.*\): the type u?int[24] ")
 PASSING = frozenset(_LIST.read_text(encoding="ascii").split())
 LISTED_BY = ("1.19", "1.24")
 """The versions of onnx whose cases the list holds. Others have cases of their own."""
@@ -32,15 +34,16 @@ def _array(data):
 
 
 def arguments(case):
-    """`params`, the other inputs, and the expected outputs. Only what settles shapes and axes goes into `params`."""
+    """`params`, the other inputs, and the expected outputs. Only what settles shapes and axes goes into `params`, and
+    codes of under 8 bits, which are weights."""
     [(inputs, outputs)] = case.data_sets
     feed = {info.name: _array(data) for info, data in zip(case.model.graph.input, inputs)}
     params = {}
-    if "only known at run time" in refusal(case.model, {}):
+    if _NEEDS_PARAMS.search(refusal(case.model, {})):
         params = {name: data for name, data in feed.items() if isinstance(data, np.ndarray | np.generic)}
         for name in list(params):
             fewer = {other: data for other, data in params.items() if other != name}
-            params = params if "only known at run time" in refusal(case.model, fewer) else fewer
+            params = params if _NEEDS_PARAMS.search(refusal(case.model, fewer)) else fewer
     return params, {name: data for name, data in feed.items() if name not in params}, list(map(_array, outputs))
 
 

@@ -34,6 +34,8 @@ class _Builder:
     def __init__(self, rng, is_open):
         self.rng, self.is_open, self.symbols = rng, is_open, {}
         self.dtype = rng.choice(["float32"] * 7 + ["float64", "int32", "int64", "int16", "int8", "uint8"])
+        if self.dtype == "uint8":
+            self.dtype = rng.choice(["uint8", "uint16", "uint32", "uint64"])
         self.inputs, self.constants = [], []
 
     def definition(self):

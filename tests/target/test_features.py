@@ -11,12 +11,11 @@ import autosched
 from autosched import AutoschedError
 from autosched.backends.cpu.dispatcher import dispatcher_source
 from autosched.backends.llvm.machine import assembly
-from autosched.compiler.link import link
 from autosched.target import Target, machine
 from autosched.target.cpus import CPUS
 from support import devices
 from support.models import Net, assert_close, by_reference
-from support.plans import plan_of, quick_modules, quickly_compiled
+from support.plans import quickly_compiled
 
 SVE, LSE = r"\b(ptrue|z\d+\.[bhsd])", r"\b(cas|ldadd|swp)a?l?\b"
 # NEON has no product of 64-bit lanes, so LLVM takes SVE's where it may.
@@ -39,7 +38,7 @@ def test_the_name_of_an_arm_processor_brings_no_instructions_beyond_neon():
     ("attributes", "used", "checked"),
     [
         ("+lse", ["lse"], ["lse"]),
-        ("+v8.2a,+dotprod", ["lse"], ["lse"]),
+        ("+v8.2a,+dotprod", ["lse"], ["dotprod", "lse"]),
         ("+sve2", ["sve"], ["sve", "sve2"]),
         ("+sve2,+lse,-sve", ["lse"], ["lse"]),
     ],
@@ -81,8 +80,8 @@ def exported(folder, options):
     net = Net()
     ids = net.input(np.arange(1 << 16))
     model = net.model(net.Mul(ids, ids))
-    plan, hardware = plan_of(model), Target(f"{ARM_LINUX} {options}").hardware
-    (network := link([plan], quick_modules(plan, hardware), hardware)).export(folder)
+    with pytest.warns(UserWarning):
+        (network := autosched.compile(model, target=f"{ARM_LINUX} {options}")).export(folder)
     return network, net.feed
 
 

@@ -1,19 +1,21 @@
 import json
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from autosched import te
-from autosched.te.dtype import DTYPES, DType
+from autosched.te.dtype import DTYPES
 
 
-@pytest.mark.parametrize("dtype", [*DTYPES, DType("float16"), DType("uint64")])
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_a_type_has_the_kind_and_width_that_numpy_gives_it(dtype):
-    numpys = np.dtype(dtype)
+    numpys = np.dtype(te.placeholder((), dtype).dtype)
     assert (dtype.itemsize, dtype.is_float, dtype.is_integer) == (
         numpys.itemsize,
-        numpys.kind == "f",
+        numpys.kind == "f" or dtype == "bfloat16",
         numpys.kind in "iu",
     )
 
@@ -30,3 +32,13 @@ def test_a_tensors_type_still_serves_as_a_string(given):
 def test_a_tensors_type_can_be_pickled(protocol):
     copy = pickle.loads(pickle.dumps(te.placeholder((2,)).dtype, protocol))
     assert copy == "float32" and copy.bits == 32
+
+
+def test_the_package_for_bfloat16_is_loaded_only_when_that_type_is_met():
+    source = """
+import sys, autosched.runtime.network.file, autosched.measure.loaded, autosched.backends.build
+from autosched import te
+assert te.placeholder((), "float16").dtype == "float16" and "ml_dtypes" not in sys.modules
+assert te.const(1.001, "bfloat16").expr.value == 1
+"""
+    subprocess.run([sys.executable, "-c", source], check=True)

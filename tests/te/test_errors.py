@@ -58,7 +58,7 @@ def defined(function, shape=(8,)):
         (lambda i: x[i] & 1, "bool or integer"),
         (lambda i: ~x[i], "no meaning for float32"),
         (lambda i: flags[i] - flags[i], "no meaning for bool"),
-        (lambda i: x[i].astype("float16"), "float16 is not supported"),
+        (lambda i: x[i].astype("complex64"), "complex64 is not supported"),
         (lambda i: x[i].astype(None), "None is not supported"),
         (lambda i: te.const("1", "int8"), "must be a number"),
         (lambda i: sum(x[i] for _ in range(5000)), "nested more than 200 deep"),

@@ -16,7 +16,7 @@ from autosched.te.definition import Definition, define
 from autosched.te.evaluate import evaluate
 from support.kernels import run_compiled
 
-FLOATS, INTEGERS = ("float32", "float64"), ("int8", "int16", "int32", "int64", "uint8")
+FLOATS, INTEGERS = ("float32", "float64"), ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 NUMBERS = (*FLOATS, *INTEGERS)
 DTYPES = (*NUMBERS, "bool")
 RNG = np.random.default_rng(0)

@@ -6,20 +6,29 @@ Each is `void probe(source, target, steps, repeats)`: a loop over `steps` that c
 from collections.abc import Callable
 
 from autosched.backends.llvm.builder import Function
+from autosched.backends.llvm.dots import add_dot
 from autosched.backends.llvm.ir import POINTER, Source, Value, const
 from autosched.target import Hardware
-from autosched.te.dtype import FLOAT32, INT64
+from autosched.target.dots import Dot
+from autosched.te.dtype import FLOAT32, INT32, INT64
 
 PROBE = "probe"
 CHAINS = 12  # enough to hide a multiply-add's latency on two ports, and few enough for 16 registers
 VECTORS_PER_STEP = 16
 
 
-def arithmetic_probe(hardware: Hardware) -> str:
-    """Each step makes a multiply-add in each of `CHAINS` vectors, and touches no memory."""
+def arithmetic_probe(hardware: Hardware, dot: Dot | None = None) -> str:
+    """Each step makes a multiply-add, or a dot instruction, in each of `CHAINS` vectors, and touches no memory."""
     probe = _Probe(hardware)
     factor, *chains = (probe.read(probe.input, n) for n in range(CHAINS + 1))
-    return probe.repeated(chains, lambda _, values: [probe.intrinsic("fmuladd", x, factor, x) for x in values])
+
+    def updated(x: Value) -> Value:
+        if dot is None:
+            return probe.intrinsic("fmuladd", x, factor, x)
+        total = x if "float" in dot.operands[0] else probe.bitcast(x, INT32)
+        return probe.bitcast(add_dot(probe, dot, total, probe.bitcast(x, INT32), probe.bitcast(factor, INT32)), FLOAT32)
+
+    return probe.repeated(chains, lambda _, values: list(map(updated, values)))
 
 
 def streaming_probe(hardware: Hardware, reads: int, writes: int) -> str:

@@ -13,10 +13,12 @@ from autosched.backends.cpu.vector_axis import lanes_for, packable, vector_axes
 from autosched.schedule.analysis import StageAnalysis
 from autosched.schedule.nest import can_attach, level_axes
 from autosched.schedule.residues import SplitAxis
-from autosched.schedule.rewrites import CacheRead, CacheWrite, Inline, RFactor, can_inline
+from autosched.schedule.rewrites import CacheRead, CacheWrite, Defer, Inline, RFactor, can_inline
 from autosched.schedule.state import State, Step
 from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitBorders, Tile, Vectorize
+from autosched.schedule.tensorize import Tensorize, operands_for, summed_axes
 from autosched.target import Hardware
+from autosched.target.dots import Dot, dots_of
 from autosched.te import ir
 from autosched.te.affine import linear, within
 
@@ -24,6 +26,48 @@ Alternatives = list[list[Step]]
 _SKIP: list[Step] = []  # the alternative of no steps
 _LEAST_SHARED_WORK = 1 << 15  # below this, a second thread costs more than it takes over
 _LEAST_HIDING_TERMS = 16  # a shorter reduction is over before a prefetch has arrived
+_LEAST_DEFERRED_BYTES = 1 << 16
+_LEAST_BLOCKED_TERMS = 512  # the operands of a shorter reduction's tile stay in the first cache
+
+
+def tensorize(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """A sum of products of narrow values gets the dot instruction and the axis that take the least time.
+
+    One that makes blocks of sums is tried where both operands are reused.
+    """
+    stage, options = state.stage(name), list[tuple[tuple[float, int], Dot, ir.Axis]]()
+    for axis in reversed(summed_axes(stage)):
+        for dot in dots_of(hardware):
+            if operands := operands_for(state.definition, stage, dot):
+                slots = dot.slots * -(-axis.hint // dot.terms) / axis.hint
+                options.append(((slots, sum(bool(each.shift) for each in operands)), dot, axis))
+    if not options:
+        return [_SKIP]
+    analysis, ranked = state.analysis(name), [option[1:] for option in sorted(options, key=lambda each: each[0])]
+    dot, axis = plain = next(option for option in ranked if option[0].rows == 1)
+    in_blocks = all(analysis.reuse(access) > 1 for access in analysis.reads if access.buffer.size > 1)
+    steps: Alternatives = [[Tensorize(name, x.name, y.name)] for y, x in dict.fromkeys([*ranked[:in_blocks], plain])]
+    return steps if analysis.has_reuse and axis.hint >= 2 * dot.terms else [*steps, _SKIP]  # A copy may not pay.
+
+
+def defer(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Narrow weights stay narrow in memory: the element-wise stages that would widen them run in every call."""
+    definition = state.definition
+
+    def widening(name: str, itemsize: int) -> list[str] | None:
+        """The constant stages from an argument that is narrower than `itemsize` to this one, by the largest reads."""
+        path = []
+        while name in definition.positions:
+            if isinstance((stage := definition.stages[definition.positions[name]]).body, ir.Reduce):
+                return None
+            path.append(name)
+            name = max(stage.reads, key=lambda each: definition.by_name[each].size)
+        return path if definition.by_name[name].itemsize < itemsize else None
+
+    reads = [definition.by_name[each] for each in state.stage(name).reads if each in definition.constant_names]
+    paths = [widening(each.name, each.itemsize) for each in reads if each.nbytes >= _LEAST_DEFERRED_BYTES]
+    stages = {each for path in paths for each in path or ()}
+    return [[Defer(each) for each in sorted(stages, key=definition.positions.__getitem__, reverse=True)]]
 
 
 def inline(state: State, name: str, hardware: Hardware) -> Alternatives:
@@ -39,7 +83,11 @@ def inline(state: State, name: str, hardware: Hardware) -> Alternatives:
         plain = not any(isinstance(node, ir.Reduce) for node in ir.walk(consumer.stage.body))
         inside = all(map(within, load.indices, analysis.buffer.shape))
         once = len(reads) == 1 and consumer.stage.size <= analysis.stage.size
-        return [inlined if plain and inside and once else _SKIP]
+        if not (plain and inside and once):
+            return [_SKIP]
+        # Partial sums cannot wait in an output of another type, so a long reduction may keep a buffer of its own.
+        long = analysis.has_reuse and analysis.reduction.size >= _LEAST_BLOCKED_TERMS
+        return [inlined, _SKIP] if long and consumer.buffer.dtype != analysis.reduction.dtype else [inlined]
     cost = cost_per_point(analysis)
     rearranges = all(linear(index).is_affine for load in ir.loads(analysis.stage.body) for index in load.indices)
     pads = any(access.guarded for access in analysis.reads)
@@ -157,5 +205,5 @@ def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     return [steps]
 
 
-REWRITE_RULES = (inline, split_residues)
+REWRITE_RULES = (tensorize, defer, inline, split_residues)
 LOOP_RULES = (rfactor, cache_write, cache_read, vectorize, locate, tile)

@@ -3,6 +3,7 @@
 import numpy as np
 
 _MOST_EXACT = 5
+_IN_FLIGHT = 8  # multiply-adds that keep two units with a latency of four busy
 
 
 def ladder(most: int) -> list[int]:
@@ -10,6 +11,14 @@ def ladder(most: int) -> list[int]:
     if most <= _MOST_EXACT:
         return list(range(most, 0, -1))
     return [1 << bit for bit in reversed(range(most.bit_length()))]
+
+
+def tail_chains(sums: int, unrolled: int) -> int:
+    """The accumulators for each of a piece's sums. With one, a single row would wait as long as four rows compute.
+
+    They rotate, which takes register moves unless the reduction is unrolled as often.
+    """
+    return min(-(-_IN_FLIGHT // sums), max(unrolled, 2), 4)
 
 
 def code_growth(units: np.ndarray, is_vector: bool) -> np.ndarray:

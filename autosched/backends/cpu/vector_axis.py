@@ -13,16 +13,16 @@ _MOST_AXES = 2
 
 def lanes_for(analysis: StageAnalysis, hardware: Hardware, axis: ir.Axis | None = None) -> int:
     """A register's worth of the widest data, or fewer along a short axis."""
-    types = {access.buffer.dtype for access in analysis.accesses}
+    types = {access.buffer.dtype for access in analysis.accesses if not (access.in_loop and analysis.dot)}
     types |= {analysis.reduction.dtype} if analysis.reduction else set()
-    width = max((dtype.is_float, dtype.itemsize) for dtype in types)[1]
+    width = max((dtype.is_float, dtype.itemsize << dtype.is_half) for dtype in types)[1]
     lanes = hardware.vector_bytes // width
     return lanes if axis is None or axis.is_open else min(lanes, max(4, 1 << (axis.hint - 1).bit_length()))
 
 
 def packable(analysis: StageAnalysis, access: Access) -> bool:
     """Whether a copy in another layout could pay for itself."""
-    alone = sum(other.buffer is access.buffer for other in analysis.reads) == 1
+    alone = sum(other.buffer.name == access.buffer.name for other in analysis.reads) == 1
     affine = all(linear(index).is_affine for load in access.loads for index in load.indices)
     variable = access.buffer.name not in analysis.definition.constant_names and bool(access.buffer.shape)
     return access.in_loop and alone and affine and variable and analysis.reuse(access) >= _LEAST_REUSE_TO_PACK

@@ -7,11 +7,12 @@ that `x * s - max(x * s)` could be positive, and `a * a - a * a` negative.
 import itertools
 import math
 
-from autosched.backends.llvm import maths
+from autosched.backends.llvm import halves, maths
 from autosched.backends.llvm.builder import Function
 from autosched.backends.llvm.ir import Value, const, suffix
 from autosched.te import ir
-from autosched.te.dtype import BOOL, UINT8, DType
+from autosched.te.dtype import BOOL, FLOAT32, INT32, DType
+from autosched.te.ranges import is_inside, limits
 
 _FLOAT_OPCODES = {
     "add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv",
@@ -95,7 +96,7 @@ def _wraps(fn: Function, rest: Value, divisor: Value, less: str, unequal: str) -
 
 def _integer(fn: Function, kind: str, *args: Value) -> Value:
     a = args[0]
-    sign = "u" if a.dtype in (UINT8, BOOL) else "s"
+    sign = "s" if a.dtype.kind == "int" else "u"
     match kind:
         case "lt" | "le":
             return fn.binary(f"icmp {sign}{kind}", *args)
@@ -141,18 +142,62 @@ def _floor_divide(fn: Function, kind: str, a: Value, b: Value, sign: str) -> Val
 
 def _cast(fn: Function, value: Value, dtype: DType) -> Value:
     source = value.dtype
+    if source == dtype:
+        return value
+    if source.is_half:
+        return _cast(fn, halves.widen(fn, value), dtype)
+    if dtype.is_half:
+        return halves.narrow(fn, _cast(fn, value, FLOAT32), dtype)
     if dtype == BOOL:
         return fn.binary("fcmp une" if source.is_float else "icmp ne", value, const(0, source))
-    unsigned = source in (UINT8, BOOL)
+    unsigned = source.kind != "int"
     growth = dtype.itemsize - (0 if source == BOOL else source.itemsize)
+    if source.is_float and not dtype.is_float and is_inside(limits(dtype), limits(INT32)) and fn.source.isa != "neon":
+        return _to_integer(fn, value, dtype)
     if source.is_float and not dtype.is_float:
         types = f"{suffix(dtype, value.lanes)}.{suffix(source, value.lanes)}"
-        name = f"llvm.fpto{'u' if dtype == 'uint8' else 's'}i.sat.{types}"
+        name = f"llvm.fpto{'u' if dtype.kind == 'uint' else 's'}i.sat.{types}"
         return fn.call(name, [value], dtype, value.lanes, pure=True)
     if source.is_float:
         return fn.convert("fpext" if growth > 0 else "fptrunc", value, dtype)
     if dtype.is_float:
         return fn.convert("uitofp" if unsigned else "sitofp", value, dtype)
     if growth == 0:
-        return Value(value.text, dtype, value.lanes, value.level)
+        return fn.bitcast(value, dtype)
     return fn.convert("trunc" if growth < 0 else "zext" if unsigned else "sext", value, dtype)
+
+
+def saturate(fn: Function, value: Value, dtype: DType) -> Value:
+    """A float within the limits of an integer type. NaN becomes 0, by the maximum itself if that is the limit."""
+    low, high = (const(each, value.dtype) for each in limits(dtype))
+    if low.known:
+        value = fn.select(fn.binary("fcmp ord", value, value), value, const(0, value.dtype))
+    return bare_extremum(fn, "min", bare_extremum(fn, "max", value, low), high)
+
+
+def requantized(node: ir.Op) -> ir.Expr | None:
+    """The `x` of `float(uint8(x))` or the like, if it is a whole number, which then only has to be saturated."""
+
+    def is_whole(x: ir.Expr) -> bool:
+        match x:
+            case ir.Op(kind="add", args=args):
+                return all(map(is_whole, args))
+            case ir.Op(kind="cast", args=(source,)):
+                return source.dtype.is_integer
+        return isinstance(x, ir.Op) and x.kind == "round"
+
+    match node.args[0]:
+        case ir.Op(kind="cast", args=(x,), type=narrow) if narrow.is_integer and narrow.bits < 32:
+            return x if x.dtype == node.dtype and x.dtype.is_float and is_whole(x) else None
+    return None
+
+
+def _to_integer(fn: Function, value: Value, dtype: DType) -> Value:
+    """For x86, LLVM's own saturating cast takes a vector apart."""
+    value, high = saturate(fn, value, dtype), limits(dtype)[1]
+    whole = fn.convert("fptosi", value, INT32)
+    if dtype != INT32:
+        return fn.convert("trunc", whole, dtype)
+    return fn.select(
+        fn.binary("fcmp olt", value, const(high, value.dtype)), whole, const(high, INT32)
+    )  # It is no float32.

@@ -111,6 +111,12 @@ class Function:
     def convert(self, opcode: str, value: Value, dtype: DType) -> Value:
         return self.pure(f"{opcode} {value} to {type_text(dtype, value.lanes)}", dtype, value.lanes, value)
 
+    def bitcast(self, value: Value, dtype: DType, lanes: int | None = None) -> Value:
+        lanes = lanes or value.lanes
+        if value.type == type_text(dtype, lanes):
+            return Value(value.text, dtype, lanes, value.level)
+        return self.pure(f"bitcast {value} to {type_text(dtype, lanes)}", dtype, lanes, value)
+
     def insert(self, into: Value, value: Value, lane: int) -> Value:
         return self.pure(f"insertelement {into}, {value}, i32 {lane}", into.dtype, into.lanes, into, value)
 

@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+import numpy as np
+
 from autosched.target import Hardware
 from autosched.target.cpus import tuning_for
 from autosched.target.features import enabled_features
-from autosched.te.dtype import BOOL, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, DType
+from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64, INT16, INT64, DType
 
-POINTER = DType("ptr")
-_TYPES = {
-    FLOAT32: "float", FLOAT64: "double", BOOL: "i1", POINTER: POINTER,
-    INT8: "i8", UINT8: "i8", INT16: "i16", INT32: "i32", INT64: "i64",
-}  # fmt: skip
+POINTER, HALF, BFLOAT = DType("ptr"), DType("half"), DType("bfloat")
+"""Half floats travel as 16-bit integers, for LLVM would call a library. Only an instruction's operands are these."""
+_TYPES: dict[DType, str] = {each: f"i{each.bits}" for each in DTYPES}
+_TYPES |= {FLOAT32: "float", FLOAT64: "double", BOOL: "i1", POINTER: POINTER, HALF: HALF, BFLOAT: BFLOAT}
 _SUFFIXES = {**_TYPES, FLOAT32: "f32", FLOAT64: "f64", POINTER: "p0"}
 
 
@@ -54,6 +55,8 @@ class Value:
 
 
 def _literal(value: float, dtype: DType) -> str:
+    if dtype.is_half:
+        return str(np.array(value, dtype).view(INT16))
     if dtype == FLOAT32:
         value = struct.unpack("f", struct.pack("f", value))[0]
     if dtype in (FLOAT32, FLOAT64):

@@ -7,7 +7,15 @@ from typing import Any
 
 from autosched.cli.context import ModelContext
 from autosched.cli.output import latency, print_table
-from autosched.cli.peer import check_installed, comparison, difference, open_peer, relative_error
+from autosched.cli.peer import (
+    check_installed,
+    comparison,
+    difference,
+    narrowing,
+    open_peer,
+    relative_error,
+    show_narrowing,
+)
 from autosched.measure.paired import calls_in_turns, typical
 from autosched.progress import text
 from autosched.progress.table import name_cell, plain_table
@@ -30,7 +38,7 @@ def run(options: Namespace) -> dict[str, Any]:
         ours, theirs = typical(rounds) if rounds else (timed.benchmark(inputs).median, None)
     against = peer and comparison(options.against, ours, theirs, relative_error(outputs, peer()))
     result = {"latency_s": ours, "untuned": len(net.untuned), "layers": by_task(layers), "against": against}
-    return context.describe(net) | result
+    return context.describe(net) | result | narrowing(context, outputs, context.outputs_as_given(inputs))
 
 
 def by_task(layers: Sequence[LayerTime]) -> list[dict[str, Any]]:
@@ -52,6 +60,7 @@ def show(result: dict[str, Any]) -> None:
         table.add_row(name_cell(row["desc"]), str(row["count"]), latency(row["latency_s"]), f"{share:.0%}")
     print_table(table)
     print(text.printable(f"Latency of {result['model']} on {result['machine']}: {latency(result['latency_s'])}"))
+    show_narrowing(result)
     if peer := result["against"]:
         if peer["ratio"]:
             print(f"{peer['name']}: {latency(peer['latency_s'])}, so autosched is {peer['ratio']:.2f}x as fast")

@@ -9,7 +9,7 @@ from typing import Any
 
 from autosched.cli.context import ModelContext
 from autosched.cli.output import latency
-from autosched.cli.peer import check_installed, difference
+from autosched.cli.peer import check_installed, difference, show_narrowing
 from autosched.cli.speedup import SpeedupTimer
 from autosched.process.deadline import until
 from autosched.progress import text
@@ -110,5 +110,6 @@ def show(result: dict[str, Any]) -> None:
         print(f"  {peer['name']}:   {latency(peer_s)} (autosched has {ratios})")
     if change in _UNCHANGED:
         print(_UNCHANGED[change])
+    show_narrowing(result)
     if peer:
         print(difference(peer))

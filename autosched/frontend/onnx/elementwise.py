@@ -14,7 +14,7 @@ from autosched.graph.ops.base import Map, add, div, exp, mul, reciprocal, sqrt, 
 from autosched.graph.ops.maths import where
 from autosched.graph.ops.reductions import logarithm
 from autosched.graph.stages import Expr
-from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64
+from autosched.te.dtype import BOOL, FLOAT32, FLOAT64
 
 
 def _hard_sigmoid(x: Expr, alpha: Expr, beta: Expr) -> Expr:
@@ -119,18 +119,17 @@ def bit_shift(site: Site) -> Edge:
     return _SHIFTS[site.attributes["direction"]](site[0], site[1])
 
 
-@converts("Cast", "CastLike", limits="a constant may also be cast from float16, bfloat16 or an unsigned type")
+@converts("Cast", "CastLike", narrow=True)
 def cast(site: Site) -> Edge:
     x = site[0]
     dtype = supported(dtype_of(site.attributes["to"]) if "to" in site.attributes else site[1].dtype)
-    if isinstance(x.source.op, Constant) and x.dtype not in DTYPES and x.dtype.bits >= 16:
-        wide = x.source.op.array.astype(FLOAT32 if x.dtype.is_float else dtype)
-        x = Edge(constant(wide).source, x.view)
+    if isinstance(x.source.op, Constant) and x.dtype.is_half and not dtype.is_half:  # The model asks for wide weights.
+        x = Edge(constant(x.source.op.array.astype(FLOAT32)).source, x.view)
     supported(x.dtype)
     return ops.cast(x, dtype)
 
 
-@converts("Identity")
+@converts("Identity", narrow=True)
 def identity(site: Site) -> Edge:
     return site[0]
 

@@ -16,6 +16,7 @@ from autosched.files import identify_format
 from autosched.frontend.errors import ModelError, shown
 from autosched.frontend.onnx.formats import HEAD_BYTES, OTHER_FORMATS
 from autosched.graph.fold import MOST_ELEMENTS
+from autosched.te.dtype import DType
 
 _NEVER_READ = ("doc_string", "metadata_props", "producer_name", "value_info")
 _LFS = b"version https://git-lfs"
@@ -92,15 +93,25 @@ class Model:
             )
         dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
         offset, count = int(entries.get("offset", 0)), math.prod(tensor.dims)
-        if dtype.kind == "V" and dtype.itemsize == 1:
+        named = DType(dtype.name)
+        if dtype.kind == "V" and dtype.itemsize == 1 and not named.is_integer:
             return np.broadcast_to(np.zeros((), dtype), tensor.dims)  # perhaps several to a byte; refused where used
         with open(file, "rb") as stream:
             _refuse_pointer(file, stream.read(len(_LFS)))
-        if int(entries.get("length", size := count * dtype.itemsize)) != size:
+        if (
+            int(
+                entries.get("length", size := -(-count * (named.bits if named.is_integer else 8 * dtype.itemsize) // 8))
+            )
+            != size
+        ):
             raise ValueError(f"it takes {size} bytes, but is said to take {int(entries['length'])}")
         if file.stat().st_size < offset + size:
             raise ModelError(f"{location}, the weights of {self.name}, is cut short. Download or export it again.")
-        return np.fromfile(file, dtype, count, offset=offset).reshape(tensor.dims)
+        data = np.fromfile(file, np.uint8, size, offset=offset)
+        if named.is_integer and named.bits < 8:
+            inline = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data.tobytes())
+            return onnx.numpy_helper.to_array(inline)
+        return data.view(dtype).reshape(tensor.dims)
 
 
 def _refuse_pointer(file: Path, data: bytes) -> None:

@@ -19,22 +19,25 @@ from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.nodes import (
     attributes_of,
     check_types,
+    operator_of,
     schema_function,
     schema_of,
-    standard_operator,
+    signature_of,
     with_references,
 )
 from autosched.frontend.onnx.operators import OPERATORS, RANDOM, why_refused
 from autosched.frontend.onnx.order import name_of, needed_names, producers_first
 from autosched.frontend.onnx.registry import Site
 from autosched.frontend.onnx.shape_arithmetic import settled
-from autosched.frontend.onnx.types import dtype_of, supported
+from autosched.frontend.onnx.types import carrier_of, dtype_of, supported
 from autosched.graph import conditions
 from autosched.graph.fold import TooLarge
-from autosched.graph.ir import Edge, Graph, Kind, constant, filled, placeholder
+from autosched.graph.ir import Edge, Graph, Kind, Node, constant, filled, placeholder
+from autosched.graph.ops.elementwise import cast
+from autosched.graph.ops.quantized import widened
 from autosched.graph.view import Shape
 from autosched.te.dim import OpenSize, Size, is_fixed, substituted
-from autosched.te.dtype import FLOAT32
+from autosched.te.dtype import FLOAT32, DType
 from autosched.te.ir import MAX_AXES
 from autosched.te.sizes import Condition
 
@@ -43,7 +46,6 @@ MAX_NESTING = 64
 _MOST_REFINEMENTS = 1000
 _FIX_THEM = "fix the dimensions with shapes= or --shape"
 
-_ANY_TYPE = ("Cast", "CastLike", "Identity", "Shape", "Size")
 _ILL_FORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError, DefinitionError, ArgumentError)
 
 
@@ -95,15 +97,16 @@ def _import(
             fed.append(value.source)
     names = [info.name for info in graph.output]
     results = importer.run(graph.node, names, _GraphScope(values, _opset(model.proto.opset_import)))
-    outputs = tuple((name, value) for name, value in zip(names, results, strict=True) if isinstance(value, Edge))
-    for name, value in outputs:
-        with importer.refusals.collecting("output", name):
-            supported(value.dtype)
+    outputs = []
+    for info, result in zip(graph.output, results, strict=True):
+        if isinstance(result, Edge):
+            with importer.refusals.collecting("output", info.name):
+                outputs.append((info.name, importer.as_declared(result, dtype_of(info.type.tensor_type.elem_type))))
     importer.refusals.raise_any(model.name, importer.has_computed)
     if len(outputs) < len(names) or not names:
         raise ModelError(f"{model.name} is ill-formed: it has no outputs, or one that nothing computes.")
     return Graph(
-        tuple(fed), outputs, tuple(map(Condition._make, importer.conditions.items())), inputs.dims(infos, bound)
+        tuple(fed), tuple(outputs), tuple(map(Condition._make, importer.conditions.items())), inputs.dims(infos, bound)
     )
 
 
@@ -114,7 +117,21 @@ class _Importer:
         self.functions = {(each.domain, each.name, each.overload): each for each in model.proto.functions}
         self.refusals = Refusals()
         self.has_computed = False
+        self._wide: dict[Node, Edge] = {}
         self._check_size()
+
+    def as_declared(self, output: Edge, declared: DType) -> Edge:
+        """What was computed from half floats is rounded only now."""
+        supported(declared if carrier_of(declared) != declared else output.dtype)
+        return cast(output, declared) if declared.is_half and output.dtype == FLOAT32 else output
+
+    def _widened(self, operand: _Binding) -> _Binding:
+        """Once for all its readers."""
+        if not (isinstance(operand, Edge) and operand.dtype.is_half):
+            return operand
+        if operand.source not in self._wide:
+            self._wide[operand.source] = widened(operand.source.edge)
+        return self._wide[operand.source].through(operand.view)
 
     def _check_size(self) -> None:
         """Before any work: a few functions that each call the next twice stand for more nodes than can be imported."""
@@ -169,27 +186,27 @@ class _Importer:
     ) -> Sequence[_Binding]:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, operands, wanted, scope)
-        if node.domain not in ("", "ai.onnx"):
-            raise Unsupported("it is not a standard operator")
-        if node.op_type == "If" and isinstance(operands[0], Edge) and operands[0].is_known:
+        name, opset = operator_of(node, scope.opset)
+        if name == "If" and isinstance(operands[0], Edge) and operands[0].is_known:
             return self._branch(node, bool(operands[0].array.item()), scope)
-        name, opset = standard_operator(node, scope.opset)
         if name not in OPERATORS:
             raise why_refused(name)
-        schema, convert = schema_of(node, name, opset), OPERATORS[name].convert
+        convert, signature, as_given = OPERATORS[name].convert, OPERATORS[name].signature, OPERATORS[name].narrow
+        schema = None if signature else schema_of(node, name, opset)
+        operands = operands if as_given else list(map(self._widened, operands))
         values = list(map(_dummy_if_unknown, operands))
-        site = Site(
-            values, [each.name for each in schema.inputs], attributes_of(node, schema, self.model), opset, wanted
-        )
+        names, defaults = signature or signature_of(schema)
+        site = Site(values, names, attributes_of(node, defaults, self.model), opset, wanted)
         if any(isinstance(each, _Unknown) for each in operands):
             if convert:
                 # Only a refusal holds whatever the shapes are.
                 with contextlib.suppress(*_ILL_FORMED, TooLarge, conditions.Refined), conditions.collecting():
                     convert(site)
             return []
-        if name not in _ANY_TYPE:
+        if schema and not as_given:
             check_types(schema, values)
         if convert is None:
+            assert schema
             return self._call(schema_function(node, schema, values, opset), node, operands, wanted, scope)
         try:
             with conditions.collecting() as found:

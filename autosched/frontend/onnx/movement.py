@@ -7,6 +7,7 @@ from autosched.frontend.onnx.registry import Site, converts, normalized
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops import movement
 from autosched.graph.ops.elementwise import cast, either, equal, less_equal, where
+from autosched.graph.ops.quantized import take_rows
 from autosched.graph.ops.sizes import iota
 from autosched.te.dtype import INT64
 
@@ -29,7 +30,7 @@ def pad(site: Site) -> Edge:
 
 @converts("Gather")
 def gather(site: Site) -> Edge:
-    return movement.take(site[0], site[1], site.axis())
+    return movement.take(site[0], site[1], axis) if (axis := site.axis()) else take_rows(site[0], site[1])
 
 
 @converts("GatherElements")

@@ -1,6 +1,6 @@
 """What the specification says about one node: its schema, its attributes, and the function that defines it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import onnx
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.operators import NEWEST_OPSET, OLDEST_OPSET
+from autosched.frontend.onnx.registry import REQUIRED, Signature
 from autosched.frontend.onnx.types import supported
 from autosched.graph.ir import Edge
 from autosched.te.dim import is_fixed
@@ -22,8 +23,10 @@ _ANTICIPATED = {
 """What ONNX Runtime's optimiser writes into the default domain at any opset, with its standard name and opset."""
 
 
-def standard_operator(node: onnx.NodeProto, opset: int) -> tuple[str, int]:
-    """The node's operator, and the opset by which to read it."""
+def operator_of(node: onnx.NodeProto, opset: int) -> tuple[str, int]:
+    """The node's operator, with its domain unless it is a standard one, and the opset by which to read it."""
+    if node.domain not in ("", "ai.onnx"):
+        return f"{node.domain}.{node.op_type}", opset
     name, since = _ANTICIPATED.get(node.op_type, (node.op_type, opset))
     return name, max(opset, since)
 
@@ -43,8 +46,6 @@ def schema_of(node: onnx.NodeProto, name: str, opset: int) -> onnx.defs.OpSchema
     given = {each.name for each in node.attribute}
     if unknown := given - schema.attributes.keys():
         raise ValueError(f"at opset {opset} it has no attribute {', '.join(sorted(unknown))}")
-    if missing := {name for name, each in schema.attributes.items() if each.required} - given:
-        raise ValueError(f"it lacks the attribute {', '.join(sorted(missing))}")
     return schema
 
 
@@ -64,7 +65,13 @@ def _defaults(schema: onnx.defs.OpSchema) -> list[onnx.AttributeProto]:
     return [each.default_value for each in schema.attributes.values() if each.default_value.type]
 
 
-def attributes_of(node: onnx.NodeProto, schema: onnx.defs.OpSchema, model: Model) -> dict[str, Any]:
+def signature_of(schema: Any) -> Signature:
+    required = {name: REQUIRED for name, each in schema.attributes.items() if each.required}
+    defaults = {each.name: onnx.helper.get_attribute_value(each) for each in _defaults(schema)}
+    return [each.name for each in schema.inputs], required | defaults
+
+
+def attributes_of(node: onnx.NodeProto, defaults: Mapping[str, Any], model: Model) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         if isinstance(value, onnx.TensorProto):
             return model.array(value)
@@ -72,7 +79,10 @@ def attributes_of(node: onnx.NodeProto, schema: onnx.defs.OpSchema, model: Model
             return model.densified(value)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
-    return {each.name: plain(onnx.helper.get_attribute_value(each)) for each in (*_defaults(schema), *node.attribute)}
+    values = {**defaults, **{each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}}
+    if missing := sorted(name for name, value in values.items() if value is REQUIRED):
+        raise ValueError(f"it lacks the attribute {', '.join(missing)}")
+    return {name: plain(value) for name, value in values.items()}
 
 
 def schema_function(

@@ -1,7 +1,16 @@
 """The complete table of operators, and why the others are refused."""
 
 from autosched.frontend.errors import Unsupported
-from autosched.frontend.onnx import elementwise, layers, movement, reductions, resize, shapes  # noqa: F401 - they register
+from autosched.frontend.onnx import (  # noqa: F401 - they register
+    elementwise,
+    layers,
+    microsoft,
+    movement,
+    quantized,
+    reductions,
+    resize,
+    shapes,
+)
 from autosched.frontend.onnx.registry import OPERATORS as OPERATORS
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
@@ -10,14 +19,12 @@ RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "Rando
 REASONS = {
     "it is control flow": "If Loop Scan SequenceMap",
     "its output's shape depends on the data": "Compress NonMaxSuppression Unique",
-    "quantised models are not supported; use the float32 model": (
-        "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv QLinearMatMul "
-        "QuantizeLinear"
-    ),
     "it draws random numbers": " ".join(RANDOM),
 }
 
 
 def why_refused(name: str) -> Unsupported:
+    if "." in name:
+        return Unsupported("it is not a standard operator")
     words = next((reason for reason, names in REASONS.items() if name in names.split()), "it is not implemented")
     return Unsupported(*words.split("; "))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,9 @@ class Site:
 
     def optional(self, position: int) -> Edge | None:
         return self.inputs[position] if position < len(self.inputs) else None
+
+    def name_of(self, position: int) -> str:
+        return self.input_names[position] if position < len(self.input_names) else str(position)
 
     @property
     def all(self) -> list[Edge]:
@@ -74,6 +77,11 @@ def normalized(axis: int, rank: int) -> int:
 
 
 Converter = Callable[[Site], Edge | Sequence[Edge]]
+AnyConverter = TypeVar("AnyConverter", bound=Converter)
+Signature = tuple[Sequence[str], Mapping[str, Any]]
+"""The inputs' names, and the attributes' defaults. A standard operator's come from its schema."""
+REQUIRED = object()
+"""The default of an attribute that has none."""
 
 
 @dataclass(frozen=True)
@@ -82,14 +90,19 @@ class Conversion:
     """`None` for one that is expanded into the function by which the specification defines it."""
     limits: str = ""
     """For the manual's table."""
+    narrow: bool = False
+    """It gets its inputs in the types that they have. Others get half floats widened, and types checked."""
+    signature: Signature | None = None
 
 
 OPERATORS: dict[str, Conversion] = {}
 
 
-def converts(*names: str, limits: str = "") -> Callable[[Converter], Converter]:
-    def register(convert: Converter) -> Converter:
-        OPERATORS.update(dict.fromkeys(names, Conversion(convert, limits)))
+def converts(
+    *names: str, limits: str = "", narrow: bool = False, signature: Signature | None = None
+) -> Callable[[AnyConverter], AnyConverter]:
+    def register(convert: AnyConverter) -> AnyConverter:
+        OPERATORS.update(dict.fromkeys(names, Conversion(convert, limits, narrow, signature)))
         return convert
 
     return register

@@ -78,12 +78,12 @@ def non_zero(site: Site) -> Edge:
     return constant(np.argwhere(site[0].array).T, INT64)
 
 
-@converts("Shape")
+@converts("Shape", narrow=True)
 def shape_of(site: Site) -> Edge:
     return sizes(site[0].shape[site.attributes.get("start", 0) : site.attributes.get("end")])
 
 
-@converts("Size")
+@converts("Size", narrow=True)
 def size_of(site: Site) -> Edge:
     return sizes([site[0].size]).reshape(())
 

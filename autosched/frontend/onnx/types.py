@@ -16,6 +16,11 @@ def dtype_of(element: int) -> DType:
         return DType(f"number {element}")
 
 
+def carrier_of(dtype: DType) -> DType:
+    """Integers of under 8 bits are computed as bytes."""
+    return DType(f"{dtype.kind}8") if dtype.is_integer and dtype.bits < 8 else dtype
+
+
 def supported(dtype: DType) -> DType:
     if dtype not in DTYPES:
         raise Unsupported(f"the type {dtype} is not supported")

@@ -135,20 +135,45 @@ class ReduceOp(Loops):
         return self.labels
 
 
+@dataclass(frozen=True)
 class Product(NodeOp):
     """A sum of products of two operands. If the second is constant, a third is the bias, in the result's shape.
 
-    The bias is there even if it is zero: exporters drop zero biases, and a retrained model must keep its keys.
+    The bias is there even if it is zero: exporters drop zero biases, and a retrained model must keep its keys. The sum
+    is made in the bias's type, and the operands may be narrower. A fourth is the first one's zero point, which pads it.
     """
 
     kind = Kind.HEAVY
+    largest_weight: int | None = field(default=None, kw_only=True)
+    """What the weights' values prove. The definition clamps them to it, so that a schedule may rely on it."""
 
     def sum(self, x: Reader, weights: Reader, shape: Shape, order: Order) -> Reader:
         raise NotImplementedError
 
     def define(self, operands: Sequence[Reader], shape: Shape, order: Order) -> Reader:
-        total = self.sum(operands[0], operands[1], shape, order)
-        return compute(shape, order, lambda *at: total[at] + operands[2][at], "bias") if operands[2:] else total
+        x, weights, *rest = operands
+        if not rest:
+            return self.sum(x, weights, shape, order)
+        total = self.sum(*self._widened(x, weights, rest[0].dtype, *rest[1:]), shape, order)
+        return compute(shape, order, lambda *at: total[at] + rest[0][at], "bias")
+
+    def _widened(self, x: Reader, weights: Reader, dtype: DType, zero: Reader | None = None) -> tuple[Reader, Reader]:
+        """Integers are widened as they are multiplied, and the operands of a float sum once, in stages."""
+
+        def staged(source: Reader, function: Callable[..., Expr], *others: Reader) -> Reader:
+            return compute(
+                source.shape, source.order, lambda *at: function(*(y[at] for y in (source, *others))), "wide"
+            )
+
+        if zero and dtype.is_float:
+            x = staged(x, lambda code, middle: code.astype(dtype) - middle.astype(dtype), zero)
+            return x, staged(weights, lambda code: code.astype(dtype))
+        if dtype.is_float:
+            return x if x.dtype == dtype else staged(x, lambda half: half.astype(dtype)), weights
+        if (largest := self.largest_weight) is not None:
+            weights = staged(weights, lambda code: te.min(te.max(code, -largest), largest))
+        codes = dataclasses.replace(x, zero=zero[[0] * len(zero.shape)] if zero else None)
+        return codes, Reader(weights.shape, dtype, weights.order, lambda at: weights[at].astype(dtype))
 
     def apply(self, x: Edge, weights: Edge, shape: Sequence[Size]) -> Edge:
         if x.size == 0 or weights.size == 0:

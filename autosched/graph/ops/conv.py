@@ -48,7 +48,7 @@ class Conv(GroupedProduct):
     name = "conv"
 
     def sum(self, x: Reader, weights: Reader, shape: Shape, order: Order) -> Reader:
-        source = padded_for(x, self.windows, shape[3:], te.const(0, x.dtype))
+        source = padded_for(x, self.windows, shape[3:], te.const(0, x.dtype) if x.zero is None else x.zero)
         *taps, channel = inner = reduce_axes(weights.shape[:-2])
 
         def element(n: Expr, group: Expr, out: Expr, *at: Expr) -> Expr:
@@ -58,7 +58,7 @@ class Conv(GroupedProduct):
         return compute(shape, order, element, self.name)
 
     def variants(self, node: Node) -> Mapping[str, NodeOp]:
-        return winograd.variants(node, self.windows)
+        return winograd.variants(node, self.windows, self.largest_weight)
 
     def axes(self, node: Node, position: int) -> Sequence[int | None]:
         return (*[None] * (len(self.windows) + 1), 1, 2) if position == 1 else range(len(node.shape))

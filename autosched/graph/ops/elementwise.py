@@ -29,12 +29,12 @@ _cube, _root = Map("cube", lambda x: x * x * x), Map("sqrt", maths.root)
 
 
 @functools.cache
-def _cast_to(dtype: DType) -> Map:
+def cast_to(dtype: DType) -> Map:
     return Map("cast", lambda x: x.astype(dtype))
 
 
 def cast(x: Edge, dtype: DType) -> Edge:
-    return x if x.dtype == dtype else _cast_to(dtype)(x)
+    return x if x.dtype == dtype else cast_to(dtype)(x)
 
 
 def divide(a: Edge, b: Edge | float | Dim) -> Edge:

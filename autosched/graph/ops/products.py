@@ -39,10 +39,11 @@ def einsum(operands: Sequence[tuple[Edge, Names]], result: Names) -> Edge:
         first, second, *rest = terms
         needed = dict.fromkeys([*wanted, *(name for _, names in rest for name in names)])
         kept = [name for name in needed if name in first[1] or name in second[1]]
-        if first[0].is_known:
+        if first[0].is_known or first[0].is_deferred:
             first, second = second, first
         loops = list(dict.fromkeys([*kept, *first[1], *second[1]]))
-        if second[0].is_constant:  # in one order, so that the key does not depend on how the weights were stored
+        # In one order, so that the key does not depend on how the weights were stored.
+        if second[0].is_constant or second[0].is_deferred:
             names = sorted(second[1], key=lambda name: (name in kept, loops.index(name)))
             second = second[0].transpose([second[1].index(name) for name in names]), names
         op = Contract(tuple(tuple(loops.index(name) for name in names) for _, names in (first, second)))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from autosched.graph.ir import Graph, Kind, Node
 from autosched.graph.ops.base import Contract, Product
+from autosched.graph.ops.quantized import DEQUANTIZE
 from autosched.graph.partition.fusion import MOST_NODES, Group, is_aligned
 from autosched.te.dim import hint
 
@@ -36,6 +37,8 @@ def chain(graph: Graph, groups: Sequence[Group]) -> list[Group]:
 
     def into_next_layer(last: Node) -> list[Node]:
         match graph.users[last]:
+            case [(layer, 0)] if layer.op.kind is Kind.HEAVY and _is_widening(chained[last], layer):
+                return [last, group_of[layer]] * _may_be_internal(graph, last)
             case [(layer, 0)] if _has_weights(layer) and _may_be_internal(graph, last):
                 group = chained[last]
                 if _is_prologue(group) or _is_gate(group, layer) or _is_memory_bound(group, layer):
@@ -68,7 +71,7 @@ def _layers(group: Group) -> list[Node]:
 
 
 def _has_weights(node: Node) -> bool:
-    return isinstance(node.op, Product) and len(node.operands) == 3
+    return isinstance(node.op, Product) and len(node.operands) >= 3
 
 
 def _terms(layer: Node) -> int:
@@ -77,7 +80,14 @@ def _terms(layer: Node) -> int:
 
 def _multiplies_activations(group: Group) -> bool:
     layers = _layers(group)
-    return len(layers) == 1 and isinstance(layers[0].op, Contract) and not _has_weights(layers[0])
+    if len(layers) != 1 or not isinstance(layers[0].op, Contract):
+        return False
+    return not (_has_weights(layers[0]) or layers[0].operands[1].is_deferred)
+
+
+def _is_widening(group: Group, layer: Node) -> bool:
+    """Codes that a pooling reads."""
+    return [node.op for node in group] == [DEQUANTIZE] and not isinstance(layer.op, Product)
 
 
 def _is_prologue(group: Group) -> bool:

@@ -6,6 +6,7 @@ from autosched.graph.ir import Kind, Node, times
 from autosched.graph.ops.base import Contract, is_shifted_exp
 from autosched.graph.partition.fusion import Group
 from autosched.te.dim import hint
+from autosched.te.dtype import FLOAT32
 
 _IDIOMS = {
     "softmax": {"max", "sub", "exp", "sum"},
@@ -15,6 +16,7 @@ _IDIOMS = {
     "tanh gelu": {"cube", "tanh", "add", "mul"},
     "silu": {"sigmoid", "mul"},
     "mean": {"sum", "div"},
+    "quantize": {"cast", "mul", "quantize"},
 }
 _ARITHMETIC = {"add", "mul", "div", "reciprocal", "isnan", "where"}
 
@@ -41,7 +43,9 @@ def _names(nodes: Group) -> list[str]:
 
 
 def _layer(anchor: Node, epilogue: Group) -> str:
-    return " +".join([anchor.op.describe(anchor), *_names(epilogue)])
+    weights = anchor.operands[1].dtype if anchor.operands[2:] else FLOAT32
+    narrow = f"{weights} " * (weights.bits < 32)
+    return " +".join([narrow + anchor.op.describe(anchor), *_names(epilogue)])
 
 
 def _light(group: Group) -> str:

@@ -3,6 +3,7 @@
 import heapq
 
 from autosched.graph.ir import Edge, Graph, Kind, Node
+from autosched.graph.ops.quantized import DEQUANTIZE
 
 Group = tuple[Node, ...]
 
@@ -35,7 +36,7 @@ def _is_pointwise(edge: Edge) -> bool:
 
 
 def _with_epilogue(graph: Graph, anchor: Node, position: dict[Node, int], taken: dict[Node, list[Node]]) -> list[Node]:
-    """The anchor, and the longest run of maps after it that all its uses lead through."""
+    """The anchor, and the longest run of maps after it that all its uses lead through. Codes stay codes at its end."""
     members, complete = [anchor], 1
     waiting: list[int] = []
     while members[-1] not in graph.results and len(members) < MOST_NODES:
@@ -47,7 +48,7 @@ def _with_epilogue(graph: Graph, anchor: Node, position: dict[Node, int], taken:
         if not all(_is_pointwise(each) for each in node.operands if each.source in members):
             break
         members.append(node)
-        if not waiting:
+        if not waiting and (node.op != DEQUANTIZE or node in graph.results):
             complete = len(members)
     return members[:complete]
 
@@ -60,9 +61,11 @@ def _group_of_users(graph: Graph, node: Node, groups: dict[Node, list[Node]]) ->
     group = groups[users[0][0]]
     if len(group) >= MOST_NODES or any(groups[user] is not group for user, _ in users):
         return None
+    edges = [user.operands[position] for user, position in users]
+    if node.from_weights:
+        return group if all(map(is_aligned, edges)) else None
     if any(user.op.kind not in (Kind.MAP, Kind.LIGHT) for user, _ in users):
         return None
-    edges = [user.operands[position] for user, position in users]
     if group[0].op.kind is Kind.HEAVY:
         return group if node.op.kind is Kind.MAP and all(map(_is_pointwise, edges)) else None
     return group if all(map(is_aligned, edges)) else None

@@ -11,15 +11,19 @@ from autosched.task import Task
 
 
 def with_fast_algorithms(graph: Graph) -> set[Node]:
-    """The nodes that have variants and may use them: their exact result has no sign or zero that anything relies on."""
+    """The nodes that have variants and may use them: their exact result has no sign or zero that anything relies on.
+
+    Those of integers always may, as they make no error.
+    """
     nodes = {node for node in graph.nodes if node.op.variants(node)}
-    if not nodes:
-        return nodes
+    exact = {node for node in nodes if not node.dtype.is_float}
+    if nodes == exact:
+        return exact
     nodes -= feeding_jumps(graph, has_learned_weights) | feeding_singularities(graph, _adds_up)
     # Without a bias, an empty part of an image gives zeros, and the algorithm's noise there is all that others read.
     needing_zeros = feeding_jumps(graph, _fills_zeros) | feeding_singularities(graph, _fills_zeros)
     nodes -= {node for node in nodes & needing_zeros if not _fills_zeros(node)}
-    return {node for node in nodes if has_learned_weights(node) and _has_both_signs(node)}
+    return exact | {node for node in nodes if has_learned_weights(node) and _has_both_signs(node)}
 
 
 def _adds_up(node: Node) -> bool:

@@ -25,7 +25,7 @@ def fold_into_weights(node: Node, uses: Counter[Node]) -> Edge | None:
         return None
     if node.op in (add, sub):
         shift = bias.compact + c.compact if node.op == add else bias.compact - c.compact
-    elif (factor := constant_factor(node, c)) is not None:
+    elif weights.dtype == node.dtype and (factor := constant_factor(node, c)) is not None:
         along = factor.transpose([*(dim for dim in axes if dim is not None), *set(range(factor.ndim)) - set(axes)])
         scaled = weights.array * along.reshape([1 if dim is None else factor.shape[dim] for dim in axes])
         if _leaves_range(weights.array, scaled):

@@ -14,12 +14,14 @@ from autosched.task import Task
 from autosched.te import ir
 from autosched.te.dag import Buffer
 from autosched.te.definition import Definition
-from autosched.te.dtype import BOOL, UINT8
+from autosched.te.dtype import BOOL, FLOAT32, FLOAT64, INT8, UINT8, DType
 from autosched.te.evaluate import evaluate
+from autosched.te.ranges import limits
 
 _FEW_OUTPUTS = 8
 _FLAT = 0.9  # Its products are inexact.
 _SENSITIVE = ("div", "log", "power")
+_BYTE_TERM = 10_000  # the typical size of a product of two random bytes
 _DRAWS = ((True, 1, False), (False, 1, False), (True, 1 / 32, False), (False, 1 / 1024, False), (False, 1, True))
 """Whether the data are signed, their size, and whether indices are all zero."""
 
@@ -35,8 +37,8 @@ class Reference:
 def reference_for(task: Task) -> Reference:
     """The first random data under which the definition is well behaved. They are the same in every process.
 
-    Signed data come first: their sums stay small, so that a missing term shows. Roots, logarithms and quotients may
-    need positive data, exponentials small data, and computed indices zeros.
+    Signed data come first: their sums stay small, so that a missing term shows. Narrow integers then fill their types'
+    ranges. Roots, logarithms and quotients may need positive data, exponentials small data, and computed indices zeros.
     """
     definition, generator = task.definition, np.random.default_rng(0)
     usable, refusal = None, None
@@ -75,7 +77,9 @@ def hard_cases(task: Task, reference: Reference) -> dict[str, Reference]:
 
 
 def _flat(like: np.ndarray) -> np.ndarray:
-    return np.full_like(like, _FLAT if like.dtype.kind == "f" else 1)
+    """Narrow integers are at their largest, where an instruction might saturate."""
+    dtype = DType(like.dtype.name)
+    return np.full_like(like, _FLAT if dtype.is_float else limits(dtype)[1] if dtype.bits <= 16 else 1)
 
 
 def _patch(like: np.ndarray) -> np.ndarray:
@@ -101,7 +105,7 @@ def rounding_noise(definition: Definition, reference: Reference) -> dict[int, np
     for sign in (1, -1):
 
         def perturbed(node: ir.Expr, sign: int = sign) -> ir.Expr:
-            fraction = isinstance(node, ir.Const) and node.dtype.is_float and node.value * 1024 % 1 > 0
+            fraction = isinstance(node, ir.Const) and node.dtype in (FLOAT32, FLOAT64) and node.value * 1024 % 1 > 0
             return (
                 ir.const(node.value * (1 + sign * float(np.finfo(node.dtype).eps)), node.dtype)
                 if fraction and isinstance(node, ir.Const)
@@ -111,12 +115,12 @@ def rounding_noise(definition: Definition, reference: Reference) -> dict[int, np
         stages = tuple(replace(stage, body=ir.rewrite(stage.body, perturbed)) for stage in definition.stages)
         inputs = dict(reference.inputs)
         for n, array in inputs.items():
-            if array.dtype.kind == "f" and n not in indices:
+            if array.dtype in (FLOAT32, FLOAT64) and n not in indices:
                 steps = sign * np.sqrt(terms) / 2 + generator.integers(-2, 3, array.shape)
                 inputs[n] = np.asarray(array * (1 + np.finfo(array.dtype).eps * steps), array.dtype)
         with contextlib.suppress(ArgumentError), np.errstate(all="ignore"):  # an index may have moved out of range
             for n, moved in _evaluated(Definition(definition.buffers, stages), inputs).outputs.items():
-                distance = np.abs(moved.astype(np.float64) - reference.outputs[n])
+                distance = np.abs(moved.astype(np.float64) - reference.outputs[n].astype(np.float64))
                 noise[n] = np.maximum(noise[n], np.nan_to_num(distance, posinf=0))
     return noise
 
@@ -137,7 +141,7 @@ def _is_well_conditioned(task: Task, reference: Reference, generator: np.random.
     perturbed = {
         position: array * (1 + np.finfo(array.dtype).eps * generator.integers(-4, 5, array.shape).astype(array.dtype))
         for position, array in reference.inputs.items()
-        if array.dtype.kind == "f" and position not in task.definition.index_limits()
+        if array.dtype in (FLOAT32, FLOAT64) and position not in task.definition.index_limits()
     }
     moved, tolerance = _evaluated(task.definition, reference.inputs | perturbed), Tolerance.of(task.definition)
     return not any(
@@ -148,20 +152,25 @@ def _is_well_conditioned(task: Task, reference: Reference, generator: np.random.
 def _draw(
     task: Task, generator: np.random.Generator, signed: bool, scale: float, zero_indices: bool
 ) -> dict[int, np.ndarray]:
-    limits, fan_in = task.definition.index_limits(), dict(_fan_ins(task.definition))
+    indexed, fan_in = task.definition.index_limits(), dict(_fan_ins(task.definition))
+    rescaling = dict(_rescalings(task.definition))
     inputs = {}
     for position, arg in enumerate(task.definition.args):
         if arg.role == "output":
             continue
         if position in task.inputs:
             values = task.inputs[position]
-        elif position in limits:
-            largest_value = {"f": limits[position], "b": 1}.get(np.dtype(arg.dtype).kind) or np.iinfo(arg.dtype).max
-            values = generator.integers(1 if zero_indices else min(limits[position], largest_value + 1), size=arg.shape)
+        elif position in indexed:
+            largest_value = indexed[position] if arg.dtype.is_float else limits(arg.dtype)[1]
+            values = generator.integers(
+                1 if zero_indices else min(indexed[position], largest_value + 1), size=arg.shape
+            )
+        elif arg.dtype.is_integer and arg.dtype.bits <= 16 and signed and scale == 1:
+            values = generator.integers(*limits(arg.dtype), arg.size, endpoint=True)
         else:
             values = _random(arg, generator, signed)
             if arg.dtype.is_float:
-                values *= scale
+                values *= scale * rescaling.get(arg.name, 1)
             if arg.name in fan_in:
                 values *= fan_in[arg.name] ** (-0.5 if signed else -1)
         inputs[position] = _as_stored(np.asarray(values, arg.dtype).reshape(arg.shape), arg)
@@ -172,12 +181,13 @@ def _random(arg: Buffer, generator: np.random.Generator, signed: bool) -> np.nda
     """Never near zero, so that every term counts and nothing is divided by zero."""
     if arg.dtype == BOOL:
         return generator.integers(2, size=arg.size)
+    values: np.ndarray
     if arg.dtype.is_float:
-        values = generator.random(arg.size, np.dtype(arg.dtype))
+        values = generator.random(arg.size, np.float64 if arg.dtype == FLOAT64 else np.float32)
         values += 0.5
     else:
         values = generator.integers(1, 12, arg.size)
-    if signed and arg.dtype != UINT8:
+    if signed and arg.dtype.kind != "uint":
         values *= generator.integers(2, size=arg.size, dtype=np.int8) * 2 - 1
     return values
 
@@ -189,6 +199,28 @@ def _as_stored(values: np.ndarray, arg: Buffer) -> np.ndarray:
     stored = np.ndarray(arg.shape, arg.dtype, np.empty(arg.nbytes, np.uint8), strides=strides)
     stored[...] = values
     return stored.copy()
+
+
+def _rescalings(definition: Definition) -> Iterator[tuple[str, float]]:
+    """For each sum of products of bytes, the float argument that it is first multiplied by, and a size for that.
+
+    The sum then fills a part of a byte's range. Larger, it would be saturated to one of two values, whatever it is.
+    """
+    narrow = {arg.name for arg in definition.args if arg.dtype in (INT8, UINT8)}
+    sums: dict[str, int] = {}
+    for stage in definition.stages:
+        scales = [name for name in stage.reads if definition.by_name[name].dtype.is_float]
+        scales = [name for name in scales if name not in sums and name not in narrow]
+        earlier = [sums[name] for name in stage.reads if name in sums]
+        if isinstance(stage.body, ir.Reduce):
+            if len(narrow.intersection(stage.reads)) > 1:
+                sums[stage.name] = stage.body.size
+        elif earlier and scales:
+            yield scales[-1], 32 / _BYTE_TERM / np.sqrt(earlier[0])
+        elif earlier:
+            sums[stage.name] = earlier[0]
+        elif (narrow.intersection(stage.reads) and not scales) or stage.body.dtype in (INT8, UINT8):
+            narrow.add(stage.name)
 
 
 def _fan_ins(definition: Definition) -> Iterator[tuple[str, int]]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from autosched.te import ir
 from autosched.te.definition import Definition
-from autosched.te.dtype import FLOAT32, FLOAT64
+from autosched.te.dtype import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 
 _BASE = {FLOAT32: 5e-5, FLOAT64: 1e-9}
+_LAST_PLACE = {FLOAT16: 2**-10, BFLOAT16: 2**-7}
 _VARIANT_FACTOR = 10
 """A variant such as Winograd F(6,3) trades accuracy for speed."""
 _NOISE_FACTOR = 4
@@ -29,12 +30,14 @@ class Tolerance:
     def of(definition: Definition, *, variant: bool = False) -> Tolerance:
         nodes = [node for stage in definition.stages for node in ir.walk(stage.body)]
         dtype = FLOAT32 if any(node.dtype == FLOAT32 for node in nodes) else FLOAT64
+        halves = [node.dtype for node in nodes if node.dtype.is_half and _rounds_a_result(node, definition)]
         terms = max((node.size for node in nodes if isinstance(node, ir.Reduce) and _rounds(node)), default=0)
         # Summed one by one, errors add up as a random walk; and once the terms near the sum's last place, as a bias.
         unit = float(np.finfo(dtype).eps) / 2
         summing = min(4 * math.sqrt(terms) * unit + (terms * unit) ** 2 / 4, 0.05)
         exact = {arg.name for arg in definition.args if arg.role != "output"}
         base = _BASE[dtype] * (_VARIANT_FACTOR if variant else 1)
+        base += max((_LAST_PLACE[each] for each in halves), default=0)  # It may round the other way.
         return Tolerance(base + summing, any(_jumps(node, exact) for node in nodes))
 
     def allowed(self, dtype: np.dtype, scale: float) -> float:
@@ -48,6 +51,7 @@ class Tolerance:
 
         `noise` is how far rounding was seen to move each element. Where elements jump, only its count carries over.
         """
+        actual, expected = widened(actual), widened(expected)
         allowed, jumped = self.allowed(expected.dtype, scale), 0
         if noise is not None and self.has_jumps:
             jumped = int(np.count_nonzero(noise > allowed * (expected.dtype.kind == "f")))
@@ -73,6 +77,11 @@ class Tolerance:
         )
 
 
+def widened(values: np.ndarray) -> np.ndarray:
+    """Half floats as float32, which NumPy knows better."""
+    return values.astype(FLOAT32) if DType(values.dtype.name).is_half else values
+
+
 def largest(values: np.ndarray) -> float:
     """The largest finite magnitude."""
     magnitudes = np.abs(values if values.dtype.kind == "f" else values.astype(np.float64))
@@ -90,6 +99,14 @@ def _is_within(actual: np.ndarray, expected: np.ndarray, allowed: float) -> bool
 
 def _rounds(reduction: ir.Reduce) -> bool:
     return reduction.dtype.is_float and reduction.kind not in ("min", "max")
+
+
+def _rounds_a_result(node: ir.Expr, definition: Definition) -> bool:
+    """Whether it casts something other than an argument, and so a value that schedules may differ in."""
+    match node:
+        case ir.Op(kind="cast", args=(source,)):
+            return not isinstance(source, ir.Load) or source.buffer in definition.positions
+    return False
 
 
 def _jumps(node: ir.Expr, exact: set[str]) -> bool:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from autosched.measure.check.fixture import Fixture
 from autosched.measure.check.guarded import GUARD_BYTES, Guarded
 from autosched.measure.device.process import DeviceBlock, Process, RemoteProgram
 from autosched.measure.loaded import Job, Loaded
-from autosched.measure.ring import TYPICAL, Ring
+from autosched.measure.ring import Ring, harmless
 from autosched.runtime.program import Invocation
 
 
@@ -26,7 +24,7 @@ class DeviceFixture:
         }
         self.guard, self.ring = DeviceBlock(process, GUARD_BYTES), DeviceBlock(process, ring.nbytes if ring else 0)
         self.guard.fill(b"\xff")
-        self.ring.fill(np.float32(TYPICAL).tobytes())
+        self.ring.fill(harmless(2).tobytes())
 
 
 class DeviceLoaded(Loaded):
@@ -55,7 +53,7 @@ class DeviceLoaded(Loaded):
         pairs = [(each, remote.guard.address, GUARD_BYTES, 0, 0.0) for each in guards]
         for n, block in remote.blocks.items():
             arg = fixture.args[n]
-            inexact = n in fixture.outputs and arg.dtype.is_float
+            inexact = n in fixture.outputs and arg.dtype.is_float and not arg.dtype.is_half
             tolerance = (arg.itemsize, fixture.allowed(n, self._job.variant)) if inexact else (0, 0.0)
             pairs.append((block.address, remote.expected[n].address, block.nbytes, *tolerance))
         if remote.process.all_same(pairs):

@@ -25,6 +25,7 @@ from autosched.runtime.native.linker import check_installed
 from autosched.runtime.native.waiting import logging_progress
 from autosched.runtime.network.image import Image, RunResult
 from autosched.target import Hardware, TargetError
+from autosched.target.dots import needing_only
 
 PATIENCE_S = 120.0
 """How long to wait for a device that has answered before."""
@@ -75,7 +76,7 @@ class DeviceRunner(SerialRunner):
         machine = self._machine or self.machine()
         if hardware.arch != machine.arch or "linux" not in hardware.triple:
             raise TargetError(f"The code is for {hardware.triple}, and {self} is {machine.triple}.")
-        if missing := machine.lacks(hardware):
+        if missing := machine.lacks(needing_only(hardware)):
             raise TargetError(f"The code is for {hardware.cpu}, and {self} lacks {', '.join(missing)}.")
         warn_of_cores(hardware, machine.num_cores, str(self))
 

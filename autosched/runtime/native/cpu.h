@@ -25,6 +25,10 @@ static inline void identify(uint32_t leaf, uint32_t subleaf, uint32_t answer[5])
     unsigned long bits = 0;
     elf_aux_info(leaf == 16 ? AT_HWCAP : AT_HWCAP2, &bits, sizeof bits), answer[0] = bits;
 #elif defined(__APPLE__)
-    answer[0] = leaf == 16 ? 1 << 8 : 0; /* Each of Apple's has LSE, and none has SVE. */
+    /* Each of Apple's has LSE and the dot products, and none has SVE. */
+    int sysctlbyname(const char *, void *, unsigned long *, void *, unsigned long), has_i8mm = 0;
+    unsigned long size = sizeof has_i8mm;
+    sysctlbyname("hw.optional.arm.FEAT_I8MM", &has_i8mm, &size, 0, 0);
+    answer[0] = leaf == 16 ? 1 << 8 | 1 << 20 : has_i8mm << 13;
 #endif
 }

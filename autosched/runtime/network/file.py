@@ -30,7 +30,7 @@ from autosched.runtime.module import Code, EntryPoint
 from autosched.runtime.network.image import Bucket, Image, Layer, Location, TensorInfo
 from autosched.target import Hardware, why_not_runnable
 from autosched.te.dim import Dim, Size, symbols_of
-from autosched.te.dtype import DType
+from autosched.te.dtype import named
 from autosched.te.serial import decode_size, decode_symbol, encode_range, encode_size
 from autosched.te.sizes import Condition
 
@@ -206,7 +206,7 @@ def _buckets(index: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> 
     codes, size = [_code(index, n, objects, dispatcher) for n in range(len(index["codes"]))], partial(_size, index)
 
     def tensors(listed: list[Any]) -> tuple[TensorInfo, ...]:
-        return tuple(TensorInfo(name, tuple(map(size, shape)), DType(dtype)) for name, shape, dtype in listed)
+        return tuple(TensorInfo(name, tuple(map(size, shape)), named(dtype)) for name, shape, dtype in listed)
 
     def layer(code: int, places: list[Any], desc: str, key: str, used: int | list[int] = 1) -> Layer:
         return Layer(codes[code], tuple(Location(block, size(at)) for block, at in places), desc, key, size(used))

@@ -3,7 +3,7 @@ import pytest
 
 from autosched import te
 from autosched.errors import ArgumentError
-from autosched.measure.check.reference import reference_for
+from autosched.measure.check.reference import hard_cases, reference_for
 from autosched.task import Task
 from autosched.te.definition import define
 from support.definitions import conv, softmax
@@ -58,3 +58,14 @@ def test_elements_that_share_memory_share_a_value():
     x = te.placeholder((3, 5))
     reference = reference_for(Task(define([x, te.compute(x.shape, lambda i, j: x[i, j])], strides={x: (0, 1)})))
     assert (reference.outputs[1] == reference.outputs[1][0]).all()
+
+
+def test_bytes_fill_their_range_and_their_requantised_sums_do_not_saturate():
+    x, w, scale = te.placeholder((9, 500), "uint8"), te.placeholder((500, 40), "int8"), te.placeholder((40,))
+    r = te.reduce_axis((0, 500))
+    sums = te.compute((9, 40), lambda i, j: te.sum(x[i, r].astype("int32") * w[r, j], axis=r))
+    codes = te.compute((9, 40), lambda i, j: te.round(sums[i, j] * scale[j]).astype("int8"))
+    reference = reference_for(task := Task(define([x, w, scale, codes], constants=[w, scale])))
+    assert [(each.min(), each.max()) for each in map(reference.inputs.get, (0, 1))] == [(0, 255), (-128, 127)]
+    assert len(np.unique(reference.outputs[3])) > 80
+    assert (hard_cases(task, reference)["flat data"].inputs[0] == 255).all()

@@ -10,7 +10,9 @@ from autosched.backends.cpu.emitter.folding import Result
 from autosched.backends.cpu.emitter.indexing import Index
 from autosched.backends.cpu.emitter.loads import Flat
 from autosched.backends.cpu.emitter.order import Point, fewest_registers
+from autosched.backends.cpu.emitter.row_pairs import RowPairs
 from autosched.backends.cpu.emitter.unroll import Sizes, UnrolledTile
+from autosched.backends.cpu.tails import tail_chains
 from autosched.backends.llvm import shuffles
 from autosched.backends.llvm.ir import Value, const
 from autosched.lowering.loops import Accumulate, Loop, Span
@@ -23,7 +25,10 @@ _Body = Callable[[list[Value]], list[Value]]
 
 
 class Accumulators:
-    """On a vectorised reduction axis each vector of the tile has accumulators of its own, merged at the end."""
+    """On a vectorised reduction axis each vector of the tile has accumulators of its own, merged at the end.
+
+    In a short tail of an open axis, each sum has several that take turns.
+    """
 
     def __init__(self, tile: UnrolledTile, part: Accumulate) -> None:
         self.tile, self.part, self.values, self.fn = tile, part, tile.values, tile.fn
@@ -32,8 +37,12 @@ class Accumulators:
         self.slots = -(-self.across.size // self.lanes) if self.across else 1
         self.width = len(part.reduce.sources)
         self.sizes = {span.element: span.size for span in part.spans}
+        is_tail = any(span.axis.is_open and tile.sizes[span.element] < span.width for span in tile.statement.spans)
+        if is_tail and part.loops and not self.across and part.reduce.kind == "add" and part.reduce.dtype.is_float:
+            self.slots = tail_chains(len(tile.points), math.prod(self.sizes.values()))
         identities = [const(each.value, each.dtype, self.lanes) for each in part.reduce.identity]
         self.start = identities * self.slots * len(tile.points)
+        self.pairs = RowPairs(tile, part)
 
     def emit(self) -> None:
         tile, part, values = self.tile, self.part, self.values
@@ -67,11 +76,11 @@ class Accumulators:
         when(values, part.last, lambda: tile.finish_all(so_far), store_partial)
 
     def _totals(self) -> list[Value]:
-        flat = self._loops(self.part.loops, self.sizes, self.start)
+        flat = self.pairs.as_rows(self._loops(self.part.loops, self.sizes, self.start))
         groups = [flat[n : n + self.width] for n in range(0, len(flat), self.width)]
         if self.across is not None:
             self.tile.ranges.active, self.tile.ranges.left = self.lanes, None
-            groups = [self._merged(groups[n : n + self.slots]) for n in range(0, len(groups), self.slots)]
+        groups = [self._merged(groups[n : n + self.slots]) for n in range(0, len(groups), self.slots)]
         return [group[self.part.reduce.pick] for group in groups]
 
     def _loops(self, loops: Sequence[Loop], sizes: Sizes, carried: list[Value]) -> list[Value]:
@@ -139,6 +148,8 @@ class Accumulators:
         across = list(sizes).index(self.across.element) if self.across else None
         terms = dict.fromkeys(tile.points, math.prod(own.values()))
         for point in tile.interleaved(reduce, self._in_order(sizes, finishing)):
+            if self.pairs.update(point, sizes, updated):
+                continue
             tile.move_to(point, sizes)
             tile.check(self.part.checks)
             slot = 0 if across is None else point[across] // self.lanes
@@ -147,7 +158,8 @@ class Accumulators:
             after = [self.fn.splat(values.materialize(each), self.lanes) for each in values.add_term(reduce, before)]
             if across is not None and (mask := tile.ranges.lane_mask()) is not None:
                 after = [self.fn.select(mask, new, old) for new, old in zip(after, before, strict=True)]
-            updated[at : at + self.width] = after
+            end = at + self.width * (self.slots if across is None else 1)
+            updated[at:end] = [*updated[at + self.width : end], *after]
             terms[output := point[: len(tile.sizes)]] -= 1
             if finishing and not terms[output]:
                 tile.finish(output, after[reduce.pick])
@@ -166,10 +178,10 @@ class Accumulators:
         return [self.values.materialize(each) for each in self.values.combine(self.part.reduce, left, right)]
 
     def _merged(self, groups: list[list[Value]]) -> list[Value]:
-        """First the vectors into one, then its halves, down to one lane."""
+        """First the vectors into one. Along a reduction's axis, then its halves, down to one lane."""
         while len(groups) > 1:
             groups = [*groups[2:], self._combined(groups[0], groups[1])]
         total = groups[0]
-        while half := total[0].lanes // 2:
+        while self.across and (half := total[0].lanes // 2):
             total = self._combined(*([shuffles.part(self.fn, v, side, half) for v in total] for side in (0, half)))
         return total

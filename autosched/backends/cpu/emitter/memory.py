@@ -137,8 +137,23 @@ class Memory:
         switch = fn.all_of(uniform) if uniform else None
         if not masks:
             return self._run(name, index, count, switch, dtype)
+        if (
+            dtype.bits < 32
+            and fn.source.isa != "avx512"
+            and masks[0].elements == sorted(wanted, reverse=True) == wanted
+        ):
+            return self._in_pieces(name, index, sum(wanted), count, switch, dtype)
         pointer = self._switched(name, index, count, switch, dtype) if switch else self.address(name, index)
         return self._masked("load", pointer, fn.splat(fn.all_of(masks), count), dtype)
+
+    def _in_pieces(self, name: str, index: Index, used: int, lanes: int, switch: Value | None, dtype: DType) -> Value:
+        """The first lanes of narrow elements, for which there is no masked load."""
+        result = const(0, dtype, lanes)
+        for start, count in _pieces(used):
+            run = self._run(name, index.plus(Index(start)), count, switch, dtype)
+            whole = self.fn.splat(run, lanes) if count == 1 else picked(self.fn, run, [n % count for n in range(lanes)])
+            result = self._blended(result, whole, [n - start if n < start + count else -1 for n in range(lanes)])
+        return result
 
     def _registers(self, dtype: DType) -> list[tuple[int, int]]:
         """A vector in parts of one register. LLVM, left to split a masked access, may abort or drop the mask."""

@@ -9,7 +9,10 @@ from autosched.backends.cpu.emitter.memory import Memory
 from autosched.backends.cpu.emitter.transforms import transformed
 from autosched.backends.cpu.emitter.values import ExpressionEvaluator
 from autosched.backends.llvm.arithmetic import bare_extremum
+from autosched.backends.llvm.dots import add_dot
+from autosched.backends.llvm.ir import const
 from autosched.schedule import tables
+from autosched.target.dots import DOTS
 from autosched.te import ir
 from autosched.te.dtype import DType
 
@@ -24,6 +27,8 @@ class Evaluator(ExpressionEvaluator):
     def add_term(self, reduce: ir.Reduce, total: Sequence[Result]) -> list[Result]:
         """`total` combined with the reduction's term at the current point."""
         source = reduce.sources[0]
+        if isinstance(source, ir.Op) and source.kind in DOTS:
+            return [add_dot(self.fn, DOTS[source.kind], self.materialize(total[0]), *map(self.value, source.args))]
         if reduce.kind == "add" and reduce.dtype.is_float and isinstance(source, ir.Op) and source.kind == "mul":
             factors = self._factors(source)
             if len(factors) == 2 and not equals(total[0], 0):
@@ -39,6 +44,8 @@ class Evaluator(ExpressionEvaluator):
         return [self.applied(each, [*left, *right]) for each in reduce.combine]
 
     def _compute(self, node: ir.Expr) -> Result:
+        if isinstance(node, ir.Op) and node.kind in DOTS:
+            return add_dot(self.fn, DOTS[node.kind], const(0, node.dtype), *map(self.value, node.args))
         return self._unrolled(node) if isinstance(node, ir.Reduce) else super()._compute(node)
 
     def _unrolled(self, reduce: ir.Reduce) -> Result:

@@ -18,7 +18,7 @@ from autosched.te import ir
 from autosched.te.dtype import INT8
 
 MOST_INSTRUCTIONS = 40_000
-_LONG_CHAINS = ("exp", "log", "tanh", "erf", "sigmoid")
+_LONG_CHAINS = ("exp", "log", "tanh", "erf", "sigmoid", "round")
 _INTERLEAVED_POINTS = 4
 
 T = TypeVar("T")

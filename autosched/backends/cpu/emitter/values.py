@@ -6,7 +6,7 @@ from autosched.backends.cpu.emitter.folding import Known, Result, constant, fold
 from autosched.backends.cpu.emitter.indexing import Index
 from autosched.backends.cpu.emitter.loads import Loads
 from autosched.backends.cpu.emitter.memory import Memory
-from autosched.backends.llvm.arithmetic import horner_step
+from autosched.backends.llvm.arithmetic import horner_step, requantized, saturate
 from autosched.backends.llvm.ir import Value, const
 from autosched.te import ir
 
@@ -74,6 +74,8 @@ class ExpressionEvaluator:
                 if len(factors) == 2:
                     return self.fn.intrinsic("fmuladd", *map(self.materialize, factors), self.value(coefficient))
                 return fold_operation(self.ranges, "add", [factors[0], self.result(coefficient)], node.dtype)
+            case ir.Op(kind="cast") if whole := requantized(node):
+                return saturate(self.fn, self.value(whole), node.args[0].dtype)
             case ir.Op():
                 return fold_operation(self.ranges, node.kind, [self.result(arg) for arg in node.args], node.dtype)
         raise AssertionError(node)

@@ -39,8 +39,8 @@ def footprints(nests: dict[str, Nest], hardware: Hardware) -> dict[str, Footprin
         every = np.arange(nest.rows)
         for n, access in enumerate(nest.analysis.reads):  # an attached buffer is used over and over
             if (child := nests.get(access.buffer.name)) and child.parent is not None:
-                region = child.extent[:, : child.analysis.spatial].prod(axis=1, dtype=float) * access.buffer.itemsize
-                occupied[n] = np.minimum(occupied[n], region[:, None])
+                region = child.extent[:, : child.analysis.spatial].prod(axis=1, dtype=float)
+                occupied[n] = np.minimum(occupied[n], region[:, None] * child.analysis.buffer.itemsize)
         runs = np.ones(nest.rows)
         if nest.parent is not None:
             parent = found[nest.parent.analysis.name]

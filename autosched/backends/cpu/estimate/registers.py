@@ -58,7 +58,7 @@ class TileCost:
         self.border, self.kept = padding_shares(nest)
         self.conflicts = np.max([set_conflicts(each, self._full, self._lanes) for each in analysis.accesses], axis=0)
         self.accumulators, self.registers = self._live_values()
-        self.registers += analysis.reduction is not None and not hardware.has_fma  # for the product
+        self.registers += analysis.dot.registers if analysis.dot else bool(analysis.reduction and not hardware.has_fma)
 
         self.slots, self.loads = self._operations(in_loop=True)
         self._edge_slots, self._edge_loads = self._operations(in_loop=False)

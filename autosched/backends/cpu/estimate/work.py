@@ -8,11 +8,14 @@ import numpy as np
 
 from autosched.schedule import tables
 from autosched.schedule.analysis import StageAnalysis
+from autosched.target.dots import DOTS
 from autosched.te import ir
 from autosched.te.affine import reads_data
 
-_SLOTS = {"neg": 0, "min": 2, "max": 2, "div": 7, "sqrt": 12, "exp": 13, "log": 22, "power": 110}
+_SLOTS: dict[str, float] = {"neg": 0, "min": 2, "max": 2, "div": 7, "sqrt": 12, "exp": 13, "log": 22, "power": 110}
 _SLOTS |= dict.fromkeys(("tanh", "erf", "sigmoid"), 15) | dict.fromkeys(("sin", "cos", "floordiv", "mod"), 35)
+_SLOTS |= {name: dot.slots - 1 for name, dot in DOTS.items()}  # beside the reduction's own addition
+_SATURATING = 5  # two limits, a conversion and two shuffles
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,10 @@ def _is_free(node: ir.Op, fused: set[ir.Expr]) -> bool:
 
 def _slots(node: ir.Op) -> float:
     cheap = node.kind in ("min", "max") and any(isinstance(arg, ir.Const) for arg in node.args)
+    if node.kind == "cast" and node.args[0].dtype.is_float and node.dtype.bits < 32:
+        return _SATURATING
+    if node.kind in ("floordiv", "mod") and node.dtype.is_integer:
+        cheap = isinstance(divisor := node.args[1], ir.Const) and int(divisor.value).bit_count() == 1
     return 1 if cheap else _SLOTS.get(node.kind, 1)
 
 

@@ -1,0 +1,27 @@
+import numpy as np
+
+from autosched.compiler.share_packings import Option, share_packings
+from autosched.compiler.weights import Fingerprints
+from autosched.frontend.load import graphs
+from autosched.graph.lower import lower_buckets
+from autosched.search.policy.default import DefaultSearch
+from autosched.target import Setting
+from support.models import Net
+from support.targets import pinned
+
+
+def test_a_borrowed_schedule_is_not_taken_for_faster_than_its_variant_was_measured():
+    net = Net()
+    model = net.model(net.Conv(net.input((1, 32, 8, 8), [1, 32, "n", "n"]), net.normal(32, 32, 3, 3), pads=[1] * 4))
+    plans = lower_buckets(graphs(model, None, {"n": [8, 32]}, None))
+    small, large = (plan.calls[0].task for plan in plans)
+    slowdowns = {small: {"direct": 1, "winograd4": 1.7}, large: {"winograd4": 1, "direct": 4}}
+
+    def options(task):
+        found = DefaultSearch(task, Setting(pinned("llvm").hardware)).populations()
+        for variant, slowdown in slowdowns[task].items():
+            sketch = next(each for each in found if each.variant == variant)
+            yield Option(slowdown, sketch.schedule(np.asarray(found[sketch].rows[0])))
+
+    chosen = share_packings(plans, options, {small, large}, Fingerprints())
+    assert [chosen[task].variant for task in (small, large)] == ["winograd4"] * 2
