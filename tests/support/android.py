@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import autosched
+from autosched.target.dots import needing_only
 from benchmarks.machines import servers
 from support.devices import QEMU, run_example, ssh_server
 
@@ -32,7 +33,8 @@ def tune_and_export(folder, size, address="local"):
         summary = autosched.TaskScheduler(tasks, weights).tune(options)
     assert (summary.trials, summary.failures) == (50, {})
     net = autosched.compile(model, target=target, records=log, strict=True)
-    assert net._image.hardware == tasks[0].target.hardware, "the records complete the target as the runner did"
+    without_dots = needing_only(tasks[0].target.hardware)  # A float network must run on cores that lack them.
+    assert net._image.hardware == without_dots, "the records complete the target as the runner did"
     net.export(folder / "exported")
     feed = {"input": np.random.default_rng(0).standard_normal((1, size, size, 3), np.float32)}
     [ours], _ = run_example(folder / "exported", net, feed, "aarch64-linux-musl", QEMU)
