@@ -26,9 +26,8 @@ Inputs = dict[str, np.ndarray]
 class Model:
     """How to get one ONNX file, and what to feed it."""
 
-    make: Callable[
-        ..., Any
-    ]  # a torch module or a published file's path. With a `source`, it gets that file and a new path
+    # It gives a torch module or a file's path. With a `source`, it gets that model's file and a new path.
+    make: Callable[..., Any]
     inputs: Callable[[], Inputs]
     trained: bool
     dynamo: bool = True  # False picks PyTorch's older, TorchScript-based exporter

@@ -61,9 +61,8 @@ class Tensorize(Rewrite):
             if (load := _in_memory(operand, axis, dot.terms, definition.by_name)) is None:
                 copy, load = _copy(letter + stage.name[1:], operand, axis, short.extent * dot.terms, definition.by_name)
                 added[copy] = f"{definition.by_name[ir.loads(operand.factor)[0].buffer].label}.words"
-            bits = (
-                operand.dtype.bits * dot.terms
-            )  # Bytes that stand for 16-bit operands make half a word, with their sign.
+            # Bytes that stand for 16-bit operands make half a word, with their sign.
+            bits = operand.dtype.bits * dot.terms
             word = DType(f"{operand.dtype.kind if bits == 16 else 'int'}{bits}")
             words.append(ir.Load(load.buffer, (*load.indices[:-1], (linear(short) * dot.terms).expr()), word))
         term, axes = ir.Op(dot.name, tuple(words), reduce.dtype), [short if x is axis else x for x in reduce.axes]

@@ -198,6 +198,5 @@ def _to_integer(fn: Function, value: Value, dtype: DType) -> Value:
     whole = fn.convert("fptosi", value, INT32)
     if dtype != INT32:
         return fn.convert("trunc", whole, dtype)
-    return fn.select(
-        fn.binary("fcmp olt", value, const(high, value.dtype)), whole, const(high, INT32)
-    )  # It is no float32.
+    # The largest int32 is no float32.
+    return fn.select(fn.binary("fcmp olt", value, const(high, value.dtype)), whole, const(high, INT32))

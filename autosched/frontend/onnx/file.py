@@ -98,17 +98,14 @@ class Model:
             return np.broadcast_to(np.zeros((), dtype), tensor.dims)  # perhaps several to a byte; refused where used
         with open(file, "rb") as stream:
             _refuse_pointer(file, stream.read(len(_LFS)))
-        if (
-            int(
-                entries.get("length", size := -(-count * (named.bits if named.is_integer else 8 * dtype.itemsize) // 8))
-            )
-            != size
-        ):
+        is_packed = named.is_integer and named.bits < 8
+        size = -(-count * named.bits // 8) if is_packed else count * dtype.itemsize
+        if int(entries.get("length", size)) != size:
             raise ValueError(f"it takes {size} bytes, but is said to take {int(entries['length'])}")
         if file.stat().st_size < offset + size:
             raise ModelError(f"{location}, the weights of {self.name}, is cut short. Download or export it again.")
         data = np.fromfile(file, np.uint8, size, offset=offset)
-        if named.is_integer and named.bits < 8:
+        if is_packed:
             inline = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data.tobytes())
             return onnx.numpy_helper.to_array(inline)
         return data.view(dtype).reshape(tensor.dims)

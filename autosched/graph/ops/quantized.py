@@ -131,9 +131,8 @@ def take_rows(x: Edge, indices: Edge) -> Edge:
         or indices.is_constant
         or x.view != View.dense(x.shape)
         or not isinstance(node.op, Map | Unpack)
+        or (x.shape[0], x.size) != (node.shape[0], node.edge.size)
     ):
-        return take(x, indices, 0)
-    if (x.shape[0], x.size) != (node.shape[0], node.edge.size):
         return take(x, indices, 0)
     operands = []
     for each in node.operands:

@@ -10,7 +10,7 @@ import numpy as np
 from autosched.graph.fold import make
 from autosched.graph.ir import Edge, Graph, Node
 from autosched.graph.ops.base import Concat, Contract, Product, add, mul, spread_over
-from autosched.graph.ops.elementwise import cast_to
+from autosched.graph.ops.elementwise import cast, cast_to
 from autosched.graph.ops.integer_product import Codes, integer_product
 from autosched.graph.ops.pool import Pooling
 from autosched.graph.ops.quantized import DEQUANTIZE, ENCODE, QUANTIZE, Unpack
@@ -127,7 +127,7 @@ def _with_whole_bias(node: Node, uses: Counter[Node]) -> Edge | None:
         return None
     operands = (x, weights, spread_over(whole.astype(bias.dtype), product.shape), *rest)
     total = Node(product.op, operands, product.shape, product.dtype).edge
-    return mul(total if total.dtype.is_float else cast_to(FLOAT32)(total), inner[1]).through(outer[0].view)
+    return mul(cast(total, FLOAT32), inner[1]).through(outer[0].view)
 
 
 @graph_pass
