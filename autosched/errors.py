@@ -43,5 +43,7 @@ EXTRAS = {
     "export": ("ziglang>=0.17",),
     "fleet": ("distributed>=2025.5",),
     "report": ("matplotlib>=3.9",),
+    "cuda": ("cuda-bindings>=13.0", "nvidia-cuda-nvrtc>=13.0.48"),
+    "opencl": ("pyopencl>=2025.2",),
 }
 """As in the package's metadata. Naming their packages works wherever autosched itself was installed from."""

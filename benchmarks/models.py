@@ -99,6 +99,12 @@ def _random_classifier(family: str, **config: Any) -> Callable[[], Any]:
     return make
 
 
+def _random_bert() -> Any:
+    import transformers
+
+    return _first_output(transformers.BertModel(transformers.BertConfig()))
+
+
 def _unet() -> Any:
     import torch
     from torch import nn
@@ -194,6 +200,8 @@ MODELS = {
     "resnet18_batch8": Model(_RESNET18, lambda: image(batch=8), trained=False),
     "resnet18_200x300": Model(_RESNET18, lambda: image(200, 300), trained=False),
     "resnet50": Model(_from_hub("AutoModelForImageClassification", "microsoft/resnet-50"), image, trained=True),
+    "resnet50_random": Model(_random_classifier("ResNet"), image, trained=False),
+    "bert_random": Model(_random_bert, tokens, trained=False),
     "mobilenet_v2": Model(_random_classifier("MobileNetV2", tf_padding=False), image, trained=False),
     "efficientnet": Model(_EFFICIENTNET_B0, image, trained=False),
     "unet": Model(_unet, lambda: image(128, 128), trained=False),

@@ -1,43 +1,33 @@
 """From a schedule to something that runs."""
 
-from collections.abc import Sequence
-from functools import cache
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autosched.backends.backend import backend_of
-from autosched.backends.cpu.dispatcher import dispatcher_source
-from autosched.backends.cpu.emitter.emit import phase_symbol
-from autosched.backends.cpu.entry import entry_source
-from autosched.backends.llvm.machine import assembly, object_code
-from autosched.errors import ArgumentError, AutoschedError
+from autosched.backends.cpu.code import entry
+from autosched.backends.gpu.lowering.lower import lower_state as lower_for_gpu
+from autosched.errors import ArgumentError, AutoschedError, ScheduleError
 from autosched.lowering.constants import Layouts
 from autosched.lowering.lower import lower_state
-from autosched.lowering.program import LoopProgram
+from autosched.runtime.gpu.kernel import GpuKernel
 from autosched.runtime.kernel import Kernel
-from autosched.runtime.module import Code, EntryPoint, Module
+from autosched.runtime.module import Module
 from autosched.schedule.schedule import Schedule
 from autosched.target import Hardware, Target, why_not_runnable
 from autosched.target.dots import needing_only
 
 
-@cache
-def dispatcher(hardware: Hardware) -> bytes:
-    return object_code(dispatcher_source(hardware), hardware)
-
-
-@cache
-def _entry(hardware: Hardware) -> bytes:
-    return object_code(entry_source(hardware), hardware)
-
-
-def compile_schedule(schedule: Schedule, hardware: Hardware, layouts: Layouts | None = None) -> Module:
-    """Runs LLVM in this process."""
-    program = lower_state(state := schedule.state(), hardware.num_cores, layouts)
-    phases = tuple(EntryPoint(phase_symbol(number), phase.chunk.extent) for number, phase in enumerate(program.phases))
-    code = object_code(backend_of(hardware).emit(program, hardware), hardware)
-    symbols = tuple(program.symbols)
-    executable = Code(code, dispatcher(hardware), phases, program.scratch_bytes, program.checks_indices, symbols)
+def compile_schedule(
+    schedule: Schedule, hardware: Hardware, layouts: Layouts | None = None, alignments: Mapping[str, int] | None = None
+) -> Module:
+    """Runs LLVM, or NVIDIA's compiler, in this process."""
+    backend, state = backend_of(hardware), schedule.state()
+    if schedule.is_for_gpu != bool(hardware.gpu):
+        raise ScheduleError(f"The schedule is not one for a {backend.name}. Name the target that it was tuned for.")
+    program = backend.lower(state, hardware, layouts)
     definition = schedule.task.variant(schedule.variant).with_constants_of(state.definition)
+    executable = backend.code(program, hardware, alignments or {})
     return Module(executable, definition, program.packings, program.workspace_bytes)
 
 
@@ -48,17 +38,22 @@ def build(sch: Schedule, args: Sequence[Any], target: Target | str | None = None
     hardware = needing_only(target.hardware, sch.instructions)
 
     def source(form: str) -> str:
-        text = backend_of(hardware).emit(lower_state(sch.state(), hardware.num_cores), hardware)
-        return text if form == "ll" else assembly(text, hardware)
+        backend = backend_of(hardware)
+        forms = backend.sources(backend.lower(sch.state(), hardware, None), hardware)
+        if form not in forms:
+            raise ArgumentError(f"The source comes as {' or '.join(map(json.dumps, forms))}, not {form!r}.")
+        return forms[form]()
 
     module = compile_schedule(sch, hardware)
-    return Kernel(module, target.threads_here, source, why_not_runnable(hardware), entry=_entry(hardware))
+    if hardware.gpu:
+        return GpuKernel(module, hardware, source)
+    return Kernel(module, target.threads_here, source, why_not_runnable(hardware), entry=entry(hardware))
 
 
-def lower(sch: Schedule, args: Sequence[Any], *, simple_mode: bool = True) -> LoopProgram:
+def lower(sch: Schedule, args: Sequence[Any], *, simple_mode: bool = True) -> object:
     """The loop program of a schedule, for printing. There is only one mode."""
     _check(sch, args)
-    return lower_state(sch.state())
+    return lower_for_gpu(sch.state()) if sch.is_for_gpu else lower_state(sch.state())
 
 
 def _check(sch: Schedule, args: Sequence[Any]) -> None:

@@ -48,11 +48,13 @@ def make_parser() -> ArgumentParser:
 
     example = "worker --tracker 192.168.1.2:9190 --key phone --device adb://SERIAL"
     worker = _command(commands, "worker", "measure for a tracker, on this machine or on a device", example)
+    _add_gpu(worker, "lend")
     _add_device(worker)
     _add_fleet(worker, required=True)
 
     about = "check this machine, a device or a fleet's workers"
     doctor = _command(commands, "doctor", about, "doctor --device ssh://pi@board")
+    _add_gpu(doctor, "check")
     _add_device(doctor)
     _add_fleet(doctor)
 
@@ -142,10 +144,15 @@ def _add_force(parser: ArgumentParser, about: str = "replace files of another ki
 
 
 def _add_machine(parser: ArgumentParser) -> None:
-    parser.add_argument("--target", default="llvm", help='such as "llvm -mcpu=x86-64-v3" (default: this machine)')
+    about = 'such as "llvm -mcpu=x86-64-v3", "cuda" or "opencl" (default: this machine\'s CPU)'
+    parser.add_argument("--target", default="llvm", help=about)
     parser.add_argument("--threads", type=values.count, metavar="N", help="default: all the cores that may be used")
     _add_device(parser)
     _add_fleet(parser)
+
+
+def _add_gpu(parser: ArgumentParser, verb: str) -> None:
+    parser.add_argument("--target", default="llvm", help=f'"cuda" or "opencl", to {verb} a GPU instead of the CPU')
 
 
 def _add_device(parser: ArgumentParser) -> None:

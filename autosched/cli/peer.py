@@ -25,7 +25,8 @@ def open_peer(context: ModelContext, inputs: Inputs) -> Peer | None:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = context.target.hardware.num_cores, 4
+    threads = 0 if context.target.is_gpu else context.target.hardware.num_cores
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
     model = context.model if isinstance(context.model, str) else context.model.SerializeToString()
     session = None
     try:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from autosched.backends.build import compile_schedule
+from autosched.compiler.alignments import alignments
 from autosched.compiler.link import link
 from autosched.compiler.network import Network
 from autosched.compiler.share_packings import Option, of_records, share_packings
@@ -96,12 +97,13 @@ def compile_plans(
                 return of_records(task, measured[task])
             return [Option(1, default(task))] if task.key in best else map(Option._make, searches[task].runners_up())
 
-        schedules |= share_packings(plans, options, {task for task in tasks if measured[task]}, fingerprints)
+        schedules |= share_packings(plans, options, {task for task in tasks if measured[task]}, fingerprints, hardware)
     schedules = {task: schedules.get(task) or default(task) for task in tasks}
     hardware = needing_only(hardware, (name for each in schedules.values() for name in each.instructions))
-    modules = {task: compile_schedule(schedules[task], hardware) for task in tasks}
+    aligned = alignments(plans)
+    modules = {task: compile_schedule(schedules[task], hardware, None, aligned[task]) for task in tasks}
     for task, layouts in tied_layouts(plans, modules, fingerprints).items():
-        modules[task] = compile_schedule(schedules[task], hardware, layouts)
+        modules[task] = compile_schedule(schedules[task], hardware, layouts, aligned[task])
     return link(plans, modules, hardware, untuned, fingerprints, resolved.threads_here)
 
 

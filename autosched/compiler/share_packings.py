@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autosched.backends.backend import backend_of
 from autosched.compiler.weights import Fingerprints
 from autosched.errors import AutoschedError
 from autosched.graph.plan import ExecutionPlan
-from autosched.lowering.lower import lower_state
 from autosched.records.record import Record
 from autosched.schedule.schedule import Schedule
+from autosched.target import Hardware
 from autosched.task import Task
 
 _WORTH_SHARING = 1 << 15  # bytes of one constant
@@ -50,12 +51,13 @@ def share_packings(
     options: Callable[[Task], Iterable[Option]],
     measured: Collection[Task],
     fingerprint: Fingerprints,
+    hardware: Hardware,
 ) -> dict[Task, Schedule]:
     """For the tasks that share weights with another. `options` gives a task's schedules, the best first."""
     schedules: dict[Task, Schedule] = {}
     for group in _sharing_tasks(plans, fingerprint):
         listed = {task: _best_of_each_variant(options(task)) for task in group}
-        schedules |= _common_packing(group, listed, measured)
+        schedules |= _common_packing(group, listed, measured, hardware)
     return schedules
 
 
@@ -81,12 +83,12 @@ def _sharing_tasks(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) ->
 
 
 def _common_packing(
-    group: _SharingTasks, options: dict[Task, list[Option]], measured: Collection[Task]
+    group: _SharingTasks, options: dict[Task, list[Option]], measured: Collection[Task], hardware: Hardware
 ) -> dict[Task, Schedule]:
     @cache
     def packing(schedule: Schedule) -> frozenset[str] | None:
         try:
-            packings = lower_state(schedule.state()).packings
+            packings = backend_of(hardware).lower(schedule.state(), hardware, None).packings
         except AutoschedError:  # another task's steps need not apply
             return None
         return frozenset(each.key for each in packings if group[schedule.task] & set(each.sources))
@@ -98,6 +100,8 @@ def _common_packing(
         alike = [each for each in options[task] if each.schedule.variant == proposal.variant]
         least = alike[0].slowdown if alike else _BORROWED
         borrowed = Option(least * _BORROWED, Schedule(task, proposal.variant, proposal.steps))
+        if hardware.gpu:  # Its tile sizes have no part in a packing, and another task's blocks may not fit.
+            return next((x for x in alike if packing(x.schedule) == packing(proposal)), Option(_UNSHARED, own(task)))
         near = itertools.takewhile(lambda each: each.slowdown < least * _BORROWED**2, alike)
         for each in itertools.chain(near, [borrowed], alike):
             if packing(each.schedule) == packing(proposal):

@@ -22,15 +22,19 @@ def check_indices(program: LoopProgram, nests: Sequence[Nest]) -> LoopProgram:
 
 def _with_checks(tile: RegisterTile) -> RegisterTile:
     analysis, part = tile.nest.analysis, tile.accumulate
+
+    def tests(*exprs: ir.Expr) -> tuple[ir.Expr, ...]:
+        return tuple(guard(each, analysis.definition.by_name) for each in out_of_range(analysis, *exprs))
+
     if part and analysis.reduction:
-        part = replace(part, checks=tuple(_tests(analysis, *analysis.reduction.sources)))
-    return replace(tile, accumulate=part, checks=tuple(_tests(analysis, analysis.epilogue)))
+        part = replace(part, checks=tests(*analysis.reduction.sources))
+    return replace(tile, accumulate=part, checks=tests(analysis.epilogue))
 
 
-def _tests(analysis: StageAnalysis, *exprs: ir.Expr) -> Iterator[ir.Expr]:
+def out_of_range(analysis: StageAnalysis, *exprs: ir.Expr) -> Iterator[ir.Expr]:
     """In the stage's axes alone: a test inside an unrolled reduction is reduced with `or`."""
     buffers, either = analysis.definition.by_name, ir.op("or", ir.Operand(0, BOOL), ir.Operand(1, BOOL))
     for outside in (test for expr in exprs for test, _ in checked_indices(expr, buffers)):
         if inner := tuple(sorted(outside.free - set(analysis.axes), key=lambda axis: axis.name)):
             outside = ir.Reduce((outside,), inner, (either,), (ir.Const(False, BOOL),), 0)
-        yield guard(outside, buffers)
+        yield outside

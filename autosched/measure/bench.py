@@ -9,7 +9,8 @@ import statistics
 import time
 
 from autosched.measure.check.fixture import Fixture
-from autosched.measure.loaded import AtAllSizes, Job, Load, LoadedHere
+from autosched.measure.gpu import loaded_here
+from autosched.measure.loaded import AtAllSizes, Job, Load
 from autosched.measure.ring import Ring
 from autosched.measure.timing import SamplingPlan, Timing, time_against, time_alone
 from autosched.process.budget import memory_budget
@@ -22,7 +23,7 @@ _MAY_BE_CHOSEN = 1.5  # times the best one's time
 
 class Bench:
     def __init__(self) -> None:
-        self.load: Load = LoadedHere
+        self.load: Load = loaded_here
         self._fixtures: dict[object, Fixture] = {}
         self._ring: Ring | None = None
         self._best: tuple[AtAllSizes, float] | None = None

@@ -15,6 +15,7 @@ from autosched.measure.ring import Ring
 from autosched.measure.timing import SamplingPlan
 from autosched.runtime.module import Module
 from autosched.runtime.program import Invocation, Program
+from autosched.target import Hardware
 from autosched.te.dim import value
 from autosched.te.dtype import BOOL
 
@@ -27,6 +28,7 @@ class Job:
     module: Module
     variant: str
     threads: int
+    gpu: Hardware | None = None
 
     def workspace_bytes(self, fixture: Fixture) -> int:
         return value(self.module.workspace_bytes, fixture.sizes)

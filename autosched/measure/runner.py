@@ -21,6 +21,7 @@ from autosched.runtime.network.remote import run_received
 from autosched.target import Hardware, Target, TargetError, why_not_runnable
 from autosched.target.cores import usable_cpus
 from autosched.target.dots import needing_only
+from autosched.target.gpus import gpus_here
 from autosched.te.definition import Definition
 
 _PEAK_INTERVAL_S = 0.4
@@ -36,6 +37,8 @@ class LocalRunner(SerialRunner):
     """
 
     place = "local"
+    lent: str | Target = "llvm"
+    """What a fleet's worker offers of this machine."""
 
     def __init__(
         self,
@@ -53,15 +56,17 @@ class LocalRunner(SerialRunner):
         self._accepted: set[Hardware] = set()
 
     def machine(self) -> Hardware:
-        return Target().hardware
+        self.accept(hardware := Target(self.lent).hardware)
+        return hardware
 
     def accept(self, hardware: Hardware) -> None:
         if hardware in self._accepted:
             return
         if reason := why_not_runnable(needing_only(hardware)):
-            raise TargetError(
-                f'cannot measure here: {reason}. Use a DeviceRunner or an RPCRunner, or tune for the target "llvm".'
-            )
+            runners = "an RPCRunner" if hardware.gpu else "a DeviceRunner or an RPCRunner"
+            raise TargetError(f'cannot measure here: {reason}. Use {runners}, or tune for the target "llvm".')
+        if hardware.gpu and hardware not in gpus_here(hardware.arch):
+            raise TargetError(f"cannot measure here: this machine's GPU is not {hardware}. Leave out -arch.")
         warn_of_cores(hardware, usable_cpus(), "this process")
         self._accepted.add(hardware)
 
@@ -71,6 +76,8 @@ class LocalRunner(SerialRunner):
 
     def peak_flops(self, hardware: Hardware) -> float | None:
         """The highest rate seen. It is measured again at growing intervals, as the machine may have been disturbed."""
+        if hardware.gpu:
+            return None
         peak, due, interval = self._peaks.get(hardware, (0.0, 0.0, _PEAK_INTERVAL_S))
         if time.monotonic() >= due:
             with contextlib.suppress(WorkerError):
@@ -91,6 +98,8 @@ class LocalRunner(SerialRunner):
 
     def roofline_s(self, hardware: Hardware, definition: Definition) -> float | None:
         """The longer of direct arithmetic at the peak and of moving the arguments, at a similar size's bandwidth."""
+        if hardware.gpu:
+            return None
         moved = max(1, sum(roofline.traffic(definition)))
         size = min(max(4 ** round(math.log(moved, 4)), _SMALLEST_PROBE), _LARGEST_PROBE)
         if (hardware, size) not in self._bandwidths:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from autosched.drivers import GpuError
 from autosched.errors import AutoschedError
 from autosched.measure import bench
 from autosched.measure.check.fixture import StrayWrite, WrongAnswer
@@ -143,7 +144,9 @@ class SerialRunner(ABC):
         return seconds
 
     def _recover(self, error: AutoschedError) -> None:
-        if isinstance(error, StrayWrite | Raised | OutOfMemory):  # the child lives, but its state is in doubt
+        if isinstance(
+            error, StrayWrite | Raised | OutOfMemory | GpuError
+        ):  # the child lives, but its state is in doubt
             self._worker.close()
 
     def _set_best(self, best: Incumbent, inp: MeasureInput, deadline: float) -> None:
@@ -170,7 +173,8 @@ class SerialRunner(ABC):
 
 
 def _job(candidate: Candidate) -> Job:
-    return Job(candidate.module, candidate.input.state.variant, candidate.input.hardware.num_cores)
+    hardware = candidate.input.hardware
+    return Job(candidate.module, candidate.input.state.variant, hardware.num_cores, hardware if hardware.gpu else None)
 
 
 def _unconfirmed(result: MeasureResult, best: Incumbent | None) -> MeasureResult:

@@ -43,7 +43,8 @@ class Settings:
         return self.timeout * (2 if against_best and (self.number or self.repeat or self.min_repeat_ms) else 1)
 
     def cold_bytes(self, inp: MeasureInput) -> int:
-        beyond_cache = 2 * max(inp.hardware.l3_bytes, inp.hardware.l2_bytes * inp.hardware.num_cores)
+        own_caches = 0 if inp.hardware.gpu else inp.hardware.l2_bytes * inp.hardware.num_cores
+        beyond_cache = 2 * max(inp.hardware.l3_bytes, own_caches)
         if self.enable_cpu_cache_flush is None:
             return min(2 * inp.weight_bytes, beyond_cache)  # activations and other programs share the cache too
         return beyond_cache if self.enable_cpu_cache_flush else 0

@@ -84,7 +84,7 @@ def failed(error_no: ErrorNo, error: AutoschedError, seconds: float) -> MeasureR
 
 
 def warn_of_cores(hardware: Hardware, usable: int, who: str) -> None:
-    if hardware.num_cores > usable:
+    if hardware.num_cores > usable and not hardware.gpu:
         warnings.warn(
             f"The target has {hardware.num_cores} cores, but {who} may use only {usable}: the times will "
             f"mislead. Tune with -num-cores={usable}, or on a larger machine.",

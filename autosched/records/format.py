@@ -19,7 +19,7 @@ from autosched.task import Task
 from autosched.te import ir
 
 VERSION = 2
-"""That of lines with open sizes, newer types or newer steps. Others stay in format 1, which every release reads."""
+"""That of lines with open sizes, a GPU, newer types or steps. Others stay in format 1, which every release reads."""
 LINE_START = '{"autosched":'
 MAX_LINE_LENGTH = 1 << 24
 MAX_MESSAGE_LENGTH = 4000
@@ -54,12 +54,14 @@ def task_line(task: Task) -> str:
 
 
 def machine_line(hardware: Hardware) -> str:
-    return compact({"autosched": 1, "machine": machine_id(hardware), "hardware": hardware.to_json()})
+    version = VERSION if hardware.gpu else 1
+    return compact({"autosched": version, "machine": machine_id(hardware), "hardware": hardware.to_json()})
 
 
 def trial_line(inp: MeasureInput, res: MeasureResult) -> str:
+    is_newer = inp.hardware.gpu or any(step in inp.state_json for step in _NEWER_STEPS)
     fields = {
-        "autosched": VERSION if any(step in inp.state_json for step in _NEWER_STEPS) else _version(inp.task),
+        "autosched": VERSION if is_newer else _version(inp.task),
         "task": inp.task.key,
         "machine": machine_id(inp.hardware),
         "costs": [float(cost) for cost in res.costs if math.isfinite(cost)],

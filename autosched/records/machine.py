@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from autosched.drivers import KINDS
 from autosched.records.record import Record
 from autosched.target import Hardware
 
@@ -36,14 +37,15 @@ class Machine(NamedTuple):
         if not self.runs_schedules_of(target):
             parts.append(f"the instruction set {self._vectors} (the target has {target._vectors})")
         if (self.cpu, self.model) != (target.cpu, target.model):
-            parts.append(f"the CPU {self._processor} (the target is {target._processor})")
+            kind = "GPU" if self.isa in KINDS else "CPU"
+            parts.append(f"the {kind} {self._processor} (the target is {target._processor})")
         if self.num_cores != target.num_cores:
             parts.append(f"{self.num_cores} core{'s' * (self.num_cores != 1)} (the target has {target.num_cores})")
         return " and ".join(parts)
 
     @property
     def _vectors(self) -> str:
-        return f"{self.isa} with {self.vector_bytes}-byte vectors"
+        return self.isa if self.isa in KINDS else f"{self.isa} with {self.vector_bytes}-byte vectors"
 
     @property
     def _processor(self) -> str:

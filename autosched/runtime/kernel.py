@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError, DefinitionError
+from autosched.runtime.device_arrays import Array, DeviceArray, may_overlap, refuse_device_arrays
 from autosched.runtime.entry import builtin
 from autosched.runtime.memory import ElasticBlock, allocate, fits_in_memory
 from autosched.runtime.module import MOST_CHUNKS, Module
@@ -77,7 +78,7 @@ class Kernel:
             if name not in inputs:
                 raise ArgumentError(f"The kernel has no input {name!r} to bind, only {', '.join(inputs) or 'outputs'}.")
             n, arg = inputs[name]
-            _check_type(arg, array)
+            _check_type(arg, array := self._on_host(name, array))
             if arg.is_open:
                 bound[n] = np.array(array, order="C")
                 continue
@@ -86,7 +87,13 @@ class Kernel:
                 storage, arg.hinted_shape, [s * arg.itemsize for s in arg.hinted_strides]
             )
             bound[n][...] = array
+        return self._with(bound)
+
+    def _with(self, bound: Mapping[int, np.ndarray]) -> Kernel:
         return Kernel(self._module, self._threads, self._source, self._why_not_runnable, bound, self._entry)
+
+    def _on_host(self, name: str, array: Any) -> Any:
+        return array
 
     def benchmark(self, *arrays: np.ndarray) -> Timings:
         """Time the call as a user makes it: constants that are not bound are packed each time."""
@@ -94,18 +101,16 @@ class Kernel:
 
     def get_source(self, fmt: str = "ll") -> str:
         """The LLVM IR ("ll") or the assembly ("asm")."""
-        if fmt not in ("ll", "asm"):
-            raise ArgumentError(f'The source comes as "ll" or "asm", not {fmt!r}.')
         return self._source(fmt)
 
-    def _prepare(self, arrays: Sequence[np.ndarray]) -> tuple[Program, list[np.ndarray]]:
-        """This thread's program, pointed at the arrays, and the packed constants that must outlive its run."""
+    def _accept(self, arrays: Sequence[Array]) -> tuple[dict[int, Any], Sizes, list[tuple[int, Buffer]]]:
+        """All arrays by position, the sizes that they give, and the arguments that are not bound at those sizes."""
         if self._why_not_runnable is not None:
             raise AutoschedError(self._why_not_runnable)
         if len(arrays) != len(self._free):
             names = ", ".join(arg.label for _, arg in self._free)
             raise ArgumentError(f"The kernel takes {len(self._free)} arrays ({names}), not {len(arrays)}.")
-        given = dict(self._bound)
+        given: dict[int, Any] = dict(self._bound)
         for (n, arg), array in zip(self._free, arrays, strict=True):
             _check_type(arg, array)
             given[n] = array
@@ -115,8 +120,14 @@ class Kernel:
             _check_layout(arg, given[n])
         for n, arg in self._free:
             for m, other in self._free if arg.role == "output" else ():
-                if m != n and np.may_share_memory(given[n], given[m]):
+                if m != n and may_overlap(given[n], given[m]):
                     raise ArgumentError(f"The output {arg.label} overlaps {other.label}. Give it memory of its own.")
+        return given, sizes, free
+
+    def _prepare(self, arrays: Sequence[np.ndarray]) -> tuple[Program, list[np.ndarray]]:
+        """This thread's program, pointed at the arrays, and the packed constants that must outlive its run."""
+        refuse_device_arrays(arrays)
+        given, sizes, free = self._accept(arrays)
         module, local = self._module, self._local
         cache: dict[Any, Any] = {}
         packed = [
@@ -171,14 +182,14 @@ class Kernel:
 
 
 def _check_type(arg: Buffer, array: object) -> None:
-    if not isinstance(array, np.ndarray):
+    if not isinstance(array, np.ndarray | DeviceArray):
         raise ArgumentError(f"{arg.label} must be a NumPy array, not {type(array).__name__}.")
     fits = len(arg.shape) == array.ndim and all(a == b or not is_fixed(a) for a, b in zip(arg.shape, array.shape))
     if not fits or array.dtype != arg.dtype:
         raise ArgumentError(f"{arg.label} must be {arg.dtype}{list(arg.shape)}, not {array.dtype}{list(array.shape)}.")
 
 
-def _check_layout(arg: Buffer, array: np.ndarray) -> None:
+def _check_layout(arg: Buffer, array: Array) -> None:
     size = array.itemsize
     if array.size and any(
         n > 1 and got != want * size for n, got, want in zip(arg.shape, array.strides, arg.strides, strict=True)

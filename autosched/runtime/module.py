@@ -20,21 +20,32 @@ MOST_CHUNKS = (1 << 31) - 1  # the dispatcher counts them in half a word
 
 @dataclass(frozen=True, slots=True)
 class EntryPoint:
-    """A function `(buffers, scratch, first chunk, end)`. All its chunks finish before the next phase starts."""
+    """A function `(buffers, scratch, first chunk, end)`. All its chunks finish before the next phase starts.
+
+    On a GPU it is a kernel, and its chunks are blocks. It takes a flag for an index out of range, some addresses of
+    the table, and the symbols.
+    """
 
     symbol: str
     chunks: Size
+    threads: int = 0
+    """Of a block."""
+    slots: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Code:
     code: bytes
+    """An object file, a cubin or OpenCL text."""
     dispatcher: bytes
     phases: tuple[EntryPoint, ...]
     scratch_bytes: Size
     checks_indices: bool
     symbols: tuple[Symbol, ...] = ()
     """Their values end the address table."""
+
+
+NO_CODE = Code(b"", b"", (), 0, False)
 
 
 @dataclass(frozen=True, slots=True)

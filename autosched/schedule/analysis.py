@@ -165,8 +165,9 @@ class StageAnalysis:
         return math.prod(axis.hint for axis, used in zip(self.stage.axes, access.uses, strict=False) if not used)
 
     def packs(self, load: ir.Load) -> bool:
-        buffer = self.definition.by_name[load.buffer]
-        if buffer.role == "table" or load.buffer not in self.definition.constant_names:
+        if load.buffer not in self.definition.constant_names:
+            return False
+        if (buffer := self.definition.by_name[load.buffer]).role == "table":
             return False
         if any(map(reads_data, load.indices)) or ir.open_sizes(load):
             return False

@@ -15,8 +15,9 @@ import numpy as np
 
 from autosched.errors import ScheduleError
 from autosched.schedule.analysis import StageAnalysis, analyses
+from autosched.schedule.binding import Binding, bind
 from autosched.schedule.bounds import Bounds, Region, infer_bounds, origin_of, whole
-from autosched.schedule.state import WHOLE, Column, StageSchedule, State
+from autosched.schedule.state import WHOLE, StageSchedule, State, as_matrix, ceil_div
 from autosched.te.affine import linear
 
 REGISTER = 2
@@ -37,10 +38,6 @@ class Prefetches(NamedTuple):
 def level_axes(analysis: StageAnalysis, level: str) -> range:
     """The axes that have a loop in a level, which is "S" or "R"."""
     return range(analysis.spatial) if level == "S" else range(analysis.spatial, len(analysis.axes))
-
-
-def ceil_div(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
-    return -(-a // b)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +66,8 @@ class Nest:
     borders: np.ndarray
     prefetch: np.ndarray
     """[row]: the mode as it is stored. `prefetches` decodes it."""
+    binding: Binding | None
+    """On a GPU."""
 
     @cached_property
     def prefetches(self) -> Prefetches:
@@ -136,7 +135,7 @@ def resolve(state: State, rows: int = 1) -> dict[str, Nest]:
         bounds = [whole(axis.hint, rows) for axis in analysis.axes]
         if plan.parent is not None:
             parent = nests[plan.parent]
-            depth = parent.depth_at(*_matrix(state.plan(groups[name]).at, rows).T)
+            depth = parent.depth_at(*as_matrix(state.plan(groups[name]).at, rows).T)
             regions = [
                 (each, parent.region(depth) if each is parent.analysis else nests[each.name].run_region())
                 for each in readers[name]
@@ -178,36 +177,29 @@ def _attachment_groups(
     return {name: last_of(name) for name in found}
 
 
-def _matrix(columns: Sequence[Column], rows: int) -> np.ndarray:
-    matrix = np.empty((rows, len(columns)), np.int64)
-    for n, column in enumerate(columns):
-        matrix[:, n] = column
-    return matrix
-
-
 def _nest(state: State, analysis: StageAnalysis, bounds: list[Bounds], parent: Nest | None, depth: np.ndarray) -> Nest:
     plan, rows = state.plan(analysis.name), len(depth)
     vector = None if plan.vector is None else analysis.position(plan.vector)
-    extent = _matrix([own.size for own in bounds], rows)
-    tiles = _fit_tiles(analysis, plan, vector, extent)
+    extent = as_matrix([own.size for own in bounds], rows)
+    binding = None if plan.lead is None else bind(analysis, plan, extent)
+    tiles = binding.tiles if binding else _fit_tiles(analysis, plan, vector, extent)
     counts = ceil_div(np.minimum(np.concatenate([extent[:, None], tiles[:, :2]], axis=1), extent[:, None]), tiles)
     loops, orders, trips = [], [], []
     for number, level in enumerate(state.levels):
         axes, size = level_axes(analysis, level), REGISTER - state.levels[number + 1 :].count(level)
         passes = counts[:, size, axes.start : axes.stop]
-        ranks = _matrix(plan.ranks.get(number, axes), rows)
+        ranks = as_matrix(plan.ranks.get(number, axes), rows)
         order = np.argsort(np.where(passes > 1, ranks, -WHOLE), axis=1, kind="stable")
         loops += [(number, size)] * len(axes)
         orders.append(order + axes.start)
         trips.append(np.take_along_axis(passes, order, axis=1))
     levels, steps_by = np.array(loops, np.int64).reshape(-1, 2).T
-    parallel, borders, prefetch = _matrix([plan.parallel, plan.borders, plan.prefetch], rows).T
+    parallel, borders, prefetch = as_matrix([plan.parallel, plan.borders, plan.prefetch], rows).T
     parallel = np.clip(parallel, (trips[0] == 1).sum(axis=1), analysis.spatial) * (parent is None)
     prefetch = _effective_prefetch(analysis, prefetch, trips[-1].prod(axis=1) > 1)
     arranged = levels, steps_by, np.concatenate(orders, axis=1), np.concatenate(trips, axis=1)
-    return Nest(
-        analysis, vector, plan.lanes, bounds, extent, tiles, *arranged, parent, depth, parallel, borders & 1, prefetch
-    )
+    choices = parallel, borders & 1, prefetch, binding
+    return Nest(analysis, vector, plan.lanes, bounds, extent, tiles, *arranged, parent, depth, *choices)
 
 
 def _effective_prefetch(analysis: StageAnalysis, mode: np.ndarray, looped: np.ndarray) -> np.ndarray:
@@ -220,7 +212,7 @@ def _effective_prefetch(analysis: StageAnalysis, mode: np.ndarray, looped: np.nd
 def _fit_tiles(analysis: StageAnalysis, plan: StageSchedule, vector: int | None, extent: np.ndarray) -> np.ndarray:
     """Each size is an upper bound. Tiles are evened out: 49 in tiles of at most 12 is five of 10, the last of 9."""
     sizes = [plan.tiles.get(axis.name, (WHOLE, WHOLE, 1)) for axis in analysis.axes]
-    limits = [_matrix([(WHOLE, *each)[n - 3] for each in sizes], len(extent)) for n in range(3)]
+    limits = [as_matrix([(WHOLE, *each)[n - 3] for each in sizes], len(extent)) for n in range(3)]
     granule = plan.granules(analysis)
 
     def even(total: np.ndarray, most: np.ndarray) -> np.ndarray:

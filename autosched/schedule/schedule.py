@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from autosched.errors import ScheduleError
+from autosched.schedule.gpu_steps import Bind, DoubleBuffer, ReduceAcross, Share
 from autosched.schedule.merge import MergeAxes
 from autosched.schedule.printer import loop_nest
 from autosched.schedule.residues import SplitAxis
@@ -36,6 +37,10 @@ _STEPS: dict[str, type[Step]] = {
     "parallel": Parallel,
     "split_borders": SplitBorders,
     "prefetch": Prefetch,
+    "bind": Bind,
+    "reduce_across": ReduceAcross,
+    "share": Share,
+    "double_buffer": DoubleBuffer,
 }
 _NAMES = {kind: name for name, kind in _STEPS.items()}
 
@@ -73,6 +78,10 @@ class Schedule:
     def instructions(self) -> list[str]:
         """The dot instructions that it uses."""
         return [step.instruction for step in self.steps if isinstance(step, Tensorize)]
+
+    @property
+    def is_for_gpu(self) -> bool:
+        return any(isinstance(step, Bind) for step in self.steps)
 
     def __str__(self) -> str:
         return loop_nest(self.state())

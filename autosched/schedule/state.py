@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -23,6 +23,17 @@ RECORDED_LEVELS = "SSRSR"
 """The loop levels of a stored schedule, which names none. `Backend.levels` explains the letters."""
 
 
+def as_matrix(columns: Sequence[Column], rows: int) -> np.ndarray:
+    matrix = np.empty((rows, len(columns)), np.int64)
+    for n, column in enumerate(columns):
+        matrix[:, n] = column
+    return matrix
+
+
+def ceil_div(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
+    return -(-a // b)
+
+
 @dataclass(frozen=True, slots=True)
 class StageSchedule:
     """The choices for one stage. Tile sizes are upper bounds, which `nest.resolve` fits to the stage's extents."""
@@ -36,6 +47,12 @@ class StageSchedule:
     parallel: Column = 0
     borders: Column = 0
     prefetch: Column = 0
+    lead: str | None = None
+    """It and what follows are a GPU's: see `gpu_steps`."""
+    across: str | None = None
+    parts: Column = 1
+    shared: Mapping[int, tuple[Column, ...]] = field(default_factory=dict)
+    double: Column = 0
 
     def granules(self, analysis: StageAnalysis) -> np.ndarray:
         """[axis]: what the register tile is a multiple of."""

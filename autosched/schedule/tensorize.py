@@ -20,7 +20,7 @@ from autosched.te.affine import linear, reads_data, within
 from autosched.te.dag import Buffer, Stage
 from autosched.te.definition import Definition
 from autosched.te.dim import Size, ceil_div
-from autosched.te.dtype import BFLOAT16, FLOAT32, INT8, INT16, UINT8, DType
+from autosched.te.dtype import FLOAT32, INT8, INT16, UINT8, DType
 from autosched.te.ranges import Range, is_inside, limits, value_range
 
 
@@ -101,7 +101,7 @@ def operands_for(definition: Definition, stage: Stage, dot: Dot) -> tuple[Operan
     """The factors in the instruction's order, if their values provably fit it. With the cheapest shift, if any."""
     factors, (left, right) = _factors(stage), map(DType, dot.operands)
     if stage.body.dtype.is_float or left.is_float:
-        fits = left.is_float and all(_is_bfloat16(each, _bfloat16_stages(definition)) for each in factors)
+        fits = left.is_float and all(_is_half(each, left, _half_stages(definition, left)) for each in factors)
         return (Operand(factors[0], left), Operand(factors[1], right)) if fits else None
     ranges = _stage_ranges(definition)
 
@@ -136,24 +136,28 @@ def _stage_ranges(definition: Definition) -> dict[str, Range]:
 
 
 @lru_cache(maxsize=64)
-def _bfloat16_stages(definition: Definition) -> set[str]:
+def _half_stages(definition: Definition, half: DType) -> set[str]:
     names: set[str] = set()
     for stage in definition.stages:
-        if _is_bfloat16(stage.body, names):
+        if _is_half(stage.body, half, names):
             names.add(stage.name)
     return names
 
 
-def _is_bfloat16(expr: ir.Expr, stages: set[str]) -> bool:
+def _is_half(expr: ir.Expr, half: DType, stages: set[str]) -> bool:
     """Whether that type holds its every value."""
     match expr:
         case ir.Load(buffer=name) if name in stages:
             return True
         case ir.Const(value=value):
-            return expr.dtype.is_float and expr.dtype.bits <= 32 and not np.float32(value).view(np.uint32) & 0xFFFF
+            if not expr.dtype.is_float or expr.dtype.bits > 32:
+                return False
+            if half.kind == "bfloat":  # which NumPy may not have learnt yet
+                return not np.float32(value).view(np.uint32) & 0xFFFF
+            return ir.const(value, half).value == value
         case ir.Op(kind="cast" | "select", args=args, type=dtype) if dtype == FLOAT32:
-            return all(_is_bfloat16(each, stages) for each in args[-2:])
-    return expr.dtype == BFLOAT16
+            return all(_is_half(each, half, stages) for each in args[-2:])
+    return expr.dtype == half
 
 
 def _in_memory(operand: Operand, axis: ir.Axis, terms: int, buffers: Mapping[str, Buffer]) -> ir.Load | None:

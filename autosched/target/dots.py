@@ -38,6 +38,8 @@ class Dot:
     replaces: str = ""
     rows: int = 1
     """With 2 it makes a block of 2 × 2 sums from words of 64 bits, and takes twice as long for a lone row."""
+    by_warp: bool = False
+    """A tensor core's: 32 threads make 16 × 8 sums of 8 words together."""
 
     @property
     def registers(self) -> int:
@@ -64,6 +66,11 @@ def _neon(name: str, feature: str) -> tuple[Form, ...]:
     return (Form(16, feature, f"llvm.aarch64.neon.{name}.v4i32.v16i8"),)
 
 
+def _mma(name: str, operands: tuple[str, str], terms: int, types: str) -> Dot:
+    form = Form(16, "mma", f"mma.sync.aligned.m16n8k{8 * terms}.row.col.{types}")
+    return Dot(name, operands, terms, (form,), slots=0.25, by_warp=True)
+
+
 _WORDS, _MIXED = ("int16", "int16"), ("uint8", "int8")
 _PMADDWD = Dot(
     "pmaddwd", _WORDS, 2, _x86("sse2 sse2.pmadd.wd", "avx2 avx2.pmadd.wd", "avx512bw avx512.pmaddw.d.512"), 1.25, False
@@ -83,6 +90,10 @@ DOTS = {
         Dot("smmla", ("int8", "int8"), 8, _neon("smmla", "i8mm"), rows=2),
         Dot("ummla", ("uint8", "uint8"), 8, _neon("ummla", "i8mm"), rows=2),
         Dot("usmmla", _MIXED, 8, _neon("usmmla", "i8mm"), rows=2),
+        _mma("mma_f16", ("float16", "float16"), 2, "f32.f16.f16.f32"),
+        _mma("mma_bf16", ("bfloat16", "bfloat16"), 2, "f32.bf16.bf16.f32"),
+        _mma("mma_s8", ("int8", "int8"), 4, "s32.s8.s8.s32"),
+        _mma("mma_u8s8", _MIXED, 4, "s32.u8.s8.s32"),
     )
 }
 

@@ -12,6 +12,7 @@ from autosched.target.features import enabled_features, usable_features
 
 MAX_CORES = 1024
 _ISAS = {"x86_64": ("avx512", "avx2", "avx", "sse"), "aarch64": ("neon",)}
+_GPU_ISAS = {"cuda": ("cuda",), "opencl": ("opencl",)}
 
 
 class TargetError(AutoschedError):
@@ -19,12 +20,24 @@ class TargetError(AutoschedError):
 
 
 @dataclass(frozen=True, slots=True)
+class Gpu:
+    threads: int
+    shared_bytes: int
+    """The most of one block, like `threads`."""
+    resident_threads: int
+    lanes: int
+    """Float32 multiply-adds in a cycle. Of one core, like `resident_threads`."""
+    bytes_per_cycle: int
+    """From memory to all cores."""
+
+
+@dataclass(frozen=True, slots=True)
 class Hardware:
-    """A target with nothing left open."""
+    """A target with nothing left open. A GPU's cores are its multiprocessors, and their `l1_bytes` shared memory."""
 
     triple: str
     cpu: str
-    """LLVM's name. Code is tuned for it, but takes its instructions from `features` alone."""
+    """LLVM's name, or a GPU's generation. Code is tuned for it, but takes its instructions from `features` alone."""
     features: str
     """As LLVM takes them: "+avx2,-avx512f"."""
     arch: str
@@ -41,31 +54,46 @@ class Hardware:
     """Of one core, like `l1_bytes`."""
     l3_bytes: int
     """The last level, of all cores together."""
+    gpu: Gpu | None = None
 
     def __str__(self) -> str:
+        if self.gpu:
+            return f"{self.model} ({self.cpu})"
         return f"{self.model} ({self.isa}, {self.num_cores} core{'s' * (self.num_cores != 1)})"
 
     def lacks(self, other: Hardware) -> list[str]:
         """What code for `other` may use and this processor does not have."""
         if other.arch != self.arch:
             return [other.arch]
+        if self.gpu and other.gpu:
+            # Machine code runs on the later minor versions of its generation.
+            fits = self.cpu[:-1] == other.cpu[:-1] and self.cpu >= other.cpu
+            room = self.gpu.threads >= other.gpu.threads and self.gpu.shared_bytes >= other.gpu.shared_bytes
+            missing = sorted(enabled_features(other.features) - enabled_features(self.features))
+            return [other.cpu] * (not fits) + ["room for its blocks"] * (not room) + missing
         return sorted(usable_features(other.arch, other.features) - enabled_features(self.features))
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return {name: value for name, value in dataclasses.asdict(self).items() if value is not None}
 
     @staticmethod
     def from_json(data: Any) -> Hardware:
-        if not isinstance(data, dict):
-            raise TargetError("a description of hardware must be a JSON object")
-        fields = dataclasses.fields(Hardware)
-        for field in fields:
-            value = data.get(field.name)
-            if type(value).__name__ != field.type or (type(value) is int and not 0 < value < 2**40):
-                raise TargetError(f"a description of hardware has no valid {field.name!r}")
-        if data["isa"] not in _ISAS.get(data["arch"], ()):
+        fields = _checked(Hardware, data)
+        if data["isa"] not in (_ISAS | _GPU_ISAS).get(data["arch"], ()):
             raise TargetError(f"unknown instruction set {data['isa']!r} on {data['arch']!r}; try a newer autosched")
-        return Hardware(**{field.name: data[field.name] for field in fields})
+        return Hardware(**fields, gpu=Gpu(**_checked(Gpu, data.get("gpu"))) if data["arch"] in _GPU_ISAS else None)
+
+
+def _checked(kind: Any, data: Any) -> dict[str, Any]:
+    """The fields that have no default."""
+    if not isinstance(data, dict):
+        raise TargetError("a description of hardware must be a JSON object")
+    fields = [field for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING]
+    for field in fields:
+        value = data.get(field.name)
+        if type(value).__name__ != field.type or (type(value) is int and not 0 < value < 2**40):
+            raise TargetError(f"a description of hardware has no valid {field.name!r}")
+    return {field.name: data[field.name] for field in fields}
 
 
 @dataclass(frozen=True, slots=True)

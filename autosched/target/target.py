@@ -9,6 +9,7 @@ from autosched.target import machine
 from autosched.target.cores import usable_cores
 from autosched.target.cpus import BASELINE, CPUS, Caches
 from autosched.target.features import enabled_features, vector_unit
+from autosched.target.gpus import gpu_hardware, is_named, why_no_gpu
 from autosched.target.hardware import Hardware, HardwareParams, TargetError
 from autosched.target.text import Options, parse
 from autosched.target.triple import arch_of, local_triple
@@ -24,9 +25,10 @@ class Target:
 
     The options are `-num-cores=`, `-mcpu=`, `-mattr=`, `-mtriple=` and `-device=arm_cpu`.
     `host` is a second target, which supplies the options that `text` leaves out.
-    """
 
-    kind = TargetKind("llvm")
+    "cuda" and "opencl" are this machine's first GPU, or with `-device=` the first that has this text in its name.
+    "cuda -arch=sm_90" needs no GPU until its code runs.
+    """
 
     def __init__(self, text: str | Target = "llvm", host: str | Target | None = None) -> None:
         self._options: Options = _options_of(text) if host is None else _options_of(text).over(_options_of(host))
@@ -49,8 +51,16 @@ class Target:
         return result
 
     @property
+    def kind(self) -> TargetKind:
+        return TargetKind(self._options.kind)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self._options.kind != "llvm"
+
+    @property
     def is_cross(self) -> bool:
-        """Whether the code is for another architecture or operating system than this one."""
+        """Whether the code is for a GPU, or for another architecture or operating system than this one."""
         return self._triple != local_triple()
 
     @property
@@ -66,6 +76,8 @@ class Target:
     @functools.cached_property
     def hardware(self) -> Hardware:
         """With all that the target leaves open filled in: from its machine, or modestly for a cross target."""
+        if self.is_gpu:
+            return self._machine or gpu_hardware(self._options.kind, self._options.cpu, self._options.device)
         arch, named = arch_of(self._triple), CPUS.get(self._options.cpu or "")
         if other := self._machine:
             cpu, features = (named.name, named.features) if named else (other.cpu, other.features)
@@ -84,6 +96,9 @@ class Target:
         """This target, with what it leaves open taken from another machine; or with None, from this one again."""
         result = Target(self)
         result._machine, result._triple = other, _triple_of(self._options)
+        if other and (self.is_gpu or other.gpu) and not self.fits(other):
+            advice = "A worker lends its GPU if it is started with --target."
+            raise TargetError(f"The target is {str(self)!r}, and the machine is {other}. {advice}")
         if other and not self.fits(other):
             raise TargetError(f"The target {str(self)!r} is for {result._triple}, and the machine is {other.triple}.")
         if other and not self._options.triple:
@@ -93,6 +108,8 @@ class Target:
     def fits(self, other: Hardware) -> bool:
         """Whether it names no other architecture than that machine's."""
         options = self._options
+        if self.is_gpu or other.gpu:
+            return options.kind == other.arch and is_named(other, options.cpu, options.device)
         return not (options.triple or options.cpu or options.device) or arch_of(_triple_of(options)) == other.arch
 
     @property
@@ -103,7 +120,7 @@ class Target:
     @property
     def is_open(self) -> bool:
         """Whether it names a kind of machine, and nothing has yet said which one is meant."""
-        return not self.has_machine and (self.is_cross or self._options.cpu is not None)
+        return not self.has_machine and ((self.is_cross and not self.is_gpu) or self._options.cpu is not None)
 
     def __str__(self) -> str:
         return str(self._options)
@@ -145,6 +162,8 @@ def described(triple: str, cpu: str, features: str, model: str, cores: int, cach
 
 def why_not_runnable(hardware: Hardware) -> str | None:
     """The reason that code for `hardware` cannot run on this machine, if there is one."""
+    if hardware.gpu:
+        return why_no_gpu(hardware)
     if hardware.triple != local_triple():
         return f"the code is for {hardware.triple}, and this machine is {local_triple()}"
     here = Target().hardware
@@ -162,6 +181,8 @@ def _options_of(target: object) -> Options:
 
 
 def _triple_of(options: Options) -> str:
+    if options.kind != "llvm":
+        return options.kind
     claims = {}
     if options.triple:
         claims[f"-mtriple={options.triple}"] = arch_of(options.triple)

@@ -1,15 +1,26 @@
-"""The text of a target, such as "llvm -mcpu=x86-64-v3 -num-cores=4"."""
+"""The text of a target, such as "llvm -mcpu=x86-64-v3 -num-cores=4" or "cuda -arch=sm_90"."""
 
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import astuple, dataclass
 
 from autosched.target.cpus import named_cpu
+from autosched.target.gpus import checked_generation
 from autosched.target.hardware import MAX_CORES, TargetError
 from autosched.target.triple import normalise_triple
 
-_OPTIONS = ("num-cores", "mcpu", "mattr", "mtriple", "device")
+_OPTIONS = {
+    "llvm": ("num-cores", "mcpu", "mattr", "mtriple", "device"),
+    "cuda": ("arch", "device"),
+    "opencl": ("device",),
+}
+_IGNORED = (
+    ("keys",),
+    ("keys", "max-num-threads", "max-threads-per-block", "max-shared-memory-per-block", "thread-warp-size"),
+)
+"""TVM prints these in a CPU's and in a GPU's target. They chose its templates, or say what the driver tells us."""
 _FEATURE = re.compile(r"[+-][a-z0-9][a-z0-9._-]*")
 
 
@@ -22,18 +33,27 @@ class Options:
     attributes: str | None = None
     device: str | None = None
     num_cores: int | None = None
+    kind: str = "llvm"
+    """For a GPU, `cpu` is its generation and `device` a part of its name."""
 
     def over(self, other: Options) -> Options:
-        """These options, and those of `other` that these leave open."""
+        """These options, and those of `other` that these leave open. A GPU's code has no part for its host."""
+        if self.kind != "llvm" or other.kind != "llvm":
+            return self
         return Options(*(own or fallback for own, fallback in zip(astuple(self), astuple(other), strict=True)))
 
     def __str__(self) -> str:
         values = (self.num_cores, self.cpu, self.attributes, self.triple, self.device)
-        return " ".join(["llvm", *(f"-{name}={value}" for name, value in zip(_OPTIONS, values, strict=True) if value)])
+        given = dict(zip(_OPTIONS["llvm"], values, strict=True), arch=self.cpu)
+        words = (f"-{name}={shlex.quote(str(given[name]))}" for name in _OPTIONS[self.kind] if given[name])
+        return " ".join([self.kind, *words])
 
 
 def parse(text: str) -> Options:
-    given = _split(text)
+    kind, given = _split(text)
+    if kind != "llvm":
+        generation = checked_generation(given["arch"]) if "arch" in given else None
+        return Options(cpu=generation, device=given.get("device"), kind=kind)
     cpu, triple = given.get("mcpu", "native"), given.get("mtriple")
     return Options(
         triple=None if triple is None else normalise_triple(triple),
@@ -44,28 +64,31 @@ def parse(text: str) -> Options:
     )
 
 
-def _split(text: str) -> dict[str, str]:
-    kind, *words = text.split() or [""]
-    if kind != "llvm":
+def _split(text: str) -> tuple[str, dict[str, str]]:
+    try:
+        kind, *words = shlex.split(text) or [""]
+    except ValueError:
+        raise TargetError(f"a quotation mark is not closed in the target {text!r}") from None
+    if kind not in _OPTIONS:
         raise TargetError(
-            f"the target {kind!r} is not supported: autosched generates code for x86-64 and 64-bit ARM processors, "
-            'not for GPUs. Use "llvm" for this machine, or add -mcpu= and -mtriple= for another.'
+            f'the target {kind!r} is not supported. Use "llvm" for this machine, with -mcpu= and -mtriple= for '
+            'another x86-64 or 64-bit ARM processor; or "cuda" or "opencl" for a GPU.'
         )
     given: dict[str, str] = {}
     rest = iter(words)
     for word in rest:
         name, equals, value = word.lstrip("-").partition("=")
         name = name.replace("_", "-")
-        # TVM prints "-keys=" in every target. They chose its operator templates, so they mean nothing here.
-        if not word.startswith("-") or name not in (*_OPTIONS, "keys"):
-            known = ", ".join(f"-{option}=" for option in _OPTIONS)
-            raise TargetError(f"unknown option {word!r} in the target {text!r}. The options are {known}.")
-        value = (value if equals else next(rest, "")).strip("'\"")
+        if not word.startswith("-") or name not in (*_OPTIONS[kind], *_IGNORED[kind != "llvm"]):
+            known = ", ".join(f"-{option}=" for option in _OPTIONS[kind])
+            advice = " Put a name with spaces in quotes." * (kind != "llvm" and "device" in given)
+            raise TargetError(f"unknown option {word!r} in the target {text!r}. The options are {known}.{advice}")
+        value = value if equals else next(rest, "")
         if not value:
             raise TargetError(f"-{name} has no value in the target {text!r}: write -{name}=VALUE")
         if given.setdefault(name, value) != value:
             raise TargetError(f"-{name} is given twice in the target {text!r}: keep one")
-    return given
+    return kind, given
 
 
 def _attributes(value: str | None) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from autosched import te
 from benchmarks.operators.case import Case, Peer, Way, constant, padded, spelled
-from benchmarks.operators.libraries import Arrange, node, onnxruntime_ways, torch_module_ways, torch_with
+from benchmarks.operators.libraries import Arrange, node, onnxruntime_ways, tensor, torch_module_ways, torch_with
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ def _torch_ways(threads: int, call: LibraryCall) -> Iterator[Way]:
         geometry = {"stride": call.stride, "padding": call.padding, "dilation": call.dilation, "groups": call.groups}
         module = kind(call.x.shape[-1], outputs, call.w.shape[2:], bias=False, **geometry)
         weight = np.moveaxis(np.ascontiguousarray(np.moveaxis(call.w, 1, -1)), -1, 1)
-        module.weight = torch.nn.Parameter(torch.from_numpy(order(weight)))
+        module.weight = torch.nn.Parameter(tensor(order(weight)))
         if call.bias_before_relu is not None:
-            module.bias = torch.nn.Parameter(torch.from_numpy(call.bias_before_relu))
+            module.bias = torch.nn.Parameter(tensor(call.bias_before_relu))
             module = torch.nn.Sequential(module, torch.nn.ReLU(inplace=True))
-        x = torch.from_numpy(order(np.moveaxis(np.ascontiguousarray(call.x), -1, 1)))
+        x = tensor(order(np.moveaxis(np.ascontiguousarray(call.x), -1, 1)))
         yield from torch_module_ways(layout, module, x, call.from_channels_first)
 
 

@@ -21,12 +21,21 @@ def torch_with(threads: int) -> Any:
     return torch
 
 
+def tensor(array: np.ndarray) -> Any:
+    """On PyTorch's default device, with the array's strides."""
+    import torch
+
+    return torch.from_numpy(array).to(torch.get_default_device())
+
+
 def torch_module_ways(name: str, module: Any, x: Any, arrange: Arrange = np.asarray) -> Iterator[Way]:
     """Eager, and frozen, which folds the module and packs its weights for oneDNN beforehand."""
     import torch
 
     module = module.eval()
     yield Way(name, lambda: module(x), arrange)
+    if x.is_cuda:
+        return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         frozen = torch.jit.optimize_for_inference(torch.jit.trace(module, x))

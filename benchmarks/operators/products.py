@@ -9,7 +9,7 @@ import numpy as np
 
 from autosched import te
 from benchmarks.operators.case import Case, Way, constant, spelled
-from benchmarks.operators.libraries import node, onnxruntime_ways, torch_module_ways, torch_with
+from benchmarks.operators.libraries import node, onnxruntime_ways, tensor, torch_module_ways, torch_with
 
 
 def with_weights(family: str, n: int, m: int, k: int) -> Case:
@@ -26,12 +26,12 @@ def with_weights(family: str, n: int, m: int, k: int) -> Case:
 
     def by_torch(threads: int, x: np.ndarray, w: np.ndarray) -> Iterator[Way]:
         torch = torch_with(threads)
-        a, b, out = torch.from_numpy(x), torch.from_numpy(w), torch.empty(n, m)
+        a, b, out = tensor(x), tensor(w), torch.empty(n, m)
         yield Way("mm", lambda: torch.mm(a, b, out=out))
         linear = torch.nn.Linear(k, m, bias=False)
         linear.weight = torch.nn.Parameter(b.T.contiguous())
         yield from torch_module_ways("Linear", linear, a)
-        if torch.backends.mkl.is_available():
+        if torch.backends.mkl.is_available() and not a.is_cuda:
             packed = torch.ops.mkl._mkl_reorder_linear_weight(linear.weight, n)
             yield Way("Linear, packed", lambda: torch.ops.mkl._mkl_linear(a, packed, linear.weight, None, n))
 
@@ -61,7 +61,7 @@ def of_two_inputs(size: int, form: str) -> Case:
 
     def by_torch(threads: int, a: np.ndarray, b: np.ndarray) -> Iterator[Way]:
         torch = torch_with(threads)
-        left, right, out = map(torch.from_numpy, (a.T if first else a, b.T if second else b, np.empty_like(a)))
+        left, right, out = map(tensor, (a.T if first else a, b.T if second else b, np.empty_like(a)))
         yield Way("mm", lambda: torch.mm(left, right, out=out))
 
     def by_onnxruntime(threads: int, a: np.ndarray, b: np.ndarray) -> Iterator[Way]:
@@ -70,6 +70,24 @@ def of_two_inputs(size: int, form: str) -> Case:
 
     peers = {"numpy": by_numpy, "torch": by_torch, "onnxruntime": by_onnxruntime}
     return Case("transposed", f"{form}-{size}", define, 2 * size**3, peers)
+
+
+def of_halves(size: int) -> Case:
+    """Of float16 inputs, summed in float32 and rounded to float16."""
+
+    def define() -> list[te.Tensor]:
+        a, b = (te.placeholder((size, size), "float16", name) for name in "ab")
+        r = te.reduce_axis((0, size))
+        y = te.compute((size, size), lambda i, j: te.sum(a[i, r].astype("float32") * b[r, j].astype("float32"), axis=r))
+        return [a, b, te.compute(y.shape, lambda i, j: y[i, j].astype("float16"), name="y", attrs=constant(b))]
+
+    def by_torch(threads: int, a: np.ndarray, b: np.ndarray) -> Iterator[Way]:
+        torch, left, right = torch_with(threads), tensor(a), tensor(b)
+        out, by_columns = torch.empty_like(left), right.T.contiguous().T
+        yield Way("mm", lambda: torch.mm(left, right, out=out))
+        yield Way("mm, weights transposed", lambda: torch.mm(left, by_columns, out=out))
+
+    return Case("float16", spelled(size, size, size), define, 2 * size**3, {"torch": by_torch})
 
 
 def attention_scores(length: int, heads: int, width: int) -> Case:
@@ -91,7 +109,7 @@ def attention_scores(length: int, heads: int, width: int) -> Case:
 
     def by_torch(threads: int, q: np.ndarray, k: np.ndarray) -> Iterator[Way]:
         torch = torch_with(threads)
-        left, right = torch.from_numpy(q[0]).permute(1, 0, 2), torch.from_numpy(k[0]).permute(1, 2, 0)
+        left, right = tensor(q[0]).permute(1, 0, 2), tensor(k[0]).permute(1, 2, 0)
         out = torch.empty(heads, length, length)
         yield Way("bmm of views", lambda: torch.bmm(left, right, out=out))
 

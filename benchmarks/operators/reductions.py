@@ -8,7 +8,7 @@ import numpy as np
 
 from autosched import te
 from benchmarks.operators.case import Case, Way, spelled
-from benchmarks.operators.libraries import node, onnxruntime_ways, torch_with
+from benchmarks.operators.libraries import node, onnxruntime_ways, tensor, torch_with
 
 # A clamp, three instructions to reduce the range, a polynomial of degree five and a scaling.
 EXP_OPERATIONS = 10
@@ -26,7 +26,7 @@ def frobenius_norm(rows: int, columns: int) -> Case:
 
     def by_torch(threads: int, x: np.ndarray) -> Iterator[Way]:
         torch = torch_with(threads)
-        flat = torch.from_numpy(x.ravel())
+        flat = tensor(x.ravel())
         yield Way("vector_norm", lambda: torch.linalg.vector_norm(flat))
         yield Way("dot", lambda: flat.dot(flat).sqrt())
 
@@ -56,8 +56,8 @@ def softmax(size: int) -> Case:
 
     def by_torch(threads: int, x: np.ndarray) -> Iterator[Way]:
         torch = torch_with(threads)
-        tensor, out = torch.from_numpy(x), torch.empty(x.shape)
-        yield Way("softmax", lambda: torch.softmax(tensor, 1, out=out))
+        given, out = tensor(x), torch.empty(x.shape)
+        yield Way("softmax", lambda: torch.softmax(given, 1, out=out))
 
     def by_onnxruntime(threads: int, x: np.ndarray) -> Iterator[Way]:
         return onnxruntime_ways("Softmax", threads, [node("Softmax", "x", "y")], {"x": x}, {})

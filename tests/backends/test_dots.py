@@ -39,7 +39,7 @@ def instructions(args, cpu):
 
 
 def test_every_row_of_the_table_is_tested():
-    assert CPUS.keys() == DOTS.keys()
+    assert CPUS.keys() == {name for name, dot in DOTS.items() if not dot.by_warp}  # `gpu_programs` takes the others
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -85,7 +85,7 @@ def test_a_model_is_tuned_listed_timed_and_its_records_distilled(command):
         ("tune net.onnx --time soon", "not a time"),
         ("tasks net.onnx --typical row=4", "The open ones are: 'rows'"),
         ("tasks net.onnx --shape rows=1 --shape rows=2", "one name twice"),
-        ("tasks net.onnx --shape rows=1 --target cuda", "cuda"),
+        ("tasks net.onnx --shape rows=1 --target vulkan", "vulkan"),
         ("bench net.onnx --shape rows=1 --records missing.json", "missing.json"),
         ("bench net.onnx --shape rows=1 --inputs missing.npz", "Cannot read the inputs"),
         ("bench net.onnx --shape rows=1 --inputs net.onnx", "not a file of NumPy arrays"),

@@ -40,8 +40,8 @@ def test_an_exception_comes_back_as_text_and_the_child_lives_on(worker):
     with pytest.raises(failures.Raised, match="ZeroDivisionError") as caught:
         worker.call(divmod, 1, 0)
     assert "Traceback" in caught.value.__notes__[0]
-    with pytest.raises(TargetError, match="cuda"):
-        worker.call(Target, "cuda")
+    with pytest.raises(TargetError, match="vulkan"):
+        worker.call(Target, "vulkan")
     assert worker.call(os.getpid) == pid
 
 

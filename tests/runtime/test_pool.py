@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from autosched.backends.build import dispatcher
+from autosched.backends.cpu.code import dispatcher
 from autosched.backends.llvm.builder import Function
 from autosched.backends.llvm.ir import Source, const
 from autosched.backends.llvm.machine import object_code

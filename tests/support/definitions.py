@@ -94,7 +94,7 @@ def random_inputs(definition, seed=0):
     for n, arg in enumerate(definition.args):
         if arg.role == "output":
             continue
-        if arg.dtype.startswith("float"):
+        if arg.dtype.is_float:
             values = rng.standard_normal(arg.shape)
         else:
             values = rng.integers(0 if n in limits else -9, limits.get(n, 9), arg.shape)

@@ -12,8 +12,8 @@ from functools import partial
 
 import numpy as np
 
+from autosched.backends.backend import backend_of
 from autosched.backends.build import compile_schedule
-from autosched.backends.cpu.sampler import sample
 from autosched.errors import DefinitionError
 from autosched.runtime.loader import load
 from autosched.runtime.module import SCRATCH_HEADER
@@ -93,23 +93,28 @@ def _cuts(chunks, rng):
 
 def random_schedules(task, hardware, rng, count):
     """Sampled, mutated and crossed in turn. Of each handful, any but the hugely unrolled may be taken."""
-    sketches = derive(task, hardware)
-    for number in range(count):
+    sketches, backend, number = derive(task, hardware), backend_of(hardware), 0
+    while number < count:
         sketch = sketches[rng.integers(len(sketches))]
-        rows = sample(sketch, 8, hardware, rng)
-        for _ in range(3 * (number % 2)):
+        rows = backend.sample(sketch, 8, hardware, rng)
+        for _ in range(3 * (rng.integers(2) if hardware.gpu else number % 2)):
             rows = sketch.canonical(
                 sketch.nests(mutate(sketch, crossover(sketch, rows, rows[::-1], rng), hardware, rng))
             )
         population = Evolution(Setting(hardware), estimate, rng).rate(sketch, rows)
-        yield sketch.schedule(population.rows[rng.integers(-(-len(population) * 2 // 3))])
+        if population := population.select(backend.fits(population.features)):
+            number += 1
+            yield sketch.schedule(population.rows[rng.integers(-(-len(population) * 2 // 3))])
 
 
 def check(definition, seed, target, count=PER_DEFINITION, run=run):
-    rng = np.random.default_rng(seed)
-    hardware = hardware_of(target, 1 + seed % 2)
-    cases = []
-    for sizes in random_sizes(definition, rng) if definition.symbols else [{}]:
+    check_on(hardware_of(target, 1 + seed % 2), definition, seed, count, run)
+
+
+def check_on(hardware, definition, seed, count, run, most_sizes=6):
+    """Gives the schedules."""
+    rng, cases, schedules = np.random.default_rng(seed), [], []
+    for sizes in random_sizes(definition, rng, most_sizes) if definition.symbols else [{}]:
         inputs = random_inputs(fixed := definition.at(sizes), seed)
         cases.append((sizes, inputs, evaluate(fixed, inputs)))
     for number, schedule in enumerate(random_schedules(Task(definition), hardware, rng, count)):
@@ -123,8 +128,10 @@ def check(definition, seed, target, count=PER_DEFINITION, run=run):
                     allowed = 2e-4 * np.abs(wanted).max(initial=1, where=np.isfinite(wanted)) if floats else 0
                     np.testing.assert_allclose(actual, wanted, rtol=0, atol=allowed)
         except Exception as error:
-            error.add_note(f"seed {seed} on {target} at {sizes}:\n{schedule}")
+            error.add_note(f"seed {seed} on {hardware} at {sizes}:\n{schedule}")
             raise
+        schedules.append(schedule)
+    return schedules
 
 
 def random_sizes(definition, rng, count=6):

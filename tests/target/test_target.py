@@ -138,8 +138,13 @@ def test_equal_targets_may_be_spelt_differently_and_survive_printing_and_picklin
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("cuda", 'not for GPUs. Use "llvm"'),
-        ("opencl -device=mali", "not for GPUs"),
+        ("vulkan", 'Use "llvm" .* "cuda" or "opencl"'),
+        ("cuda -arch=sm_35", "from sm_75 on"),
+        ("cuda -arch=hopper", "such as sm_80"),
+        ("cuda -mcpu=x86-64", "The options are -arch=, -device="),
+        ("opencl -arch=sm_90", "The options are -device="),
+        ("opencl -device=RTX 4090", "in quotes"),
+        ("opencl -device='RTX", "not closed"),
         ("", "not supported"),
         (7, "not int"),
         ("llvm -mcpu=skylak", "Did you mean skylake"),

@@ -54,7 +54,7 @@ def test_without_a_record_compiling_warns_and_applying_the_best_is_an_error(tmp_
         (lambda: SearchTask(scaled, 4), r"such as \(4,\)"),
         (lambda: SearchTask(scaled, (1, 2, 3)), "does not fit scaled"),
         (lambda: SearchTask(lambda: None), "list of its placeholders"),
-        (lambda: SearchTask(scaled, (4,), target="cuda"), "llvm"),
+        (lambda: SearchTask(scaled, (4,), target="vulkan"), "llvm"),
         (lambda: SearchTask(scaled, (4,), task_inputs={"y": 0}), "the placeholders are x, scale"),
         (lambda: SearchTask(scaled, (4,), task_inputs={"scale": np.zeros(7)}), r"float32\[8\]"),
     ],

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from autosched.backends.cpu.estimate.caches import Footprints, footprints
 from autosched.backends.cpu.estimate.cycles import Estimate
 from autosched.backends.cpu.estimate.registers import SLOTS_PER_CYCLE, TileCost
-from autosched.schedule.nest import REGISTER, Nest, ceil_div
+from autosched.schedule.nest import REGISTER, Nest
+from autosched.schedule.state import ceil_div
 from autosched.target import Setting
 from autosched.target.families import family_of
 

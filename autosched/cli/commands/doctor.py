@@ -22,11 +22,11 @@ _NOISY = 0.15
 
 
 def run(options: Namespace) -> dict[str, Any]:
-    runner, task = runner_of(options), autosched.SearchTask(_product)
+    runner, task = runner_of(options), autosched.SearchTask(_product, target=options.target)
     with warnings.catch_warnings(record=True, action="always") as caught:
         summary = task.tune(autosched.TuningOptions(_TRIALS, verbose=0, runner=runner, seed=0))
     hardware, peak, noise = task.target.hardware, None, None
-    if isinstance(runner, LocalRunner):
+    if isinstance(runner, LocalRunner) and not hardware.gpu:
         with Worker("probe") as worker:
             deciles = statistics.quantiles(worker.call(_peaks, hardware), n=10)
         peak, noise = deciles[-1] / 1e9, 1 - deciles[0] / deciles[-1]
@@ -59,6 +59,10 @@ def _versions() -> dict[str, str | None]:
 def show(result: dict[str, Any]) -> None:
     hardware = result["hardware"]
     caches = ", ".join(f"L{level} {hardware[f'l{level}_bytes'] >> 10:,} KiB" for level in (1, 2, 3))
+    if gpu := hardware.get("gpu"):
+        caches = (
+            f"blocks of {gpu['threads']} threads and {gpu['shared_bytes'] >> 10} KiB, {hardware['num_cores']} cores"
+        )
     lines = [
         ", ".join(f"{name} {version or 'not installed'}" for name, version in result["versions"].items()),
         f"{result['machine']}: {hardware['triple']}, {hardware['cpu']}, {caches}",

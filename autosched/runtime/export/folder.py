@@ -19,6 +19,8 @@ from autosched.runtime.network.image import Image
 
 
 def export(image: Image, path: str | os.PathLike[str], name: str, force: bool) -> list[Path]:
+    if image.hardware.gpu:
+        raise ArgumentError("A network for a GPU cannot be exported as a C library. Use Network.save, or a CPU target.")
     folder, triple = checked_path(path, "a folder"), image.hardware.triple
     check_name(name, triple)
     if (system := system_of(triple)) == "windows" and image.hardware.arch != "x86_64":

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError
+from autosched.runtime.device_arrays import Array, DeviceArray, adopted, may_overlap, refuse_device_arrays
 from autosched.runtime.memory import fits_in_memory
+from autosched.runtime.network.gpu_workspace import GpuWorkspace
 from autosched.runtime.network.image import Image, LayerTime, TensorInfo
 from autosched.runtime.network.layout import Layout, Layouts
 from autosched.runtime.network.workspace import Workspace
@@ -16,8 +19,9 @@ from autosched.runtime.timings import Timings, time_calls
 from autosched.target import why_not_runnable
 from autosched.te.dim import hint, is_fixed
 
-Inputs = Mapping[str, np.ndarray]
-Outputs = Sequence[np.ndarray] | Mapping[str, np.ndarray]
+Inputs = Mapping[str, Any]
+Outputs = Sequence[Any] | Mapping[str, Any]
+"""Arrays: NumPy's, or on a GPU any that speak DLPack."""
 
 
 class Executor:
@@ -30,8 +34,9 @@ class Executor:
         self._layouts = list(map(Layouts, image.buckets))
         self._open = [n for n, bucket in enumerate(image.buckets) if bucket.symbols]
         self._idle: list[Workspace] = []
+        self._gpu = GpuWorkspace(image) if image.hardware.gpu and self._obstacle is None else None
         if self._obstacle is None:
-            self._idle.append(workspace := self._workspace())
+            self._give_back(workspace := self._workspace())
             for number in self._numbers.values():  # so that the first request does not pay for loading the code
                 workspace.prepare(number)
 
@@ -55,15 +60,18 @@ class Executor:
         """The tasks that had no record, and so have the default schedule."""
         return list(self._image.untuned)
 
-    def run(self, inputs: Inputs, *, out: Outputs | None = None) -> list[np.ndarray]:
-        """The outputs, in the model's order. `out` gives arrays to write into: all in that order, or some by name."""
+    def run(self, inputs: Inputs, *, out: Outputs | None = None) -> list[Any]:
+        """The outputs, in the model's order. `out` gives arrays to write into: all in that order, or some by name.
+
+        If an input is on the GPU, so are the outputs.
+        """
         number, layout, arrays = self._accept(inputs)
         workspace = self._workspace()
         try:
             outputs = self._outputs(layout, workspace, arrays, out)
             workspace.run(number, layout, arrays + outputs)
         finally:
-            self._idle.append(workspace)
+            self._give_back(workspace)
         return outputs
 
     def benchmark(self, inputs: Inputs | None = None) -> Timings:
@@ -82,7 +90,7 @@ class Executor:
         try:
             seconds = workspace.profile(bucket, arrays + self._outputs(layout, workspace, arrays, None), runs)
         finally:
-            self._idle.append(workspace)
+            self._give_back(workspace)
         return bucket.timed(np.median(seconds, axis=0))
 
     def __copy__(self, memo: object = None) -> Self:
@@ -94,25 +102,40 @@ class Executor:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({_listing(self.inputs)} -> {_listing(self.outputs)}, for {self._image.hardware})"
 
-    def _workspace(self) -> Workspace:
+    def _workspace(self) -> Workspace | GpuWorkspace:
         """An idle workspace, or a new one if other threads are using them all. The caller gives it back."""
         try:
-            return self._idle.pop()
+            return self._gpu or self._idle.pop()
         except IndexError:
             return Workspace(self._image, self._threads)
 
+    def _give_back(self, workspace: Workspace | GpuWorkspace) -> None:
+        if isinstance(workspace, Workspace):
+            self._idle.append(workspace)
+
+    def _adopted(self, name: str, array: Any) -> Any:
+        if type(array) is np.ndarray:
+            return array
+        if self._gpu is None:
+            refuse_device_arrays([array])
+            return array
+        return adopted(name, array, self._gpu.device)
+
     def _outputs(
-        self, layout: Layout, workspace: Workspace, arrays: list[np.ndarray], out: Outputs | None
-    ) -> list[np.ndarray]:
+        self, layout: Layout, workspace: Workspace | GpuWorkspace, arrays: list[Any], out: Outputs | None
+    ) -> list[Any]:
         """Also checks that the run will fit the memory."""
-        if layout.sizes:
+        if layout.sizes and isinstance(workspace, Workspace):
             needed = layout.arena_bytes + self._threads * layout.scratch_bytes + layout.output_bytes * (out is None)
             if not fits_in_memory(needed - workspace.arena_bytes):
                 inputs = [each._replace(shape=array.shape) for each, array in zip(self.inputs, arrays)]
                 raise _no_memory(f"({needed / 2**30:,.1f} GiB) to run the inputs", inputs)
-        given = {} if out is None else _checked_outputs(layout.outputs, out, arrays)
+        given = {} if out is None else _checked_outputs(layout.outputs, out, arrays, self._adopted)
+        empty: Any = np.empty
+        if self._gpu and any(isinstance(each, DeviceArray) for each in arrays):
+            empty = partial(DeviceArray.empty, self._gpu.device)
         try:
-            return [given[n] if n in given else np.empty(*each[1:]) for n, each in enumerate(layout.outputs)]
+            return [given[n] if n in given else empty(*each[1:]) for n, each in enumerate(layout.outputs)]
         except MemoryError:
             raise _no_memory("for the outputs", layout.outputs) from None
 
@@ -128,7 +151,7 @@ class Executor:
             raise ArgumentError(f"The inputs must map names to arrays, for {_listing(wanted)}.")
         if inputs.keys() != {each.name for each in wanted}:
             raise ArgumentError(f"The network takes {_listing(wanted)}, but was given {list(inputs)}.")
-        arrays = [_checked(each, inputs[each.name]) for each in wanted]
+        arrays = [_checked(each, self._adopted(each.name, inputs[each.name])) for each in wanted]
         number, layout = self._bucket_for(tuple(array.shape for array in arrays))
         try:
             return number, layout, list(map(_contiguous, arrays))
@@ -181,22 +204,28 @@ def filled_inputs(net: Executor, number: int) -> dict[str, np.ndarray]:
         raise _no_memory("to make up the inputs", tensors) from None
 
 
-def _checked(wanted: TensorInfo, array: object) -> np.ndarray:
-    if not isinstance(array, np.ndarray | np.generic):
+def _checked(wanted: TensorInfo, array: object) -> Array:
+    if not isinstance(array, np.ndarray | np.generic | DeviceArray):
         raise ArgumentError(f"The input {wanted.name!r} must be a NumPy array, not {type(array).__name__}.")
     if array.dtype != wanted.dtype:
         raise ArgumentError(
             f"The input {wanted.name!r} must be {wanted.dtype}, not {array.dtype}. Use .astype({wanted.dtype!r})."
         )
-    return np.asarray(array)
+    if isinstance(array, DeviceArray) and not array.flags.carray:
+        raise ArgumentError(f"The input {wanted.name!r} is on the GPU, so it must be contiguous. Make a copy that is.")
+    return array if isinstance(array, DeviceArray) else np.asarray(array)
 
 
-def _contiguous(array: np.ndarray) -> np.ndarray:
+def _contiguous(array: Array) -> Any:
+    if isinstance(array, DeviceArray):
+        return array
     ready = np.asarray(array, order="C")
     return ready if ready.flags.aligned else ready.copy()
 
 
-def _checked_outputs(wanted: Sequence[TensorInfo], out: Outputs, inputs: Sequence[np.ndarray]) -> dict[int, np.ndarray]:
+def _checked_outputs(
+    wanted: Sequence[TensorInfo], out: Outputs, inputs: Sequence[Array], adopt: Callable[[str, Any], Any]
+) -> dict[int, Array]:
     """By position."""
     names = [each.name for each in wanted]
     if isinstance(out, Mapping) and set(out) <= set(names):
@@ -205,11 +234,12 @@ def _checked_outputs(wanted: Sequence[TensorInfo], out: Outputs, inputs: Sequenc
         given = dict(enumerate(out))
     else:
         raise ArgumentError(f"out must be a list with an array for each of {_listing(wanted)}, or map some to arrays.")
+    given = {n: adopt(names[n], array) for n, array in given.items()}
     for n, array in given.items():
-        fits = isinstance(array, np.ndarray) and array.shape == wanted[n].shape and array.dtype == wanted[n].dtype
+        fits = isinstance(array, Array) and array.shape == wanted[n].shape and array.dtype == wanted[n].dtype
         if not (fits and array.flags.carray):
             raise ArgumentError(f"out needs a writable, contiguous array for {_listing([wanted[n]])}.")
-        if any(np.may_share_memory(array, each) for each in (*inputs, *(b for m, b in given.items() if m < n))):
+        if any(may_overlap(array, each) for each in (*inputs, *(b for m, b in given.items() if m < n))):
             raise ArgumentError(
                 f"The array for {names[n]!r} overlaps an input or an output. Give it memory of its own."
             )

@@ -35,7 +35,7 @@ from autosched.te.serial import decode_size, decode_symbol, encode_range, encode
 from autosched.te.sizes import Condition
 
 VERSION = 2
-"""That of a network with open sizes. One without is still written in format 1, which every release reads."""
+"""That of a network with open sizes, or for a GPU. Others are still written in format 1, which every release reads."""
 _MAGIC = b"\x89autosched net\r\n"
 _ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
 _SIZES = struct.Struct("<4Q")
@@ -82,7 +82,9 @@ def _pieces(image: Image) -> list[Any]:
     others = _ENTRY.size + _SIZES.size + len(objects)
     text = text.ljust(aligned(others + len(text)) - others)  # The first release maps the tables where they lie.
     parts: list[Any] = [text, objects, image.weights.data, image.tables.data]
-    parts.insert(0, _ENTRY.pack(_MAGIC, VERSION if "sizes" in index else 1) + _SIZES.pack(*map(len, parts)))
+    parts.insert(
+        0, _ENTRY.pack(_MAGIC, VERSION if "sizes" in index or image.hardware.gpu else 1) + _SIZES.pack(*map(len, parts))
+    )
     return [*parts, _CHECK.pack(_checksum(parts))]
 
 
@@ -92,7 +94,8 @@ def _image(parts: _Parts, runtime_support: RuntimeSupport) -> Image:
     index["sizes"] = [decode_size(each, symbols) for each in index.get("sizes", ())]
     hardware = Hardware.from_json(index["hardware"])
     objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
-    clock = runtime_support(hardware, _code(index, index["clock"], objects, objects[index["dispatcher"]]))
+    saved = _code(index, index["clock"], objects, objects[index["dispatcher"]])
+    clock = saved if hardware.gpu else runtime_support(hardware, saved)
     return Image(hardware, _buckets(index, objects, clock.dispatcher), weights, tables, clock, tuple(index["untuned"]))
 
 
@@ -134,7 +137,7 @@ def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
     listed = [
         {
             "code": objects.setdefault(code.code, len(objects)),
-            "phases": [(phase.symbol, size(phase.chunks)) for phase in code.phases],
+            "phases": [(x.symbol, size(x.chunks), *(x.threads, x.slots) * bool(x.threads)) for x in code.phases],
             "scratch_bytes": size(code.scratch_bytes),
             **({"symbols": [size(each.dim) for each in code.symbols]} if code.symbols else {}),
             "checks_indices": bool(code.checks_indices),
@@ -196,7 +199,11 @@ def _size(index: dict[str, Any], entry: int | list[int]) -> Size:
 
 def _code(index: dict[str, Any], number: int, objects: list[bytes], dispatcher: bytes) -> Code:
     entry = index["codes"][number]
-    phases = tuple(EntryPoint(symbol, _size(index, chunks)) for symbol, chunks in entry["phases"])
+
+    def phase(symbol: str, chunks: int | list[int], threads: int = 0, slots: Iterable[int] = ()) -> EntryPoint:
+        return EntryPoint(symbol, _size(index, chunks), threads, tuple(slots))
+
+    phases = tuple(phase(*each) for each in entry["phases"])
     symbols = symbols_of(_size(index, each) for each in entry.get("symbols", ()))
     scratch_bytes = _size(index, entry["scratch_bytes"])
     return Code(objects[entry["code"]], dispatcher, phases, scratch_bytes, entry["checks_indices"], symbols)

@@ -1,7 +1,8 @@
 """The memory and programs with which one thread at a time runs a network."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,21 +18,25 @@ class Workspace:
     def __init__(self, image: Image, threads: int) -> None:
         self._image, self._threads = image, threads
         self._arena = ElasticBlock(image.fixed_arena_bytes)
-        self._programs: dict[int, _Linked] = {}
+        self._programs: dict[int, Linked] = {}
 
     @property
     def arena_bytes(self) -> int:
         return len(self._arena.bytes)
 
-    def prepare(self, number: int) -> "_Linked":
+    def _linked(self, bucket: Bucket, clocks: Sequence[Invocation] = ()) -> "Linked":
+        bases = [each.ctypes.data for each in (self._image.weights, self._image.tables)]
+        return Linked(bucket, bases, lambda calls: Program(calls, self._threads), clocks)
+
+    def prepare(self, number: int) -> "Linked":
         if number not in self._programs:
-            self._programs[number] = _Linked(self._image, self._image.buckets[number], self._threads)
+            self._programs[number] = self._linked(self._image.buckets[number])
         return self._programs[number]
 
     def run(self, number: int, layout: Layout, tensors: Sequence[np.ndarray]) -> None:
         """`tensors` are the bucket's inputs and then its outputs, which the code reads and writes where they are."""
         try:
-            self.prepare(number).run(layout, self._arena.reserve(layout.arena_bytes), tensors)
+            self.prepare(number).run(layout, self._arena.reserve(layout.arena_bytes), [x.ctypes.data for x in tensors])
         finally:
             self._arena.relax()
 
@@ -39,10 +44,10 @@ class Workspace:
         """Seconds by [run, layer]. Native code reads the clock, so the layers follow each other as in any run."""
         ticks, layout = np.zeros(len(bucket.layers) + 1, np.int64), Layout.of(bucket)
         clocks = [Invocation(self._image.clock, [ticks[n:].ctypes.data]) for n in range(len(ticks))]
-        linked, times, readings = _Linked(self._image, bucket, self._threads, clocks), [], []
+        linked, times, readings = self._linked(bucket, clocks), [], []
         arena = self._arena.reserve(layout.arena_bytes)
         for _ in range(runs + 1):  # The first only warms up.
-            linked.run(layout, arena, tensors)
+            linked.run(layout, arena, [each.ctypes.data for each in tensors])
             times.append(time.perf_counter())
             readings.append(ticks.copy())
         self._arena.relax()
@@ -50,38 +55,48 @@ class Workspace:
         return np.diff(readings[1:]) * tick_s
 
 
-class _Linked:
-    """A bucket's program. Only what differs from the last run is written again."""
+class Linked:
+    """A bucket's program. Only what differs from the last run is written again.
 
-    def __init__(self, image: Image, bucket: Bucket, threads: int, clocks: Sequence[Invocation] = ()) -> None:
+    `bases` are the addresses of the weights and of the tables.
+    """
+
+    def __init__(
+        self,
+        bucket: Bucket,
+        bases: Sequence[int],
+        link: Callable[[Sequence[Invocation]], Any],
+        clocks: Sequence[Invocation] = (),
+    ) -> None:
         calls, self._is_open = list(clocks[:1]), bool(bucket.symbols)
         for n, layer in enumerate(bucket.layers):
             calls += [
                 Invocation(layer.code, [0 if self._is_open else int(place.offset) for place in layer.places]),
                 *clocks[n + 1 : n + 2],
             ]
-        self._program = Program(calls, threads)
+        self.program = link(calls)
         blocks = [place.block for layer in bucket.layers for place in layer.places]
-        owners = np.repeat([call.code is not image.clock for call in calls], [len(call.addresses) for call in calls])
+        is_layer = [not clocks or n % 2 == 1 for n in range(len(calls))]
+        owners = np.repeat(is_layer, [len(call.addresses) for call in calls])
         self._slots = owners.nonzero()[0]
         self._moving = [(n, block - FIRST_TENSOR) for n, block in enumerate(blocks) if block >= FIRST_TENSOR]
-        bases = {block: each.ctypes.data for block, each in enumerate((image.weights, image.tables))}
-        self._bases = np.array([bases.get(block, 0) for block in blocks], np.int64)
+        self._bases = np.array([dict(enumerate(bases)).get(block, 0) for block in blocks], np.int64)
         self._in_arena = np.array(blocks) == ARENA
         self._last: tuple[Layout | None, int] = None, 0
         self._tensors: list[tuple[int, int, int]] = []
 
-    def run(self, layout: Layout, arena: int, tensors: Sequence[np.ndarray]) -> None:
-        program, words = self._program, self._program.words
+    def run(self, layout: Layout, arena: int, addresses: Sequence[int]) -> None:
+        """`addresses` are those of the inputs and then of the outputs."""
+        program, words = self.program, self.program.words
         if self._last != (layout, arena):
             words[self._slots] = self._bases + self._in_arena * arena + layout.offsets
             self._tensors = [(int(self._slots[n]), tensor, int(layout.offsets[n])) for n, tensor in self._moving]
             self._last = layout, arena
-        addresses = [tensor.ctypes.data for tensor in tensors]
         for slot, tensor, offset in self._tensors:
             words[slot] = addresses[tensor] + offset
         if not self._is_open:
-            return program.run()
+            program.run()
+            return
         try:
             program.resize(layout.chunks, layout.scratch_bytes)
             program.run()

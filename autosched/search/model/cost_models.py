@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from autosched.arguments import whole_number
-from autosched.backends.backend import CPU
-from autosched.errors import AutoschedError
+from autosched.backends.backend import BACKENDS, CPU, Backend, backend_of
+from autosched.errors import ArgumentError, AutoschedError
 from autosched.files import OutputError, checked_path, write_output
 from autosched.process.failures import Killed, StartFailed, WorkerError
 from autosched.process.worker import Worker
@@ -83,12 +83,23 @@ class XGBModel:
     def __init__(self, *, seed: int | None = None) -> None:
         self._seed = (checked_seed(seed) or 0) % 2**31
         self._trainer = Worker("cost model's trainer", preload=["cost_model.boosted"])
+        self._backend: Backend | None = None
         self._prior, self._shared = prior(CPU), Forest()
         self._tasks: dict[str, _TaskData] = {}
         self._latest: tuple[Forest | None, Forest] | None = None
         """A task's own trees, and their sum with the others. Its tables are too large to keep for every task."""
         self._crashes = 0
         self._given_up = False
+
+    def serve(self, backend: Backend) -> None:
+        """Its first use decides whose features it reads."""
+        if self._backend is None and (backend is CPU or not self._tasks):
+            self._backend, self._prior, self._latest = backend, prior(backend), None
+        if backend is not self._backend:
+            raise ArgumentError(
+                f"This cost model is for a {(self._backend or CPU).name}, not for a {backend.name}. Tune the two kinds "
+                "of target one after the other, each with a model and a record file of its own."
+            )
 
     def update(self, batch: Batch, seconds: ArrayLike, task_key: str) -> None:
         """Add measured programs of one task; `seconds` is infinite for a failure."""
@@ -108,16 +119,19 @@ class XGBModel:
     def update_from_file(self, file_name: FileName) -> None:
         """Learn from all the trials in a record file."""
         for trials in comparable(load_records(file_name), os.fspath(file_name)):
+            self.serve(backend_of(trials.hardware))
             self._add(trials.samples, trials.task.key, trials.setting)
 
     def save(self, file_name: FileName) -> None:
         if any(known.new_to_shared for known in self._tasks.values()):
             self._train_shared()
-        _save(self._forest(None), file_name)
+        _save(self._forest(None), self._backend or CPU, file_name)
 
     def load(self, file_name: FileName) -> None:
         """Predict with a saved model. Training continues from it."""
-        self._start_from(_load(file_name))
+        forest, backend = _load(file_name)
+        self.serve(backend)
+        self._start_from(forest)
 
     def start(self) -> None:
         """Let the child import XGBoost while the first schedules are being found."""
@@ -207,7 +221,7 @@ class RandomModel:
 
     def save(self, file_name: FileName) -> None:
         """Writes an untrained model."""
-        _save(Forest(), file_name)
+        _save(Forest(), CPU, file_name)
 
     def load(self, file_name: FileName) -> None:
         """Only checks the file."""
@@ -225,23 +239,25 @@ def _statements(samples: Samples) -> int:
     return len(samples.batch.baseline)
 
 
-def _save(forest: Forest, file_name: FileName) -> None:
-    data = forest.to_bytes(CPU.feature_names, schema=CPU.feature_version)
+def _save(forest: Forest, backend: Backend, file_name: FileName) -> None:
+    data = forest.to_bytes(backend.feature_names, schema=backend.feature_version)
     try:
         write_output(checked_path(file_name, "a cost model"), [data])
     except OutputError as error:
         raise CostModelError(f"cannot save the cost model. {error}") from None
 
 
-def _load(file_name: FileName) -> Forest:
-    file_name = checked_path(file_name, "a cost model")
-    try:
-        return Forest.load(file_name, CPU.feature_names, schema=CPU.feature_version)
-    except (OSError, ModelFileError) as error:
-        raise CostModelError(
-            f"cannot load the cost model {os.fspath(file_name)}: {getattr(error, 'strerror', None) or error}. "
-            "A new one can be trained from records, with XGBModel.update_from_file."
-        ) from None
+def _load(file_name: FileName) -> tuple[Forest, Backend]:
+    file_name, reasons = checked_path(file_name, "a cost model"), []
+    for backend in BACKENDS:
+        try:
+            return Forest.load(file_name, backend.feature_names, schema=backend.feature_version), backend
+        except (OSError, ModelFileError) as error:
+            reasons.append(getattr(error, "strerror", None) or error)
+    raise CostModelError(
+        f"cannot load the cost model {os.fspath(file_name)}: {reasons[0]}. "
+        "A new one can be trained from records, with XGBModel.update_from_file."
+    )
 
 
 def _train(tasks: Sequence[Samples], recipe: Recipe, seed: int) -> Forest:

@@ -13,6 +13,7 @@ from autosched.target import Setting
 _MOST_INSTRUCTIONS = 2500  # for each statement. LLVM's time grows faster than the code
 _PRICE_OF_AN_INSTRUCTION = 2e-5
 """As a share of the running time. Of programs that are as good, the smaller is built sooner."""
+_PRICE_OF_NO_FIT = 1e9
 _MOST_GAIN = 0.7
 """The logarithm of how much faster than the analytic estimate a model is believed. Evolution would otherwise seek out
 the corners where its trees have seen nothing and promise most."""
@@ -45,6 +46,8 @@ class Population:
         analytic = backend.feature(matrix, "cycles") / backend.cycles_per_second
         size = backend.feature(matrix, "instructions").mean(axis=1, keepdims=True)
         price = (1 + _PRICE_OF_AN_INSTRUCTION * size) * np.maximum(size / _MOST_INSTRUCTIONS, 1) ** 2
+        if not (fits := backend.fits(matrix)).all():
+            price = price * np.where(fits, 1, _PRICE_OF_NO_FIT)[:, None]
         unrated = np.full(regions.shape, np.inf), np.full(len(rows), np.inf)
         return Population(sketch.canonical(nests), matrix, fingerprints, regions, analytic, price, *unrated)
 

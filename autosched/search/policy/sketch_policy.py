@@ -107,6 +107,7 @@ class SketchPolicy:
     def propose(self, count: int) -> list[Schedule]:
         """Up to `count` schedules that were never measured; none once there are no more. The default comes first."""
         picks: list[Pick] = []
+        self._tell_model()
         self._seen = dict(self._measured)  # What the last round had no time for may be proposed again.
         if not self._populations or not self._measured:
             self._populations = self._first_populations()
@@ -119,6 +120,7 @@ class SketchPolicy:
 
     def observe(self, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]) -> None:
         """Learn from trials of this task, whether or not this policy proposed them."""
+        self._tell_model()
         # With the drift left in, the model would credit a faster machine to the later schedules.
         seconds = np.array([self._drift.add(res) for res in results])
         for sketch, (numbers, rows) in by_sketch([inp.state for inp in inputs]).items():
@@ -132,6 +134,10 @@ class SketchPolicy:
             measured = measured.select(np.isfinite(measured.seconds))
             if len(measured) and (not self._rules or sketch in self._sketches):
                 self._fastest[sketch] = self._fastest.get(sketch, measured).merged(measured).select(slice(_PARENTS))
+
+    def _tell_model(self) -> None:
+        if isinstance(self.model, XGBModel):
+            self.model.serve(self._evolution.backend)
 
     def _first_populations(self) -> dict[Sketch, Population]:
         if self._rules:
@@ -198,8 +204,9 @@ class SketchPolicy:
         return [(sketch, fresh.select(slice(n, n + 1))) for n in numbers]
 
     def _unseen(self, sketch: Sketch, population: Population) -> Population:
-        seen = self._seen.get(sketch)
-        return population if seen is None else population.select(~np.isin(population.fingerprints, seen))
+        """Those that are worth a trial."""
+        is_new = ~np.isin(population.fingerprints, self._seen.get(sketch, population.fingerprints[:0]))
+        return population.select(is_new & self._evolution.backend.fits(population.features))
 
     def _take(self, picks: list[Pick]) -> list[Pick]:
         for sketch, taken in picks:

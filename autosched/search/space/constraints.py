@@ -10,7 +10,7 @@ from autosched.schedule.nest import level_axes
 from autosched.schedule.rewrites import CacheRead, CacheWrite
 from autosched.schedule.sketch import Sketch
 from autosched.schedule.state import State, Step
-from autosched.schedule.steps import Attach, Reorder, Tile, Vectorize
+from autosched.schedule.steps import Attach, Reorder, Tile
 from autosched.target import Hardware
 
 ROOT = ""
@@ -54,10 +54,8 @@ def constrain_rule(
             return [[CacheRead(name, each.buffer, each.innermost) for each in loops.copies]]
         case "rfactor" | "cache_write" | "cache_read" if own or loops:
             return [[]]
-        case "vectorize" if loops and loops.vector:
-            analysis = state.analysis(name)
-            axis = analysis.axes[analysis.position(loops.vector)]
-            return [[Vectorize(name, axis.name, backend_of(hardware).lanes(analysis, hardware, axis))]]
+        case "vectorize" | "bind" if loops and loops.vector:
+            return [backend_of(hardware).vectorized(state.analysis(name), hardware, loops.vector)]
         case "locate" if own and own.parent is not None:
             return [[] if own.parent == ROOT else [Attach(name, _looping(constraints, own.parent), (0, 0))]]
     return rule(state, name, hardware)

@@ -6,7 +6,8 @@ import numpy as np
 
 from autosched.backends.cpu.estimate.operands import SET_SPAN
 from autosched.schedule.analysis import Access
-from autosched.schedule.nest import Nest, ceil_div
+from autosched.schedule.nest import Nest
+from autosched.schedule.state import ceil_div
 from autosched.target import Hardware
 
 _USABLE = 0.8  # the share of a cache that a loop can fill before it evicts its own data

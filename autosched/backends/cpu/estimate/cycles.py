@@ -5,7 +5,7 @@ import numpy as np
 from autosched.backends.cpu.estimate.caches import Footprints, traffic
 from autosched.backends.cpu.estimate.operands import LINE_BYTES
 from autosched.backends.cpu.estimate.registers import TileCost
-from autosched.backends.cpu.estimate.work import cost_per_point
+from autosched.backends.work import cost_per_point
 from autosched.schedule.analysis import StageAnalysis
 from autosched.schedule.nest import Nest
 from autosched.target import Hardware, Setting

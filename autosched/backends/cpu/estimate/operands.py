@@ -5,7 +5,8 @@ import numpy as np
 from autosched.backends.cpu.vector_access import STORE_GROUPS, TRANSPOSED_ROWS, Pattern, is_transposed, pattern_of
 from autosched.backends.padding import borders
 from autosched.schedule.analysis import Access
-from autosched.schedule.nest import REGISTER, Nest, ceil_div
+from autosched.schedule.nest import REGISTER, Nest
+from autosched.schedule.state import ceil_div
 
 SET_SPAN = 4096  # bytes after which addresses fall into the same set of the first cache
 LINE_BYTES = 64

@@ -9,10 +9,11 @@ from autosched.backends.cpu.estimate.operands import (
     set_conflicts,
     store_cost,
 )
-from autosched.backends.cpu.estimate.work import work
 from autosched.backends.cpu.tails import code_growth
+from autosched.backends.work import work
 from autosched.schedule.analysis import Access
-from autosched.schedule.nest import REGISTER, Nest, ceil_div
+from autosched.schedule.nest import REGISTER, Nest
+from autosched.schedule.state import ceil_div
 from autosched.target import Hardware
 
 # A typical core. The rates are for one cycle.

@@ -1,0 +1,1 @@
+"""From a state to its loop program for a GPU."""

@@ -1,0 +1,117 @@
+"""The sketch rules that rewrite a definition, for any processor. A back end's own rules then give it loops.
+
+Each gives the alternatives for one stage, the likeliest first, from its structure alone. One that does not apply gives
+`[SKIP]`.
+"""
+
+import math
+
+from autosched.backends.work import cost_per_point
+from autosched.schedule.analysis import StageAnalysis
+from autosched.schedule.residues import SplitAxis
+from autosched.schedule.rewrites import Defer, Inline, can_inline
+from autosched.schedule.state import State, Step
+from autosched.schedule.tensorize import Tensorize, operands_for, summed_axes
+from autosched.target import Hardware
+from autosched.target.dots import Dot, dots_of
+from autosched.te import ir
+from autosched.te.affine import linear, within
+
+Alternatives = list[list[Step]]
+SKIP: list[Step] = []  # the alternative of no steps
+_LEAST_DEFERRED_BYTES = 1 << 16
+_LEAST_BLOCKED_TERMS = 512  # the operands of a shorter reduction's tile stay in the first cache
+
+
+def tensorize(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """A sum of products of narrow values gets the dot instruction and the axis that take the least time.
+
+    One that makes blocks of sums is tried where both operands are reused.
+    """
+    stage, options = state.stage(name), list[tuple[tuple[float, int], Dot, ir.Axis]]()
+    for axis in reversed(summed_axes(stage)):
+        for dot in dots_of(hardware):
+            if operands := operands_for(state.definition, stage, dot):
+                slots = dot.slots * -(-axis.hint // dot.terms) / axis.hint
+                options.append(((slots, sum(bool(each.shift) for each in operands)), dot, axis))
+    if not options:
+        return [SKIP]
+    analysis, ranked = state.analysis(name), [option[1:] for option in sorted(options, key=lambda each: each[0])]
+    dot, axis = plain = next(option for option in ranked if option[0].rows == 1)
+    in_blocks = all(analysis.reuse(access) > 1 for access in analysis.reads if access.buffer.size > 1)
+    steps: Alternatives = [[Tensorize(name, x.name, y.name)] for y, x in dict.fromkeys([*ranked[:in_blocks], plain])]
+    return steps if analysis.has_reuse and axis.hint >= 2 * dot.terms else [*steps, SKIP]  # A copy may not pay.
+
+
+def defer(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Narrow weights stay narrow in memory: the element-wise stages that would widen them run in every call."""
+    definition = state.definition
+
+    def widening(name: str, itemsize: int) -> list[str] | None:
+        """The constant stages from an argument that is narrower than `itemsize` to this one, by the largest reads."""
+        path = []
+        while name in definition.positions:
+            if isinstance((stage := definition.stages[definition.positions[name]]).body, ir.Reduce):
+                return None
+            path.append(name)
+            name = max(stage.reads, key=lambda each: definition.by_name[each].size)
+        return path if definition.by_name[name].itemsize < itemsize else None
+
+    reads = [definition.by_name[each] for each in state.stage(name).reads if each in definition.constant_names]
+    paths = [widening(each.name, each.itemsize) for each in reads if each.nbytes >= _LEAST_DEFERRED_BYTES]
+    stages = {each for path in paths for each in path or ()}
+    return [[Defer(each) for each in sorted(stages, key=definition.positions.__getitem__, reverse=True)]]
+
+
+def inline(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Ansor's inline, constant-tensor and fusion rules: compute a stage where it is read, unless that repeats work."""
+    if not can_inline(state, name):
+        return [SKIP]
+    analysis, consumers = state.analysis(name), [state.analysis(stage.name) for stage in state.consumers(name)]
+    reads = [(each, load) for each in consumers for load in ir.loads(each.stage.body) if load.buffer == name]
+    repeats = sum(_evaluations(each, load) for each, load in reads) / analysis.stage.size
+    inlined: list[Step] = [Inline(name)]
+    if analysis.reduction is not None:
+        consumer, load = reads[0]
+        plain = not any(isinstance(node, ir.Reduce) for node in ir.walk(consumer.stage.body))
+        inside = all(map(within, load.indices, analysis.buffer.shape))
+        once = len(reads) == 1 and consumer.stage.size <= analysis.stage.size
+        if not (plain and inside and once):
+            return [SKIP]
+        # Partial sums cannot wait in an output of another type, so a long reduction may keep a buffer of its own.
+        long = analysis.has_reuse and analysis.reduction.size >= _LEAST_BLOCKED_TERMS
+        return [inlined, SKIP] if long and consumer.buffer.dtype != analysis.reduction.dtype else [inlined]
+    cost = cost_per_point(analysis)
+    rearranges = all(linear(index).is_affine for load in ir.loads(analysis.stage.body) for index in load.indices)
+    pads = any(access.guarded for access in analysis.reads)
+    looped = any(each.reduction for each in consumers)
+    if repeats <= 1 or (cost == 0 and rearranges and not (pads and looped)):
+        return [inlined]
+    if any(isinstance(node, ir.Reduce) for node in ir.walk(analysis.stage.body)):
+        return [inlined if repeats <= 2 else SKIP]
+    if cost * (repeats - 1) <= 4:
+        return [inlined, SKIP] if rearranges else [SKIP, inlined]
+    return [SKIP, inlined] if repeats <= 3 else [SKIP]
+
+
+def _evaluations(consumer: StageAnalysis, load: ir.Load) -> float:
+    """How often a load is made. Points of a register tile that read the same element share it."""
+    looped = consumer.reduction is not None and load in ir.loads(consumer.reduction)
+    affine = {atom for index in load.indices for atom, _ in linear(index).terms}
+    remainders = {axis for atom in affine if isinstance(atom, ir.Op) and atom.kind == "mod" for axis in atom.free}
+    count = float(math.prod(axis.hint for axis in load.free - set(consumer.axes)))
+    for axis, granule in zip(consumer.axes if looped else consumer.stage.axes, consumer.granules, strict=False):
+        count *= axis.hint if axis in affine | remainders else -(-axis.hint // granule)
+    return count
+
+
+def split_residues(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Where a remainder picks among a reduction's constants, outputs with equal remainders share them."""
+    analysis = state.analysis(name)
+    divisors: dict[ir.Axis, int] = {}
+    for access in analysis.reads if not state.consumers(name) else ():
+        for node in ir.walk(access.loads[0]) if access.in_loop and access.buffer.role == "constant" else ():
+            match node:
+                case ir.Op(kind="mod", args=(a, ir.Const(value=int(k)))) if k > 1:
+                    divisors |= {axis: k for axis in analysis.stage.axes if axis in a.free and axis.extent % k == 0}
+    return [[SplitAxis(name, axis.name, k) for axis, k in divisors.items()]]

@@ -1,0 +1,1 @@
+"""The checks and the timings that need a GPU."""
