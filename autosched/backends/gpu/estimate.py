@@ -23,6 +23,7 @@ _LAUNCH, _BLOCK_START, _GLOBAL, _SHARED, _BARRIER, _ARITHMETIC = 2500, 12, 400, 
 _CYCLES_OF_A_LONE_WARP = 1.6  # for each instruction
 _SETUP, _LOOP = 30, 4  # instructions
 _SPARE_REGISTERS, _SAFE_SHARE = 28, 0.8
+_LOADED_EARLY = 0.4  # the share of an unrolled loop's shared operands that the compiler may hold at once
 _SLOW_FLOAT64, _PLAIN_DOT, _SLOTS_OF_AN_MMA = 4, 30, 8
 _MOST_INSTRUCTIONS = 12_000
 
@@ -110,7 +111,7 @@ class StageCost:
             return _SPARE_REGISTERS + words * np.maximum(self.ends.elements - self.outputs, self.outputs)
         words = max(words, *(-(-each.dtype.itemsize // 4) for each in reduce.sources))
         blocks = 1 + (self.outputs < LEAST_ON_STACK) * (analysis.longest_chain is not None) * 2
-        operands = self.shared.elements * (1 if self.binding.matrix else np.minimum(3 / self.terms, 1))
+        operands = self.shared.elements * (1 if self.binding.matrix else np.clip(3 / self.terms, _LOADED_EARLY, 1))
         copies = self.copies.elements + 3 * sum(each.passes for each in self.operands)
         looping = self.outputs * len(reduce.sources) * blocks + operands + self.loads.elements + copies
         return _SPARE_REGISTERS + words * np.maximum(looping, self.ends.elements)

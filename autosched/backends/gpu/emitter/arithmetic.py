@@ -8,6 +8,7 @@ from autosched.backends.gpu.emitter.writer import Value, Writer, c_type, constan
 from autosched.target.dots import Dot
 from autosched.te.dtype import BOOL, FLOAT32, DType
 from autosched.te.grid import apply
+from autosched.te.ir import INDEX
 from autosched.te.ranges import limits
 
 _SIGNS = {
@@ -31,6 +32,8 @@ def operate(writer: Writer, kind: str, dtype: DType, *args: Value) -> Value:
     if kind == "select":
         return writer.let(f"{a} ? {args[1]} : {b}", dtype, *args)
     text = _float(writer, kind, *args) if a.dtype.is_float else _integer(kind, *args)
+    if kind in ("floordiv", "mod") and dtype == INDEX and min(a.range[0], b.range[0]) >= 0:
+        return writer.let(text, dtype, *args, within=(0, a.range[1]))
     return writer.let(text, dtype, *args)
 
 
