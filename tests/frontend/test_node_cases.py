@@ -17,6 +17,8 @@ from support.plans import quickly_compiled
 # This one counts the last window's overhang as padding. PyTorch, whose pooling the specification refers to, does not,
 # nor does ONNX Runtime. So it is held to ONNX Runtime's values.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+# These expect NumPy's rounding errors in float32, such as 1.9e-7 for 0. So they are held to its values in float64.
+ROUNDED = ("test_dft_inverse", "test_dft_inverse_opset19")
 CORRECTED_BY_1_24 = (
     "test_l2normalization_axis_0",
     "test_resize_downsample_scales_cubic_align_corners",
@@ -61,6 +63,9 @@ def test_a_case_is_right_or_refused_by_name(name):
     if name == DISPUTED:
         assert_close(outputs, by_onnxruntime(case.model, feed), 1e-6)
         return
+    if name in ROUNDED:
+        exact = np.fft.ifft(feed["x"].astype("float64") @ [1, 1j], axis=1)
+        expected = [np.stack([exact.real, exact.imag], -1).astype("float32")]
     for got, wanted in zip(outputs, map(np.asarray, expected), strict=True):
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
         if wanted.dtype in ("float16", "bfloat16"):  # The expected values were rounded at every step, and ours once.

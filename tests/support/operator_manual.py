@@ -25,7 +25,7 @@ def manual() -> str:
         "<!-- Made by `cd tests && python -m support.operator_manual > ../docs/operators.md`. -->",
         paragraph(
             f"autosched imports opsets {OLDEST_OPSET} to {NEWEST_OPSET} of the default domain, a model's local "
-            "functions, and ONNX Runtime's [quantised operators](precision.md). "
+            "functions, and what ONNX Runtime's optimisers and [quantisers](precision.md) write. "
             f"The types are {', '.join(DTYPES)}. An input that decides a shape, an axis or an amount of "
             "padding must follow from constants and shapes, or be given in `params=`."
         ),

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, expands
 from autosched.graph.ir import Edge
 from autosched.graph.ops import products
@@ -10,13 +9,14 @@ from autosched.graph.ops.base import add, mul
 from autosched.graph.ops.conv import conv
 from autosched.graph.ops.conv_transpose import conv_transpose
 from autosched.graph.ops.elementwise import absolute, cast, power
+from autosched.graph.ops.patches import overlap_add, places_of
 from autosched.graph.ops.pool import average_pool, pool
 from autosched.graph.ops.reductions import mean, reduce
 from autosched.graph.ops.window import Window
-from autosched.te.dim import Size, maximum
+from autosched.te.dim import Size, maximum, product
 from autosched.te.dtype import FLOAT64
 
-expands("Attention", "RotaryEmbedding")
+expands("Attention", "CausalConvWithState", "RotaryEmbedding")
 
 
 @converts("MatMul")
@@ -48,8 +48,11 @@ def gemm(site: Site) -> Edge:
     return cast(result, a.dtype)
 
 
-def _windows(site: Site, kernel: Sequence[Size], transposed: bool = False) -> list[Window]:
-    space, given, count = site[0].shape[2:], site.attributes, len(kernel)
+def windows_of(
+    site: Site, kernel: Sequence[Size], transposed: bool = False, image: Sequence[Size] = ()
+) -> list[Window]:
+    """They slide over `image`, or else over the first input's."""
+    space, given, count = image or site[0].shape[2:], site.attributes, len(kernel)
     if len(space) != count or not count:
         raise ValueError(f"a kernel of shape {list(kernel)} does not fit the input")
     pads, mode = given.get("pads") or [0] * 2 * count, given.get("auto_pad") or "NOTSET"
@@ -77,33 +80,45 @@ def _windows(site: Site, kernel: Sequence[Size], transposed: bool = False) -> li
 
 @converts("Conv")
 def convolution(site: Site) -> Edge:
-    result = conv(site[0], site[1], _windows(site, site[1].shape[2:]), site.attributes["group"])
+    result = conv(site[0], site[1], windows_of(site, site[1].shape[2:]), site.attributes["group"])
     bias = site.optional(2)
     return add(result, bias.reshape([result.shape[1], *[1] * (result.rank - 2)])) if bias else result
 
 
 @converts("ConvTranspose")
 def transposed_convolution(site: Site) -> Edge:
-    windows = _windows(site, site[1].shape[2:], transposed=True)
+    windows = windows_of(site, site[1].shape[2:], transposed=True)
     return conv_transpose(site[0], site[1], site.optional(2), windows, site.attributes["group"])
 
 
-@converts("MaxPool", limits="without the output `Indices`")
-def max_pool(site: Site) -> Edge:
-    if any(site.outputs[1:]):
-        raise Unsupported("its output `Indices` is not supported")
-    return pool("max", site[0], _windows(site, site.attributes["kernel_shape"]))
+@converts("MaxPool")
+def max_pool(site: Site) -> list[Edge]:
+    x, windows = site[0], windows_of(site, site.attributes["kernel_shape"])
+    largest = pool("max", x, windows)
+    if not any(site.outputs[1:]):
+        return [largest]
+    return [largest, places_of(largest, x, windows, bool(site.attributes["storage_order"]))]
+
+
+@converts("Col2Im")
+def columns_to_image(site: Site) -> Edge:
+    x, image, kernel = site[0], site.known("image_shape"), site.known("block_shape")
+    windows = windows_of(site, kernel, image=image)
+    counts = [each.count(extent) for each, extent in zip(windows, image, strict=True)]
+    return overlap_add(x.reshape([x.shape[0], x.shape[1] // product(kernel), *kernel, *counts]), windows, image)
 
 
 @converts("AveragePool")
 def average(site: Site) -> Edge:
-    return average_pool(site[0], _windows(site, site.attributes["kernel_shape"]), site.attributes["count_include_pad"])
+    return average_pool(
+        site[0], windows_of(site, site.attributes["kernel_shape"]), site.attributes["count_include_pad"]
+    )
 
 
 @converts("LpPool")
 def lp_pool(site: Site) -> Edge:
     p = site.attributes["p"]
-    return power(pool("sum", power(absolute(site[0]), p), _windows(site, site.attributes["kernel_shape"])), 1 / p)
+    return power(pool("sum", power(absolute(site[0]), p), windows_of(site, site.attributes["kernel_shape"])), 1 / p)
 
 
 @converts("GlobalAveragePool")

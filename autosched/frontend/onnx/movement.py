@@ -6,8 +6,10 @@ from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, normalized
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops import movement
-from autosched.graph.ops.elementwise import cast, either, equal, less_equal, where
+from autosched.graph.ops.base import add, sub
+from autosched.graph.ops.elementwise import cast, either, equal, less, less_equal, maximum, minimum, where
 from autosched.graph.ops.quantized import take_rows
+from autosched.graph.ops.reductions import positions
 from autosched.graph.ops.sizes import iota
 from autosched.te.dtype import INT64
 
@@ -69,10 +71,21 @@ def _scattered_indices(site: Site) -> np.ndarray:
 
 @converts("Trilu")
 def trilu(site: Site) -> Edge:
-    x, k = site[0], site.number("k", 0)
-    rows, columns = x.shape[-2:]
-    diagonal, column = iota(rows, k).reshape([rows, 1]), iota(columns)
+    x, (rows, columns) = site[0], site[0].shape[-2:]
+    diagonal, column = iota(rows).reshape([rows, 1]), iota(columns)
+    if k := site.scalar(1):
+        diagonal = add(diagonal, minimum(maximum(k, -rows), columns))
     return where(less_equal(diagonal, column) if site.attributes["upper"] else less_equal(column, diagonal), x, 0)
+
+
+@converts("ReverseSequence")
+def reverse_sequence(site: Site) -> Edge:
+    x, time, batch = site[0], site.attributes["time_axis"], site.attributes["batch_axis"]
+    if {time, batch} != {0, 1}:
+        raise ValueError("its batch and its time must be the first two axes")
+    step, length = positions(x, time), site[1].reshape([x.shape[batch], *[1] * (x.rank - 1 - batch)])
+    source = where(less(step, length), sub(sub(length, 1), step), step)
+    return movement.gather(x, [None if dim == time else dim for dim in range(x.rank)], [source], x.shape)
 
 
 @converts("OneHot")

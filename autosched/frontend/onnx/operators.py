@@ -9,7 +9,9 @@ from autosched.frontend.onnx import (  # noqa: F401 - they register
     quantized,
     reductions,
     resize,
+    sampling,
     shapes,
+    signals,
 )
 from autosched.frontend.onnx.registry import OPERATORS as OPERATORS
 

@@ -73,7 +73,7 @@ converts("CumSum", limits="time grows with the square of the axis's length")(fun
 converts("CumProd", limits="as CumSum")(functools.partial(_scan, "product"))
 converts("Softmax")(functools.partial(_over_rows, reductions.softmax))
 converts("LogSoftmax")(functools.partial(_over_rows, reductions.log_softmax))
-expands("MeanVarianceNormalization")
+expands("MeanVarianceNormalization", "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
 
 
 @converts("Hardmax")

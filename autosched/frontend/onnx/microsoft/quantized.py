@@ -1,4 +1,4 @@
-"""The quantised operators of ONNX Runtime's own domain, `com.microsoft`, in terms of the standard ones."""
+"""The quantised operators: dequantise, compute in floats, quantise."""
 
 import dataclasses
 import functools
@@ -8,8 +8,9 @@ import numpy as np
 
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx import layers, quantized
+from autosched.frontend.onnx.microsoft.signatures import converts_codes
 from autosched.frontend.onnx.quantized import blocked, carried, decoded, encoded, whole_bias, with_inputs
-from autosched.frontend.onnx.registry import OPERATORS, REQUIRED, Converter, Site, converts, normalized
+from autosched.frontend.onnx.registry import OPERATORS, REQUIRED, Site, normalized
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops.base import add, mul
 from autosched.graph.ops.elementwise import where
@@ -20,11 +21,6 @@ from autosched.te.dtype import UINT8
 
 _WINDOW = {"kernel_shape": REQUIRED, "auto_pad": "NOTSET", "ceil_mode": 0, "count_include_pad": 0}
 _SIZES = dict.fromkeys(("K", "N", "block_size"), REQUIRED)
-
-
-def _converts(name: str, inputs: str, limits: str = "", **defaults: object) -> Callable[[Converter], Converter]:
-    """No schema describes these, so their inputs' names and their attributes' defaults stand here."""
-    return converts(f"com.microsoft.{name}", limits=limits, narrow=True, signature=(inputs.split(), defaults))
 
 
 def _unary(name: str, site: Site) -> Edge:
@@ -50,26 +46,28 @@ for _name, _defaults in {
     "GlobalAveragePool": {},
 }.items():
     _inputs = "X X_scale X_zero_point Y_scale Y_zero_point"
-    _converts(f"QLinear{_name}", _inputs, **_defaults)(functools.partial(_unary, _name))  # type: ignore[arg-type]
+    converts_codes(f"QLinear{_name}", _inputs, **_defaults)(functools.partial(_unary, _name))  # type: ignore[arg-type]
 for _name, _function in {"Add": add, "Mul": mul}.items():
     _inputs = "A A_scale A_zero_point B B_scale B_zero_point C_scale C_zero_point"
-    _converts(f"QLinear{_name}", _inputs)(functools.partial(_binary, _function))
-_converts("QuantizeLinear", "x y_scale y_zero_point", "integer codes")(quantized.quantize_linear)
-_converts("DequantizeLinear", "x x_scale x_zero_point", "integer codes")(quantized.dequantize_linear)
+    converts_codes(f"QLinear{_name}", _inputs)(functools.partial(_binary, _function))
+converts_codes("QuantizeLinear", "x y_scale y_zero_point", "integer codes")(quantized.quantize_linear)
+converts_codes("DequantizeLinear", "x x_scale x_zero_point", "integer codes")(quantized.dequantize_linear)
 
 
-@_converts("QLinearWhere", "condition X x_scale x_zero_point Y y_scale y_zero_point z_scale z_zero_point")
+@converts_codes("QLinearWhere", "condition X x_scale x_zero_point Y y_scale y_zero_point z_scale z_zero_point")
 def qlinear_where(site: Site) -> Edge:
     return encoded(site, where(site[0], decoded(site, 1), decoded(site, 4)), 7, site[1].dtype)
 
 
-@_converts("QLinearConcat", "Y_scale Y_zero_point", axis=REQUIRED)
+@converts_codes("QLinearConcat", "Y_scale Y_zero_point", axis=REQUIRED)
 def qlinear_concat(site: Site) -> Edge:
     pieces = [decoded(site, position) for position in range(2, len(site.inputs), 3)]
     return encoded(site, concat(pieces, site.axis(pieces[0].rank)), 0, site[2].dtype)
 
 
-@_converts("QGemm", "A a_scale a_zero_point B b_scale b_zero_point C y_scale y_zero_point", alpha=1, transA=0, transB=0)
+@converts_codes(
+    "QGemm", "A a_scale a_zero_point B b_scale b_zero_point C y_scale y_zero_point", alpha=1, transA=0, transB=0
+)
 def qgemm(site: Site) -> Edge:
     """Unlike a float one's, its `alpha` scales the bias too."""
     operands = decoded(site, 0), decoded(site, 3, 0 if site.attributes["transB"] else 1), whole_bias(site, 6, (1, 4))
@@ -81,12 +79,12 @@ def _with_bias(x: Edge, bias: Edge | None) -> Edge:
     return add(x, widened(bias)) if bias else x
 
 
-@_converts("MatMulIntegerToFloat", "A B a_scale b_scale a_zero_point b_zero_point bias")
+@converts_codes("MatMulIntegerToFloat", "A B a_scale b_scale a_zero_point b_zero_point bias")
 def matmul_integer_to_float(site: Site) -> Edge:
     return _with_bias(matmul(decoded(site, 0, -2, (2, 4)), decoded(site, 1, -1, (3, 5))), site.optional(6))
 
 
-@_converts("DynamicQuantizeMatMul", "A B b_scale b_zero_point bias")
+@converts_codes("DynamicQuantizeMatMul", "A B b_scale b_zero_point bias")
 def dynamic_quantize_matmul(site: Site) -> Edge:
     codes, scale, zero = dynamically_quantized(widened(site[0]))
     return _with_bias(matmul(dequantize(codes, zero, scale), decoded(site, 1, -1, (2, 3))), site.optional(4))
@@ -114,7 +112,7 @@ def _from_bytes(site: Site, codes: np.ndarray, bits: int, block: int) -> Edge:
     return blocked(site, bits, codes, codes.ndim - 1, block, (2, 3), zero)
 
 
-@_converts("MatMulNBits", "A B scales zero_points g_idx bias", "constant weights, no `g_idx`", bits=4, **_SIZES)
+@converts_codes("MatMulNBits", "A B scales zero_points g_idx bias", "constant weights, no `g_idx`", bits=4, **_SIZES)
 def matmul_n_bits(site: Site) -> Edge:
     if site.optional(4) or site.attributes.get("weight_prepacked"):
         raise Unsupported("its weights are reordered by `g_idx`, or prepacked")
@@ -126,7 +124,7 @@ def matmul_n_bits(site: Site) -> Edge:
     return _with_bias(matmul(x, _from_bytes(site, codes, bits, block).transpose([1, 0])), site.optional(5))
 
 
-@_converts(
+@converts_codes(
     "GatherBlockQuantized", "data indices scales zero_points", "constant weights",
     bits=4, block_size=128, gather_axis=0, quantize_axis=1,
 )  # fmt: skip
