@@ -1,4 +1,4 @@
-"""Search for fast CPU code for tensor operators and whole networks.
+"""Search for fast CPU and GPU code for tensor operators and whole networks.
 
 Names are imported on first use, so that worker processes and `autosched --help` pay only for what they touch.
 """

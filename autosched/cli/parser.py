@@ -12,7 +12,7 @@ from autosched.version import __version__
 def make_parser() -> ArgumentParser:
     parser = ArgumentParser(
         "autosched",
-        description="Search for fast CPU code for a neural network.",
+        description="Search for fast CPU or GPU code for a neural network.",
         epilog="example:\n  autosched tune model.onnx --time 5m\n  autosched bench model.onnx --against onnxruntime",
         formatter_class=RawDescriptionHelpFormatter,
     )

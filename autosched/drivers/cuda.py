@@ -115,14 +115,11 @@ class Driver(Device):
         with self._current():
             names = dict.fromkeys((each.module, each.symbol) for each in launches)
             functions = {key: _checked(cu.cuModuleGetFunction, key[0].handle, key[1].encode()) for key in names}
-            # Relaxed, as the garbage collector may free memory meanwhile.
-            _checked(cu.cuStreamBeginCapture, self._stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+            # Not captured from a stream: another thread's work on the device would break a capture.
+            graph, last = _checked(cu.cuGraphCreate, 0), list[Any]()
             try:
                 for each in launches:
-                    self._launch(functions[each.module, each.symbol], each)
-            finally:
-                graph = _checked(cu.cuStreamEndCapture, self._stream)
-            try:
+                    last = [_add_node(graph, last, functions[each.module, each.symbol], each)]
                 executable = _checked(cu.cuGraphInstantiate, graph, 0)
             finally:
                 cu.cuGraphDestroy(graph)
@@ -137,10 +134,15 @@ class Driver(Device):
                 return float(_checked(cu.cuEventElapsedTime, start, end)) / 1e3
 
         release_with(run, lambda _modules: self._call(cu.cuGraphExecDestroy, executable), names)
+        self._call(cu.cuGraphUpload, executable, self._stream)  # or the first run would be charged for it
         return run
 
-    def _launch(self, function: Any, launch: Launch) -> None:
-        values = np.array([*launch.addresses, *launch.numbers], np.uint64)
-        pointers = values.ctypes.data + 8 * np.arange(len(values), dtype=np.uint64)
-        shape = launch.blocks, 1, 1, launch.threads, 1, 1
-        _checked(cu.cuLaunchKernel, function, *shape, 0, self._stream, pointers.ctypes.data, 0)
+
+def _add_node(graph: Any, after: list[Any], function: Any, launch: Launch) -> Any:
+    values = np.array([*launch.addresses, *launch.numbers], np.uint64)
+    pointers = values.ctypes.data + 8 * np.arange(len(values), dtype=np.uint64)
+    node = cu.CUDA_KERNEL_NODE_PARAMS()
+    node.func, node.kernelParams = function, pointers.ctypes.data
+    node.gridDimX, node.blockDimX = launch.blocks, launch.threads
+    node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1
+    return _checked(cu.cuGraphAddKernelNode, graph, after, len(after), node)

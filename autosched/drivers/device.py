@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -47,7 +48,13 @@ class Device(ABC):
     number: int
 
     def __init__(self, number: int) -> None:
-        self.number, self.lock = number, threading.RLock()
+        self.number, self._lock, self._process = number, threading.RLock(), os.getpid()
+
+    @property
+    def lock(self) -> threading.RLock:
+        if os.getpid() != self._process:
+            raise GpuError('A GPU cannot be used after a fork. Start processes with multiprocessing\'s "spawn".')
+        return self._lock
 
     @staticmethod
     @abstractmethod

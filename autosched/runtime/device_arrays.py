@@ -89,8 +89,10 @@ class DeviceArray:
         assert self.device.dlpack
         return self.device.dlpack[0]
 
-    def __dlpack__(self, **_: Any) -> object:
+    def __dlpack__(self, *, copy: bool | None = None, dl_device: tuple[int, int] | None = None, **_: Any) -> object:
         """NumPy writes and owns the description, of an array that it never reads. A run has finished by now."""
+        if copy or (dl_device and tuple(dl_device) != self.__dlpack_device__()):
+            raise BufferError("This array is only passed where it lies. Copy it afterwards, or with np.asarray.")
         interface = {"version": 3, "shape": self.shape, "strides": self.strides, "data": (self.address, False)}
         described = SimpleNamespace(__array_interface__=interface | {"typestr": f"<u{self.itemsize}"}, owner=self)
         tensor = _tensor_in(capsule := np.asarray(described).__dlpack__())

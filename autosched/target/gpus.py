@@ -1,5 +1,6 @@
 """GPUs: those of this machine, and the typical one of each of NVIDIA's generations."""
 
+import contextlib
 import functools
 import re
 
@@ -96,24 +97,27 @@ def is_named(hardware: Hardware, generation: str | None, name: str | None) -> bo
     return generation in (None, hardware.cpu) and (name or "").casefold() in hardware.model.casefold()
 
 
-def _able(hardware: Hardware) -> list[int]:
-    """The numbers of the GPUs here that can run its code. One of its own model comes first."""
-    found = gpus_here(hardware.arch)
+def _able(hardware: Hardware, found: list[Hardware]) -> list[int]:
+    """The numbers of those that can run its code. One of its own model comes first."""
     able = [number for number, each in enumerate(found) if not each.lacks(hardware)]
     return sorted(able, key=lambda number: found[number].model != hardware.model)
 
 
 def why_no_gpu(hardware: Hardware) -> str | None:
-    if _able(hardware):
-        return None
     found, error = _here(hardware.arch)
+    if _able(hardware, found):
+        return None
     if error:
         return f"the code is for {hardware}. {str(error).rstrip('.')}"
     return f"the code is for {hardware}, and this {found[0].model} lacks {', '.join(found[0].lacks(hardware))}"
 
 
+@functools.cache
 def device_for(hardware: Hardware) -> Device:
-    """This process then loads the driver."""
-    if reason := why_no_gpu(hardware):
-        raise TargetError(f"This cannot run here: {reason}.")
-    return drivers.opened(hardware.arch, _able(hardware)[0])
+    """This process loads the driver, so it needs no child to list the devices."""
+    found = []
+    with contextlib.suppress(AutoschedError):
+        found = [_described(hardware.arch, each) for each in drivers.devices(hardware.arch)]
+    if not (able := _able(hardware, found)):
+        raise TargetError(f"This cannot run here: {why_no_gpu(hardware) or 'the driver fails, as after a fork'}.")
+    return drivers.opened(hardware.arch, able[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 import autosched
 from autosched.backends.backend import GPU
 from autosched.files import write_output
+from autosched.records.record import ErrorNo
 from autosched.runtime.gpu.program import GpuProgram
 from benchmarks import models
 from benchmarks.engines import relative_error
@@ -30,6 +32,7 @@ NETWORKS = "resnet50_random", "bert_random"
 PAPER = [case for case in CASES.values() if case.family.isupper()]
 SEARCHED = [CASES[name] for name in ("GMM-1024x1024x1024", "C2D-14x256x256x3x1x1", "DEP-112x32x3x1x1")]
 _FULL, _RANDOM = "full", "random-sampling"
+_HARMLESS = ErrorNo.NO_ERROR, ErrorNo.INVALID_SCHEDULE, ErrorNo.BUILD_TIMEOUT, ErrorNo.RUN_TIMEOUT
 _TOLERANCES = {"float32": 2e-4, "float16": 4e-3}  # of the largest value, between two engines that both round
 
 
@@ -44,23 +47,31 @@ class Setup:
         return path
 
 
+@dataclass(frozen=True)
+class Budget:
+    trials: int
+    """With those of earlier calls."""
+    seconds: float
+
+
 def _tune(
     tasks: Sequence[autosched.SearchTask],
     weights: Sequence[float],
     records: Path,
-    seconds: float,
+    budget: Budget,
     policy: str = "default",
 ) -> int:
-    """Gives the trials so far. A wrong answer or a fault in any of this run's is a failure."""
-    if seconds:
+    """Gives the trials so far. A wrong answer or a fault in any of them, however old, is a failure."""
+    if (missing := budget.trials - len(autosched.load_records(records))) > 0:
+        log = [autosched.RecordToFile(records)]
         options = autosched.TuningOptions(
-            time_limit_s=seconds, seed=0, verbose=0, measure_callbacks=[autosched.RecordToFile(records)]
+            missing, verbose=0, measure_callbacks=log, time_limit_s=budget.seconds, seed=0
         )
-        failures = autosched.TaskScheduler(tasks, weights, load_log_file=records).tune(options, policy).failures
-        assert not {"wrong_answer", "runtime", "compile_host"} & {*failures}, (
-            f"trials failed, see {records}: {failures}"
-        )
-    return len(autosched.load_records(records))
+        autosched.TaskScheduler(tasks, weights, load_log_file=records).tune(options, policy)
+    errors = [ErrorNo(result.error_no) for _, result in autosched.load_records(records)]
+    faults = Counter(each.cause for each in errors if each not in _HARMLESS)
+    assert not faults, f"trials failed: {dict(faults)}. See {records}, and delete it once the fault is mended"
+    return len(errors)
 
 
 def _compared(program: GpuProgram, peers: dict[str, Any], error: float, allowed: float) -> Entry:
@@ -83,9 +94,9 @@ def _loaded(task: autosched.SearchTask, records: Path) -> tuple[Any, list[np.nda
     return kernel, inputs, out
 
 
-def operator(case: Case, setup: Setup, seconds: float) -> Entry:
+def operator(case: Case, setup: Setup, budget: Budget) -> Entry:
     task, records = autosched.SearchTask(case.define, target=setup.target, desc=case.name), setup.records(case.name)
-    trials = _tune([task], [1], records, seconds)
+    trials = _tune([task], [1], records, budget)
     kernel, inputs, out = _loaded(task, records)
     with timing.torch_device():
         ways = list(case.peers["torch"](1, *inputs))
@@ -94,14 +105,14 @@ def operator(case: Case, setup: Setup, seconds: float) -> Entry:
         return _compared(kernel._loaded.program, peers, error, _TOLERANCES[out.dtype.name]) | {"trials": trials}
 
 
-def at_random(case: Case, setup: Setup, seconds: float) -> Entry:
-    """The full search against random sampling, each from nothing and for half of the time."""
+def at_random(case: Case, setup: Setup, budget: Budget) -> Entry:
+    """The full search against random sampling, each from nothing and with half of the trials."""
     samplers, kernels, trials = {}, [], 0
     for name in (_FULL, _RANDOM):
         task = autosched.SearchTask(case.define, target=setup.target, desc=case.name)
         records = setup.records(f"{case.name}.{name}")
         with variant(name).applied(0):
-            trials += _tune([task], [1], records, seconds / 2, variant(name).policy)
+            trials += _tune([task], [1], records, Budget(budget.trials // 2, budget.seconds / 2), variant(name).policy)
         kernels.append(kernel := _loaded(task, records)[0])
         samplers[name] = lambda program=kernel._loaded.program: program.timed(10) / 10
     times = timing.in_turns(samplers)
@@ -109,10 +120,10 @@ def at_random(case: Case, setup: Setup, seconds: float) -> Entry:
     return found | {"ratio": times[_RANDOM] / times[_FULL], "trials": trials}
 
 
-def network(name: str, setup: Setup, seconds: float) -> Entry:
+def network(name: str, setup: Setup, budget: Budget) -> Entry:
     torch, model, records = timing.torch_on_the_gpu(), models.MODELS[name], setup.records(name)
     path = models.export(name, Path(tempfile.gettempdir(), "autosched-benchmark-models"))
-    trials = _tune(*autosched.extract_tasks(path, target=setup.target), records, seconds)
+    trials = _tune(*autosched.extract_tasks(path, target=setup.target), records, budget)
     net, inputs = autosched.compile(path, target=setup.target, records=records), model.inputs()
     outputs = net.run(inputs)
     torch.manual_seed(0)  # as for the export

@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import json
+import multiprocessing
 import os
 import pickle
 import subprocess
@@ -233,8 +234,25 @@ def test_arrays_on_the_device_pass_by_dlpack_without_a_copy(cuda, monkeypatch):
         compiled.run({"x0": shifted}, out=[dataclasses.replace(result, address=shifted.own.address)])
     with pytest.raises(AutoschedError, match="on a GPU, and the code is for a CPU"):
         autosched.compile(model).run({"x0": shifted.own})
+    with pytest.raises(BufferError, match="where it lies"):
+        result.__dlpack__(copy=True)
     with pytest.raises(AutoschedError, match="not enough free memory"):
         DeviceArray.empty(result.device, (1 << 40,), FLOAT32)
+
+
+@pytest.mark.filterwarnings("ignore:This process.*fork")
+def test_a_fork_is_told_that_it_cannot_use_the_gpu(target):
+    net = Net()
+    compiled = autosched.compile(net.model(net.Relu(net.input((5, 24)))), target=target)
+
+    def run_in_the_child():
+        with pytest.raises(AutoschedError, match="after a fork"):
+            compiled.run(net.feed)
+
+    compiled.run(net.feed)
+    (child := multiprocessing.get_context("fork").Process(target=run_in_the_child, daemon=True)).start()
+    child.join(30)
+    assert child.exitcode == 0
 
 
 def test_pytorchs_tensors_go_in_and_come_out(cuda):

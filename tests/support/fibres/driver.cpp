@@ -24,7 +24,6 @@ Fibre fibres[MOST_THREADS];
 ucontext_t scheduler;
 unsigned words[2][MOST_THREADS][8];
 const Launch *running;
-Graph *capturing;
 std::map<char *, std::pair<char *, size_t>> mappings;
 thread_local int contexts;
 }
@@ -113,8 +112,8 @@ ALWAYS(cuDeviceGetName, (char *name, int size, int), strncpy(name, "Fibres on a 
 ALWAYS(cuDevicePrimaryCtxRetain, (void **context, int), *context = &mappings)
 ALWAYS(cuCtxPushCurrent, (void *), ++contexts)
 CALL(cuCtxPopCurrent, (void **), --contexts)
-CALL(cuStreamCreate, (void **stream, unsigned), *stream = &capturing)
-CALL(cuStreamSynchronize, (void *), if (capturing) return INVALID_VALUE)
+CALL(cuStreamCreate, (void **stream, unsigned), *stream = &running)
+CALL(cuStreamSynchronize, (void *), )
 CALL(cuEventCreate, (double **event, unsigned), *event = new double)
 CALL(cuEventRecord, (double *event, void *), *event = now())
 CALL(cuEventSynchronize, (double *), )
@@ -128,18 +127,24 @@ CALL(cuModuleLoadData, (void **module, const char *path), if (!(*module = dlopen
 CALL(cuModuleUnload, (void *module), dlclose(module))
 CALL(cuModuleGetFunction, (void **function, void *module, const char *name),
      if (!(*function = dlsym(module, (std::string("enter_") + name).c_str()))) return NOT_FOUND)
-CALL(cuStreamBeginCapture, (void *, int), capturing = new Graph)
-CALL(cuStreamEndCapture, (void *, Graph **graph), *graph = capturing; capturing = 0)
+CALL(cuGraphCreate, (Graph **graph, unsigned), *graph = new Graph)
+CALL(cuGraphUpload, (Graph *, void *), )
 CALL(cuGraphInstantiateWithFlags, (Graph **executable, Graph *graph, long), *executable = new Graph(*graph))
 CALL(cuGraphDestroy, (Graph *graph), delete graph)
 CALL(cuGraphExecDestroy, (Graph *graph), delete graph)
 CALL(cuGraphLaunch, (Graph *graph, void *), return run(*graph))
 
-int fake_cuLaunchKernel(Entry entry, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned, unsigned,
-                        void *, long **parameters, void **) {
-  if (!capturing || !blocks || threads > MOST_THREADS || threads % 32) return INVALID_VALUE;
-  capturing->push_back({entry, blocks, threads, {}});
-  for (int n = 0; n < entry(0); ++n) capturing->back().values.push_back(*parameters[n]);
+struct Node { Entry entry; unsigned grid[3], block[3], shared; long **parameters; void *extra; };
+
+// A node is its number from 1, and must follow the one before it.
+int fake_cuGraphAddKernelNode(size_t *added, Graph *graph, const size_t *after, size_t count, const Node *node) {
+  const unsigned blocks = node->grid[0] * node->grid[1] * node->grid[2], threads = node->block[0] * node->block[1] * node->block[2];
+  if (!contexts) return INVALID_CONTEXT;
+  if ((count ? *after : 0) != graph->size() || node->shared || node->extra) return INVALID_VALUE;
+  if (!blocks || !threads || threads > MOST_THREADS || threads % 32) return INVALID_VALUE;
+  graph->push_back({node->entry, blocks, threads, {}});
+  for (int n = 0; n < node->entry(0); ++n) graph->back().values.push_back(*node->parameters[n]);
+  *added = graph->size();
   return SUCCESS;
 }
 
