@@ -11,6 +11,7 @@ from autosched.errors import ArgumentError
 from autosched.runtime.network.executor import Executor, Inputs, made_up_inputs, unchecked
 from autosched.runtime.network.image import RunResult
 from autosched.runtime.network.remote import run_remote
+from autosched.te.dtype import BFLOAT16
 
 _ADVICE = "Write it with numpy.savez(path, name=array), with the model's input names."
 
@@ -62,4 +63,4 @@ def _read(path: str) -> dict[str, np.ndarray]:
         raise ArgumentError(f"{path} {cause} ({error!r}). {_ADVICE}") from None
     if others := [name for name, each in arrays.items() if not isinstance(each, np.ndarray)]:
         raise ArgumentError(f"{path} is not a file of NumPy arrays: it holds {others[0]!r}. {_ADVICE}")
-    return arrays
+    return {name: x.view(BFLOAT16) if x.dtype == "V2" else x for name, x in arrays.items()}  # as NumPy saves that type

@@ -57,7 +57,9 @@ def narrowing(
 
 
 def show_narrowing(result: dict[str, Any]) -> None:
-    if precision := result.get("precision"):
+    if (precision := result.get("precision")) and precision["error"] == 0:
+        print(f"In {precision['name']} the outputs are the same. Perhaps the model has no float layer to narrow.")
+    elif precision:
         print(f"In {precision['name']}, against the model as given: {difference(precision).replace('The', 'the')}")
 
 

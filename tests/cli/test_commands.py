@@ -46,6 +46,13 @@ def test_a_model_is_tuned_for_typical_sizes_which_later_commands_remember(comman
     assert (timed["untuned"], len(timed["layers"])) == (0, 2)
 
 
+def test_inputs_may_be_of_bfloat16_as_numpy_saves_them(command):
+    net = Net()
+    onnx.save(net.model(net.Relu(net.input(net.normal(4, 8).astype("bfloat16")))), "half.onnx")
+    np.savez("half.npz", **net.feed)
+    assert result(command, "bench half.onnx --inputs half.npz")["latency_s"] > 0
+
+
 def test_a_model_is_tuned_listed_timed_and_its_records_distilled(command):
     pytest.importorskip("onnxruntime", reason="bench --against needs onnxruntime")
     model = "net.onnx --shape rows=8 --threads 1"

@@ -149,6 +149,23 @@ def test_a_dynamically_quantised_layer_matches(make):
     assert_close(quickly_compiled(net.model(y)).run(net.feed), by_onnxruntime(net.model(y), net.feed), 1e-6)
 
 
+def test_the_keys_of_a_dynamically_quantised_layer_outlive_its_weights():
+    def layer(seed):
+        net = Net(seed=seed)
+        x, scale, zero = net.DynamicQuantizeLinear(net.input((5, 40)), outputs=3)
+        sums = net.Cast(net.MatMulInteger(x, codes(net, 40, 24, dtype=np.int8), zero), to=TensorProto.FLOAT)
+        return net.model(net.Mul(sums, net.Mul(scale, scales(net))))
+
+    assert keys(layer(0)) == keys(layer(1))
+
+
+def test_an_integer_product_of_two_inputs_is_scaled_and_shifted():
+    net = Net()
+    sums = net.MatMulInteger(net.input(codes(net, 3, 8)), net.input(codes(net, 8, 4)), np.uint8(3), np.uint8(5))
+    model = net.model(net.Add(net.Mul(net.Cast(sums, to=TensorProto.FLOAT), 0.5), net.normal(4)))
+    assert_close(quickly_compiled(model).run(net.feed), by_reference(model, net.feed), 1e-6)
+
+
 def _operand(net, *shape):
     return net.input(codes(net, *shape)), scales(net, size=0.02), codes(net)
 
@@ -214,10 +231,11 @@ def test_weights_of_a_few_bits_match_and_stay_packed(bits, terms, rows, zeros):
     assert stored_bytes(model) < 96 * 256 * (bits + 4) / 8
 
 
+@pytest.mark.parametrize("width", [64, 48])
 @pytest.mark.parametrize("packed", [False, True])
-def test_only_the_rows_that_are_looked_up_are_dequantised(packed):
+def test_only_the_rows_that_are_looked_up_are_dequantised(packed, width):
     net, int4 = Net(21), onnx.helper.tensor_dtype_to_np_dtype(TensorProto.INT4)
-    table = codes(net, 500, 32) if packed else codes(net, 500, 64, dtype=np.int8, largest=7).astype(int4)
+    table = codes(net, 500, width // 2) if packed else codes(net, 500, width, dtype=np.int8, largest=7).astype(int4)
     y = net.GatherBlockQuantized(
         table, net.input(np.int64([[3, 499, -1, 0]])), scales(net, 500, 2), block_size=32, domain=MS
     )
@@ -300,6 +318,25 @@ def test_a_narrowed_weight_is_within_a_step_of_its_value(precision, steps):
     step = np.abs(weights).max(axis=0) / steps
     assert (np.abs(narrowed - weights) <= 1.01 * step).all()
     assert (np.abs(narrowed - weights).mean(axis=0) <= 0.33 * step).all()
+
+
+@pytest.mark.filterwarnings("ignore:There is no record")
+def test_an_infinity_keeps_its_sign_in_int8():
+    net, x = Net(), np.ones((2, 64), np.float32)
+    x[:, 2] = np.inf, -np.inf
+    model = net.model(net.MatMul(net.input(x), np.sign(net.normal(64, 6))))
+    np.testing.assert_array_equal(
+        autosched.compile(model, precision="int8").run(net.feed), by_reference(model, net.feed)
+    )
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8", "int4"])
+def test_a_depthwise_layer_is_not_narrowed_however_large_its_window(precision):
+    net = Net()
+    model = net.model(net.Conv(net.input((1, 4, 8, 8)), net.normal(4, 1, 7, 7), group=4, pads=[3] * 4))
+    assert [task.workload_key for task in autosched.extract_tasks(model, precision=precision)[0]] == [
+        task.workload_key for task in autosched.extract_tasks(model)[0]
+    ]
 
 
 def test_an_unknown_precision_is_refused():

@@ -21,12 +21,12 @@ RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "Rando
 REASONS = {
     "it is control flow": "If Loop Scan SequenceMap",
     "its output's shape depends on the data": "Compress NonMaxSuppression Unique",
+    "its weights are 4-bit floats": "com.microsoft.MatMulBnb4",
     "it draws random numbers": " ".join(RANDOM),
 }
 
 
 def why_refused(name: str) -> Unsupported:
-    if "." in name:
-        return Unsupported("it is not a standard operator")
-    words = next((reason for reason, names in REASONS.items() if name in names.split()), "it is not implemented")
+    otherwise = "it is not a standard operator" if "." in name else "it is not implemented"
+    words = next((reason for reason, names in REASONS.items() if name in names.split()), otherwise)
     return Unsupported(*words.split("; "))

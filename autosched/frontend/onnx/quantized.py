@@ -91,12 +91,18 @@ def encoded(site: Site, x: Edge, position: int, dtype: DType) -> Edge:
     return QUANTIZE(x, *parameters(site, x, (position, position + 1), dtype))
 
 
+def _block_size(site: Site) -> int:
+    if (block := int(site.attributes.get("block_size", 0))) < 0:
+        raise ValueError("its block_size is negative")
+    return block
+
+
 @converts("QuantizeLinear", limits=_INTEGERS, narrow=True)
 def quantize_linear(site: Site) -> Edge:
     x, zero, stated = widened(site[0]), site.optional(2), site.attributes.get("output_dtype")
     dtype = zero.dtype if zero else dtype_of(stated) if stated else UINT8
     x = x if x.dtype.is_float else cast(x, FLOAT32)
-    axis, block = site.attributes.get("axis", 1), site.attributes.get("block_size", 0)
+    axis, block = site.attributes.get("axis", 1), _block_size(site)
     codes = QUANTIZE(x, *parameters(site, x, (1, 2), supported(carrier_of(dtype)), axis, block))
     if dtype.bits >= 8:
         return codes
@@ -106,7 +112,7 @@ def quantize_linear(site: Site) -> Edge:
 
 @converts("DequantizeLinear", limits=_INTEGERS, narrow=True)
 def dequantize_linear(site: Site) -> Edge:
-    codes, axis, block = carried(site[0]), site.attributes.get("axis", 1), site.attributes.get("block_size", 0)
+    codes, axis, block = carried(site[0]), site.attributes.get("axis", 1), _block_size(site)
     if block and codes.size and all(each.is_known for each in site.all):
         return blocked(site, site[0].dtype.bits, codes.array, normalized(axis, codes.rank), block, (1, 2))
     return dequantize(codes, *parameters(site, codes, (1, 2), codes.dtype, axis, block))

@@ -126,6 +126,10 @@ def without_broadcasts(x: Edge) -> Edge:
 def take_rows(x: Edge, indices: Edge) -> Edge:
     """`take` along the first dimension. Of a deferred table, only the rows that are taken are widened."""
     node = x.source
+    if x.is_deferred and x.rank == 2 and x.shape[0] == node.shape[0] and x.size != node.edge.size:
+        filled_up = node.edge.reshape([x.shape[0], node.edge.size // x.shape[0]])  # to whole blocks
+        if x == filled_up.slice(1, 0, x.shape[1]):
+            return take_rows(filled_up, indices).slice(indices.rank, 0, x.shape[1])
     if (
         not x.is_deferred
         or indices.is_constant

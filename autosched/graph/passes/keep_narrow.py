@@ -13,7 +13,7 @@ from autosched.graph.ops.base import Concat, Contract, Product, add, mul, spread
 from autosched.graph.ops.elementwise import cast, cast_to
 from autosched.graph.ops.integer_product import Codes, integer_product
 from autosched.graph.ops.pool import Pooling
-from autosched.graph.ops.quantized import DEQUANTIZE, ENCODE, QUANTIZE, Unpack
+from autosched.graph.ops.quantized import DEQUANTIZE, ENCODE, QUANTIZE, Unpack, parameter
 from autosched.graph.passes.patterns import by_constant
 from autosched.graph.passes.rewrite import graph_pass, rewrite
 from autosched.graph.view import Shape
@@ -25,6 +25,7 @@ _MODERATE = (1e-15, 1e15)  # Quotients of such scales do not overflow.
 def keep_narrow(graph: Graph) -> Graph:
     if not any(node.op in (QUANTIZE, DEQUANTIZE) or node.edge.is_deferred for node in graph.nodes):
         return graph
+    graph = _without_literal_scales(graph)
     graph = _move_codes(graph)
     graph = _without_signs(graph)
     graph = _narrow_products(graph)
@@ -42,6 +43,15 @@ def _single(edge: Edge) -> bool:
 
 def _spread(edge: Edge, shape: Shape) -> Edge:
     return spread_over(edge.compact.reshape([1] * max(len(shape), 1)), shape)
+
+
+def _without_literal_scales(graph: Graph) -> Graph:
+    """A dynamically quantised file multiplies its activations' scale by its weights' in a node like any other."""
+    scales = {node.operands[2].source for node in graph.nodes if node.op == QUANTIZE}
+    products = {user for scale in scales for user, _ in graph.users[scale] if user.op == mul and by_constant(user)}
+    return rewrite(
+        graph, lambda node, _: mul(*map(parameter, node.operands)), {x for x in products if x.edge.size == 1}
+    )
 
 
 @graph_pass
@@ -112,7 +122,8 @@ def _with_whole_bias(node: Node, uses: Counter[Node]) -> Edge | None:
         return None
     total = inner[0].source.operands[0] if inner[0].source.op == cast_to(FLOAT32) else inner[0]
     product, shift = total.source, outer[1].through(back)
-    if not isinstance(product.op, Product) or product.operands[0].dtype.is_float or total != product.edge:
+    has_bias = isinstance(product.op, Product) and len(product.operands) > 2
+    if not has_bias or product.operands[0].dtype.is_float or total != product.edge:
         return None
     x, weights, bias, *rest = product.operands
     with np.errstate(all="ignore"):

@@ -19,7 +19,7 @@ from autosched.graph.passes.rewrite import rewrite
 from autosched.te.dtype import BFLOAT16, FLOAT32, INT8, UINT8
 
 PRECISIONS = ("bfloat16", "int8", "int4")
-_FEWEST_TERMS = 32  # Shorter sums, as in a first or a depthwise layer, lose accuracy and gain no time.
+_FEWEST_TERMS = 32  # Shorter sums lose accuracy and gain no time, as depthwise ones do.
 _BLOCK = 32
 _DEAD = 2.0**-30  # of the largest scale. A dead channel's own would make denormal products, which are slow.
 _TINY = float(np.finfo(FLOAT32).tiny)
@@ -36,7 +36,8 @@ def lower_precision(graph: Graph, precision: str | None) -> Graph:
         if not isinstance(node.op, Product) or len(node.operands) != 3 or node.dtype != FLOAT32:
             return None
         x, weights, bias = node.operands
-        if not weights.dtype.is_float or weights.size < _FEWEST_TERMS * bias.compact.size:
+        is_depthwise = isinstance(node.op, Conv) and x.shape[2] == 1
+        if not weights.dtype.is_float or is_depthwise or weights.size < _FEWEST_TERMS * bias.compact.size:
             return None
         if precision == "bfloat16":
             narrow = spread_over(weights.array.astype(BFLOAT16), weights.shape)
@@ -59,9 +60,10 @@ def _summed_dims(node: Node, position: int) -> tuple[int, ...]:
 
 
 def _by_row(x: Edge, dims: tuple[int, ...]) -> Codes:
-    """Each row's largest magnitude becomes 127, about a zero point of 128."""
+    """Each row's largest magnitude becomes 127, about a zero point of 128. An infinite one keeps its sign."""
     scale, zero = maximum(mul(reduce("max", absolute(x), dims), 1 / 127), _TINY), constant(128, UINT8)
-    return Codes(ENCODE(mul(x, reciprocal(scale)), zero), zero.broadcast(x.shape), scale.broadcast(x.shape))
+    codes = ENCODE(mul(x, maximum(reciprocal(scale), _TINY)), zero)
+    return Codes(codes, zero.broadcast(x.shape), scale.broadcast(x.shape))
 
 
 def _by_channel(node: Node, weights: np.ndarray, largest: int) -> Codes:

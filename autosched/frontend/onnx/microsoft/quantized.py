@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -108,18 +109,21 @@ def _from_bytes(site: Site, codes: np.ndarray, bits: int, block: int) -> Edge:
     shape, _ = (*codes.shape[:-1], -(-codes.shape[-1] // block)), _weights(site, 2)
     zero = _weights(site, 3) if site.optional(3) else np.full(shape, 1 << bits - 1, UINT8)
     if site.optional(3) and zero.dtype == UINT8:
-        zero = _unpacked(zero.reshape(*shape[:-1], -1), bits)[..., : shape[-1]]
+        if zero.size != math.prod(packed := [*shape[:-1], -(-shape[-1] * bits // 8)]):
+            raise ValueError(f"its input `zero_points` has the shape {list(zero.shape)}, but needs {packed}")
+        zero = _unpacked(zero.reshape(packed), bits)[..., : shape[-1]]
     return blocked(site, bits, codes, codes.ndim - 1, block, (2, 3), zero)
 
 
-@converts_codes("MatMulNBits", "A B scales zero_points g_idx bias", "constant weights, no `g_idx`", bits=4, **_SIZES)
+@converts_codes("MatMulNBits", "A B scales zero_points g_idx bias", "constant weights, in order", bits=4, **_SIZES)
 def matmul_n_bits(site: Site) -> Edge:
-    if site.optional(4) or site.attributes.get("weight_prepacked"):
-        raise Unsupported("its weights are reordered by `g_idx`, or prepacked")
     x, (bits, block, terms, columns) = widened(site[0]), (site.attributes[k] for k in ("bits", "block_size", "K", "N"))
     codes = _unpacked(_weights(site, 1).reshape(columns, -1), bits)
     if block < 1 or codes.shape[1] != -(-terms // block) * block or x.shape[-1] != terms:
         raise ValueError(f"its inputs do not fit K={terms}, N={columns} and blocks of {block}")
+    is_reordered = site.optional(4) and not np.array_equal(_weights(site, 4)[:terms], np.arange(terms) // block)
+    if is_reordered or site.attributes.get("weight_prepacked"):
+        raise Unsupported("its weights are reordered by `g_idx`, or prepacked")
     x = pad(x, [0] * x.rank, [*[0] * (x.rank - 1), codes.shape[1] - terms], "constant", constant(0, x.dtype))
     return _with_bias(matmul(x, _from_bytes(site, codes, bits, block).transpose([1, 0])), site.optional(5))
 
