@@ -7,6 +7,7 @@ packings that they propose, the one that slows them down least is taken for all.
 import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from autosched.errors import AutoschedError
 from autosched.graph.plan import ExecutionPlan
 from autosched.records.record import Record
 from autosched.schedule.schedule import Schedule
+from autosched.search.policy.transfer import as_wide_as
 from autosched.target import Hardware
 from autosched.task import Task
 
@@ -106,6 +108,10 @@ def _common_packing(
         for each in itertools.chain(near, [borrowed], alike):
             if packing(each.schedule) == packing(proposal):
                 return each
+        with suppress(AutoschedError):  # Its loops differ from the other's, as with one row against many.
+            slowdown, changed = as_wide_as(own(task), proposal, hardware)
+            if packing(changed) == packing(proposal):
+                return Option(slowdown * _BORROWED, changed)
         return Option(_UNSHARED, own(task))
 
     proposers = [task for task in group if task in measured] or group

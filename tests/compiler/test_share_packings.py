@@ -23,5 +23,5 @@ def test_a_borrowed_schedule_is_not_taken_for_faster_than_its_variant_was_measur
             sketch = next(each for each in found if each.variant == variant)
             yield Option(slowdown, sketch.schedule(np.asarray(found[sketch].rows[0])))
 
-    chosen = share_packings(plans, options, {small, large}, Fingerprints())
+    chosen = share_packings(plans, options, {small, large}, Fingerprints(), pinned("llvm").hardware)
     assert [chosen[task].variant for task in (small, large)] == ["winograd4"] * 2

@@ -214,7 +214,7 @@ def refusal(nodes, inputs="float[1, 2, 4, 4] x"):
     [
         ("r = RandomNormalLike(x) y = NonZero(r)", ["RandomNormalLike", "NonZero"]),
         ("r = RandomNormal<shape = [3]>() a = Relu(r) y = NonZero(a)", ["RandomNormal", "NonZero"]),
-        ("r = own.Op(x) p, y = MaxPool<kernel_shape = [2, 2]>(r)", ["own.Op", "MaxPool"]),
+        ("r = own.Op(x) y = Dropout(r, r, r)", ["own.Op", "Dropout"]),
         ("r = own.Op(x) y = Cast<to = 19>(r)", ["own.Op", "Cast"]),
         ("r = own.Op(x) y = Reshape(x, r)", ["own.Op", "Reshape"]),
         ("r = own.Op(x) s = Shape(r) t = Abs(s) y = Reshape(x, t)", ["own.Op"]),

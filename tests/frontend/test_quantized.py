@@ -320,7 +320,7 @@ def test_a_narrowed_weight_is_within_a_step_of_its_value(precision, steps):
     assert (np.abs(narrowed - weights).mean(axis=0) <= 0.33 * step).all()
 
 
-@pytest.mark.filterwarnings("ignore:There is no record")
+@pytest.mark.filterwarnings("ignore:There is no record", "ignore:invalid value")
 def test_an_infinity_keeps_its_sign_in_int8():
     net, x = Net(), np.ones((2, 64), np.float32)
     x[:, 2] = np.inf, -np.inf

@@ -47,6 +47,8 @@ def test_a_fourier_transform_of_any_length(length, inverse):
     assert_close(evaluate_model(model, net.feed), [np.stack([exact.real, exact.imag], -1).astype("float32")], 1e-5)
 
 
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:There is no record", "ignore:Assuming")
 def test_they_take_open_sizes():
     net = Net()
     image, sound = net.input((2, 3, 5, 7), ("n", 3, "h", "w")), net.input((2, 50, 1), ("n", "t", 1))

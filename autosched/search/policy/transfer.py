@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from autosched.backends.backend import backend_of
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch
-from autosched.schedule.state import WHOLE
-from autosched.schedule.steps import Attach, Reorder, Tile
+from autosched.schedule.state import WHOLE, Step
+from autosched.schedule.steps import Attach, Reorder, Tile, Vectorize
+from autosched.search.model import prior
+from autosched.search.policy.evolution import Evolution
 from autosched.search.space.derivation import derive
-from autosched.target import Hardware
+from autosched.target import Hardware, Setting
 from autosched.task import Task
 
 
@@ -42,6 +46,24 @@ def adapted(schedule: Schedule, task: Task, hardware: Hardware) -> Schedule | No
         return None
     rows = transferred(source, np.array([row], np.int64), sketch, hardware, np.random.default_rng(0))
     return sketch.schedule(rows[0])
+
+
+def as_wide_as(schedule: Schedule, other: Schedule, hardware: Hardware) -> tuple[float, Schedule]:
+    """With the other's tiles along the vector axes, which decide a packing; and the predicted slowdown from that."""
+
+    def vector_tiles(of: Schedule) -> dict[str, Tile]:
+        vectors = {(step.stage, step.axis) for step in of.steps if isinstance(step, Vectorize)}
+        return {step.stage: step for step in of.steps if isinstance(step, Tile) and (step.stage, step.axis) in vectors}
+
+    ours, theirs = vector_tiles(schedule), vector_tiles(other)
+    changed: dict[Step, Step] = {
+        ours[stage]: replace(ours[stage], sizes=theirs[stage].sizes) for stage in ours.keys() & theirs.keys()
+    }
+    result = replace(schedule, steps=tuple(changed.get(step, step) for step in schedule.steps))
+    (sketch, before), (_, after), backend = Sketch.of(schedule), Sketch.of(result), backend_of(hardware)
+    evolution = Evolution(Setting(hardware), partial(prior.predict, backend), np.random.default_rng(0))
+    old, new = (evolution.rate(sketch, np.array([row], np.int64)).best for row in (before, after))
+    return max(new / old, 1), result
 
 
 def _overlap(source: Sketch, target: Sketch) -> float:
