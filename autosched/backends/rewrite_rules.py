@@ -8,6 +8,7 @@ import math
 
 from autosched.backends.work import cost_per_point
 from autosched.schedule.analysis import StageAnalysis
+from autosched.schedule.carry import Carry
 from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import Defer, Inline, can_inline
 from autosched.schedule.state import State, Step
@@ -16,11 +17,26 @@ from autosched.target import Hardware
 from autosched.target.dots import Dot, dots_of
 from autosched.te import ir
 from autosched.te.affine import linear, within
+from autosched.te.running import running
 
 Alternatives = list[list[Step]]
 SKIP: list[Step] = []  # the alternative of no steps
+_BLOCK, _SHORT_RUN = 8, 64
+_OPEN_RUN = 1 << 24  # An open one is cut as if it were this long.
 _LEAST_DEFERRED_BYTES = 1 << 16
 _LEAST_BLOCKED_TERMS = 512  # the operands of a shorter reduction's tile stay in the first cache
+
+
+def carry(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """A running reduction is cut into blocks, and so is what they carry, until the square of that is linear work."""
+    found = running(state.stage(name).body)
+    if (length := max(found.axis.hint, _OPEN_RUN * found.axis.is_open) if found else 0) <= _SHORT_RUN:
+        return [SKIP]
+    steps, left = [Carry(name, _BLOCK)], length // _BLOCK
+    while left**2 > length:  # Fewer terms afford a larger block.
+        steps.append(Carry(steps[-1].carried, 2 * steps[-1].block))
+        left //= steps[-1].block
+    return [[*steps]]
 
 
 def tensorize(state: State, name: str, hardware: Hardware) -> Alternatives:

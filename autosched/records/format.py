@@ -24,7 +24,8 @@ LINE_START = '{"autosched":'
 MAX_LINE_LENGTH = 1 << 24
 MAX_MESSAGE_LENGTH = 4000
 
-_NEWER_TYPES, _NEWER_STEPS = {"float16", "bfloat16", "uint16", "uint32", "uint64"}, ('["tensorize",', '["defer",')
+_NEWER_TYPES = {"float16", "bfloat16", "uint16", "uint32", "uint64"}
+_NEWER_STEPS = '["tensorize",', '["defer",', '["carry",'
 _SCHEDULE = ',"schedule":'
 _ERRORS = {int(number): number for number in ErrorNo}
 _decode = json.JSONDecoder().raw_decode

@@ -19,6 +19,7 @@ from autosched.schedule.binding import Binding, bind
 from autosched.schedule.bounds import Bounds, Region, infer_bounds, origin_of, whole
 from autosched.schedule.state import WHOLE, StageSchedule, State, as_matrix, ceil_div
 from autosched.te.affine import linear
+from autosched.te.running import running
 
 REGISTER = 2
 """The last of an axis's three tile sizes. The points of such a tile are unrolled."""
@@ -149,7 +150,9 @@ def can_attach(state: State, name: str, parent: str) -> bool:
     """The parent's loop must enclose every consumer: each is the parent itself, or attached to it."""
     consumers = [stage.name for stage in state.consumers(name)]
     enclosed = all(each == parent or state.plan(each).parent == parent for each in consumers)
-    return state.definition.by_name[name].role == "temp" and bool(consumers) and enclosed
+    # Every tile would repeat all of an open run, which costs nothing at a small hint and a square at a large size.
+    runs = any(found.axis.is_open for each in (name, *consumers) if (found := running(state.stage(each).body)))
+    return state.definition.by_name[name].role == "temp" and bool(consumers) and enclosed and not runs
 
 
 def _attachment_groups(

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from autosched.errors import ScheduleError
+from autosched.schedule.carry import Carry
 from autosched.schedule.gpu_steps import Bind, DoubleBuffer, ReduceAcross, Share
 from autosched.schedule.merge import MergeAxes
 from autosched.schedule.printer import loop_nest
@@ -27,6 +28,7 @@ _STEPS: dict[str, type[Step]] = {
     "inline": Inline,
     "merge_axes": MergeAxes,
     "split_axis": SplitAxis,
+    "carry": Carry,
     "cache_read": CacheRead,
     "cache_write": CacheWrite,
     "rfactor": RFactor,

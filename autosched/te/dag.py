@@ -10,6 +10,7 @@ from autosched.errors import printable
 from autosched.te.dim import Size, hint, is_fixed, product
 from autosched.te.dtype import DType
 from autosched.te.ir import Axis, Expr, Op, Reduce, Scalar, loads, walk
+from autosched.te.running import running
 
 
 def dense_strides(shape: tuple[Size, ...]) -> tuple[Size, ...]:
@@ -101,6 +102,8 @@ class Stage:
                 node.kind not in ("select", "cast") and (node.dtype.is_float or bool(loads(node))) for node in ops
             )
 
+        if found := running(self.body):
+            return self.size * (count(found.term) + 1)
         if isinstance(self.body, Reduce):
             return self.size * self.body.size * sum(map(count, self.body.sources), len(self.body.sources))
         return self.size * count(self.body)

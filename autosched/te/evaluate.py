@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from autosched.te.dtype import FLOAT64, DType
 from autosched.te.grid import OPERATIONS, Grid
 from autosched.te.indices import checked_indices
 from autosched.te.ranges import value_range
+from autosched.te.running import Running, running
 
+_PLAIN = ("add", "mul", "min", "max", "and", "or")
 _BLOCK = 1 << 21  # elements of the largest temporary
 
 
@@ -48,6 +51,10 @@ def _stage(stage: Stage, arrays: Mapping[str, np.ndarray], buffers: Mapping[str,
         return result
     if isinstance(body, ir.Reduce) and any(axis.extent == 0 for axis in body.axes):
         return np.full_like(result, body.identity[body.pick].value)
+    if (found := running(body)) and found.reduction.kind in _PLAIN:
+        return _accumulated(
+            _stage(replace(stage, body=found.term), arrays, buffers), found, stage.axes.index(found.axis)
+        )
     inner = {axis: range(axis.extent) for axis in (body.axes if isinstance(body, ir.Reduce) else ())}
     factors = _factors(body, arrays)
     checks = checked_indices(body, buffers)
@@ -69,6 +76,18 @@ def _stage(stage: Stage, arrays: Mapping[str, np.ndarray], buffers: Mapping[str,
             values = _fold(grid, body, len(block))
         result[tuple(slice(span.start, span.stop) for span in block.values())] = values
     return result
+
+
+def _accumulated(terms: np.ndarray, found: Running, dim: int) -> np.ndarray:
+    reduce, step = found.reduction, -1 if found.is_reversed else 1
+    terms = np.moveaxis(terms, dim, 0)[::step]
+    terms = np.concatenate([np.full_like(terms[:1], reduce.identity[0].value), terms])
+    results = OPERATIONS[str(reduce.kind)].accumulate(terms, 0, _folded_in(reduce))  # type: ignore[attr-defined]
+    return np.moveaxis((results[:-1] if found.is_exclusive else results[1:])[::step], 0, dim).astype(reduce.dtype, "C")
+
+
+def _folded_in(reduce: ir.Reduce) -> DType:
+    return FLOAT64 if reduce.kind == "add" and reduce.dtype.is_float else reduce.dtype
 
 
 def _blocks(
@@ -125,9 +144,8 @@ def _contract(grid: Grid, factors: list[ir.Expr], spatial: int) -> np.ndarray:
 def _fold(grid: Grid, reduce: ir.Reduce, spatial: int) -> np.ndarray:
     shape = [len(span) for span in grid.ranges.values()]
     values = [np.broadcast_to(grid.value(source), shape) for source in reduce.sources]
-    if reduce.kind in ("add", "mul", "min", "max", "and", "or"):
-        dtype = FLOAT64 if reduce.kind == "add" and reduce.dtype.is_float else reduce.dtype
-        inner = tuple(range(spatial, len(shape)))
+    if reduce.kind in _PLAIN:
+        inner, dtype = tuple(range(spatial, len(shape))), _folded_in(reduce)
         return np.asarray(OPERATIONS[reduce.kind].reduce(values[0], inner, dtype, initial=reduce.identity[0].value))  # type: ignore[attr-defined]
     values = [value.reshape([*shape[:spatial], -1]) for value in values]
     while values[0].shape[-1] > 1:  # neighbours in pairs, so that the order of the operands is kept

@@ -7,7 +7,7 @@ come before `vectorize`, since from there on each stage gets its loops. One that
 from autosched.backends.cpu.estimate.cycles import streamed_bytes
 from autosched.backends.cpu.estimate.operands import SET_SPAN
 from autosched.backends.cpu.vector_axis import lanes_for, packable, vector_axes
-from autosched.backends.rewrite_rules import SKIP, Alternatives, defer, inline, split_residues, tensorize
+from autosched.backends.rewrite_rules import SKIP, Alternatives, carry, defer, inline, split_residues, tensorize
 from autosched.schedule.analysis import StageAnalysis
 from autosched.schedule.nest import can_attach, level_axes
 from autosched.schedule.rewrites import CacheRead, CacheWrite, RFactor
@@ -103,5 +103,5 @@ def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     return [steps]
 
 
-REWRITE_RULES = (tensorize, defer, inline, split_residues)
+REWRITE_RULES = (carry, tensorize, defer, inline, split_residues)
 LOOP_RULES = (rfactor, cache_write, cache_read, vectorize, locate, tile)

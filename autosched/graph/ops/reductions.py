@@ -110,7 +110,7 @@ def arg_extremum(name: str, x: Edge, axis: int, last: bool = False) -> Edge:
 
 @dataclass(frozen=True)
 class Scan(NodeOp):
-    """Each result is a reduction of its own, so the cost is the square of the length. It is meant for masks."""
+    """A running reduction."""
 
     kind = Kind.LIGHT
     name = "scan"
