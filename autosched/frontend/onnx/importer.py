@@ -6,7 +6,7 @@ import contextlib
 import enum
 import functools
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,7 @@ from autosched.te.sizes import Condition
 MAX_NODES = 1_000_000
 MAX_NESTING = 64
 _MOST_REFINEMENTS = 1000
+_MOST_STEPS_IN_ALL = 1 << 13
 _FIX_THEM = "fix the dimensions with shapes= or --shape"
 
 _ILL_FORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError, DefinitionError, ArgumentError)
@@ -54,6 +55,10 @@ class _Unknown(enum.Enum):
 
     CONSTANT = enum.auto()
     VARYING = enum.auto()
+
+
+class _Incomplete(Exception):
+    """A node's body depends on one that was refused."""
 
 
 _Binding = Edge | _Unknown | None
@@ -116,7 +121,7 @@ class _Importer:
         self.conditions: dict[Size, str] = {}
         self.functions = {(each.domain, each.name, each.overload): each for each in model.proto.functions}
         self.refusals = Refusals()
-        self.has_computed = False
+        self.has_computed, self._steps = False, 0
         self._wide: dict[Node, Edge] = {}
         self._check_size()
 
@@ -196,9 +201,10 @@ class _Importer:
         operands = operands if as_given else list(map(self._widened, operands))
         values = list(map(_dummy_if_unknown, operands))
         names, defaults = signature or signature_of(schema)
-        site = Site(values, names, attributes_of(node, defaults, self.model), opset, wanted)
+        bodies = {each.name: self._body(each.g, scope) for each in node.attribute if each.HasField("g")}
+        site = Site(values, names, attributes_of(node, defaults, self.model) | bodies, opset, wanted)
         if any(isinstance(each, _Unknown) for each in operands):
-            if convert:
+            if convert and not bodies:
                 # Only a refusal holds whatever the shapes are.
                 with contextlib.suppress(*_ILL_FORMED, TooLarge, conditions.Refined), conditions.collecting():
                     convert(site)
@@ -211,6 +217,8 @@ class _Importer:
         try:
             with conditions.collecting() as found:
                 converted = convert(site)
+        except _Incomplete:
+            return []
         except OpenSize as error:
             raise Unsupported(f"it needs a number where the size {shown(str(error.size))} is open", _FIX_THEM) from None
         for slack, reason in found:
@@ -237,7 +245,29 @@ class _Importer:
 
     def _branch(self, node: onnx.NodeProto, condition: bool, scope: _GraphScope) -> list[_Binding]:
         graph = {each.name: each.g for each in node.attribute}["then_branch" if condition else "else_branch"]
-        own: dict[str, _Binding] = {name: constant(array) for name, array in self.model.initializers(graph).items()}
+        return self._subgraph(graph, self._weights(graph), scope)
+
+    def _body(self, graph: onnx.GraphProto, scope: _GraphScope) -> Callable[[Sequence[Edge]], list[Edge]]:
+        """A function that imports one step of a loop."""
+        weights, names = self._weights(graph), [each.name for each in graph.input]
+
+        def step(operands: Sequence[Edge]) -> list[Edge]:
+            self._steps += 1
+            if self._steps > _MOST_STEPS_IN_ALL:
+                raise UnsupportedModel(f"The loops of {self.model.name} take over {_MOST_STEPS_IN_ALL} steps in all.")
+            if len(operands) != len(names):
+                raise ValueError(f"its body takes {len(names)} inputs, and gets {len(operands)}")
+            results = self._subgraph(graph, weights | dict(zip(names, operands)), scope)
+            if len(found := [each for each in results if isinstance(each, Edge)]) < len(results):
+                raise _Incomplete
+            return found
+
+        return step
+
+    def _weights(self, graph: onnx.GraphProto) -> dict[str, _Binding]:
+        return {name: constant(array) for name, array in self.model.initializers(graph).items()}
+
+    def _subgraph(self, graph: onnx.GraphProto, own: dict[str, _Binding], scope: _GraphScope) -> list[_Binding]:
         inner = _GraphScope(ChainMap(own, scope.values), scope.opset, scope.path)
         return self.run(graph.node, [each.name for each in graph.output], inner)
 

@@ -4,9 +4,11 @@ from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx import (  # noqa: F401 - they register
     elementwise,
     layers,
+    loops,
     microsoft,
     movement,
     quantized,
+    recurrent,
     reductions,
     resize,
     sampling,
@@ -19,7 +21,7 @@ OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
 RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 REASONS = {
-    "it is control flow": "If Loop Scan SequenceMap",
+    "it is control flow": "If SequenceMap",
     "its output's shape depends on the data": "Compress NonMaxSuppression Unique",
     "its weights are 4-bit floats": "com.microsoft.MatMulBnb4",
     "it draws random numbers": " ".join(RANDOM),

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import onnx
-
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx import layers, reductions
+from autosched.frontend.onnx.activations import SETTINGS, activated, standard
 from autosched.frontend.onnx.microsoft.signatures import converts_floats, plus
 from autosched.frontend.onnx.quantized import with_inputs
-from autosched.frontend.onnx.registry import OPERATORS, Site
+from autosched.frontend.onnx.registry import Site
 from autosched.graph.ir import Edge, filled
 from autosched.graph.ops.base import add, mul
 from autosched.graph.ops.elementwise import cast, equal
@@ -18,31 +17,12 @@ from autosched.graph.ops.reductions import reduce
 from autosched.graph.ops.sizes import iota
 from autosched.te.dtype import INT32
 
-_SETTINGS = {
-    **dict.fromkeys(("Relu", "Tanh", "Sigmoid", "Softplus", "Softsign", "HardSwish"), ()),
-    **dict.fromkeys(("LeakyRelu", "Elu", "ThresholdedRelu"), ("alpha",)),
-    "HardSigmoid": ("alpha", "beta"),
-    "Selu": ("alpha", "gamma"),
-    "Clip": ("min", "max"),
-}
-
-
-def _standard(name: str, x: Edge, **attributes: object) -> Edge:
-    convert = OPERATORS[name].convert
-    assert convert
-    result = convert(Site([x], [], attributes, 6, [True]))  # Clip's limits were attributes then.
-    assert isinstance(result, Edge)
-    return result
-
 
 def _activated(site: Site, x: Edge, values: Sequence[float] = ()) -> Edge:
     if not (name := site.attributes["activation"]):
         return x
-    if name not in _SETTINGS:
-        raise Unsupported("its activation is not supported")
-    settings = {key: each.default_value.f for key, each in onnx.defs.get_schema(name).attributes.items()}
     given = {key.removeprefix("activation_"): value for key, value in site.attributes.items() if "activation_" in key}
-    return _standard(name, x, **settings | given | dict(zip(_SETTINGS[name], values)))
+    return activated(name, x, given | dict(zip(SETTINGS.get(name, ()), values)))
 
 
 @converts_floats("FusedConv", "X W B Z", activation="", activation_params=(), group=1)
@@ -71,17 +51,17 @@ def fused_matmul(site: Site) -> Edge:
 @converts_floats("Gelu", "X")
 @converts_floats("BiasGelu", "A B")
 def gelu(site: Site) -> Edge:
-    return _standard("Gelu", plus(site[0], site.optional(1)), approximate="none")
+    return standard("Gelu", plus(site[0], site.optional(1)), approximate="none")
 
 
 @converts_floats("FastGelu", "X bias")
 def fast_gelu(site: Site) -> Edge:
-    return _standard("Gelu", plus(site[0], site.optional(1)), approximate="tanh")
+    return standard("Gelu", plus(site[0], site.optional(1)), approximate="tanh")
 
 
 @converts_floats("QuickGelu", "X", alpha=1.702)
 def quick_gelu(site: Site) -> Edge:
-    return _standard("Swish", site[0], alpha=site.attributes["alpha"])
+    return standard("Swish", site[0], alpha=site.attributes["alpha"])
 
 
 def _normalised(site: Site, x: Edge, gamma: Edge, beta: Edge | None) -> list[Edge]:

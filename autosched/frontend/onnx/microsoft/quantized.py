@@ -9,8 +9,10 @@ import numpy as np
 
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx import layers, quantized
+from autosched.frontend.onnx.loops import FIXED, at_step
 from autosched.frontend.onnx.microsoft.signatures import converts_codes
 from autosched.frontend.onnx.quantized import blocked, carried, decoded, encoded, whole_bias, with_inputs
+from autosched.frontend.onnx.recurrent import CELLS, recurrent
 from autosched.frontend.onnx.registry import OPERATORS, REQUIRED, Site, normalized
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops.base import add, mul
@@ -89,6 +91,27 @@ def matmul_integer_to_float(site: Site) -> Edge:
 def dynamic_quantize_matmul(site: Site) -> Edge:
     codes, scale, zero = dynamically_quantized(widened(site[0]))
     return _with_bias(matmul(dequantize(codes, zero, scale), decoded(site, 1, -1, (2, 3))), site.optional(4))
+
+
+@converts_codes(
+    "DynamicQuantizeLSTM", "X W R B sequence_lens initial_h initial_c P W_scale W_zero_point R_scale R_zero_point",
+    FIXED, direction="forward", hidden_size=REQUIRED,
+)  # fmt: skip
+def dynamic_quantize_lstm(site: Site) -> list[Edge]:
+    """Its weights are transposed, and have a scale for each direction, or for each of its columns too."""
+
+    @functools.cache
+    def weights(position: int, direction: int) -> Edge:
+        own = list(site.inputs)
+        for n in (position, 6 + 2 * position, 7 + 2 * position):
+            own[n] = at_step(site[n], 0, direction)
+        return decoded(dataclasses.replace(site, inputs=own), position, -1, (6 + 2 * position, 7 + 2 * position))
+
+    def multiply(x: Edge, position: int, direction: int, _: slice) -> Edge:
+        codes, scale, zero = dynamically_quantized(x)
+        return matmul(dequantize(codes, zero, scale), weights(position, direction))
+
+    return recurrent(CELLS["LSTM"], site, multiply)
 
 
 def _unpacked(packed: np.ndarray, bits: int) -> np.ndarray:
