@@ -60,3 +60,10 @@ def test_a_cast_to_integers_saturates_and_takes_nan_to_zero(source, dtype, targe
         actual, expected = cast(np.array(edges).astype(source), dtype, target)
     assert actual[:5].tolist() == [0, high, low, 2, 0]
     np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "bfloat16", "float16", "bool"])
+@pytest.mark.parametrize("count", [17, 18, 33, 65])
+def test_a_short_last_vector_is_stored_as_narrow_as_the_others(count, dtype, target):
+    actual, expected = cast(np.arange(count, dtype=np.float32), dtype, target)
+    np.testing.assert_array_equal(actual, expected)

@@ -63,7 +63,9 @@ class Memory:
                 fn.store(self.address(name, index.plus(Index(start))), part(fn, value, start, count))
         else:
             for start, count in self._registers(value.dtype):
-                if start < ranges.active:
+                if ranges.active - start == 1 and ranges.left is None:  # LLVM would store it without narrowing it.
+                    fn.store(self.address(name, index.plus(Index(start))), part(fn, value, start, 1))
+                elif start < ranges.active:
                     pointer = self.address(name, index.plus(Index(start)))
                     arguments = [part(fn, value, start, count), pointer, const(1, INT32), part(fn, mask, start, count)]
                     fn.call_void(f"llvm.masked.store.{suffix(value.dtype, count)}.p0", *arguments)
