@@ -18,8 +18,11 @@ from autosched.backends.cpu.probes import CHAINS, PROBE, VECTORS_PER_STEP, arith
 from autosched.backends.llvm.machine import object_code
 from autosched.runtime.loader import load
 from autosched.runtime.memory import allocate
+from autosched.schedule.analysis import running_stages
+from autosched.schedule.tensorize import operands_for, summed_axes
 from autosched.target import Hardware
-from autosched.target.dots import Dot
+from autosched.target.dots import Dot, dots_of
+from autosched.te.dag import Stage
 from autosched.te.definition import Definition
 from autosched.te.ir import loads
 
@@ -44,6 +47,16 @@ def peak_sampler(hardware: Hardware, dot: Dot | None = None) -> Sampler:
     sample = _sampler(hardware, arithmetic_probe(hardware, dot), steps, CHAINS + 1, 0)
     flops = 2 * (hardware.vector_bytes // 4) * CHAINS * steps * hardware.num_cores * (dot.terms if dot else 1)
     return lambda count: [flops / seconds for seconds in sample(count)]
+
+
+def arithmetic(definition: Definition, hardware: Hardware) -> float:
+    """The float32 operations that would take as long as its own do, with the fastest dot instructions that fit."""
+
+    def share(stage: Stage) -> float:
+        fitting = [dot for dot in dots_of(hardware) if summed_axes(stage) and operands_for(definition, stage, dot)]
+        return min((dot.slots / dot.terms for dot in fitting), default=1)
+
+    return sum(stage.operations * share(stage) for stage in running_stages(definition))
 
 
 @functools.lru_cache(maxsize=1024)

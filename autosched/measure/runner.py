@@ -106,4 +106,4 @@ class LocalRunner(SerialRunner):
             seconds = self.streaming_s(hardware, size * 3 // 4, size // 4)
             self._bandwidths[hardware, size] = size / seconds if seconds else 0
         peak, bandwidth = self.peak_flops(hardware), self._bandwidths[hardware, size]
-        return max(definition.flop_ct / peak, moved / bandwidth) if peak and bandwidth else None
+        return max(roofline.arithmetic(definition, hardware) / peak, moved / bandwidth) if peak and bandwidth else None

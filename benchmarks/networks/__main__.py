@@ -22,7 +22,7 @@ import numpy as np
 
 import autosched
 from autosched.cli.commands.bench import by_task
-from autosched.measure.roofline import streaming_seconds, traffic
+from autosched.measure.roofline import arithmetic, streaming_seconds, traffic
 from autosched.progress.text import latency
 from autosched.records.best import best_schedules
 from benchmarks import chart, limits, models, results
@@ -122,7 +122,7 @@ def with_rooflines(
     best = best_schedules([records] * records.exists(), [task.task for task in tasks], hardware)
     for layer in layers:
         definition, record = by_key[layer["workload_key"]].compute_dag, best.get(layer["workload_key"])
-        compute_s = definition.flop_ct / entry["peak_gflops"] / 1e9
+        compute_s = arithmetic(definition, hardware) / entry["peak_gflops"] / 1e9
         layer["flop_ct"] = definition.flop_ct
         layer["roofline_s"] = max(compute_s, streaming_seconds(hardware, *traffic(definition)))
         layer["recorded_s"], layer["variant"] = (record[1].seconds, record[0].state.variant) if record else (None, "")
