@@ -121,7 +121,7 @@ def assumed(rows: Iterable[Sizes]) -> str:
 def _points(definition: Definition) -> list[Size]:
     """Of the loops of each stage that runs."""
     stages = (stage for stage in definition.stages if stage.name not in definition.constant_names)
-    return [product(axis.extent for axis in (*stage.axes, *getattr(stage.body, "axes", ()))) for stage in stages]
+    return [product(axis.extent for axis in (*each.separate_axes, *getattr(each.body, "axes", ()))) for each in stages]
 
 
 def work(definition: Definition) -> Size:
@@ -134,7 +134,7 @@ def scale(definition: Definition) -> Size:
     heaviest = max(
         definition.stages, key=lambda stage: stage.operations * (stage.name not in definition.constant_names)
     )
-    axes = [axis for axis in (*heaviest.axes, *getattr(heaviest.body, "axes", ())) if axis.is_open]
+    axes = [axis for axis in (*heaviest.separate_axes, *getattr(heaviest.body, "axes", ())) if axis.is_open]
     shared = [axis for axis in axes if any(axis not in load.free for load in ir.loads(heaviest.body))]
     return product(axis.extent for axis in shared) if shared else work(definition)
 

@@ -8,7 +8,7 @@ import math
 
 from autosched.backends.work import cost_per_point
 from autosched.schedule.analysis import StageAnalysis
-from autosched.schedule.carry import Carry
+from autosched.schedule.carry import Carry, Scan
 from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import Defer, Inline, can_inline
 from autosched.schedule.state import State, Step
@@ -28,15 +28,20 @@ _LEAST_BLOCKED_TERMS = 512  # the operands of a shorter reduction's tile stay in
 
 
 def carry(state: State, name: str, hardware: Hardware) -> Alternatives:
-    """A running reduction is cut into blocks, and so is what they carry, until the square of that is linear work."""
+    """A running reduction is made in one pass. Or, for vectors and threads, it is cut into blocks, and so is what they
+    carry, until the square of that is linear work.
+    """
     found = running(state.stage(name).body)
-    if (length := max(found.axis.hint, _OPEN_RUN * found.axis.is_open) if found else 0) <= _SHORT_RUN:
+    if not found or found.axis.extent == 1:
         return [SKIP]
+    scan: list[Step] = [Scan(name)]
+    if (length := max(found.axis.hint, _OPEN_RUN * found.axis.is_open)) <= _SHORT_RUN:
+        return [SKIP, scan]
     steps, left = [Carry(name, _BLOCK)], length // _BLOCK
     while left**2 > length:  # Fewer terms afford a larger block.
         steps.append(Carry(steps[-1].carried, 2 * steps[-1].block))
         left //= steps[-1].block
-    return [[*steps]]
+    return [[*steps], scan] if hardware.gpu else [scan, [*steps]]
 
 
 def tensorize(state: State, name: str, hardware: Hardware) -> Alternatives:
@@ -67,7 +72,7 @@ def defer(state: State, name: str, hardware: Hardware) -> Alternatives:
         """The constant stages from an argument that is narrower than `itemsize` to this one, by the largest reads."""
         path = []
         while name in definition.positions:
-            if isinstance((stage := definition.stages[definition.positions[name]]).body, ir.Reduce):
+            if isinstance((stage := definition.stages[definition.positions[name]]).body, ir.Reduce | ir.Sweep):
                 return None
             path.append(name)
             name = max(stage.reads, key=lambda each: definition.by_name[each].size)

@@ -14,7 +14,7 @@ def split_borders(tile: RegisterTile) -> RegisterTile:
     y[i] = masked(0 <= i - 1, x[i - 1], 0)   →   if 0 <= first i of the tile - 1: y[i] = x[i - 1]
                                                  else: y[i] = masked(0 <= i - 1, x[i - 1], 0)
     """
-    if not tile.nest.borders[0]:
+    if not tile.nest.borders[0] or tile.nest.analysis.sweep:
         return tile
     analysis, left = tile.nest.analysis, {node for expr in tile.expressions for node in ir.walk(expr)}
     tests = [test for test in padding_tests(guard(analysis.stage.body, analysis.definition.by_name)) if test in left]

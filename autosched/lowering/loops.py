@@ -57,6 +57,28 @@ class Let:
 
 
 @dataclass(frozen=True, slots=True)
+class Put:
+    """In a sweep: `targets = values`, all at once. A target is an element, or an operand, which is a variable there."""
+
+    targets: tuple[ir.Expr, ...]
+    values: tuple[ir.Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class When:
+    test: ir.Expr
+    body: Body
+
+
+class While(When):
+    pass
+
+
+class Check(When):
+    """Where its test fails, an index from data is out of range."""
+
+
+@dataclass(frozen=True, slots=True)
 class Span:
     """One axis of a register tile. `counter * width + element` runs up to `length`, from `origin`."""
 
@@ -132,6 +154,8 @@ class RegisterTile:
     """Prefetched for each element, before any reduction. They may lie outside their buffers."""
     near: bool = False
     """Whether they go into the first cache."""
+    sweep: Body = ()
+    """If there is one, each element runs this instead."""
 
     @property
     def span_of(self) -> dict[ir.Axis, Span]:
@@ -141,7 +165,7 @@ class RegisterTile:
     def expressions(self) -> tuple[ir.Expr, ...]:
         """Those that the tile evaluates."""
         part = self.accumulate
-        return (self.value, *self.checks, *((part.reduce, *part.checks) if part else ()))
+        return (self.value, *self.checks, *((part.reduce, *part.checks) if part else ()), *expressions_of(self.sweep))
 
     def map(self, change: Callable[[ir.Expr], Any]) -> RegisterTile:
         """Rewrite every expression that is written in the stage's axes. A load or a reduction must stay one."""
@@ -149,18 +173,51 @@ class RegisterTile:
             part = replace(part, reduce=change(part.reduce), checks=tuple(map(change, part.checks)))
         target, value = change(self.target), change(self.value)
         checks, prefetches = tuple(map(change, self.checks)), tuple(map(change, self.prefetches))
-        return replace(self, accumulate=part, target=target, value=value, checks=checks, prefetches=prefetches)
+        changed = replace(self, accumulate=part, target=target, value=value, checks=checks, prefetches=prefetches)
+        return replace(changed, sweep=mapped(self.sweep, change)) if self.sweep else changed
 
 
-Statement = For | Let | RegisterTile
+Statement = For | Let | RegisterTile | Put | When
+Body = tuple[Statement, ...]
+
+
+def statements_in(body: Sequence[Statement]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, For | When):
+            yield from statements_in(statement.body)
 
 
 def tiles_in(body: Sequence[Statement]) -> Iterator[RegisterTile]:
-    for statement in body:
-        if isinstance(statement, For):
-            yield from tiles_in(statement.body)
-        elif isinstance(statement, RegisterTile):
-            yield statement
+    return (each for each in statements_in(body) if isinstance(each, RegisterTile))
+
+
+def mapped(sweep: Body, change: Callable[[ir.Expr], ir.Expr]) -> Body:
+    def visit(statement: Statement) -> Statement:
+        match statement:
+            case For(loop, body):
+                return For(replace(loop, start=change(loop.start), stop=change(loop.stop)), mapped(body, change))
+            case Let(var, value):
+                return Let(var, change(value))
+            case Put(targets, values):
+                return Put(tuple(map(change, targets)), tuple(map(change, values)))
+            case When(test, body):
+                return type(statement)(change(test), mapped(body, change))
+        raise AssertionError(statement)
+
+    return tuple(map(visit, sweep))
+
+
+def expressions_of(sweep: Body) -> list[ir.Expr]:
+    found: dict[ir.Expr, ir.Expr] = {}
+    mapped(sweep, lambda expr: found.setdefault(expr, expr))
+    return list(found)
+
+
+def variables_of(sweep: Body) -> list[ir.Operand]:
+    """By position."""
+    found = {each for each in expressions_of(sweep) if isinstance(each, ir.Operand)}
+    return sorted(found, key=lambda each: each.position)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from autosched.lowering.nests import build_loop_nests
 from autosched.lowering.prefetch import prefetch_constant, prefetch_epilogue, prefetch_next_region
 from autosched.lowering.program import LoopProgram
 from autosched.lowering.storage import allocate_storage
+from autosched.lowering.sweeps import expand_sweeps
 from autosched.lowering.word_views import view_as_words
 from autosched.schedule.nest import resolve
 from autosched.schedule.state import State
@@ -27,6 +28,7 @@ def lower_state(state: State, cores: int = 1, layouts: Layouts | None = None) ->
     program = check_indices(program, nests)
     program = program.map_tiles(prefetch_epilogue)
     program = program.map_tiles(prefetch_next_region)
+    program = expand_sweeps(program)
     program = pack_constants(program, layouts or {})
     program = use_loop_variables(program)
     program = prefetch_constant(program)

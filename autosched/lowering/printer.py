@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from autosched.lowering.loops import For, Let, Loop, Phase, RegisterTile, Span, Statement, Storage
+from autosched.lowering.loops import For, Let, Loop, Phase, Put, RegisterTile, Span, Statement, Storage, When
 from autosched.te import ir
 from autosched.te.dim import Size
 from autosched.te.dtype import BOOL
@@ -54,6 +54,11 @@ class Printer:
                     yield from self._lines(statement.body, indent + "  ")
                 case Let(var=var, value=value):
                     yield f"{indent}{var.name} = {self._show(value)}"
+                case Put(targets, values):
+                    yield f"{indent}{', '.join(map(self._show, targets))} = {', '.join(map(self._show, values))}"
+                case When(test, inner):
+                    yield f"{indent}{type(statement).__name__.lower()} {self._show(test)}:"
+                    yield from self._lines(inner, indent + "  ")
                 case RegisterTile(interior=(test, interior)):
                     yield f"{indent}if {self._show(test)}:"
                     yield from self._tile(interior, indent + "  ")
@@ -73,6 +78,10 @@ class Printer:
             ]
             return f"  # unrolled {', '.join(parts)}" if parts else ""
 
+        if tile.sweep:
+            yield f"{indent}sweep:{unrolled(tile.spans)}"
+            yield from self._lines(tile.sweep, indent + "  ")
+            return
         yield from (f"{indent}prefetch {self._show(load)}" for load in tile.prefetches)
         value = tile.value
         if part := tile.accumulate:

@@ -41,9 +41,9 @@ def allocate_storage(program: LoopProgram, definition: Definition) -> LoopProgra
     shared, scratch = BumpAllocator(), BumpAllocator(SCRATCH_HEADER)
     tiles = [tile for phase in program.phases for tile in tiles_in(phase.body)]
     for tile in sorted(tiles, key=lambda tile: definition.positions[tile.target.buffer]):
-        nest, shape = tile.nest, [span.capacity for span in tile.spans]
-        if (buffer := nest.analysis.buffer).role != "temp":
+        if (buffer := (nest := tile.nest).analysis.buffer).role != "temp":
             continue
+        shape = list(buffer.shape) if tile.sweep else [span.capacity for span in tile.spans]
         if padded := any(span.axis.is_open and span.element is tile.vector for span in tile.spans[-1:]):
             shape[-1] = ceil_div(shape[-1], nest.lanes) * nest.lanes
         buffer = replace(buffer, shape=tuple(shape), strides=_padded_strides(tuple(shape), buffer.itemsize))

@@ -25,7 +25,7 @@ MAX_LINE_LENGTH = 1 << 24
 MAX_MESSAGE_LENGTH = 4000
 
 _NEWER_TYPES = {"float16", "bfloat16", "uint16", "uint32", "uint64"}
-_NEWER_STEPS = '["tensorize",', '["defer",', '["carry",'
+_NEWER_STEPS = '["tensorize",', '["defer",', '["carry",', '["scan",'
 _SCHEDULE = ',"schedule":'
 _ERRORS = {int(number): number for number in ErrorNo}
 _decode = json.JSONDecoder().raw_decode
@@ -45,9 +45,10 @@ def machine_id(hardware: Hardware) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _version(task: Task) -> int:
-    nodes = (node for stage in task.definition.stages for node in ir.walk(stage.body))
+    nodes = [node for stage in task.definition.stages for node in ir.walk(stage.body)]
     types = {each.dtype for each in task.definition.buffers} | {node.dtype for node in nodes}
-    return VERSION if task.definition.symbols or types & _NEWER_TYPES else 1
+    has_sweeps = any(isinstance(node, ir.Sweep) for node in nodes)
+    return VERSION if task.definition.symbols or types & _NEWER_TYPES or has_sweeps else 1
 
 
 def task_line(task: Task) -> str:

@@ -11,16 +11,19 @@ import numpy as np
 
 from autosched.errors import ScheduleError
 from autosched.target.dots import DOTS, Dot
-from autosched.te import ir
+from autosched.te import ir, sweeps
 from autosched.te.affine import Linear, flat_index, linear, reads_data, within
 from autosched.te.dag import Buffer, Stage
 from autosched.te.definition import Definition
+from autosched.te.indices import data_indices
 from autosched.te.words import in_words
 
 _LARGEST_UNROLLED_REDUCTION = 64
 _LARGEST_DIVISOR = 8
 _LARGEST_TABLE_AXIS = 16
 _LARGEST_FORCED_TILE = 128
+_MOST_SWEPT_AT_ONCE = 8  # terms
+MOST_UNROLLED = 64
 SHORT_CHAIN, _PRODUCT_CHAIN = 32, 512
 
 
@@ -57,6 +60,8 @@ class StageAnalysis:
     stage: Stage
     definition: Definition
     reduction: ir.Reduce | None
+    sweep: ir.Sweep | None = None
+    """If the stage is one. `stage` is then a plain reduction that stands in for it, with a result for each sweep."""
 
     @property
     def name(self) -> str:
@@ -94,7 +99,23 @@ class StageAnalysis:
     @property
     def can_split_reduction(self) -> bool:
         """Partial results wait in the stage's own buffer, so they must be of its type."""
-        return self.reduction is not None and [s.dtype for s in self.reduction.sources] == [self.buffer.dtype]
+        types = [each.dtype for each in self.reduction.sources] if self.reduction else []
+        return types == [self.buffer.dtype] and not self.sweep
+
+    @cached_property
+    def most_unrolled(self) -> np.ndarray:
+        """[axis]: the largest register tile, in granules. The sweeps of one tile must all take the same branches."""
+        most = np.full(len(self.axes), MOST_UNROLLED)
+        if self.sweep:
+            checked = data_indices(self.sweep, self.definition.by_name)
+            steering = sweeps.steering(self.sweep).union(*(x.load.indices[x.dim].free | x.used.free for x in checked))
+            most[[n >= self.spatial or axis in steering for n, axis in enumerate(self.axes)]] = 1
+            most[-1] = _MOST_SWEPT_AT_ONCE
+            most = np.where(self.sweep.kind == "sort", 1, most)
+        return most
+
+    def can_vectorize(self, n: int) -> bool:
+        return not self.sweep or (n < self.spatial and self.most_unrolled[n] > 1 and self.write.strides[n] == 1)
 
     @cached_property
     def dot(self) -> Dot | None:
@@ -123,7 +144,9 @@ class StageAnalysis:
 
     @cached_property
     def write(self) -> Access:
-        return self._access((ir.Load(self.name, self.stage.axes, self.buffer.dtype),), False)
+        stored = self.definition.stages[self.definition.positions[self.name]].axes
+        indices = tuple(axis if axis in self.stage.axes else ir.index(0) for axis in stored)
+        return self._access((ir.Load(self.name, indices, self.buffer.dtype),), False)
 
     @property
     def accesses(self) -> tuple[Access, ...]:
@@ -140,7 +163,7 @@ class StageAnalysis:
 
         A sum with reuse is bound by arithmetic, and would pay for restarting as often as the others.
         """
-        if self.reduction is None or self.reduction.kind != "add" or not self.reduction.dtype.is_float:
+        if self.reduction is None or self.sweep or self.reduction.kind != "add" or not self.reduction.dtype.is_float:
             return None
         longest = _PRODUCT_CHAIN if self.has_reuse else SHORT_CHAIN
         return longest if self.reduction.size > longest or self.reduction.is_open else None
@@ -165,7 +188,7 @@ class StageAnalysis:
         return math.prod(axis.hint for axis, used in zip(self.stage.axes, access.uses, strict=False) if not used)
 
     def packs(self, load: ir.Load) -> bool:
-        if load.buffer not in self.definition.constant_names:
+        if load.buffer not in self.definition.constant_names or self.sweep:
             return False
         if (buffer := self.definition.by_name[load.buffer]).role == "table":
             return False
@@ -178,7 +201,7 @@ class StageAnalysis:
         """[axis]: its register tile is a multiple of this, so that tables, `// k` and `% k` fold into the code."""
         sizes = dict.fromkeys(self.axes, 1)
         opaque = {load: ir.Operand(0, load.dtype) for load in ir.loads(self.stage.body) if self.packs(load)}
-        for node in ir.walk(ir.substitute(self.stage.body, opaque)):
+        for node in () if self.sweep else ir.walk(ir.substitute(self.stage.body, opaque)):
             match node:
                 case ir.Op(kind="floordiv" | "mod", args=(a, ir.Const(value=int(k)))) if 1 < k <= _LARGEST_DIVISOR:
                     wanted = [(atom, k // math.gcd(c, k)) for atom, c in linear(a).terms]
@@ -273,6 +296,8 @@ def analysis_of(definition: Definition, name: str) -> StageAnalysis:
     known = _known_analyses(id(definition), definition)
     if name not in known:
         stage = definition.stages[definition.positions[name]]
+        if isinstance(stage.body, ir.Sweep):
+            return known.setdefault(name, _of_sweep(stage, stage.body, definition))
         reductions = [node for node in ir.walk(stage.body) if isinstance(node, ir.Reduce)]
         looped = [each for each in reductions if not is_unrolled(each, definition.by_name)]
         nested = {node for each in reductions for source in each.sources for node in ir.walk(source)}
@@ -280,6 +305,18 @@ def analysis_of(definition: Definition, name: str) -> StageAnalysis:
             raise ScheduleError(f"The stage {stage.name!r} would hold a reduction inside or beside another.")
         known[name] = StageAnalysis(stage, definition, looped[0] if looped else None)
     return known[name]
+
+
+def _of_sweep(stage: Stage, sweep: ir.Sweep, definition: Definition) -> StageAnalysis:
+    """The stand-in reads what the sweep does, about as often."""
+    whole, (first, *others) = sweep.reduction, sweep.axes
+    own = ir.Axis(first.name, sweeps.typical_length(sweep)) if sweep.kind == "segment" else first
+    sources = tuple(ir.substitute(each, {first: own, sweep.place: ir.index(0)}) for each in whole.sources)
+    reduce = ir.Reduce(sources, (own, *others), whole.combine, whole.identity, whole.pick)
+    body: ir.Expr = reduce
+    if sweep.kind == "segment":
+        body = ir.op("select", ir.op("lt", *sweep.args), reduce, whole.identity[whole.pick])
+    return StageAnalysis(Stage(stage.name, stage.separate_axes, body), definition, reduce, sweep)
 
 
 @lru_cache(maxsize=256)

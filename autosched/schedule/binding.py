@@ -88,7 +88,7 @@ class Binding:
 @lru_cache(maxsize=1024)
 def operands(analysis: StageAnalysis) -> tuple[ir.Expr, ...]:
     """The largest parts of a reduction's terms that several outputs have in common."""
-    if analysis.reduction is None:
+    if analysis.reduction is None or analysis.sweep:
         return ()
     buffers, spatial = analysis.definition.by_name, {axis for axis in analysis.stage.axes if axis.extent != 1}
     found, reached = [], set(analysis.reduction.sources)
@@ -138,6 +138,8 @@ def bind(analysis: StageAnalysis, plan: StageSchedule, extent: np.ndarray) -> Bi
     matrix = matrix_axes(analysis, {operands(analysis)[n] for n in plan.shared}) if across is None else None
     sizes = [plan.tiles.get(axis.name, (1, 1, 1)) for axis in analysis.axes]
     outer, middle, inner = (as_matrix([each[max(n, -len(each))] for each in sizes], rows) for n in (-3, -2, -1))
+    if analysis.sweep:  # A thread makes one, alone.
+        outer, middle, inner, across = np.ones_like(outer), middle // np.maximum(inner, 1), np.ones_like(inner), None
 
     register = np.clip(inner // granule, 1, np.minimum(ceil_div(extent, granule), _MOST_NEIGHBOURS)) * granule
     least_counts, least_repeats = np.ones((2, len(analysis.axes)), np.int64)

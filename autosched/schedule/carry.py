@@ -12,6 +12,23 @@ from autosched.te.running import running
 
 
 @dataclass(frozen=True, slots=True)
+class Scan(Rewrite):
+    """Compute a running reduction in one pass along its axis, which threads then cannot share.
+
+    y[i] = sum(x[r] for r if r <= i)   →   for i: total += x[i]; y[i] = total
+    """
+
+    stage: str
+
+    def rewritten(self, state: State) -> State:
+        stage = state.stage(self.stage)
+        if not (found := running(stage.body)) or found.axis.extent == 1:
+            raise ScheduleError(f"The stage {self.stage!r} is no running reduction to scan.")
+        sweep = ir.Sweep("scan", found.reduction, (found.axis,))
+        return state.with_stages({stage.name: (Stage(stage.name, stage.axes, sweep),)})
+
+
+@dataclass(frozen=True, slots=True)
 class Carry(Rewrite):
     """Cut a running reduction into blocks. What is carried into them is a shorter one, which can be cut in turn.
 

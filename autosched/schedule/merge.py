@@ -1,6 +1,7 @@
 """Fewer and longer axes, by rewriting the definition before it is tiled."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from autosched.schedule.analysis import running_stages
 from autosched.schedule.rewrites import simplified
@@ -47,13 +48,13 @@ def _squeeze(definition: Definition) -> Definition:
         for b in definition.buffers
     }
 
-    def rule(node: ir.Expr) -> ir.Expr:
+    def rule(node: ir.Expr, is_sweep: bool) -> ir.Expr:
         match node:
             case ir.Axis(extent=1):
                 return ir.index(0)
             case ir.Load():
                 return ir.Load(node.buffer, tuple(node.indices[dim] for dim in kept[node.buffer]), node.dtype)
-            case ir.Reduce():
+            case ir.Reduce() if not is_sweep:
                 axes = tuple(axis for axis in node.axes if axis.extent != 1)
                 return (
                     ir.Reduce(node.sources, axes, node.combine, node.identity, node.pick)
@@ -68,7 +69,9 @@ def _squeeze(definition: Definition) -> Definition:
     )
     stages = {
         stage.name: Stage(
-            stage.name, tuple(stage.axes[d] for d in kept[stage.name]), simplified(ir.rewrite(stage.body, rule))
+            stage.name,
+            tuple(stage.axes[d] for d in kept[stage.name]),
+            simplified(ir.rewrite(stage.body, partial(rule, is_sweep=isinstance(stage.body, ir.Sweep)))),
         )
         for stage in running_stages(definition)
     }
@@ -110,7 +113,7 @@ def _adjacent_uses(definition: Definition, stage: Stage, outer: ir.Axis, inner: 
     """Where a stage uses two axes side by side, provided that it uses them in no other way."""
     both = {outer, inner}
     owners = [stage.axes, *(node.axes for node in ir.walk(stage.body) if isinstance(node, ir.Reduce))]
-    if outer is inner or any(len(both & set(axes)) == 1 for axes in owners):
+    if outer is inner or isinstance(stage.body, ir.Sweep) or any(len(both & set(axes)) == 1 for axes in owners):
         return None
     hidden = {load: ir.Operand(0, load.dtype) for load in ir.loads(stage.body)}
     if any(node in both for node in ir.walk(ir.substitute(stage.body, hidden))):

@@ -14,16 +14,16 @@ from typing import NamedTuple
 import numpy as np
 
 from autosched.errors import ScheduleError
-from autosched.schedule.analysis import StageAnalysis, analyses
+from autosched.schedule.analysis import MOST_UNROLLED, StageAnalysis, analyses
 from autosched.schedule.binding import Binding, bind
 from autosched.schedule.bounds import Bounds, Region, infer_bounds, origin_of, whole
 from autosched.schedule.state import WHOLE, StageSchedule, State, as_matrix, ceil_div
+from autosched.te import ir
 from autosched.te.affine import linear
 from autosched.te.running import running
 
 REGISTER = 2
 """The last of an axis's three tile sizes. The points of such a tile are unrolled."""
-MOST_UNROLLED = 64
 NEAR, FAR, EPILOGUE = 1, 2, 4
 """The parts of a prefetch mode, which `steps.Prefetch` explains."""
 
@@ -152,7 +152,8 @@ def can_attach(state: State, name: str, parent: str) -> bool:
     enclosed = all(each == parent or state.plan(each).parent == parent for each in consumers)
     # Every tile would repeat all of an open run, which costs nothing at a small hint and a square at a large size.
     runs = any(found.axis.is_open for each in (name, *consumers) if (found := running(state.stage(each).body)))
-    return state.definition.by_name[name].role == "temp" and bool(consumers) and enclosed and not runs
+    sweeps = any(isinstance(state.stage(each).body, ir.Sweep) for each in (name, *consumers))
+    return state.definition.by_name[name].role == "temp" and bool(consumers) and enclosed and not (runs or sweeps)
 
 
 def _attachment_groups(
@@ -221,7 +222,7 @@ def _fit_tiles(analysis: StageAnalysis, plan: StageSchedule, vector: int | None,
     def even(total: np.ndarray, most: np.ndarray) -> np.ndarray:
         return ceil_div(total, ceil_div(total, np.maximum(most, 1)))
 
-    wanted = np.clip(limits[REGISTER] // granule, 1, MOST_UNROLLED)
+    wanted = np.clip(limits[REGISTER] // granule, 1, analysis.most_unrolled)
     register = even(ceil_div(extent, granule), wanted) * granule
     # A sum's unrolled terms are one chain of additions, and so are its blocks, which meet in memory.
     unrolled, blocks = np.full((2, len(extent)), analysis.longest_chain or WHOLE)
@@ -229,7 +230,7 @@ def _fit_tiles(analysis: StageAnalysis, plan: StageSchedule, vector: int | None,
         if n != vector:
             most = np.clip(unrolled // granule[n], 1, wanted[:, n])
             terms = 1 if analysis.is_open[n] else analysis.extents[n] // granule[n]
-            register[:, n] = _divisors(terms)[most] * granule[n]
+            register[:, n] = most if analysis.sweep else _divisors(terms)[most] * granule[n]
         if n == vector or not analysis.can_split_reduction:
             limits[1][:, n] = WHOLE
         if analysis.longest_chain and n != vector:

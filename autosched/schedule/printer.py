@@ -49,8 +49,8 @@ def loop_nest(state: State, *, numbers: bool = True) -> str:
         yield "  " * indent + statement(analysis)
 
     def statement(analysis: StageAnalysis) -> str:
-        axes = ", ".join(axis.name for axis in analysis.stage.axes)
-        return f"{label(analysis.name)}[{axes}] = {show(analysis.stage.body, label)}"
+        stage = state.stage(analysis.name)
+        return f"{label(stage.name)}[{', '.join(axis.name for axis in stage.axes)}] = {show(stage.body, label)}"
 
     def lines(nest: Nest, indent: int) -> Iterator[str]:
         return on_gpu(nest, nest.binding, indent) if nest.binding else on_cpu(nest, indent)

@@ -34,6 +34,11 @@ def can_inline(state: State, name: str) -> bool:
     consumers = state.consumers(name)
     if buffers[name].role != "temp" or any(each.body.depth + producer.body.depth > ir.MAX_DEPTH for each in consumers):
         return False
+    if isinstance(producer.body, ir.Sweep):
+        return False
+    reduces = any(isinstance(node, ir.Reduce) for node in ir.walk(producer.body))
+    if reduces and any(isinstance(each.body, ir.Sweep) for each in consumers):
+        return False
     reads = [(each, load) for each in consumers for load in ir.loads(each.body) if load.buffer == name]
     if any(load.dtype != producer.body.dtype for _, load in reads):
         return False  # it is read in words
@@ -174,7 +179,7 @@ class RFactor(Rewrite):
             for axis in node.axes
             if axis.name == self.axis and 1 < self.parts <= axis.hint
         ]
-        if len(found) != 1:
+        if len(found) != 1 or isinstance(stage.body, ir.Sweep):
             raise ScheduleError(f"The stage {self.stage!r} has no reduction axis {self.axis!r} to cut in {self.parts}.")
         [(reduce, axis)] = found
         inner = ir.Axis(axis.name, ceil_div(axis.extent, self.parts))

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from autosched.errors import ScheduleError
-from autosched.schedule.carry import Carry
+from autosched.schedule.carry import Carry, Scan
 from autosched.schedule.gpu_steps import Bind, DoubleBuffer, ReduceAcross, Share
 from autosched.schedule.merge import MergeAxes
 from autosched.schedule.printer import loop_nest
@@ -29,6 +29,7 @@ _STEPS: dict[str, type[Step]] = {
     "merge_axes": MergeAxes,
     "split_axis": SplitAxis,
     "carry": Carry,
+    "scan": Scan,
     "cache_read": CacheRead,
     "cache_write": CacheWrite,
     "rfactor": RFactor,

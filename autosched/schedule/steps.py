@@ -36,7 +36,9 @@ class Vectorize(LoopStep):
     lanes: int
 
     def apply(self, state: State) -> State:
-        state.analysis(self.stage).position(self.axis)
+        analysis = state.analysis(self.stage)
+        if not analysis.can_vectorize(analysis.position(self.axis)):
+            raise ScheduleError(f"The sweeps of {self.stage!r} cannot run in vectors along {self.axis!r}.")
         if self.lanes not in (2, 4, 8, 16, 32, 64):
             raise ScheduleError(f"A vector has a power of two from 2 to 64 lanes, not {self.lanes}.")
         return state.with_plan(self.stage, vector=self.axis, lanes=self.lanes)

@@ -206,10 +206,10 @@ def never_negative(form: Linear, facts: Sequence[Linear] = ()) -> bool:
         return False
     shares = [(fact, form.coefficient(atom) // c) for fact in facts for atom, c in fact.terms]
     rests = [form, *(form - fact * times for fact, times in shares if times > 0)]
-    return any((least := _end(rest, -1)) is not None and dim.never_negative(least) for rest in rests)
+    return any((least := size_bound(rest, -1)) is not None and dim.never_negative(least) for rest in rests)
 
 
-def _end(form: Linear, side: int) -> Size | None:
+def size_bound(form: Linear, side: int) -> Size | None:
     """A lower bound of the form for the side -1, and an upper one for 1, in terms of the open sizes."""
     total: Size = form.offset
     for atom, coefficient in form.terms:
@@ -226,11 +226,11 @@ def _atom_end(atom: Expr, side: int) -> Size | None:
         case Extent(size=size):
             return size
         case Op(kind="mul", args=(a, Extent(size=size))) | Op(kind="mul", args=(Extent(size=size), a)):
-            return None if (end := _end(linear(a), side)) is None or not dim.never_negative(size) else end * size
+            return None if (end := size_bound(linear(a), side)) is None or not dim.never_negative(size) else end * size
         case Op(kind="floordiv", args=(a, Const(value=int(divisor)))) if divisor > 0:
-            return None if (end := _end(linear(a), side)) is None else end // divisor
+            return None if (end := size_bound(linear(a), side)) is None else end // divisor
         case Op(kind="min" | "max" as kind, args=args):
-            ends = [end for each in args if (end := _end(linear(each), side)) is not None]
+            ends = [end for each in args if (end := size_bound(linear(each), side)) is not None]
             if len(ends) == 2:
                 return dim.FUNCTIONS[kind](*ends)
             return ends[0] if ends and (kind == "min") == (side > 0) else None

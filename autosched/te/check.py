@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from autosched.errors import DefinitionError
-from autosched.te import ir
+from autosched.te import ir, sweeps
 from autosched.te.affine import Linear, inequalities, reads_data, within
 from autosched.te.dag import Buffer, Stage
 from autosched.te.dtype import BOOL
@@ -74,6 +74,9 @@ def _unproven_loads(stage: Stage, buffers: Mapping[str, Buffer]) -> Iterator[tup
         if isinstance(node, ir.Op) and node.kind == "select":
             test, then, otherwise = node.args
             branches = [(test, path), (then, path + _static(test, True)), (otherwise, path + _static(test, False))]
+        elif isinstance(node, ir.Sweep) and node.kind == "segment":
+            inside = ir.op("and", ir.op("le", node.args[0], node.axes[0]), ir.op("lt", node.axes[0], node.args[1]))
+            branches[0] = node.reduction, path + _static(inside, True)
         stack += [branch for branch in branches if branch[0] in unproven and branch not in seen]
         seen.update(branches)
 
@@ -119,15 +122,16 @@ def _check_access(stage: Stage, load: ir.Load, path: Conditions, buffers: Mappin
 
 def _well_formed(stage: Stage, buffers: Mapping[str, Buffer], ready: set[str]) -> bool:
     """The language guarantees all this; a file does not."""
-    buffer, body = buffers.get(stage.name), stage.body
+    buffer, whole = buffers.get(stage.name), stage.body
+    body = whole.reduction if isinstance(whole, ir.Sweep) else whole
     bound = body.axes if isinstance(body, ir.Reduce) else ()
     axes = (*stage.axes, *bound)
     if buffer is None or stage.name in ready or not all(isinstance(axis, ir.Axis) for axis in axes):
         return False
     if len({axis.name for axis in axes}) != len(axes) or tuple(axis.extent for axis in stage.axes) != buffer.shape:
         return False
-    nodes = [node for node in ir.walk(body) if not (node is body and bound)]
-    if len(axes) > ir.MAX_AXES or any(isinstance(node, ir.Operand | ir.Reduce) for node in nodes):
+    nodes = [node for node in ir.walk(whole) if not (node in (body, whole) and bound)]
+    if len(axes) > ir.MAX_AXES or any(isinstance(node, ir.Operand | ir.Reduce | ir.Sweep) for node in nodes):
         return False
     if isinstance(body, ir.Reduce):
         types = [source.dtype for source in body.sources]
@@ -143,7 +147,9 @@ def _well_formed(stage: Stage, buffers: Mapping[str, Buffer], ready: set[str]) -
         if not all(node in operands or isinstance(node, ir.Op | ir.Const) for node in inner):
             return False
         nodes += inner
-    shaped = body.dtype == buffer.dtype and body.free <= set(stage.axes) and body.depth <= ir.MAX_DEPTH
+    if isinstance(whole, ir.Sweep) and not sweeps.is_well_formed(whole):
+        return False
+    shaped = whole.dtype == buffer.dtype and whole.free <= set(stage.axes) and whole.depth <= ir.MAX_DEPTH
     return shaped and all(_well_typed(node, buffers, ready) for node in nodes)
 
 

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from autosched.errors import printable
+from autosched.te import sweeps
 from autosched.te.dim import Size, hint, is_fixed, product
 from autosched.te.dtype import DType
-from autosched.te.ir import Axis, Expr, Op, Reduce, Scalar, loads, walk
+from autosched.te.ir import Axis, Expr, Op, Reduce, Scalar, Sweep, loads, walk
 from autosched.te.running import running
 
 
@@ -88,6 +89,11 @@ class Stage:
         return math.prod(axis.hint for axis in self.axes)
 
     @property
+    def separate_axes(self) -> tuple[Axis, ...]:
+        """Those along which results are computed apart from each other: all but a sweep's place."""
+        return tuple(axis for axis in self.axes if not (isinstance(self.body, Sweep) and axis is self.body.place))
+
+    @property
     def reads(self) -> list[str]:
         return list(dict.fromkeys(load.buffer for load in loads(self.body)))
 
@@ -104,6 +110,9 @@ class Stage:
 
         if found := running(self.body):
             return self.size * (count(found.term) + 1)
+        if isinstance(self.body, Sweep):
+            terms = math.prod(axis.hint for axis in self.separate_axes) * sweeps.terms(self.body)
+            return terms * sum(count(each) + 1 for each in self.body.reduction.sources)
         if isinstance(self.body, Reduce):
             return self.size * self.body.size * sum(map(count, self.body.sources), len(self.body.sources))
         return self.size * count(self.body)

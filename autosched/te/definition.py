@@ -12,10 +12,10 @@ from operator import attrgetter
 from typing import Any
 
 from autosched.errors import DefinitionError
-from autosched.te import ir, serial
+from autosched.te import ir, serial, sweeps
 from autosched.te.check import check
 from autosched.te.dag import Buffer, Stage, dense_strides
-from autosched.te.dim import Size, Sizes, Symbol, interval, is_fixed, substituted, symbols_of, value
+from autosched.te.dim import Size, Sizes, Symbol, hint, interval, is_fixed, substituted, symbols_of, value
 from autosched.te.printer import show
 from autosched.te.tensor import Tensor
 from autosched.te.traversal import post_order
@@ -158,6 +158,13 @@ class Definition:
         limits: dict[str, int] = {}
         for stage in reversed(self.stages):
             flows = [(stage.body, limits[stage.name])] if stage.name in limits else []
+            match stage.body:
+                case ir.Sweep(kind="sort"):
+                    flows = []  # Its results are positions, whatever the keys are.
+                case ir.Sweep(kind="scatter") as sweep:
+                    flows.append((sweeps.target_and_term(sweep)[0], hint(sweep.count)))
+                case ir.Sweep(kind="segment") as sweep:
+                    flows += [(each, hint(sweep.axes[0].extent) + 1) for each in sweep.args]
             for load in ir.loads(stage.body):
                 flows += zip(load.indices, self.by_name[load.buffer].hinted_shape, strict=True)
             for expr, extent in flows:
@@ -259,7 +266,7 @@ def _producers(tensor: Tensor) -> list[Tensor]:
 
 def _canonical_stage(tensor: Tensor, body: ir.Expr, names: Mapping[str, str], first_reduce_axis: int) -> Stage:
     axes = {axis: ir.Axis(f"i{n}", axis.extent) for n, axis in enumerate(tensor.axes)}
-    bound = body.axes if isinstance(body, ir.Reduce) else ()
+    bound = body.axes if isinstance(body, ir.Reduce | ir.Sweep) else ()
     renamed = axes | {axis: ir.Axis(f"r{n}", axis.extent) for n, axis in enumerate(bound, first_reduce_axis)}
 
     def rename(node: ir.Expr) -> ir.Expr:

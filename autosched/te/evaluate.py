@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from autosched.errors import ArgumentError
 from autosched.te import ir
 from autosched.te.dag import Buffer, Stage
 from autosched.te.definition import Definition
 from autosched.te.dtype import FLOAT64, DType
+from autosched.te.evaluate_sweeps import out_of_range, swept
 from autosched.te.grid import OPERATIONS, Grid
 from autosched.te.indices import checked_indices
 from autosched.te.ranges import value_range
@@ -45,7 +45,10 @@ def compute(definition: Definition, wanted: Sequence[str], arrays: dict[str, np.
 
 
 def _stage(stage: Stage, arrays: Mapping[str, np.ndarray], buffers: Mapping[str, Buffer]) -> np.ndarray:
-    body = stage.body
+    if isinstance(body := stage.body, ir.Sweep):
+        if body.kind != "scan":
+            return swept(stage, body, arrays, buffers)
+        body = body.reduction
     result = np.empty([axis.extent for axis in stage.axes], body.dtype)
     if not result.size:
         return result
@@ -65,8 +68,7 @@ def _stage(stage: Stage, arrays: Mapping[str, np.ndarray], buffers: Mapping[str,
         grid = Grid(block | inner, arrays, buffers)
         for outside, load in checks:
             if grid.value(outside).any():
-                buffer = buffers[load.buffer]
-                raise ArgumentError(f"An index into {buffer.label}, of shape {buffer.shape}, is out of range.")
+                raise out_of_range(buffers[load.buffer])
         if not isinstance(body, ir.Reduce):
             values = grid.value(body)
         elif factors:

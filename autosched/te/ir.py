@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar
@@ -180,6 +180,37 @@ class Reduce(Expr):
         return any(axis.is_open for axis in self.axes)
 
 
+@dataclass(frozen=True, eq=False)
+class Sweep(Expr):
+    """A stage's whole body, which visits the terms of a reduction in an order of its own. `sweeps.py` has the kinds."""
+
+    kind: str
+    reduction: Reduce
+    args: tuple[Expr, ...]
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.reduction, *self.args)
+
+    @property
+    def dtype(self) -> DType:
+        return INDEX if self.kind == "sort" else self.reduction.dtype
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.reduction.axes
+
+    @property
+    def place(self) -> Axis | None:
+        """The stage's axis along which one sweep gives all results. None if it gives only one."""
+        return self.args[0] if self.kind != "segment" and isinstance(self.args[0], Axis) else None
+
+    @property
+    def count(self) -> Size:
+        """The results of one sweep."""
+        return self.place.extent if self.place else 1
+
+
 def const(value: Scalar, dtype: DType) -> Const:
     """The constant of that type nearest to `value`."""
     if not isinstance(value, int | float | np.bool_ | np.integer | np.floating):
@@ -216,6 +247,12 @@ def op(kind: str, *args: Expr) -> Op:
     return Op(kind, args, BOOL if kind in COMPARISONS else args[-1].dtype)
 
 
+def combined(reduce: Reduce, left: Sequence[Expr], right: Sequence[Expr]) -> tuple[Expr, ...]:
+    """The reducer, applied to these operands."""
+    operands = {Operand(n, each.dtype): each for n, each in enumerate((*left, *right))}
+    return tuple(substitute(each, operands) for each in reduce.combine)
+
+
 def jumps(node: Expr) -> bool:
     """Whether the smallest change of a floating-point operand can change the result by a whole step."""
     if not isinstance(node, Op) or not node.args[0].dtype.is_float:
@@ -248,6 +285,8 @@ def with_children(node: Expr, children: tuple[Expr, ...]) -> Expr:
             return Op(node.kind, children, node.type)
         case Reduce():
             return Reduce(children, node.axes, node.combine, node.identity, node.pick)
+        case Sweep() if isinstance(children[0], Reduce):
+            return Sweep(node.kind, children[0], children[1:])
     raise AssertionError(node)
 
 

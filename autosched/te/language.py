@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import DefinitionError
-from autosched.te import ir
+from autosched.te import ir, ragged
 from autosched.te.dim import Dim, Size, Symbol, interval, is_fixed
 from autosched.te.dtype import BFLOAT16, BOOL, FLOAT32, INT32
 from autosched.te.tensor import (
@@ -44,6 +44,10 @@ def _size(thing: Any) -> Size:
     if isinstance(thing, PrimExpr) and thing.weak and (size := ir.size_of(thing.expr)) is not None:
         return size
     return thing if isinstance(thing, Dim) else operator.index(thing)
+
+
+def _varies(thing: Any) -> bool:
+    return isinstance(thing, Tensor) or (isinstance(thing, PrimExpr) and bool(thing.tensors or thing.expr.free))
 
 
 def _shape(shape: Any, name: str) -> tuple[Size, ...]:
@@ -86,11 +90,19 @@ def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
 
 
 def reduce_axis(dom: Any, name: str = "rv") -> ReduceAxis:
-    """An axis to reduce over, which runs from `dom[0]` up to but not including `dom[1]`."""
+    """An axis to reduce over, which runs from `dom[0]` up to but not including `dom[1]`.
+
+    Inside a `compute`, these may depend on its axes and on integer tensors.
+    """
+    start: Any
+    stop: Any
     try:
-        start, stop = map(_size, dom)
+        is_ragged = builtins.any(map(_varies, dom)) and builtins.all(value_of(x).dtype.is_integer for x in dom)
+        start, stop = [value_of(each) if is_ragged else _size(each) for each in dom]
     except (TypeError, ValueError):
         raise DefinitionError(f"The range of {name} must be two whole numbers, such as (0, 64), not {dom!r}.") from None
+    if is_ragged:
+        return ragged.ragged_axis(start, stop, name)
     if interval(stop - start)[1] < 1:
         raise DefinitionError(f"The range of {name}, from {start} up to {stop}, is empty. It needs at least one value.")
     axis = ir.Axis(fresh(name), _shape(stop - start, name)[0])
@@ -122,7 +134,8 @@ def compute(
 
     def tensor(thing: Any, label: str) -> Tensor:
         body = value if (value := value_of(thing)).dtype.is_half else resolve_dtype(value)
-        if builtins.any(isinstance(node, ir.Reduce) and node is not body.expr for node in ir.walk(body.expr)):
+        own = body.expr.reduction if isinstance(body.expr, ir.Sweep) else body.expr
+        if builtins.any(isinstance(node, ir.Reduce) and node is not own for node in ir.walk(body.expr)):
             raise DefinitionError(f"A reduction must be the whole body of {label}. Give it a te.compute of its own.")
         if stray := body.expr.free - set(axes):
             names = ", ".join(sorted(axis.name.partition("#")[0] for axis in stray))
@@ -184,15 +197,16 @@ def comm_reducer(
         identity = tuple(each for each in components(fidentity(*types)) if isinstance(each, ir.Const))
         if len(identity) != count:
             raise DefinitionError(f"The identity of {name} must be a constant, such as te.const(0, dtype).")
-        if where is not None:
+        if tests := [test for each in given for test in ragged.conditions(each)] + [where] * (where is not None):
             sources = [
-                select(where, source, PrimExpr(neutral)) for source, neutral in zip(sources, identity, strict=True)
+                select(all(*tests), each, PrimExpr(neutral)) for each, neutral in zip(sources, identity, strict=True)
             ]
-        tensors = frozenset[Tensor]().union(*(source.tensors for source in sources))
+        tensors = frozenset[Tensor]().union(*(each.tensors for each in (*sources, *given)))
         exprs = tuple(source.expr for source in sources)
-        results = tuple(
-            PrimExpr(ir.Reduce(exprs, axes, combine, identity, n) if axes else exprs[n], tensors) for n in range(count)
-        )
+        if axes:
+            wholes = (ir.Reduce(exprs, axes, combine, identity, n) for n in range(count))
+            exprs = tuple(ragged.segmented(each, given, tensors, name) for each in wholes)
+        results = tuple(PrimExpr(each, tensors) for each in exprs)
         return results if several else results[0]
 
     return reducer

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from autosched.te.ir import Axis, Const, Expr, Extent, Load, Op, Operand, Reduce, walk
+from autosched.te.ir import Axis, Const, Expr, Extent, Load, Op, Operand, Reduce, Sweep, walk
 
 _INFIX = {
     "or": ("|", 1), "xor": ("^", 1), "and": ("&", 1),
@@ -44,6 +44,8 @@ def show(root: Expr, label: Callable[[str], str] = str) -> str:
                 body = f"{text(a, strength)} {symbol} {text(b, strength + 1)}"
             case Op(kind=kind):
                 body = f"{node.dtype if kind == 'cast' else kind}({args})"
+            case Sweep(kind=kind):
+                body = f"{kind}({args})"
             case Reduce():
                 name = "sum" if node.kind == "add" else node.kind or f"reduce{node.pick}"
                 body = f"{name}({args} {' '.join(f'for {a.name} in range({a.extent})' for a in node.axes)})"

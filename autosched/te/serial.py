@@ -81,6 +81,8 @@ def encode(buffers: Sequence[Buffer], stages: Sequence[Stage], symbols: Sequence
                     entry = [node.kind, refer(node.args), node.type]
                 case ir.Reduce():
                     entry = ["reduce", *map(refer, (node.sources, node.axes, node.combine, node.identity)), node.pick]
+                case ir.Sweep():
+                    entry = ["sweep", node.kind, refer(node.children)]
             positions[node] = len(nodes)
             nodes.append(entry)
         return positions[root]
@@ -173,6 +175,8 @@ def _node(entry: Any, nodes: list[ir.Expr], symbols: Sequence[Symbol]) -> ir.Exp
         case ["reduce", sources, axes, combine, identity, pick]:
             parts = [_pick(nodes, part) for part in (sources, axes, combine, identity)]
             return ir.Reduce(parts[0], parts[1], parts[2], parts[3], _whole(pick, 0))
+        case ["sweep", str(kind), [first, *args]] if isinstance(reduction := nodes[first], ir.Reduce):
+            return ir.Sweep(kind, reduction, _pick(nodes, args))
         case [kind, args, dtype] if ir.ARITY[kind] == len(args):
             return ir.Op(kind, _pick(nodes, args), _dtype(dtype))
     raise ValueError(f"{entry!r} is not a node")

@@ -88,6 +88,10 @@ def check_at(definition: Definition, sizes: Sizes) -> None:
                 raise DefinitionError(f"{label} would have an extent of {negative[0].extent} = {extents[negative[0]]}.")
             if math.prod(filter(None, extents.values())) > ir.MAX_ELEMENTS:
                 raise DefinitionError(f"{label} would have more than 2**40 elements.")
+        if isinstance(sort := stage.body, ir.Sweep) and sort.kind == "sort":
+            count, length = value(sort.count, sizes), value(sort.axes[0].extent, sizes)
+            if count > length:
+                raise DefinitionError(f"{label} would take the first {count} of only {length} elements.")
     for buffer in definition.buffers:
         if shrunk := [size for size in buffer.shape if value(size, sizes) < 0]:
             raise DefinitionError(f"{buffer.label} would have an extent of {shrunk[0]} = {value(shrunk[0], sizes)}.")

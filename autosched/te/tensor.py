@@ -200,6 +200,8 @@ class OpenExtent(PrimExpr):
 @dataclass(frozen=True, eq=False)
 class ReduceAxis(PrimExpr):
     axis: ir.Axis = field(kw_only=True)
+    bounds: tuple[ir.Expr, ...] = field(default=(), kw_only=True)
+    """Where `axis` starts and stops, if that varies."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -68,7 +68,7 @@ def least_flops(definition: Definition, hardware: Hardware) -> float:
 def _products(analysis: StageAnalysis) -> float:
     match analysis.reduction:
         case ir.Reduce(kind="add", sources=(ir.Op(kind="mul") as product,)) if product.dtype.is_float:
-            if _may_skip_terms(product, analysis):
+            if analysis.sweep or _may_skip_terms(product, analysis):
                 return 0
             terms = analysis.extents[[axis in product.free for axis in analysis.axes]].prod(dtype=float)
             return 2 * terms * math.prod(border.kept for border in borders(analysis)) * product.dtype.itemsize / 4

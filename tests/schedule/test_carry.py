@@ -8,7 +8,7 @@ import pytest
 
 import autosched
 from autosched import te
-from autosched.schedule.carry import Carry
+from autosched.schedule.carry import Carry, Scan
 from autosched.target import Target
 from autosched.te.definition import define
 from autosched.te.dim import Symbol
@@ -49,11 +49,11 @@ def cases():
 
 @pytest.mark.parametrize(("seed", "definition"), list(cases()))
 @pytest.mark.parametrize("target", ["llvm", pytest.param("opencl", marks=pytest.mark.long)])
-def test_any_schedule_is_cut_into_blocks_and_right(target, seed, definition):
+def test_any_schedule_is_linear_and_right(target, seed, definition):
     hardware = Target(target if target == "llvm" else gpus.require(target)).hardware
     run = partial(gpu_programs.run, hardware) if hardware.gpu else programs.run
     for schedule in programs.check_on(hardware, definition, seed, 2, run):
-        assert isinstance(schedule.steps[0], Carry)
+        assert isinstance(schedule.steps[0], Carry | Scan)
 
 
 def test_a_term_that_no_result_takes_is_not_read():

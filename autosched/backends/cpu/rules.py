@@ -23,7 +23,7 @@ def rfactor(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Much reduction and too few outputs to share out: part of the reduction becomes a spatial axis."""
     analysis = state.analysis(name)
     reduce, parts = analysis.reduction, 4 * hardware.num_cores
-    if reduce is None or len(reduce.sources) > 1 or hardware.num_cores == 1:
+    if reduce is None or analysis.sweep or len(reduce.sources) > 1 or hardware.num_cores == 1:
         return [SKIP]
     axis = max(reduce.axes, key=lambda axis: min(axis.hint, 4 * parts))
     few_outputs = analysis.stage.size < parts * lanes_for(analysis, hardware)
@@ -38,7 +38,7 @@ def cache_write(state: State, name: str, hardware: Hardware) -> Alternatives:
     That pays only where the output's rows share cache sets, or its vectors are scattered.
     """
     analysis = state.analysis(name)
-    if not (analysis.reduction is analysis.stage.body and analysis.buffer.role == "output" and analysis.has_reuse):
+    if not (analysis.reduction is state.stage(name).body and analysis.buffer.role == "output" and analysis.has_reuse):
         return [SKIP]
     crowded = any(stride and stride * analysis.buffer.itemsize % SET_SPAN == 0 for stride in analysis.write.strides)
     scattered = any(analysis.write.strides[n] not in (0, 1) for n in vector_axes(analysis, hardware, may_pack=True)[:1])
@@ -49,7 +49,7 @@ def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:
     """An operand that is read again and again may be copied first, so that its vectors and rows are contiguous."""
     analysis = state.analysis(name)
     ranked = vector_axes(analysis, hardware, may_pack=True)
-    if not ranked:
+    if not ranked or analysis.sweep:
         return [SKIP]
     needed: list[Step] = []
     optional: list[Step] = []
@@ -93,6 +93,8 @@ def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     steps += [Reorder(name, level, (0,) * size) for level, size in enumerate(sizes) if size > 1]
     if state.plan(name).parent is None and analysis.spatial:
         steps.append(Parallel(name, (0,)))
+    if analysis.sweep:
+        return [steps]
     if any(access.guarded for access in analysis.reads):
         steps.append(SplitBorders(name, (0,)))
     weights = any(each.packed and each.in_loop and each.buffer.nbytes > hardware.l1_bytes for each in analysis.reads)

@@ -30,7 +30,8 @@ def packable(analysis: StageAnalysis, access: Access) -> bool:
 
 def vector_axes(analysis: StageAnalysis, hardware: Hardware, may_pack: bool = False) -> list[int]:
     """The best axis, and another if it comes close. Constants are free: they are packed to suit."""
-    costs = {n: _cost(analysis, n, hardware, may_pack) for n, axis in enumerate(analysis.axes) if axis.extent != 1}
+    possible = (n for n, axis in enumerate(analysis.axes) if axis.extent != 1 and analysis.can_vectorize(n))
+    costs = {n: _cost(analysis, n, hardware, may_pack) for n in possible}
     ranked = sorted(costs, key=lambda n: (costs[n], -n))
     return [n for n in ranked[:_MOST_AXES] if costs[n] <= _CLOSE * costs[ranked[0]]]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from autosched.backends.gpu import nvrtc
 from autosched.backends.gpu.emitter.emit import emit, kernel_symbol, parameters
 from autosched.backends.gpu.lowering.lower import lower_state
-from autosched.backends.gpu.lowering.program import FAILED, SHARED, GpuProgram, assignments
+from autosched.backends.gpu.lowering.program import FAILED, SHARED, GpuProgram, assignments, expressions
 from autosched.backends.gpu.memory import VECTOR_BYTES
 from autosched.errors import ScheduleError
 from autosched.lowering.constants import Layouts
@@ -35,7 +35,7 @@ def _check(program: GpuProgram, hardware: Hardware) -> None:
         statements = list(assignments(kernel.body))
         if missing := {each.instruction for each in statements} - {"", *(dot.name for dot in dots_of(hardware))}:
             raise ScheduleError(f"The schedule uses {missing.pop()}, which {hardware} does not have.")
-        types = {node.dtype for each in statements for value in each.values for node in ir.walk(value)}
+        types = {node.dtype for each in expressions(kernel.body) for node in ir.walk(each)}
         if FLOAT64 in types and "float64" not in enabled_features(hardware.features):
             raise TargetError(f"{hardware} cannot compute in float64. Use float32, or another target.")
 

@@ -63,7 +63,7 @@ def inline(state: State, name: str, hardware: Hardware) -> Alternatives:
 def rfactor(state: State, name: str, hardware: Hardware) -> Alternatives:
     """Too few outputs for all cores, and a long reduction: several blocks take a part each, and a kernel adds them."""
     analysis = state.analysis(name)
-    if (reduce := analysis.reduction) is None or len(reduce.sources) > 1:
+    if (reduce := analysis.reduction) is None or len(reduce.sources) > 1 or analysis.sweep:
         return [SKIP]
     axis = max(reduce.axes, key=lambda each: each.hint)
     threads = 1 if len(_reused(analysis)) > 1 else WARP  # that share an output inside one block
@@ -103,7 +103,8 @@ def bind(state: State, name: str, hardware: Hardware) -> Alternatives:
     sectors = _sectors(analysis, {load for each in copied for load in ir.loads(each)})
     spatial = min(range(analysis.spatial), key=lambda n: (sectors[n], -n), default=None)
     plain: list[Step] = [Bind(name, "" if spatial is None else analysis.axes[spatial].name)]
-    if not analysis.reduction or analysis.reduction.size < _LEAST_TERMS_ACROSS or matrix_axes(analysis, copied):
+    is_short = not analysis.reduction or analysis.reduction.size < _LEAST_TERMS_ACROSS
+    if is_short or analysis.sweep or matrix_axes(analysis, copied):
         return [plain]
     reducing = range(analysis.spatial, len(analysis.axes))
     inner = min(reducing, key=lambda n: (sectors[n], -analysis.extents[n]))

@@ -153,7 +153,7 @@ def _draw(
     task: Task, generator: np.random.Generator, signed: bool, scale: float, zero_indices: bool
 ) -> dict[int, np.ndarray]:
     indexed, fan_in = task.definition.index_limits(), dict(_fan_ins(task.definition))
-    rescaling = dict(_rescalings(task.definition))
+    rescaling, bounds = dict(_rescalings(task.definition)), set(_segment_bounds(task.definition))
     inputs = {}
     for position, arg in enumerate(task.definition.args):
         if arg.role == "output":
@@ -165,6 +165,8 @@ def _draw(
             values = generator.integers(
                 1 if zero_indices else min(indexed[position], largest_value + 1), size=arg.shape
             )
+            if arg.name in bounds:  # In any order, each segment would cover much of the axis.
+                values = np.sort(values, axis=None)
         elif arg.dtype.is_integer and arg.dtype.bits <= 16 and signed and scale == 1:
             values = generator.integers(*limits(arg.dtype), arg.size, endpoint=True)
         else:
@@ -175,6 +177,12 @@ def _draw(
                 values *= fan_in[arg.name] ** (-0.5 if signed else -1)
         inputs[position] = _as_stored(np.asarray(values, arg.dtype).reshape(arg.shape), arg)
     return inputs
+
+
+def _segment_bounds(definition: Definition) -> Iterator[str]:
+    for stage in definition.stages:
+        if isinstance(sweep := stage.body, ir.Sweep):
+            yield from (load.buffer for bound in sweep.args for load in ir.loads(bound))
 
 
 def _random(arg: Buffer, generator: np.random.Generator, signed: bool) -> np.ndarray:

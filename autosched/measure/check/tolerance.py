@@ -110,5 +110,7 @@ def _rounds_a_result(node: ir.Expr, definition: Definition) -> bool:
 
 
 def _jumps(node: ir.Expr, exact: set[str]) -> bool:
+    if isinstance(node, ir.Sweep) and node.kind == "sort":
+        node = ir.op("lt", *node.reduction.sources * 2)
     given = (isinstance(arg, ir.Const) or (isinstance(arg, ir.Load) and arg.buffer in exact) for arg in node.children)
     return ir.jumps(node) and not all(given)

@@ -13,8 +13,8 @@ from autosched.te.dim import interval
 Body = Callable[[list[Value]], Sequence[Value] | None]
 
 
-def when(values: Evaluator, test: ir.Expr, then: Side, otherwise: Side) -> list[Value]:
-    outcome = values.result(test)
+def when(values: Evaluator, test: ir.Expr, then: Side, otherwise: Side, operands: Sequence[Value] = ()) -> list[Value]:
+    outcome = values.applied(test, operands)
     if isinstance(outcome, Known):
         return list((then if outcome.value else otherwise)() or ())
     return values.fn.branch(values.materialize(outcome), then, otherwise)

@@ -9,6 +9,7 @@ from autosched.backends.cpu.emitter import nan_fast_path
 from autosched.backends.cpu.emitter.accumulate import Accumulators
 from autosched.backends.cpu.emitter.control import largest, run_loop, when
 from autosched.backends.cpu.emitter.indexing import Index, Ranges
+from autosched.backends.cpu.emitter.lockstep import Lockstep
 from autosched.backends.cpu.emitter.memory import Memory
 from autosched.backends.cpu.emitter.pieces import for_each_piece
 from autosched.backends.cpu.emitter.reductions import Evaluator
@@ -84,6 +85,8 @@ def _unrolled(values: Evaluator, tile: RegisterTile, piece: Piece) -> None:
     if tile.interior:
         (test, interior), border = tile.interior, replace(tile, interior=None)
         when(values, test, lambda: _unrolled(values, interior, piece), lambda: _unrolled(values, border, piece))
+    elif tile.sweep:
+        Lockstep(UnrolledTile(values, tile, piece)).emit()
     elif tile.accumulate:
         Accumulators(UnrolledTile(values, tile, piece), tile.accumulate).emit()
     else:

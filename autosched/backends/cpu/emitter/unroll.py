@@ -128,8 +128,8 @@ class UnrolledTile:
                 self._fetched.add((load, line))
                 self.values.memory.prefetch(load.buffer, index, self.statement.near)
 
-    def store(self, value: Value) -> None:
-        self.stores.store(self._address(self.statement.target), value)
+    def store(self, value: Value, target: ir.Load | None = None) -> None:
+        self.stores.store(self._address(target or self.statement.target), value)
 
     def _address(self, load: ir.Load) -> Index:
         return self.values.loads.address(self.values.loads.flat(load))

@@ -22,6 +22,7 @@ from autosched.backends.gpu.lowering.program import (
     If,
     Let,
     Statement,
+    While,
     assignments,
 )
 from autosched.runtime.module import MOST_CHUNKS
@@ -91,17 +92,24 @@ def _statements(body: Sequence[Statement], context: Context) -> None:
             case Assign():
                 values.assign(statement)
             case Let(var, value):
-                whole = indices.value_of(writer, values.index(value))
+                whole = values.alone(value)
                 context.variables[var] = Index.of(values.bounded(whole, (0, dim.interval(var.extent)[1] - 1)))
-            case For(var, inner):
-                most, stop = dim.interval(var.extent)[1], indices.value_of(writer, values.size(var.extent))
+            case For(var, inner, bounds):
+                most, (start, stop) = (
+                    dim.interval(var.extent)[1],
+                    map(values.alone, bounds or map(ir.index, (0, var.extent))),
+                )
                 counter = Value(writer.name("k"), ir.INDEX, range=(0, most - 1))
                 context.variables[var], kind = Index.of(counter), "int" if is_narrow((0, most)) else "i64"
                 writer.line("#pragma unroll 1")
-                with writer.block(f"for ({kind} {counter} = 0; {counter} < {stop}; ++{counter})"):
+                with writer.block(f"for ({kind} {counter} = {start}; {counter} < {stop}; ++{counter})"):
+                    _statements(inner, context)
+            case While(test, inner):
+                with writer.block("for (;;)"):
+                    writer.line(f"if (!{values.alone(test)}) break;")
                     _statements(inner, context)
             case If(test, inner):
-                with writer.block(f"if ({values.value(test)})"):
+                with writer.block(f"if ({values.alone(test)})"):
                     _statements(inner, context)
             case Barrier():
                 writer.line("BARRIER();")

@@ -69,6 +69,12 @@ class Values:
                 self._store(target, value, mask)
         self._accesses.complete()
 
+    def alone(self, node: ir.Expr) -> Value:
+        """Of a statement that has only this expression. Later statements do not change it."""
+        value = self._operand(node)
+        self._accesses.complete()
+        return self._writer.let(value.text, value.dtype, value) if value.mutable else value
+
     def _store(self, target: ir.Load, value: Value, mask: Value) -> None:
         if self._context.arrays[target.buffer].space in (REGISTERS, STACK):
             assert mask.known

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from autosched.backends.gpu.lowering.program import SHARED, Assign, Barrier, If, Statement
-from autosched.backends.gpu.lowering.reduction import merged
 from autosched.backends.gpu.lowering.scope import Scope, loop
 from autosched.lowering.guards import conjunction
 from autosched.schedule.binding import WARP
@@ -28,7 +27,7 @@ def merge_threads(scope: Scope, reduce: ir.Reduce, totals: Sequence[ir.Load]) ->
     apart = int(product(each.extent for each in scope.digits[:place]))
     while scope.shuffles and apart == 1 and done < min(part.hint, WARP):
         theirs = [ir.Op("shuffle", (each, ir.index(done)), each.dtype) for each in totals]
-        statements.append(Assign(totals, merged(reduce, totals, theirs), over))
+        statements.append(Assign(totals, ir.combined(reduce, totals, theirs), over))
         done *= 2
     own = scope.var("own", scope.threads)
     slots = [scope.for_each(f"parts{n}", SHARED, each.dtype, (*over, own)) for n, each in enumerate(totals)]
@@ -40,7 +39,7 @@ def merge_threads(scope: Scope, reduce: ir.Reduce, totals: Sequence[ir.Load]) ->
         group = min(part.hint // done, _MOST_PARTNERS)
         partner = scope.var(f"partner{done}", group - 1)
         theirs_at = of(scope.own_thread + (linear(partner) + Linear((), 1)) * (done * apart))
-        merge = loop(partner, [Assign(totals, merged(reduce, totals, theirs_at), over)])
+        merge = loop(partner, [Assign(totals, ir.combined(reduce, totals, theirs_at), over)])
         statements.append(Assign(of(scope.own_thread), totals, over, conjunction(scope.active + is_first_of(done))))
         statements += [Barrier(), If(conjunction(scope.active + is_first_of(done := done * group)), tuple(merge))]
     return statements, is_first_of(part.hint)

@@ -14,10 +14,12 @@ from autosched.backends.gpu.lowering.program import (
     Barrier,
     GpuKernel,
     GpuProgram,
+    If,
     Statement,
 )
 from autosched.backends.gpu.lowering.reduction import Rounds, index_checks
 from autosched.backends.gpu.lowering.scope import Memory, Scope, below, loop, unravel
+from autosched.backends.gpu.lowering.sweeps import one_sweep
 from autosched.backends.gpu.memory import block_threads, kernels_of, region, ties
 from autosched.lowering.constants import Layouts, PackedConstants
 from autosched.lowering.guards import conjunction
@@ -83,8 +85,10 @@ def _region(scope: Scope, origins: list[Linear]) -> list[Statement]:
 def _tile(scope: Scope, places: Sequence[Linear], fits: Sequence[ir.Expr]) -> list[Statement]:
     """One thread's outputs, which it stores at `places` where they `fit`."""
     analysis, epilogue, owns = scope.analysis, scope.analysis.epilogue, list[ir.Expr]()
-    body, value = unravel(scope.own_thread.expr(), scope.digits), scope.at(epilogue)
-    results: dict[ir.Expr, ir.Expr] = {}
+    body, results = unravel(scope.own_thread.expr(), scope.digits), dict[ir.Expr, ir.Expr]()
+    if analysis.sweep:
+        return [*body, If(conjunction([*scope.active, *fits]), one_sweep(scope, analysis.sweep))]
+    value = scope.at(epilogue)
     if reduce := analysis.reduction:
         rounds = Rounds(scope, reduce)
         merging, owns = merge_threads(scope, reduce, rounds.totals)

@@ -14,6 +14,7 @@ from autosched.runtime.packing import Packing
 from autosched.te import ir
 from autosched.te.dag import Buffer
 from autosched.te.dim import Size, Symbol
+from autosched.te.dtype import INT32
 from autosched.te.printer import show
 
 GLOBAL, SHARED, REGISTERS, STACK, TABLE = "global", "shared", "registers", "stack", "table"
@@ -44,6 +45,9 @@ class Assign:
     instruction: str = ""
 
 
+FAILURE = Assign((ir.Load(FAILED, (), INT32),), (ir.const(1, INT32),))
+
+
 @dataclass(frozen=True, slots=True)
 class Let:
     var: ir.Axis
@@ -54,6 +58,8 @@ class Let:
 class For:
     var: ir.Axis
     body: tuple[Statement, ...]
+    bounds: tuple[ir.Expr, ...] = ()
+    """Its start and stop, unless it covers the variable's extent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +68,10 @@ class If:
 
     test: ir.Expr
     body: tuple[Statement, ...]
+
+
+class While(If):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +90,19 @@ def assignments(body: Sequence[Statement]) -> Iterator[Assign]:
             yield from assignments(statement.body)
 
 
+def expressions(body: Sequence[Statement]) -> Iterator[ir.Expr]:
+    for statement in body:
+        match statement:
+            case Assign(targets, values, test=test):
+                yield from (*values, *targets, test)
+            case Let(_, value):
+                yield value
+            case For(_, inner, bounds):
+                yield from (*bounds, *expressions(inner))
+            case If(test, inner):
+                yield from (test, *expressions(inner))
+
+
 @dataclass(frozen=True, slots=True)
 class GpuKernel:
     block: ir.Axis
@@ -92,8 +115,7 @@ class GpuKernel:
 
     @property
     def arrays(self) -> list[str]:
-        exprs = (expr for each in assignments(self.body) for expr in (*each.values, *each.targets, each.test))
-        return list(dict.fromkeys(load.buffer for expr in exprs for load in ir.loads(expr)))
+        return list(dict.fromkeys(load.buffer for expr in expressions(self.body) for load in ir.loads(expr)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,11 +151,11 @@ class GpuProgram:
                     yield f"{indent}{listed(*targets)} = {value}{notes}"
                 case Let(var, value):
                     yield f"{indent}{var.name} = {listed(value)}"
-                case For(var, inner):
-                    yield f"{indent}for {var.name} in range({var.extent}):"
+                case For(var, inner, bounds):
+                    yield f"{indent}for {var.name} in range({listed(*bounds) or var.extent}):"
                     yield from self._lines(inner, indent + "  ")
                 case If(test, inner):
-                    yield f"{indent}if {listed(test)}:"
+                    yield f"{indent}{type(statement).__name__.lower()} {listed(test)}:"
                     yield from self._lines(inner, indent + "  ")
                 case Barrier():
                     yield f"{indent}barrier"

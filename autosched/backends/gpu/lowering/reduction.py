@@ -1,11 +1,12 @@
 """A reduction's rounds: each brings its operands into shared memory, and adds its terms to the accumulators."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from autosched.backends.gpu.lowering.copies import Copy
-from autosched.backends.gpu.lowering.program import FAILED, REGISTERS, STACK, Assign, Barrier, If, Statement
+from autosched.backends.gpu.lowering.program import FAILURE, REGISTERS, STACK, Assign, Barrier, If, Statement
 from autosched.backends.gpu.lowering.scope import Point, Scope, loop, unravel, where
 from autosched.backends.gpu.lowering.tensor_cores import mma
 from autosched.backends.gpu.memory import LEAST_ON_STACK, MOST_OPEN_TERMS, shared_operands
@@ -15,18 +16,11 @@ from autosched.schedule.binding import is_product_of
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
 from autosched.te.dim import ceil_div, maximum, product
-from autosched.te.dtype import INT32
-
-
-def merged(reduce: ir.Reduce, left: Sequence[ir.Expr], right: Sequence[ir.Expr]) -> tuple[ir.Expr, ...]:
-    operands = {ir.Operand(n, each.dtype): each for n, each in enumerate((*left, *right))}
-    return tuple(ir.substitute(each, operands) for each in reduce.combine)
 
 
 def index_checks(scope: Scope, exprs: Sequence[ir.Expr], over: tuple[ir.Axis, ...], *valid: ir.Expr) -> list[Assign]:
-    flag, one = ir.Load(FAILED, (), INT32), ir.const(1, INT32)
     tests = (conjunction([*valid, scope.at(each)]) for each in out_of_range(scope.analysis, *exprs))
-    return [Assign((flag,), (one,), over, test) for test in tests]
+    return [replace(FAILURE, over=over, test=test) for test in tests]
 
 
 class Rounds:
@@ -74,7 +68,7 @@ class Rounds:
         else:
             reads = {expr: copy.read(side, scope.local) for expr, copy in copies.items()}
             sources = [scope.at(ir.substitute(each, reads)) for each in reduce.sources]
-            values = merged(reduce, self.totals, sources)
+            values = ir.combined(reduce, self.totals, sources)
             match sources:
                 case [ir.Op(kind="mul", args=factors)] if reduce.kind == "add" and reduce.dtype.is_float:
                     values = (ir.Op("fma", (*factors, *self.totals), reduce.dtype),)
@@ -99,9 +93,9 @@ class Rounds:
         while chain and period < rounds:
             outer = (scope.for_each(f"sum{len(start)}", space, reduce.dtype, scope.outputs),)
             start.append(Assign(outer, reduce.identity, scope.outputs))
-            move = Assign((*outer, *inner), (*merged(reduce, outer, inner), *reduce.identity), scope.outputs)
+            move = Assign((*outer, *inner), (*ir.combined(reduce, outer, inner), *reduce.identity), scope.outputs)
             is_due = ir.op("eq", ir.op("mod", self._round, ir.index(period)), ir.index(period - 1))
             restart.append(If(is_due, (move,)))
-            finish.append(Assign(self.totals, merged(reduce, self.totals, outer), scope.outputs))
+            finish.append(Assign(self.totals, ir.combined(reduce, self.totals, outer), scope.outputs))
             inner, period = outer, period * chain
         return start, restart, finish

@@ -118,6 +118,10 @@ class Scope:
 
     def at(self, expr: ir.Expr, point: Point | None = None) -> ir.Expr:
         """An expression of the stage at a point. That may lie past the end of an axis: every load is made safe."""
+        return guard(self.placed(expr, point), self.memory.buffers)
+
+    def placed(self, expr: ir.Expr, point: Point | None = None) -> ir.Expr:
+        """Of an expression that is safe as it is."""
         origins = self.memory.origins
 
         def dimensions(load: ir.Load) -> list[Dimension]:
@@ -131,4 +135,4 @@ class Scope:
 
         packed = self.memory.constants.rewrite(expr, self.analysis, dimensions)
         placed = ir.substitute(packed, {axis: form.expr() for axis, form in (point or self.point).items()})
-        return guard(simplified(ir.rewrite(placed, in_region)), self.memory.buffers)
+        return simplified(ir.rewrite(placed, in_region))
