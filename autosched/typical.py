@@ -90,7 +90,7 @@ class OpenShapes:
                 moved = {each: n + more * (len(ladders[each]) >= shortest) for each, n in start.items()}
                 sizes = row | {each.name: int(min(n, each.most)) for each, n in moved.items()}
                 if not (reason := self.obstacle(sizes)):
-                    found.append({each.name: sizes[each.name] for each in self.symbols})
+                    found.append({each.name: sizes[each.name] for each in self.symbols} | row)
                     break
                 refusal = refusal or f"It cannot be tuned for {listed(sizes)}: {reason}."
         if not found:

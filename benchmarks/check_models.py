@@ -37,26 +37,29 @@ def check(name: str, tuned: bool, options: argparse.Namespace) -> dict[str, Any]
     if not path.exists():
         with Worker("exporter") as exporter:  # PyTorch's threads stay out of the process that tunes.
             exporter.call(models.export, name, options.folder)
-    shapes, records, facts = model and model.shapes, [], {}
+    sizes: dict[str, Any] = {"shapes": model.shapes, "typical": model.typical()} if model else {}
+    records, facts = [], {}
     if tuned:
         records = [options.folder / "checks" / f"{name}.autosched.json"]
         limits = autosched.TuningOptions(
             time_limit_s=options.time, verbose=0, measure_callbacks=[autosched.RecordToFile(records[0])]
         )
-        summary = autosched.TaskScheduler(*autosched.extract_tasks(path, shapes=shapes), load_log_file=records[0]).tune(
+        summary = autosched.TaskScheduler(*autosched.extract_tasks(path, **sizes), load_log_file=records[0]).tune(
             limits
         )
         facts = {"trials": summary.resumed_trials + summary.trials, "failures": dict(summary.failures)}
     began = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
-        net = autosched.compile(path, records=records, shapes=shapes)
+        net = autosched.compile(path, records=records, **sizes)
     facts |= {"compile_s": round(time.perf_counter() - began, 1), "untuned_tasks": len(net.untuned)}
-    inputs = model.inputs() if model else made_up_inputs(net)
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 3
-    expected = onnxruntime.InferenceSession(path, settings).run(None, inputs)
-    assert all(np.isfinite(each).all() for each in expected)
-    return {"error": relative_error(net.run(inputs), expected), "trained": bool(model and model.trained), **facts}
+    session, errors = onnxruntime.InferenceSession(path, settings), []
+    for inputs in (make() for make in (model.inputs, *model.others)) if model else [made_up_inputs(net)]:
+        expected = session.run(None, inputs)
+        assert all(np.isfinite(each).all() for each in expected)
+        errors.append(relative_error(net.run(inputs), expected))
+    return {"error": max(errors), "trained": bool(model and model.trained), **facts}
 
 
 def main() -> int:

@@ -1,6 +1,6 @@
 """Real models as their users would export them, with trained weights where the model hub has them.
 
-    python benchmarks/models.py FOLDER resnet18 minilm
+    python -m benchmarks.models FOLDER resnet18 minilm
 
 Needs torch, onnxscript and transformers. A model that is already in the folder is kept.
 """
@@ -8,7 +8,6 @@ Needs torch, onnxscript and transformers. A model that is already in the folder 
 from __future__ import annotations
 
 import argparse
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
@@ -19,22 +18,28 @@ from typing import Any
 
 import numpy as np
 
-Inputs = dict[str, np.ndarray]
+from benchmarks import brought
+from benchmarks.brought import Inputs, noise, published
 
 
 @dataclass(frozen=True)
 class Model:
     """How to get one ONNX file, and what to feed it."""
 
-    # It gives a torch module or a file's path. With a `source`, it gets that model's file and a new path.
+    # It gives a torch module or a file's path. With a `source` or a `base`, it gets that model's file and a new path.
     make: Callable[..., Any]
     inputs: Callable[[], Inputs]
     trained: bool
     dynamo: bool = True  # False picks PyTorch's older, TorchScript-based exporter
     shapes: Mapping[str, int] = field(default_factory=dict)
-    open_dims: Mapping[int, str] = field(default_factory=dict)  # of every input, by position
+    open_dims: Mapping[int, str] = field(default_factory=dict)  # of the inputs of the first one's type, by position
     source: str = ""  # the float model that it is a narrower form of
     precision: str | None = None  # with which autosched compiles `source`, while the peers run this file
+    base: str = ""  # the model that it is an optimised form of
+    others: tuple[Callable[[], Inputs], ...] = ()  # inputs of other sizes. With these it is compiled for any size.
+
+    def typical(self) -> dict[str, tuple[int, ...]] | None:
+        return {name: array.shape for name, array in self.inputs().items()} if self.others else None
 
 
 def image(height: int = 224, width: int = 224, batch: int = 1) -> Inputs:
@@ -137,32 +142,27 @@ def _unet() -> Any:
 
 
 def _trained_resnet18() -> Any:
-    """timm's weights in the same network from transformers, which spares installing timm and torchvision."""
+    """timm's weights in the same network from transformers."""
     import transformers
-    from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
 
     model = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000, **_RESNET18_SHAPE))
-    renamings = {
-        r"^(conv|bn)1": r"resnet.embedder.embedder.\1",
-        r"^layer(\d)\.": lambda match: f"resnet.encoder.stages.{int(match[1]) - 1}.layers.",
-        r"(conv|bn)(\d)": lambda match: f"layer.{int(match[2]) - 1}.{match[1]}",
-        r"downsample\.(\d)": lambda match: f"shortcut.{('conv', 'bn')[int(match[1])]}",
-        r"\.conv\.": ".convolution.",
-        r"\.bn\.": ".normalization.",
-        r"^fc": "classifier.1",
-    }
-    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-    for pattern, replacement in renamings.items():
-        weights = {re.sub(pattern, replacement, name): tensor for name, tensor in weights.items()}
-    model.load_state_dict(weights)
+    weights = load_file(published("timm/resnet18.a1_in1k", "model.safetensors"))
+    model.classifier[1].load_state_dict({name: weights.pop(f"fc.{name}") for name in ("weight", "bias")})
+    model.resnet.load_state_dict({brought.resnet_name(name): tensor for name, tensor in weights.items()})
     return _first_output(model)
 
 
 def _published_minilm(name: str = "model") -> Path:
-    from huggingface_hub import hf_hub_download
+    return published("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
 
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx"))
+
+def _detector() -> Any:
+    import torch
+    import transformers
+
+    model = transformers.ResNetModel(transformers.ResNetConfig(**_RESNET18_SHAPE))
+    return brought.detector(_settled(torch.nn.Sequential(_first_output(model))), 512)
 
 
 def _quantized(source: Path, path: Path, static: bool = False, **options: Any) -> Path:
@@ -232,6 +232,39 @@ MODELS |= {
     for name, (source, make, precision) in _NARROWER.items()
 }
 
+
+def _at_sizes(make: Callable[..., Any], inputs: Callable[..., Inputs], *sizes: Any, **settings: Any) -> Model:
+    first, *others = (partial(inputs, *np.ravel(each).tolist()) for each in sizes)
+    return Model(make, first, others=tuple(others), **{"trained": True, "dynamo": False, **settings})
+
+
+_PIPER = partial(published, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+_KOKORO = partial(published, "onnx-community/Kokoro-82M-v1.0-ONNX")
+_LENGTH, _SIDES = {1: "length"}, {2: "height", 3: "width"}
+_WITH_TYPES = partial(tokens, types=True)
+MODELS |= {
+    "piper": _at_sizes(_PIPER, brought.phonemes, 101, 7, 300, shapes={"batch_size": 1}),
+    "kokoro": _at_sizes(partial(_KOKORO, "onnx/model.onnx"), brought.styled_phonemes, 30, 5, 70),
+    "kokoro_int8": _at_sizes(partial(_KOKORO, "onnx/model_quantized.onnx"), brought.styled_phonemes, 30, 5, 70),
+    "whisper_encoder": _at_sizes(
+        partial(brought.whisper, "encoder"), noise, (1, 80, 3000), (2, 80, 3000), open_dims={0: "batch_size"}
+    ),
+    "whisper_decoder": _at_sizes(
+        partial(brought.whisper, "decoder"), brought.transcript, 32, 1, 100, open_dims=_LENGTH, dynamo=True
+    ),
+    "wav2vec2": _at_sizes(brought.wav2vec2, noise, (1, 48000), (1, 400), (1, 80001), open_dims=_LENGTH),
+    "detr": _at_sizes(brought.detr, image, (480, 640), (224, 224), (333, 257), open_dims=_SIDES),
+    "detector": _at_sizes(_detector, image, (512, 512), (352, 400), (480, 641), open_dims=_SIDES, trained=False),
+    "bilstm": _at_sizes(
+        brought.bilstm, noise, (1, 100, 128), (1, 1, 128), (1, 777, 128), open_dims=_LENGTH, trained=False
+    ),
+    "minilm_extended": _at_sizes(brought.extended, _WITH_TYPES, 128, 4, 300, base="minilm", shapes={"batch_size": 1}),
+    "minilm_fused": _at_sizes(brought.fused, _WITH_TYPES, 128, 4, 300, base="minilm", shapes={"batch_size": 1}),
+    "resnet18_extended": _at_sizes(
+        brought.extended, image, (224, 224), (97, 320), base="resnet18_open", shapes={"batch_size": 1}, trained=False
+    ),
+}
+
 _TEXT, _IMAGE = {0: "batch_size", 1: "sequence_length"}, {0: "batch_size", 2: "height", 3: "width"}
 OPEN = {"minilm_open": replace(MODELS["minilm"], shapes={}, open_dims=_TEXT)}
 OPEN |= {f"{name}_open": replace(MODELS[name], open_dims=_TEXT) for name in ("bert", "mpnet", "distilgpt2", "llama")}
@@ -270,19 +303,21 @@ def export(name: str, folder: Path) -> Path:
     model = (MODELS | OPEN)[name]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:  # so that an interrupted export leaves no half of a model
         draft = Path(scratch) / path.name
-        made = model.make(export(model.source, folder), draft.with_suffix(".new")) if model.source else model.make()
+        origin = model.source or model.base
+        made = model.make(export(origin, folder), draft.with_suffix(".new")) if origin else model.make()
         if isinstance(made, Path):
             shutil.copyfile(made, draft)
             draft.with_suffix(".new").unlink(missing_ok=True)
         else:
             inputs = model.inputs()
-            copies = 2 if model.open_dims else 1  # The exporter would fix a batch of one.
+            copies = 2 if 0 in model.open_dims else 1  # The exporter would fix a batch of one.
             arguments = tuple(torch.from_numpy(np.repeat(array, copies, 0)) for array in inputs.values())
             settings: dict[str, Any] = {"input_names": list(inputs), "dynamo": model.dynamo, "verbose": False}
+            opened = [dict(model.open_dims) if each.dtype == arguments[0].dtype else {} for each in arguments]
             if model.open_dims and model.dynamo:
-                settings["dynamic_shapes"] = [dict(model.open_dims) for _ in inputs]
+                settings["dynamic_shapes"] = opened
             elif model.open_dims:
-                settings["dynamic_axes"] = {name: dict(model.open_dims) for name in inputs}
+                settings["dynamic_axes"] = dict(zip(inputs, opened))
             torch.onnx.export(made.eval(), arguments, draft, **settings)
         for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
             file.replace(folder / file.name)

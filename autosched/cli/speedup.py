@@ -59,7 +59,7 @@ class SpeedupTimer:
 
 
 def _codes(net: Executor) -> list[bytes]:
-    return [layer.code.code for bucket in net._image.buckets for layer in bucket.layers]
+    return [layer.code.code for bucket in net._image.buckets for part in bucket.parts for layer in part.layers]
 
 
 def _change(speedups: Sequence[float]) -> str:

@@ -16,6 +16,7 @@ def alignments(plans: Sequence[ExecutionPlan]) -> dict[Task, dict[str, int]]:
     for call in (call for plan in plans for call in plan.calls):
         own = found.setdefault(call.task, {})
         for arg, place in zip(call.task.definition.args, call.args, strict=True):
-            if isinstance(place, Placement) and (step := common_factor(place.byte_offset)) % _VECTOR_BYTES:
+            offset = place.allocation.offset + place.byte_offset if isinstance(place, Placement) else 0
+            if (step := common_factor(offset)) % _VECTOR_BYTES:
                 own[arg.name] = math.gcd(step, own.get(arg.name, _VECTOR_BYTES))
     return found

@@ -50,7 +50,8 @@ def link(
 
 def _bucket(plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Weights, tables: Weights) -> Bucket:
     tensors = {allocation: FIRST_TENSOR + n for n, allocation in enumerate((*plan.inputs, *plan.outputs))}
-    offsets, arena_bytes = plan_arena(_lifetimes(plan, modules))
+    calls = () if plan.control else plan.calls
+    offsets, arena_bytes = plan_arena(_lifetimes(replace(plan, calls=calls), modules))
 
     def place(placement: Placement) -> Location:
         allocation = placement.allocation
@@ -81,7 +82,10 @@ def _bucket(plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Weight
     symbols = symbols_of(size for each in plan.inputs for size in each.shape)
     hints = {each.name: replace(each, hint=middle.get(each.name, each.hint)).dim for each in symbols}
     inputs, outputs = (_infos(each, hints) for each in (plan.inputs, plan.outputs))
-    return Bucket(inputs, outputs, tuple(map(layer, plan.calls)), arena_bytes, plan.conditions)
+    segments = tuple(_bucket(plan.segment(n), modules, weights, tables) for n in range(len(plan.segments)))
+    control = plan.control.instructions if plan.control else ()
+    layers = tuple(map(layer, calls))
+    return Bucket(inputs, outputs, layers, arena_bytes, plan.conditions, segments, control, plan.roles)
 
 
 def _lifetimes(plan: ExecutionPlan, modules: Mapping[Task, Module]) -> dict[Allocation | Call, Lifetime]:

@@ -1,5 +1,8 @@
 """From plans with open tasks to plans whose tasks each serve a range of sizes."""
 
+import math
+import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +10,7 @@ from autosched.graph.plan import Call, ExecutionPlan
 from autosched.records.errors import notify
 from autosched.records.reader import FileNames
 from autosched.records.sizes import remembered
-from autosched.te.dim import Sizes, substituted, value
+from autosched.te.dim import Sizes, Symbol, substituted, value
 from autosched.te.sizes import out_of_range
 from autosched.typical import OpenShapes, Share, Typical, assumed, divided
 
@@ -20,10 +23,15 @@ def for_typical_sizes(
     results, ladder = [], None
     for plan in plans:
         shapes, tasks = _open_shapes(plan), [call.task for call in plan.calls]
-        given = typical or (remembered(records, tasks, shapes) if shapes.symbols else None)
+        given = typical or (remembered(records, tasks, shapes) if shapes.symbols or plan.control else None)
         rows = shapes.sizes(given)
         ladder = ladder or (rows if shapes.symbols and not given else None)
-        calls = [each for call in plan.calls for each in _alternatives(call, rows, known)]
+        guessed = [_with_guesses(plan, row) for row in rows]
+        calls = [
+            replace(each, count=each.count * _repeats(plan, call, guessed))
+            for call in plan.calls
+            for each in _alternatives(call, guessed, rows, known)
+        ]
         results.append(replace(plan, calls=tuple(calls), typical=rows))
     if ladder:
         notify(assumed(ladder))
@@ -35,18 +43,36 @@ def _open_shapes(plan: ExecutionPlan) -> OpenShapes:
         unmet = (reason for slack, reason in plan.conditions if value(slack, sizes) < 0)
         return out_of_range(shapes.symbols, sizes) or next(unmet, None)
 
-    shapes = OpenShapes({each.name: each.shape for each in plan.inputs}, plan.dims, obstacle)
+    found = {name: Symbol(name).dim for name in plan.control.guesses} if plan.control else {}
+    shapes = OpenShapes({each.name: each.shape for each in plan.inputs}, {**found, **plan.dims}, obstacle)
     return shapes
 
 
+def _with_guesses(plan: ExecutionPlan, row: Sizes) -> Sizes:
+    """Also of the sizes that depend on the data, unless the user has named them."""
+    sizes = defaultdict(int, row)
+    for name, guess in plan.control.guesses.items() if plan.control else ():
+        sizes.setdefault(name, max(value(guess, sizes), 0))
+    return sizes
+
+
+def _repeats(plan: ExecutionPlan, call: Call, rows: Sequence[Sizes]) -> float:
+    if plan.control is None:
+        return 1
+    return statistics.fmean(math.prod(max(row[name], 1) for name in plan.control.loops[call.segment]) for row in rows)
+
+
 def _alternatives(
-    call: Call, rows: Sequence[Sizes], known: dict[tuple[str, tuple[tuple[int, ...], ...]], list[Share]]
+    call: Call,
+    rows: Sequence[Sizes],
+    typical: Sequence[Sizes],
+    known: dict[tuple[str, tuple[tuple[int, ...], ...]], list[Share]],
 ) -> list[Call]:
     """Each run makes one of them."""
     if not call.symbols:
         return [call]
     names = [each.name for each in call.task.definition.symbols]
-    sizes = tuple(tuple(row[each.name] for each in call.symbols) for row in rows)
+    sizes = tuple(tuple(int(min(max(row[x.name], x.least), x.most)) for x in call.symbols) for row in rows)
     if (key := (call.task.key, sizes)) not in known:
-        known[key] = divided(call.task, [dict(zip(names, each)) for each in sizes], rows)
+        known[key] = divided(call.task, [dict(zip(names, each)) for each in sizes], typical)
     return [replace(call, task=task, used=substituted(used, call.sizes), count=n) for task, used, n in known[key]]

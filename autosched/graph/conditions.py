@@ -1,11 +1,11 @@
 """What a model needs of its open sizes. Operators say so as they are made, and every run checks it.
 
-A condition on one symbol narrows or replaces that symbol instead, and the import starts again. Its formulas then
-simplify: `min(length, 512)` is `length` once the length is known to be at most 512.
+A condition on one of the inputs' symbols narrows or replaces that symbol instead, and the import starts again. Its
+formulas then simplify: `min(length, 512)` is `length` once the length is known to be at most 512.
 """
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -16,6 +16,7 @@ from autosched.te.ir import MAX_ELEMENTS
 from autosched.te.sizes import Condition
 
 _found: ContextVar[list[Condition]] = ContextVar("conditions")
+_refinable: ContextVar[Collection[Symbol]] = ContextVar("refinable", default=())
 
 
 class Refined(Exception):
@@ -26,12 +27,17 @@ class Refined(Exception):
 
 
 @contextmanager
-def collecting() -> Iterator[list[Condition]]:
-    token = _found.set([])
+def collecting(refinable: Collection[Symbol] = ()) -> Iterator[list[Condition]]:
+    found, symbols = _found.set([]), _refinable.set(refinable)
     try:
         yield _found.get()
     finally:
-        _found.reset(token)
+        _found.reset(found)
+        _refinable.reset(symbols)
+
+
+def _can_refine(size: Size) -> bool:
+    return all(each in _refinable.get() for each in symbols_of([size]))
 
 
 def require(slack: Size, reason: str) -> None:
@@ -49,7 +55,7 @@ def require_equal(a: Size, b: Size, reason: str) -> None:
         return
     if isinstance(difference := _without_common_symbols(a, b), int):
         raise ValueError(reason)
-    for symbol in symbols_of([difference]):
+    for symbol in symbols_of([difference]) if _can_refine(difference) else ():
         factor = dict(dim.terms_of(difference)).get((symbol,), 0)
         solved = exact_quotient(symbol.dim * factor - difference, factor)
         if solved and symbol not in symbols_of([solved]) and never_negative(solved):
@@ -71,7 +77,7 @@ def _without_common_symbols(a: Size, b: Size) -> Size:
 def _narrow(slack: Size, reason: str) -> None:
     """Raises `Refined` if the slack is negative at all values of its one symbol up to some, or from some on."""
     match symbols_of([slack]):
-        case [symbol]:
+        case [symbol] if _can_refine(slack):
             values = range(symbol.least, int(min(symbol.most, MAX_ELEMENTS)) + 1)
         case _:
             return

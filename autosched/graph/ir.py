@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,12 +14,15 @@ from numpy.lib.stride_tricks import as_strided
 
 from autosched import te
 from autosched.graph.conditions import distance, require, require_equal
+from autosched.graph.plan import Control
 from autosched.graph.stages import Reader, compute
 from autosched.graph.view import Order, Shape, View
 from autosched.te.dim import Size, is_fixed, minimum, product
 from autosched.te.dtype import DType
 from autosched.te.sizes import Condition
 from autosched.te.traversal import post_order
+
+SERIALS = itertools.count()
 
 
 class Kind(enum.Enum):
@@ -111,6 +115,8 @@ class Node:
     operands: tuple[Edge, ...]
     shape: Shape
     dtype: DType
+    serial: int = field(init=False, default_factory=SERIALS.__next__)
+    """Rises with the time at which it was made."""
     depth: int = field(init=False)
     """The length of the longest path to it."""
     follows_layer: bool = field(init=False)
@@ -196,7 +202,7 @@ class Edge:
 
     def through(self, outer: View) -> Edge:
         """These elements as `outer` shows them. A pass skips the source of `e` by `operand.through(e.view)`."""
-        if 0 in outer.shape:
+        if 0 in (*outer.shape, *self.shape):
             return filled(0, outer.shape, self.dtype)
         if view := self.view.compose(outer):
             return Edge(self.source, view)
@@ -264,6 +270,11 @@ class Graph:
     conditions: tuple[Condition, ...] = ()
     dims: Mapping[str, Size] = field(default_factory=dict)
     """What the model's names of dimensions stand for."""
+    segments: tuple[Graph, ...] = ()
+    """If it has `control`, these compute everything, and its own outputs only have their shapes."""
+    control: Control | None = None
+    roles: tuple[str, ...] = ()
+    """Of the inputs and then the outputs, if some are parts of a sequence or an optional."""
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:

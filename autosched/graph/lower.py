@@ -1,6 +1,7 @@
 """From a graph to a plan: simplify, fuse, lay out, and give every task its memory."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from autosched.graph.ir import Constant, Copy, Edge, Graph, Node, placeholder
 from autosched.graph.ops.base import Join
@@ -22,7 +23,9 @@ from autosched.graph.passes.pin_roundings import pin_roundings
 from autosched.graph.passes.scale_after_products import scale_after_products
 from autosched.graph.plan import Allocation, Call, ExecutionPlan, Placement
 from autosched.graph.view import Order, View
+from autosched.runtime.network.control import Run, flattened
 from autosched.task import Task
+from autosched.te.dim import Size
 
 
 def simplify(graph: Graph, precision: str | None = None) -> Graph:
@@ -42,7 +45,28 @@ def simplify(graph: Graph, precision: str | None = None) -> Graph:
 
 def lower_buckets(graphs: Iterable[Graph], *, exact: bool = False, precision: str | None = None) -> list[ExecutionPlan]:
     """With `exact`, no task has a fast algorithm."""
-    return with_common_variants([_Planner(simplify(graph, precision), exact).plan() for graph in graphs])
+    tasks: dict[tuple[str, ...], Task] = {}
+
+    def planned(graph: Graph, offsets: Iterable[Size] = ()) -> ExecutionPlan:
+        if graph.control is None:
+            return _Planner(simplify(graph, precision), exact, tasks).plan(offsets)
+        runs = [each for each in flattened(graph.control.instructions) if isinstance(each, Run)]
+        parts = [planned(graph.segments[n], (each.offset for each in addresses)) for n, addresses in runs]
+        calls = tuple(replace(call, segment=n) for n, part in enumerate(parts) for call in part.calls)
+        segments = tuple(replace(part, calls=()) for part in parts)
+        return ExecutionPlan(*_tensors(graph), calls, graph.conditions, graph.dims, (), segments, graph.control)
+
+    return with_common_variants([replace(planned(graph), roles=graph.roles) for graph in graphs])
+
+
+def _tensors(graph: Graph, offsets: Iterable[Size] = ()) -> tuple[tuple[Allocation, ...], tuple[Allocation, ...]]:
+    """The inputs and the outputs."""
+    starts, inputs = iter(offsets), [(node.op.name, node.edge) for node in graph.inputs]
+
+    def allocations(named: Iterable[tuple[str, Edge]]) -> tuple[Allocation, ...]:
+        return tuple(Allocation(edge.shape, edge.dtype, name, offset=next(starts, 0)) for name, edge in named)
+
+    return allocations(inputs), allocations(graph.outputs)
 
 
 def _whole(allocation: Allocation, order: Order | None = None) -> Placement:
@@ -50,18 +74,17 @@ def _whole(allocation: Allocation, order: Order | None = None) -> Placement:
 
 
 class _Planner:
-    def __init__(self, graph: Graph, exact: bool) -> None:
+    def __init__(self, graph: Graph, exact: bool, tasks: dict[tuple[str, ...], Task]) -> None:
         self.graph = graph
         self.fast = set() if exact else with_fast_algorithms(graph)
         self.layouts = choose_layouts(graph)
         self.placements: dict[Node, Placement] = {}
         self.copies: dict[Edge, Placement] = {}
         self.calls: list[Call] = []
-        self.tasks: dict[tuple[str, ...], Task] = {}
+        self.tasks = tasks
 
-    def plan(self) -> ExecutionPlan:
-        inputs = [Allocation(node.shape, node.dtype, node.op.name) for node in self.graph.inputs]
-        outputs = [Allocation(edge.shape, edge.dtype, name) for name, edge in self.graph.outputs]
+    def plan(self, offsets: Iterable[Size]) -> ExecutionPlan:
+        inputs, outputs = _tensors(self.graph, offsets)
         self.placements |= zip(self.graph.inputs, map(_whole, inputs), strict=True)
         results = [(edge, _whole(out)) for (_, edge), out in zip(self.graph.outputs, outputs, strict=True)]
         groups = chain(self.graph, fuse(self.graph))
@@ -83,7 +106,7 @@ class _Planner:
                 self.calls.append(make_call(group, self._read, place, self.layouts, self.fast, self.tasks))
         for edge, destination in late:
             self._copy(self._locate(edge), destination)
-        return ExecutionPlan(tuple(inputs), tuple(outputs), tuple(self.calls), self.graph.conditions, self.graph.dims)
+        return ExecutionPlan(inputs, outputs, tuple(self.calls), self.graph.conditions, self.graph.dims)
 
     def _store_into(self, edge: Edge, destination: Placement) -> bool:
         """Have `edge` computed straight into `destination`, if that can be."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from autosched.graph.view import Shape, View
+from autosched.runtime.network.control import Instruction
 from autosched.task import Task
 from autosched.te.dim import Size, Sizes, Symbol, hint, product
 from autosched.te.dtype import DType
@@ -22,6 +23,8 @@ class Allocation:
     dtype: DType
     name: str = ""
     data: np.ndarray | None = None
+    offset: Size = 0
+    """Of a segment's input or output in its variable, on which its alignment depends."""
 
     @property
     def nbytes(self) -> Size:
@@ -53,11 +56,23 @@ class Call:
     """1 in the runs that make it, and else 0."""
     count: float = 1
     """How many times its task's time a typical run spends on it."""
+    segment: int = 0
 
     @property
     def sizes(self) -> dict[str, Size]:
         """What the task's symbols stand for."""
         return {own.name: each.dim for own, each in zip(self.task.definition.symbols, self.symbols, strict=True)}
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    """The order of a network's segments, where sizes or steps depend on the data."""
+
+    instructions: tuple[Instruction, ...]
+    guesses: Mapping[str, Size]
+    """What each symbol that a run binds typically is, by those before it. A loop's counter has its number of steps."""
+    loops: tuple[tuple[str, ...], ...]
+    """The counters of the loops around each segment."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +84,13 @@ class ExecutionPlan:
     dims: Mapping[str, Size] = field(default_factory=dict)
     """What the model's names of dimensions stand for."""
     typical: tuple[Sizes, ...] = ()
+    segments: tuple[ExecutionPlan, ...] = ()
+    """Without their calls, which are among this plan's."""
+    control: Control | None = None
+    roles: tuple[str, ...] = ()
+
+    def segment(self, number: int) -> ExecutionPlan:
+        return replace(self.segments[number], calls=tuple(each for each in self.calls if each.segment == number))
 
     @property
     def weight_bytes(self) -> int:

@@ -65,7 +65,7 @@ class Kernel:
             program.run()
             if self._local.sizes and self._local.fast_path is _decline:
                 program.relax()
-                self._local.workspace.relax()
+                self._local.workspace.relax(value(self._module.workspace_bytes, self._local.sizes))
 
     def __reduce__(self) -> Any:
         raise ArgumentError("A kernel cannot be pickled or copied. Compile it from its records where it is needed.")

@@ -40,20 +40,20 @@ class ElasticBlock:
     """Memory that grows with the requests. What only the latest needed goes back to the system."""
 
     def __init__(self, least: int = 0) -> None:
-        self._least, self._needs = least, (0, 0)
+        self._least, self._needed = least, 0
         self._replace(least)
 
     def reserve(self, nbytes: int) -> int:
         """The address of at least so many bytes. They are zeros if the block is new."""
-        self._needs = self._needs[1], nbytes
         if nbytes > len(self.bytes):
             self._replace(self._least)
             self._replace(nbytes)
         return self.address
 
-    def relax(self) -> None:
-        """After a request."""
-        if len(self.bytes) > ALWAYS_KEPT and len(self.bytes) > max(self._least, 2 * min(self._needs)):
+    def relax(self, needed: int) -> None:
+        """After a request that needed so many bytes."""
+        usual, self._needed = min(self._needed, needed), needed
+        if len(self.bytes) > ALWAYS_KEPT and len(self.bytes) > max(self._least, 2 * usual):
             self._replace(self._least)
 
     def _replace(self, nbytes: int) -> None:

@@ -60,19 +60,29 @@ class Program:
         if chunks is not self._chunks:
             self._rows[:, 2] = self._chunks = chunks
             self._calls = self._rows[chunks > 0]
-        scratch = self._scratch.reserve(scratch_stride(scratch_bytes) * self._threads)
+        self._needed = scratch_stride(scratch_bytes) * self._threads
+        scratch = self._scratch.reserve(self._needed)
         stride = len(self._scratch.bytes) // self._threads  # It changes only with the block, whose headers are zeros.
         self.where = self._calls.ctypes.data, len(self._calls), scratch, stride
 
     def relax(self) -> None:
         """Give back the scratch memory of an unusually large run. The next must `resize` first."""
-        self._scratch.relax()
+        self._scratch.relax(self._needed)
 
     def run(self, repeat: int = 1) -> None:
         if self.pool is None or repeat < 1 or not self.where[1]:
             return
         calls, count, scratch, stride = self.where
         self.pool.run(calls, count, repeat, scratch, stride)
+        self.check_indices()
+
+    def run_steps(self, steps: np.ndarray) -> None:
+        """Once with each row in place of `words`."""
+        if self.pool is None or not self.where[1]:
+            return
+        calls = np.tile(self._calls.view(np.int64), (len(steps), 1, 1))
+        calls[..., 1] += steps.ctypes.data - self.words.ctypes.data + steps.strides[0] * np.arange(len(steps))[:, None]
+        self.pool.run(calls.ctypes.data, len(steps) * len(self._calls), 1, *self.where[2:])
         self.check_indices()
 
     def timed(self, repeat: int = 1) -> float:

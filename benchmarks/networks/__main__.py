@@ -45,6 +45,7 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
     shapes = [bucket.shapes for bucket in buckets.values() if bucket.shapes]
     model = models.MODELS[source]
     settings = {"target": limits.target_text(threads), "shapes": shapes or None, "precision": model.precision}
+    settings |= {"typical": model.typical()}
     given = folder / f"{model.source}.onnx" if model.source else None
     ours = given if model.precision else path
     tasks, weights = autosched.extract_tasks(ours, **settings)

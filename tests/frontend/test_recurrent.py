@@ -1,12 +1,11 @@
-"""Recurrent layers and loops, against ONNX Runtime."""
+"""Recurrent layers, against ONNX Runtime."""
 
 import numpy as np
 import onnx
 import pytest
 
-from autosched.frontend.errors import UnsupportedModel
 from support.models import Net, assert_close, by_onnxruntime
-from support.plans import evaluate_model, keys, plan_of, quickly_compiled
+from support.plans import evaluate_model, keys, quickly_compiled
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
@@ -83,38 +82,11 @@ def test_a_dynamically_quantised_lstm_matches(by_column):
     assert_close(quickly_compiled(model).run(net.feed), by_onnxruntime(model, net.feed), 5e-3)
 
 
-def parsed(nodes, steps=4):
-    header = f'<ir_version: 10, opset_import: ["": 20, "own": 1]> main (float[{steps}, 3] x, float[3] s) => (a, b)'
-    return onnx.parser.parse_model(f"{header} {{ {nodes} }}")
-
-
-SCAN = """a, b = Scan<num_scan_inputs = 1, scan_input_directions = [1], scan_output_axes = [-1], body = step
-    (float[3] h, float[3] row) => (float[3] next, float[3] out) {
-        t = Mul(h, row) next = %s(t, s) out = Neg(t) }>(s, x)"""
-LOOP = """most = Constant<value = int64 {100}>() yes = Constant<value = bool {1}>()
-    last = Constant<value = int64 {2}>()
-    a, b = Loop<body = step (int64 i, bool c, float[3] h) => (bool again, float[3] next, float[3] out) {
-        row = Gather(x, i) next = Mul(h, row) out = Add(next, s) top = ReduceMax<keepdims = 0>(h) n = Cast<to = 7>(top)
-        again = Less(%s, last) }>(most, yes, s)"""
-
-
-@pytest.mark.parametrize("nodes", [SCAN % "Add", LOOP % "i"], ids=["scan", "loop"])
-def test_a_body_reads_its_states_and_what_is_outside_it(nodes):
-    feed = {"x": Net().normal(4, 3), "s": np.float32([1, -2, 3])}
-    assert_close(evaluate_model(parsed(nodes), feed), by_onnxruntime(parsed(nodes), feed))
-
-
-@pytest.mark.parametrize(
-    ("nodes", "steps", "reason"),
-    [
-        (LOOP % "n", 4, "Loop.*depends on the data"),
-        (SCAN % "own.Op", 4, "own.Op"),
-        (SCAN % "Add", 10**9, "more than 1024 steps"),
-        (SCAN % "Add", "n", "Scan.*is open"),
-    ],
-    ids=["data", "operator", "long", "open"],
-)
-def test_what_cannot_be_unrolled_is_refused_once_and_by_name(nodes, steps, reason):
-    with pytest.raises(UnsupportedModel, match=reason) as caught:
-        plan_of(parsed(nodes, steps))
-    assert len(str(caught.value).splitlines()) == 3
+@pytest.mark.parametrize("name", GATES)
+def test_one_network_takes_any_number_of_steps(name):
+    model, feed = layer(name, direction="bidirectional")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "steps"
+    net = quickly_compiled(model)
+    for steps in (1, 2, 1100):
+        feed["x0"] = Net().normal(steps, 3, 6)
+        assert_close(net.run(feed), by_onnxruntime(model, feed), 1e-3 if name == "RNN" else 1e-4)

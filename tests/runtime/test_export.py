@@ -14,7 +14,7 @@ from autosched.runtime.module import Code, EntryPoint
 from autosched.runtime.native.linker import Linker
 from autosched.runtime.network.image import TensorInfo
 from autosched.target import Target
-from support import devices
+from support import controlled, devices
 from support.models import Net, assert_close, by_reference
 from support.open_networks import encoder, sentences
 from support.plans import quickly_compiled
@@ -102,6 +102,26 @@ np.savez({str(tmp_path / "outputs")!r}, *(net.run({{"x0": ids, "x1": mask}})[0] 
     compiler = [sys.executable, "-m", "ziglang", "cc", "example.c", "libencoder.a", "-o", "example"]
     subprocess.run(compiler, cwd=tmp_path, check=True)
     assert subprocess.check_output(["./example", "encoder.weights"], cwd=tmp_path).endswith(b" ms\n")
+
+
+@devices.needs_linux
+@pytest.mark.long
+def test_a_library_runs_loops_and_branches_and_gives_outputs_whose_sizes_follow_the_data(tmp_path):
+    (net := quickly_compiled(controlled.collector())).export(tmp_path, name="collector")
+    np.savez(tmp_path / "inputs", *(feed["x"] for feed in controlled.FEEDS))
+    source = f"""
+import numpy as np, collector
+net, feeds = collector.Network(), np.load({str(tmp_path / "inputs.npz")!r}).values()
+np.savez({str(tmp_path / "outputs")!r}, *(each for x in feeds for each in net.run({{"x": x}})))
+"""
+    with_numpy_alone(tmp_path, source)
+    with np.load(tmp_path / "outputs.npz") as outputs:
+        assert_close(list(outputs.values()), [each for feed in controlled.FEEDS for each in net.run(feed)], 0)
+    compiler = [sys.executable, "-m", "ziglang", "cc", "example.c", "libcollector.a", "-o", "example"]
+    subprocess.run(compiler, cwd=tmp_path, check=True)
+    (x := np.float32([1, -2, 3, 4])).tofile(tmp_path / "x")
+    subprocess.run(["./example", "collector.weights", "1", "x", "0", "1", "2"], cwd=tmp_path, check=True)
+    assert [(tmp_path / name).read_bytes() for name in "012"] == [each.tobytes() for each in net.run({"x": x})]
 
 
 @pytest.mark.long

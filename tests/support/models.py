@@ -71,9 +71,25 @@ def by_onnxruntime(model, feed, optimise=True):
     return runtime.InferenceSession(model.SerializeToString(), options).run(None, feed)
 
 
+def paired(actual, expected):
+    """The arrays of two lists of outputs, with those in sequences. Optionals must be empty alike."""
+    for got, wanted in zip(actual, expected, strict=True):
+        assert (got is None, isinstance(got, list)) == (wanted is None, isinstance(wanted, list))
+        if wanted is not None:
+            yield from paired(got, wanted) if isinstance(wanted, list) else [(got, np.asarray(wanted))]
+
+
 def assert_close(actual, expected, tolerance=1e-4):
     """The error is judged against each output's largest value."""
-    for got, wanted in zip(actual, map(np.asarray, expected), strict=True):
+    for got, wanted in paired(actual, expected):
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
         scale = np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=1e-2)
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale if wanted.dtype.kind == "f" else 0)
+
+
+def parsed(inputs, outputs, nodes, opset=20):
+    """From ONNX's own text format."""
+    imports = f'["": {opset}, "own": 1]' if "own." in nodes else f'["": {opset}]'
+    return onnx.parser.parse_model(
+        f"<ir_version: 10, opset_import: {imports}> main ({inputs}) => ({outputs}) {{ {nodes} }}"
+    )

@@ -30,6 +30,8 @@ def node_cases():
 
 
 def _array(data):
+    if isinstance(data, list):
+        return list(map(_array, data))
     return onnx.numpy_helper.to_array(data) if isinstance(data, onnx.TensorProto) else data
 
 
@@ -47,15 +49,9 @@ def arguments(case):
     return params, {name: data for name, data in feed.items() if name not in params}, list(map(_array, outputs))
 
 
-def _shapes(model, params):
-    """Only cases with sequences leave dimensions open."""
-    dims = [dim for info in model.graph.input if info.name not in params for dim in info.type.tensor_type.shape.dim]
-    return {dim.dim_param: 1 for dim in dims if dim.dim_param}
-
-
 def refusal(model, params):
     try:
-        next(graphs(model, params, _shapes(model, params), None))
+        next(graphs(model, params, None, None))
     except UnsupportedModel as error:
         return str(error)
     return ""

@@ -15,7 +15,6 @@ def manual() -> str:
         return textwrap.fill(text, 120)
 
     limits = {name: operator.limits for name, operator in OPERATORS.items()}
-    limits["If"] = "only if the condition follows from shapes and constants"
     rows = [f"| {name} | {limits[name]} |" for name in sorted(limits) if limits[name]]
     refused = [
         f"| {', '.join(n for n in names.split() if n not in limits)} | {why} |" for why, names in REASONS.items()
@@ -26,8 +25,9 @@ def manual() -> str:
         paragraph(
             f"autosched imports opsets {OLDEST_OPSET} to {NEWEST_OPSET} of the default domain, a model's local "
             "functions, and what ONNX Runtime's optimisers and [quantisers](precision.md) write. "
-            f"The types are {', '.join(DTYPES)}. An input that decides a shape, an axis or an amount of "
-            "padding must follow from constants and shapes, or be given in `params=`."
+            f"The types are {', '.join(DTYPES)}. Shapes, axes and amounts of padding may "
+            "[depend on the data](networks.md#sizes-and-steps-that-depend-on-the-data). A setting that may not is "
+            "named in the error, and can be given in `params=`."
         ),
         paragraph(
             f"Nodes may come in any order, and sparse weights are made dense. A tensor has at most {MAX_AXES} "

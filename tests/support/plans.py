@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from autosched.backends.build import compile_schedule
 from autosched.compiler.link import link
+from autosched.compiler.sizes import for_typical_sizes
 from autosched.frontend.load import graphs
 from autosched.graph.lower import lower_buckets
 from autosched.search.policy.evolution import Evolution
@@ -51,23 +52,29 @@ def interpret(plan, inputs, variant="direct"):
 
 def quickly_compiled(model, params=None):
     """As `autosched.compile`, without the search for default schedules, which would take most of a test's time."""
-    plan, hardware = plan_of(model, params), Target("llvm -num-cores=2").hardware
+    return linked(plan_of(model, params))
+
+
+def linked(plan):
+    hardware = Target("llvm -num-cores=2").hardware
+    [plan] = for_typical_sizes([plan], [dict.fromkeys(plan.dims, 4)], []) if plan.control or plan.roles else [plan]
     return link([plan], quick_modules(plan, hardware), hardware)
 
 
 def quick_modules(plan, hardware):
-    return {call.task: _module(call.task, hardware) for call in plan.calls}
+    return {call.task: _module(call.task, call.task.definition.symbols, hardware) for call in plan.calls}
 
 
 @functools.cache
-def _module(task, hardware):
+def _module(task, symbols, hardware):
     sketch = derive(task, hardware)[0]
     population = Evolution(Setting(hardware, 0), estimate, np.random.default_rng(0)).sample(sketch, 8)
     return compile_schedule(sketch.schedule(population.rows[0]), hardware)
 
 
 def evaluate_model(model, feed, params=None):
-    return interpret(plan_of(model, params), feed)
+    plan = plan_of(model, params)
+    return linked(plan).run(feed) if plan.control else interpret(plan, feed)
 
 
 def descriptions(model):

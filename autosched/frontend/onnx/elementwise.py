@@ -6,14 +6,17 @@ import operator
 from collections.abc import Callable
 
 from autosched import te
+from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Site, converts, expands
 from autosched.frontend.onnx.types import dtype_of, supported
+from autosched.frontend.onnx.values import Value
 from autosched.graph.ir import Constant, Edge, constant
 from autosched.graph.ops import elementwise as ops, maths
 from autosched.graph.ops.base import Map, add, div, exp, mul, reciprocal, sqrt, sub
 from autosched.graph.ops.maths import where
 from autosched.graph.ops.reductions import logarithm
 from autosched.graph.stages import Expr
+from autosched.graph.trace import current
 from autosched.te.dtype import BOOL, FLOAT32, FLOAT64
 
 
@@ -130,8 +133,20 @@ def cast(site: Site) -> Edge:
 
 
 @converts("Identity", narrow=True)
-def identity(site: Site) -> Edge:
-    return site[0]
+def identity(site: Site) -> Value:
+    return site.values[0] or site[0]
+
+
+@converts("BitCast", narrow=True)
+def bit_cast(site: Site) -> Edge:
+    x, dtype = site[0], supported(dtype_of(site.attributes["to"]))
+    if x.dtype == FLOAT32 and dtype.bits == 16:
+        raise Unsupported("half floats are computed in float32, whose bits differ", "cast its input first")
+    if supported(x.dtype).bits != dtype.bits:
+        raise ValueError(f"{dtype} has another width")
+    if dtype == BOOL:
+        return ops.cast(x, BOOL)
+    return constant(x.array.copy().view(dtype)) if x.is_known else current().load(current().store(x), x.shape, dtype)
 
 
 @converts("Dropout", limits="inference only")

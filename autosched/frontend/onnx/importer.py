@@ -25,26 +25,29 @@ from autosched.frontend.onnx.nodes import (
     signature_of,
     with_references,
 )
-from autosched.frontend.onnx.operators import OPERATORS, RANDOM, why_refused
+from autosched.frontend.onnx.operators import OPERATORS, why_refused
 from autosched.frontend.onnx.order import name_of, needed_names, producers_first
 from autosched.frontend.onnx.registry import Site
 from autosched.frontend.onnx.shape_arithmetic import settled
-from autosched.frontend.onnx.types import carrier_of, dtype_of, supported
+from autosched.frontend.onnx.types import carrier_of, element_of, supported
+from autosched.frontend.onnx.values import Value, empty_of, parts, rebuilt
 from autosched.graph import conditions
 from autosched.graph.fold import TooLarge
 from autosched.graph.ir import Edge, Graph, Kind, Node, constant, filled, placeholder
 from autosched.graph.ops.elementwise import cast
 from autosched.graph.ops.quantized import widened
+from autosched.graph.segments import segmented
+from autosched.graph.trace import Trace
 from autosched.graph.view import Shape
-from autosched.te.dim import OpenSize, Size, is_fixed, substituted
+from autosched.runtime.network.containers import part_name
+from autosched.te.dim import OpenSize, substituted
 from autosched.te.dtype import FLOAT32, DType
 from autosched.te.ir import MAX_AXES
-from autosched.te.sizes import Condition
 
 MAX_NODES = 1_000_000
 MAX_NESTING = 64
 _MOST_REFINEMENTS = 1000
-_MOST_STEPS_IN_ALL = 1 << 13
+_MOST_BODIES = 1 << 13  # A loop's is imported again for each state that turns out to change its shape.
 _FIX_THEM = "fix the dimensions with shapes= or --shape"
 
 _ILL_FORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError, DefinitionError, ArgumentError)
@@ -61,7 +64,7 @@ class _Incomplete(Exception):
     """A node's body depends on one that was refused."""
 
 
-_Binding = Edge | _Unknown | None
+_Binding = Value | _Unknown | None
 """What a tensor's name stands for. `None` is an input or an output that is left out."""
 
 
@@ -77,7 +80,7 @@ class _GraphScope:
 def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, Any]) -> Graph:
     weights = {name: constant(array) for name, array in model.weights.items()} | inputs.parameters(model, params)
     infos = [info for info in model.proto.graph.input if info.name not in weights]
-    bound = inputs.bind_shapes(model.name, [info for info in infos if info.type.HasField("tensor_type")], shapes)
+    bound = inputs.bind_shapes(model.name, _tensors(infos), shapes)
     for _ in range(_MOST_REFINEMENTS):
         try:
             return _import(model, dict(weights), infos, bound)
@@ -86,42 +89,47 @@ def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, A
     raise UnsupportedModel(f"{model.name} has too many conditions on its open dimensions. {_FIX_THEM.capitalize()}.")
 
 
+def _tensors(infos: Sequence[onnx.ValueInfoProto]) -> list[onnx.ValueInfoProto]:
+    return [each for info in infos for each in inputs.tensors_of(info.name, info.type)]
+
+
 def _import(
     model: Model, values: dict[str, _Binding], infos: Sequence[onnx.ValueInfoProto], bound: Mapping[str, Shape]
 ) -> Graph:
-    graph, importer = model.proto.graph, _Importer(model, not is_fixed(*(n for each in bound.values() for n in each)))
-    fed = []
+    graph, dims, roles = model.proto.graph, inputs.dims(_tensors(infos), bound), list[str]()
+    fed = {info.name: placeholder(info.name, bound[info.name], element_of(info.type)) for info in _tensors(infos)}
+    importer = _Importer(model, Trace([each.source for each in fed.values()], {*dims, *fed}))
     for info in infos:
         values[info.name] = _Unknown.VARYING
         with importer.refusals.collecting("input", info.name):
-            if info.name not in bound:
-                raise Unsupported("only tensors are supported")
-            value = placeholder(info.name, bound[info.name], supported(dtype_of(info.type.tensor_type.elem_type)))
-            _check_rank(value)
-            values[info.name] = value if value.size else filled(0, value.shape, value.dtype)
-            fed.append(value.source)
+            edges = [fed[each.name] for each in _tensors([info])]
+            for edge in edges:
+                supported(edge.dtype)
+                _check_rank(edge)
+            form = edges[0] if info.type.HasField("tensor_type") else empty_of(info.type)
+            values[info.name] = rebuilt(form, (x if x.size else filled(0, x.shape, x.dtype) for x in edges))
+            roles += [role for role, _ in parts(form)]
     names = [info.name for info in graph.output]
     results = importer.run(graph.node, names, _GraphScope(values, _opset(model.proto.opset_import)))
     outputs = []
     for info, result in zip(graph.output, results, strict=True):
-        if isinstance(result, Edge):
-            with importer.refusals.collecting("output", info.name):
-                outputs.append((info.name, importer.as_declared(result, dtype_of(info.type.tensor_type.elem_type))))
+        with importer.refusals.collecting("output", info.name), importer.trace.at(shown(info.name)):
+            for role, edge in parts(result) if isinstance(result, Value) else ():
+                outputs.append((part_name(info.name, role), importer.as_declared(edge, element_of(info.type))))
+                roles.append(role)
     importer.refusals.raise_any(model.name, importer.has_computed)
-    if len(outputs) < len(names) or not names:
+    if not names or not all(isinstance(each, Value) for each in results):
         raise ModelError(f"{model.name} is ill-formed: it has no outputs, or one that nothing computes.")
-    return Graph(
-        tuple(fed), tuple(outputs), tuple(map(Condition._make, importer.conditions.items())), inputs.dims(infos, bound)
-    )
+    whole = Graph(tuple(x.source for x in fed.values()), tuple(outputs), dims=dims, roles=tuple(roles) * any(roles))
+    return segmented(whole, importer.trace)
 
 
 class _Importer:
-    def __init__(self, model: Model, is_open: bool) -> None:
-        self.model, self.is_open = model, is_open
-        self.conditions: dict[Size, str] = {}
+    def __init__(self, model: Model, trace: Trace) -> None:
+        self.model, self.trace = model, trace
         self.functions = {(each.domain, each.name, each.overload): each for each in model.proto.functions}
         self.refusals = Refusals()
-        self.has_computed, self._steps = False, 0
+        self.has_computed, self._bodies = False, 0
         self._wide: dict[Node, Edge] = {}
         self._check_size()
 
@@ -192,43 +200,43 @@ class _Importer:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, operands, wanted, scope)
         name, opset = operator_of(node, scope.opset)
-        if name == "If" and isinstance(operands[0], Edge) and operands[0].is_known:
-            return self._branch(node, bool(operands[0].array.item()), scope)
         if name not in OPERATORS:
             raise why_refused(name)
         convert, signature, as_given = OPERATORS[name].convert, OPERATORS[name].signature, OPERATORS[name].narrow
         schema = None if signature else schema_of(node, name, opset)
         operands = operands if as_given else list(map(self._widened, operands))
-        values = list(map(_dummy_if_unknown, operands))
         names, defaults = signature or signature_of(schema)
         bodies = {each.name: self._body(each.g, scope) for each in node.attribute if each.HasField("g")}
-        site = Site(values, names, attributes_of(node, defaults, self.model) | bodies, opset, wanted)
+        attributes = attributes_of(node, defaults, self.model) | bodies
+        site = Site(list(map(_dummy_if_unknown, operands)), names, attributes, opset, wanted)
         if any(isinstance(each, _Unknown) for each in operands):
             if convert and not bodies:
                 # Only a refusal holds whatever the shapes are.
-                with contextlib.suppress(*_ILL_FORMED, TooLarge, conditions.Refined), conditions.collecting():
+                with contextlib.suppress(*_ILL_FORMED, TooLarge), Trace([]).at(""):
                     convert(site)
             return []
         if schema and not as_given:
-            check_types(schema, values)
+            check_types(schema, site.inputs)
         if convert is None:
             assert schema
-            return self._call(schema_function(node, schema, values, opset), node, operands, wanted, scope)
+            return self._call(schema_function(node, schema, site.inputs, opset), node, operands, wanted, scope)
         try:
-            with conditions.collecting() as found:
+            with self.trace.at(shown("/".join(scope.path))):
                 converted = convert(site)
+                results = [converted] if isinstance(converted, Value) else converted
+                return list(map(self._checked, results))
         except _Incomplete:
             return []
         except OpenSize as error:
             raise Unsupported(f"it needs a number where the size {shown(str(error.size))} is open", _FIX_THEM) from None
-        for slack, reason in found:
-            self.conditions.setdefault(slack, f"at the node {shown('/'.join(scope.path))}, {shown(reason)}")
-        results = [converted] if isinstance(converted, Edge) else converted
-        results = list(map(settled, results)) if self.is_open else results
-        for result in results:
-            _check_rank(result)
-            self.has_computed |= result.source.op.kind is not Kind.LEAF
-        return results
+
+    def _checked(self, result: Value) -> Value:
+        if not isinstance(result, Edge):
+            return result
+        result = settled(result) if self.trace.inputs or self.trace.guesses else result
+        _check_rank(result)
+        self.has_computed |= result.source.op.kind is not Kind.LEAF
+        return result
 
     def _call(
         self,
@@ -243,33 +251,27 @@ class _Importer:
         outputs = [formal if used else "" for formal, used in zip(function.output, wanted)]
         return self.run(body, outputs, _GraphScope(given, _opset(function.opset_import) or scope.opset, scope.path))
 
-    def _branch(self, node: onnx.NodeProto, condition: bool, scope: _GraphScope) -> list[_Binding]:
-        graph = {each.name: each.g for each in node.attribute}["then_branch" if condition else "else_branch"]
-        return self._subgraph(graph, self._weights(graph), scope)
+    def _body(self, graph: onnx.GraphProto, scope: _GraphScope) -> Callable[[Sequence[Value]], list[Value]]:
+        """A function that imports a branch, or one step of a loop."""
+        names = [each.name for each in graph.input]
 
-    def _body(self, graph: onnx.GraphProto, scope: _GraphScope) -> Callable[[Sequence[Edge]], list[Edge]]:
-        """A function that imports one step of a loop."""
-        weights, names = self._weights(graph), [each.name for each in graph.input]
+        @functools.cache
+        def weights() -> dict[str, _Binding]:
+            return {name: constant(array) for name, array in self.model.initializers(graph).items()}
 
-        def step(operands: Sequence[Edge]) -> list[Edge]:
-            self._steps += 1
-            if self._steps > _MOST_STEPS_IN_ALL:
-                raise UnsupportedModel(f"The loops of {self.model.name} take over {_MOST_STEPS_IN_ALL} steps in all.")
+        def imported(operands: Sequence[Value]) -> list[Value]:
+            self._bodies += 1
+            if self._bodies > _MOST_BODIES:
+                raise UnsupportedModel(f"{self.model.name} has too many branches and loops, or nests them too deeply.")
             if len(operands) != len(names):
                 raise ValueError(f"its body takes {len(names)} inputs, and gets {len(operands)}")
-            results = self._subgraph(graph, weights | dict(zip(names, operands)), scope)
-            if len(found := [each for each in results if isinstance(each, Edge)]) < len(results):
+            inner = _GraphScope(ChainMap(weights() | dict(zip(names, operands)), scope.values), scope.opset, scope.path)
+            results = self.run(graph.node, [each.name for each in graph.output], inner)
+            if len(found := [each for each in results if isinstance(each, Value)]) < len(results):
                 raise _Incomplete
             return found
 
-        return step
-
-    def _weights(self, graph: onnx.GraphProto) -> dict[str, _Binding]:
-        return {name: constant(array) for name, array in self.model.initializers(graph).items()}
-
-    def _subgraph(self, graph: onnx.GraphProto, own: dict[str, _Binding], scope: _GraphScope) -> list[_Binding]:
-        inner = _GraphScope(ChainMap(own, scope.values), scope.opset, scope.path)
-        return self.run(graph.node, [each.name for each in graph.output], inner)
+        return imported
 
     def _look_up(self, names: Sequence[str], scope: _GraphScope, use: str) -> list[_Binding]:
         for name in names:
@@ -292,11 +294,10 @@ def _check_rank(value: Edge) -> None:
 
 def _unknown(node: onnx.NodeProto, operands: Sequence[_Binding]) -> _Unknown:
     varies = any(each is _Unknown.VARYING or (isinstance(each, Edge) and not each.is_constant) for each in operands)
-    is_varying = node.op_type in RANDOM or (varies and node.op_type not in ("Shape", "Size"))
-    return _Unknown.VARYING if is_varying else _Unknown.CONSTANT
+    return _Unknown.VARYING if varies and node.op_type not in ("Shape", "Size") else _Unknown.CONSTANT
 
 
-def _dummy_if_unknown(operand: _Binding) -> Edge | None:
+def _dummy_if_unknown(operand: _Binding) -> Value | None:
     """A dummy for an unknown operand, so that a converter can still say whether it would refuse its node."""
     if not isinstance(operand, _Unknown):
         return operand

@@ -13,6 +13,7 @@ from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.types import dtype_of
 from autosched.graph.ir import Edge, constant
 from autosched.graph.view import Shape
+from autosched.runtime.network.containers import MOST_DIMS, PRESENT, TABLE, part_name
 from autosched.te.dim import Size, Symbol
 from autosched.te.dtype import DTYPES
 
@@ -21,12 +22,30 @@ Dim = int | str | None
 
 
 def declared(info: onnx.ValueInfoProto) -> list[Dim] | None:
-    if not info.type.tensor_type.HasField("shape"):
+    return declared_dims(info.type)
+
+
+def declared_dims(of: onnx.TypeProto) -> list[Dim] | None:
+    if not of.tensor_type.HasField("shape"):
         return None
     return [
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _name(dim.dim_param)
-        for dim in info.type.tensor_type.shape.dim
+        for dim in of.tensor_type.shape.dim
     ]
+
+
+def tensors_of(name: str, of: onnx.TypeProto) -> list[onnx.ValueInfoProto]:
+    """Those that an input is made of. An optional's open dimensions are its own, as it may be empty."""
+    tensor = onnx.helper.make_tensor_value_info
+    if of.HasField("sequence_type"):
+        table = tensor(part_name(name, TABLE), onnx.TensorProto.INT64, [None, 1 + MOST_DIMS])
+        return [tensor(name, of.sequence_type.elem_type.tensor_type.elem_type, [None]), table]
+    if of.HasField("optional_type"):
+        infos = tensors_of(name, of.optional_type.elem_type)
+        for dim in (dim for info in infos for dim in info.type.tensor_type.shape.dim):
+            dim.ClearField("dim_param")
+        return [*infos, tensor(part_name(name, PRESENT), onnx.TensorProto.BOOL, [])]
+    return [onnx.helper.make_value_info(name, of)] if of.HasField("tensor_type") else []
 
 
 def _name(text: str) -> str | None:

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 
 from autosched.frontend.onnx.registry import Site, converts, expands
-from autosched.graph.ir import Edge
+from autosched.graph.ir import Edge, constant, filled
 from autosched.graph.ops import products
-from autosched.graph.ops.base import add, mul
+from autosched.graph.ops.base import add, div, mul, sub
+from autosched.graph.ops.control import Step, repeat, rows_of
 from autosched.graph.ops.conv import conv
 from autosched.graph.ops.conv_transpose import conv_transpose
-from autosched.graph.ops.elementwise import absolute, cast, power
+from autosched.graph.ops.elementwise import absolute, cast, equal, less, power, where
+from autosched.graph.ops.movement import gather, pad, take
 from autosched.graph.ops.patches import overlap_add, places_of
 from autosched.graph.ops.pool import average_pool, pool
-from autosched.graph.ops.reductions import mean, reduce
+from autosched.graph.ops.reductions import arg_extremum, mean, reduce
+from autosched.graph.ops.scatter import scatter
+from autosched.graph.ops.sizes import iota
 from autosched.graph.ops.window import Window
 from autosched.te.dim import Size, maximum, product
 from autosched.te.dtype import FLOAT64
@@ -100,7 +104,37 @@ def max_pool(site: Site) -> list[Edge]:
     return [largest, places_of(largest, x, windows, bool(site.attributes["storage_order"]))]
 
 
-@converts("Col2Im")
+@converts("MaxUnpool")
+def max_unpool(site: Site) -> Edge:
+    """The indices count the elements of the smallest image that pools to this, as in the specification's examples."""
+    x, windows = site[0], windows_of(site, site.attributes["kernel_shape"])
+    image = [(n - 1) * w.stride + w.span - w.before - w.after for n, w in zip(x.shape[2:], windows, strict=True)]
+    zeros = filled(0, [product(shape := [*x.shape[:2], *image])], x.dtype)
+    places = where(less(site[1], 0), zeros.size, site[1])
+    more = [want - have for want, have in zip(site.sizes("output_shape", shape), shape, strict=True)]
+    return pad(scatter(zeros, [places], x).reshape(shape), [0] * x.rank, more, "constant", constant(0, x.dtype))
+
+
+@converts("Det")
+def determinant(site: Site) -> Edge:
+    """By Gaussian elimination. Each step takes the largest element of its column for the pivot."""
+    *outer, size, _ = site[0].shape
+    x, rows = site[0].reshape([batch := product(outer), size, size]), iota(size).reshape([size, 1])
+    number = rows_of(iota(size))
+
+    def step(n: Size, states: list[Edge]) -> Step:
+        (matrix, result), k = states, number(n).reshape([1])
+        best = arg_extremum("max", where(less(rows, k), -1, absolute(take(matrix, k, 2))), 1)
+        swap = where(equal(rows, k), best, where(equal(rows, best), k, rows))
+        row = take(matrix := gather(matrix, [0, None, 2], [swap], x.shape), k, 1)
+        pivot = take(row, k, 2)
+        rest = sub(matrix, mul(div(take(matrix, k, 2), where(equal(pivot, 0), 1, pivot)), row))
+        return Step([rest, mul(result, where(equal(best, k), pivot, sub(0, pivot)))])
+
+    return repeat(size, [x, filled(1, [batch, 1, 1], x.dtype)], step)[0][1].reshape(outer)
+
+
+@converts("Col2Im", limits="shapes that do not depend on the data")
 def columns_to_image(site: Site) -> Edge:
     x, image, kernel = site[0], site.known("image_shape"), site.known("block_shape")
     windows = windows_of(site, kernel, image=image)

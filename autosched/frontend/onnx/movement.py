@@ -1,16 +1,17 @@
 """Concatenation, padding, gathers and masks."""
 
-import numpy as np
-
-from autosched.frontend.errors import Unsupported
-from autosched.frontend.onnx.registry import Site, converts, normalized
+from autosched.frontend.onnx.axes import by_dimension
+from autosched.frontend.onnx.loops import at_step
+from autosched.frontend.onnx.registry import Site, converts
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops import movement
 from autosched.graph.ops.base import add, sub
-from autosched.graph.ops.elementwise import cast, either, equal, less, less_equal, maximum, minimum, where
+from autosched.graph.ops.elementwise import cast, either, equal, less, less_equal, maximum, minimum, modulo, where
 from autosched.graph.ops.quantized import take_rows
 from autosched.graph.ops.reductions import positions
+from autosched.graph.ops.scatter import scatter
 from autosched.graph.ops.sizes import iota
+from autosched.graph.trace import extent
 from autosched.te.dtype import INT64
 
 
@@ -21,11 +22,9 @@ def concat(site: Site) -> Edge:
 
 @converts("Pad")
 def pad(site: Site) -> Edge:
-    x, pads = site[0], site.known("pads")
-    axes = site.known("axes", range(x.rank))
-    before, after = [0] * x.rank, [0] * x.rank
-    for axis, start, end in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
-        before[normalized(axis, x.rank)], after[axis] = start, end
+    x, pads = site[0], site.sizes("pads")
+    axes = site.sizes("axes", range(x.rank))
+    before, after = (by_dimension(axes, each, x.rank) for each in (pads[: len(axes)], pads[len(axes) :]))
     fill = site.scalar(2) or constant(site.attributes.get("value", 0), x.dtype)
     return movement.pad(x, before, after, site.attributes["mode"], fill)
 
@@ -51,22 +50,33 @@ def gather_nd(site: Site) -> Edge:
     return movement.gather(data, along, columns, [*outer, *inner])
 
 
-@converts("ScatterND", limits="constant indices, no reduction")
+_REDUCERS = {"none": None, "add": "sum", "mul": "product", "max": "max", "min": "min", "mean": "mean"}
+
+
+@converts("ScatterND")
 def scatter_nd(site: Site) -> Edge:
-    return movement.scatter(site[0], tuple(np.moveaxis(_scattered_indices(site), -1, 0)), site[2])
+    (data, indices, updates), last = site.all, site[1].rank - 1
+    columns = [at_step(indices, last, n) for n in range(int(indices.shape[last]))]
+    updates = updates.reshape([*indices.shape[:last], *data.shape[len(columns) :]])
+    return scatter(data, columns, updates, _REDUCERS[site.attributes.get("reduction", "none")])
 
 
-@converts("ScatterElements", "Scatter", limits="constant indices, no reduction")
+@converts("ScatterElements", "Scatter")
 def scatter_elements(site: Site) -> Edge:
-    indices, axis = _scattered_indices(site), site.axis()
-    places = np.indices(indices.shape, sparse=True)
-    return movement.scatter(site[0], (*places[:axis], indices, *places[axis + 1 :]), site[2])
+    data, indices, updates = site.all
+    places = [indices if dim == site.axis() else positions(indices, dim) for dim in range(data.rank)]
+    return scatter(data, places, updates.reshape(indices.shape), _REDUCERS[site.attributes.get("reduction", "none")])
 
 
-def _scattered_indices(site: Site) -> np.ndarray:
-    if site.attributes.get("reduction", "none") != "none":
-        raise Unsupported("it has a reduction")
-    return np.array(site.known("indices"), INT64).reshape(site[1].shape)
+@converts("TensorScatter")
+def tensor_scatter(site: Site) -> Edge:
+    cache, update, axis = site[0], site[1], site.axis()
+    *outer, places = [iota(n).reshape([n, *[1] * (axis - dim)]) for dim, n in enumerate(update.shape[: axis + 1])]
+    if starts := site.optional(2):
+        places = add(places, starts.reshape([update.shape[0], *[1] * axis]))
+    if site.attributes["mode"] == "circular":
+        places = modulo(places, cache.shape[axis])
+    return scatter(cache, [*outer, where(less(places, 0), cache.shape[axis], places)], update)
 
 
 @converts("Trilu")
@@ -90,12 +100,10 @@ def reverse_sequence(site: Site) -> Edge:
 
 @converts("OneHot")
 def one_hot(site: Site) -> Edge:
-    indices, depth = cast(site[0], INT64), int(site.number("depth"))
+    indices, depth = cast(site[0], INT64), extent(site.size("depth"))
     axis = site.axis(indices.rank + 1)
     indices = indices.reshape([*indices.shape[:axis], 1, *indices.shape[axis:]])
-    classes = np.arange(depth).reshape(-1, *[1] * (indices.rank - 1 - axis))
-    hot = equal(indices, constant(classes))
-    if site.opset >= 11:
-        hot = either(hot, equal(indices, constant(classes - depth)))
+    classes, wrapped = (iota(depth, n).reshape([depth, *[1] * (indices.rank - 1 - axis)]) for n in (0, -depth))
+    hot = either(equal(indices, classes), equal(indices, wrapped)) if site.opset >= 11 else equal(indices, classes)
     off, on = (site[2].slice(0, n, 1) for n in (0, 1))
     return where(hot, on, off)

@@ -1,5 +1,7 @@
 """The complete table of operators, and why the others are refused."""
 
+from fnmatch import fnmatchcase
+
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx import (  # noqa: F401 - they register
     elementwise,
@@ -8,10 +10,13 @@ from autosched.frontend.onnx import (  # noqa: F401 - they register
     microsoft,
     movement,
     quantized,
+    random,
     recurrent,
     reductions,
     resize,
     sampling,
+    selection,
+    sequences,
     shapes,
     signals,
 )
@@ -19,16 +24,16 @@ from autosched.frontend.onnx.registry import OPERATORS as OPERATORS
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
-RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 REASONS = {
-    "it is control flow": "If SequenceMap",
-    "its output's shape depends on the data": "Compress NonMaxSuppression Unique",
+    "it works on strings": "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer",
+    "it decodes an image file": "ImageDecoder",
     "its weights are 4-bit floats": "com.microsoft.MatMulBnb4",
-    "it draws random numbers": " ".join(RANDOM),
+    "it is for training": "ai.onnx.preview.training.*",
+    "it is classical machine learning": "ai.onnx.ml.*",
 }
 
 
 def why_refused(name: str) -> Unsupported:
     otherwise = "it is not a standard operator" if "." in name else "it is not implemented"
-    words = next((reason for reason, names in REASONS.items() if name in names.split()), otherwise)
-    return Unsupported(*words.split("; "))
+    fitting = (why for why, names in REASONS.items() if any(fnmatchcase(name, each) for each in names.split()))
+    return Unsupported(next(fitting, otherwise))

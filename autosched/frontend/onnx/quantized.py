@@ -145,7 +145,7 @@ def dynamic_quantize_linear(site: Site) -> tuple[Edge, Edge, Edge]:
 
 def with_inputs(site: Site, *inputs: Edge | None, **attributes: object) -> Site:
     """For the converter of the float operator."""
-    return dataclasses.replace(site, inputs=inputs, input_names=(), attributes={**site.attributes, **attributes})
+    return dataclasses.replace(site, values=inputs, input_names=(), attributes={**site.attributes, **attributes})
 
 
 @converts("MatMulInteger")

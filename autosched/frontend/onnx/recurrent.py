@@ -6,12 +6,15 @@ from functools import partial
 from typing import NamedTuple
 
 from autosched.frontend.onnx.activations import SETTINGS, activated
-from autosched.frontend.onnx.loops import FIXED, at_step, stacked, steps
+from autosched.frontend.onnx.loops import at_step, backwards, stacked
 from autosched.frontend.onnx.registry import Site, converts
 from autosched.graph.ir import Edge, filled
 from autosched.graph.ops.base import add, mul, sub
+from autosched.graph.ops.control import Step, repeat, rows_of
 from autosched.graph.ops.elementwise import less, maximum, minimum, where
 from autosched.graph.ops.products import matmul
+from autosched.graph.ops.sizes import iota
+from autosched.te.dim import Size
 
 _DIRECTIONS = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
 Function = Callable[[Edge], Edge]
@@ -111,19 +114,26 @@ def recurrent(cell: Cell, site: Site, multiply: Multiply) -> list[Edge]:
     def swapped(x: Edge) -> Edge:
         return x.transpose([1, 0, 2]) if is_batch_first else x
 
-    x, lengths, results = swapped(site[0]), site.optional(4), []
-    shape = len(orders), x.shape[1], size
+    x, lengths = swapped(site[0]), site.optional(4)
+    count, shape = x.shape[0], (len(orders), x.shape[1], size)
     initial = [swapped(site[n]) if site.optional(n) else filled(0, shape, x.dtype) for n in range(5, 5 + cell.states)]
-    for number, functions in enumerate(_functions(site, cell.activations, len(orders))):
-        own, outputs = _Direction(site, number, functions, multiply), []
-        states = [at_step(each.reshape(shape), 0, number) for each in initial]
-        given = own.layer(x, 1).reshape([*x.shape[:2], cell.gates * size])
-        for step in steps(x.shape[0])[:: orders[number]]:
-            new = cell.step(own, at_step(given, 0, step), *states)
-            is_inside = lengths and less(step, lengths.reshape([x.shape[1], 1]))
-            states = [where(is_inside, *pair) for pair in zip(new, states)] if is_inside else new
-            outputs.append(where(is_inside, new[0], 0) if is_inside else new[0])
-        results.append([stacked(outputs[:: orders[number]], 0), *states])
+    steps = iota(count, dtype=(lengths or x).dtype).reshape([count, 1, 1])
+    inside = rows_of(less(steps, lengths.reshape([x.shape[1], 1]))) if lengths else None
+
+    def along(own: _Direction, is_back: bool) -> list[Edge]:
+        given = rows_of(own.layer(x, 1).reshape([*x.shape[:2], cell.gates * size]))
+
+        def step(n: Size, states: list[Edge]) -> Step:
+            new = cell.step(own, given(n := count - 1 - n if is_back else n), *states)
+            if inside is None:
+                return Step(new, new[:1])
+            return Step([where(inside(n), *pair) for pair in zip(new, states)], [where(inside(n), new[0], 0)])
+
+        lasts, [every] = repeat(count, [at_step(each.reshape(shape), 0, own.number) for each in initial], step)
+        return [backwards(every) if is_back else every, *lasts]
+
+    functions = _functions(site, cell.activations, len(orders))
+    results = [along(_Direction(site, n, functions[n], multiply), order < 0) for n, order in enumerate(orders)]
     every, *last = zip(*results)
     y = stacked(every, 1)
     return [y.transpose([2, 0, 1, 3]) if is_batch_first else y, *(swapped(stacked(each, 0)) for each in last)]
@@ -138,4 +148,4 @@ def _in_floats(cell: Cell, site: Site) -> list[Edge]:
 
 
 for _name, _cell in CELLS.items():
-    converts(_name, limits=FIXED)(partial(_in_floats, _cell))
+    converts(_name)(partial(_in_floats, _cell))

@@ -1,18 +1,20 @@
 """Reductions, softmax and the normalisations."""
 
 import functools
+import operator
 from collections.abc import Callable, Collection
 
-from autosched.frontend.onnx.registry import Site, converts, expands, normalized
-from autosched.graph.fold import make
+from autosched.frontend.onnx.axes import chosen, flags_of, without
+from autosched.frontend.onnx.registry import Site, converts, expands
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops import reductions
 from autosched.graph.ops.base import add, div, mul, reciprocal, sqrt, sub
 from autosched.graph.ops.elementwise import absolute, cast, equal, log, power, square, where
 from autosched.graph.ops.pool import pool
-from autosched.graph.ops.reductions import Scan, arg_extremum, mean, positions, reduce, standardize
+from autosched.graph.ops.reductions import arg_extremum, mean, positions, reduce, running, standardize
 from autosched.graph.ops.window import Window
-from autosched.te.dim import product
+from autosched.graph.trace import bound
+from autosched.te.dim import is_fixed, product
 from autosched.te.dtype import FLOAT32, FLOAT64
 
 _ReduceFunction = Callable[[Edge, Collection[int]], Edge]
@@ -43,11 +45,17 @@ def _dropping(site: Site, result: Edge, axes: Collection[int]) -> Edge:
 
 
 def _reduce(function: _ReduceFunction, site: Site) -> Edge:
-    x, given = site[0], site.known("axes", [])
-    axes = {normalized(axis, x.rank) for axis in (given if isinstance(given, list) else [given])}
+    """If only a run knows the axes, each dimension is split into a kept one and a reduced one, of which one is 1."""
+    x, axes = site[0], site.sizes("axes", [])
     if not axes and not site.attributes.get("noop_with_empty_axes"):
-        axes = set(range(x.rank))
-    return _dropping(site, function(x, axes), axes)
+        axes = list(range(x.rank))
+    if is_fixed(*(flags := flags_of(axes, x.rank))):
+        return _dropping(site, function(x, dims := {dim for dim in range(x.rank) if flags[dim]}), dims)
+    usual = [int(dim >= x.rank - len(axes)) for dim in range(x.rank)]
+    kept = [bound(chosen(a, 1, n), chosen(b, 1, n)) for a, b, n in zip(flags, usual, x.shape)]
+    gone = [bound(chosen(a, n, 1), chosen(b, n, 1)) for a, b, n in zip(flags, usual, x.shape)]
+    result = function(x.reshape([n for pair in zip(kept, gone) for n in pair]), range(1, 2 * x.rank, 2))
+    return result.reshape(kept if site.attributes["keepdims"] else without(x.shape, flags, len(axes)))
 
 
 def _arg(name: str, site: Site) -> Edge:
@@ -56,8 +64,13 @@ def _arg(name: str, site: Site) -> Edge:
 
 
 def _scan(reducer: str, site: Site) -> Edge:
-    op = Scan(reducer, site.axis(), bool(site.attributes["exclusive"]), bool(site.attributes["reverse"]))
-    return make(op, [site[0]], site[0].shape, site[0].dtype)
+    x, axis, ways = site[0], site.size("axis"), (bool(site.attributes[each]) for each in ("exclusive", "reverse"))
+    if is_fixed(axis) or x.rank == 1:
+        return running(reducer, x, flags_of([axis], x.rank).index(1), *ways)
+    flags = flags_of([axis], x.rank)
+    parts = [(product(x.shape[:dim]), n, product(x.shape[dim + 1 :])) for dim, n in enumerate(x.shape)]
+    shape = [bound(sum(map(operator.mul, flags, each)), each[-1]) for each in zip(*parts)]
+    return running(reducer, x.reshape(shape), 1, *ways).reshape(x.shape)
 
 
 def _over_rows(function: _ReduceFunction, site: Site) -> Edge:

@@ -9,15 +9,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autosched.frontend.errors import Unsupported
-from autosched.frontend.onnx.shape_arithmetic import known_sizes
+from autosched.frontend.onnx.shape_arithmetic import known_sizes, read_sizes
+from autosched.frontend.onnx.values import Value
 from autosched.graph.ir import Edge, constant
+from autosched.te.dim import Size
 
 
 @dataclass(frozen=True)
 class Site:
     """One node. `site[n]` is an input, and `site.attributes` include the defaults of the model's own opset."""
 
-    inputs: Sequence[Edge | None]
+    values: Sequence[Value | None]
     input_names: Sequence[str]
     """As the specification calls them."""
     attributes: Mapping[str, Any]
@@ -32,7 +34,17 @@ class Site:
         return edge
 
     def optional(self, position: int) -> Edge | None:
-        return self.inputs[position] if position < len(self.inputs) else None
+        value = self.values[position] if position < len(self.values) else None
+        if not isinstance(value, Edge | None):
+            raise ValueError(f"its input `{self.name_of(position)}` must be a tensor")
+        return value
+
+    @property
+    def inputs(self) -> list[Edge | None]:
+        return list(map(self.optional, range(len(self.values))))
+
+    def named(self, name: str) -> Edge | None:
+        return self.optional(self.input_names.index(name)) if name in self.input_names else None
 
     def name_of(self, position: int) -> str:
         return self.input_names[position] if position < len(self.input_names) else str(position)
@@ -45,8 +57,7 @@ class Site:
         """A setting as Python numbers and open sizes, whether this opset passes it as an attribute or as an input."""
         if name in self.attributes:
             return self.attributes[name]
-        edge = self.optional(self.input_names.index(name)) if name in self.input_names else None
-        if edge is None:
+        if (edge := self.named(name)) is None:
             return default
         if (values := edge.array if edge.is_known else known_sizes(edge)) is None:
             raise Unsupported(f"its input `{name}` is only known at run time", "if it is fixed, give it in params=")
@@ -55,6 +66,21 @@ class Site:
     def number(self, name: str, default: Any = None) -> Any:
         """`known`, for a scalar that exporters sometimes wrap in a list."""
         return np.asarray(self.known(name, default)).item()
+
+    def sizes(self, name: str, default: Any = None) -> Any:
+        """A list of whole numbers, which unlike `known` ones may depend on the data."""
+        if name in self.attributes:
+            return np.ravel(self.attributes[name]).tolist()
+        return default if (edge := self.named(name)) is None else read_sizes(edge).reshape(-1).tolist()
+
+    def size(self, name: str, default: Any = None) -> Any:
+        [size] = self.sizes(name, [default])
+        return size
+
+    @staticmethod
+    def truth(condition: Edge) -> Size:
+        size: Size = read_sizes(condition).item()
+        return size
 
     def scalar(self, position: int) -> Edge | None:
         """An input of one element, as a literal if it is constant."""
@@ -76,7 +102,7 @@ def normalized(axis: int, rank: int) -> int:
     return axis % rank
 
 
-Converter = Callable[[Site], Edge | Sequence[Edge]]
+Converter = Callable[[Site], Value | Sequence[Value]]
 AnyConverter = TypeVar("AnyConverter", bound=Converter)
 Signature = tuple[Sequence[str], Mapping[str, Any]]
 """The inputs' names, and the attributes' defaults. A standard operator's come from its schema."""
@@ -91,7 +117,7 @@ class Conversion:
     limits: str = ""
     """For the manual's table."""
     narrow: bool = False
-    """It gets its inputs in the types that they have. Others get half floats widened, and types checked."""
+    """It gets its inputs as they are. Others get only tensors, with half floats widened, and types checked."""
     signature: Signature | None = None
 
 

@@ -12,10 +12,11 @@ from autosched.frontend.onnx.registry import Site, converts, expands
 from autosched.graph.conditions import require_equal
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops.base import Map, add, div, mul, sub
-from autosched.graph.ops.elementwise import both, cast, less_equal, maximum, minimum, where
+from autosched.graph.ops.elementwise import both, cast, less, less_equal, maximum, minimum, where
 from autosched.graph.ops.movement import gather
 from autosched.graph.ops.products import einsum
-from autosched.graph.ops.reductions import mean, reduce
+from autosched.graph.ops.reductions import reduce
+from autosched.graph.ops.selection import counted
 from autosched.graph.ops.sizes import iota
 from autosched.graph.stages import Expr
 from autosched.te.dim import product
@@ -35,6 +36,7 @@ def _cubic(distance: Expr) -> Expr:
 
 _FILTERS = {"linear": (2, Map("weight", lambda distance: 1 - te.abs(distance))), "cubic": (4, Map("weight", _cubic))}
 _floor, _nearest = (Map(f.__name__, lambda x, f=f: f(te.min(te.max(x, -_FAR), _FAR))) for f in (te.floor, te.round))
+_ceil = Map("ceil", te.ceil)
 _clamped = Map("clamp", lambda at, n: te.min(te.max(at, 0), n - 1))
 _EDGES = {
     "zeros": _clamped,
@@ -92,34 +94,36 @@ def grid_sample(site: Site) -> Edge:
     return _summed(_taps(x, [0, 1], [], places, settings["mode"].removeprefix("bi"), edge), count)
 
 
-@converts("RoiAlign", limits="a `sampling_ratio` above 0")
+@converts("RoiAlign")
 def roi_align(site: Site) -> Edge:
+    """Where each box has its own number of samples, all get the largest, and those too many are masked."""
     x, boxes, settings = site[0], site[1], site.attributes
-    if (samples := settings["sampling_ratio"]) < 1:
-        raise Unsupported("its number of samples depends on each box")
-    is_shifted, count, places, tests = (
-        settings.get("coordinate_transformation_mode") == "half_pixel",
-        boxes.shape[0],
-        [],
-        [],
-    )
+    is_shifted, count = settings.get("coordinate_transformation_mode") == "half_pixel", boxes.shape[0]
+    places, tests, samples, grids = [], [], [], []
     for n, bins in enumerate((settings["output_height"], settings["output_width"])):  # [box, channel, *bins, *samples]
         start, end = (
             sub(mul(boxes.slice(1, k - n, 1), settings["spatial_scale"]), 0.5 * is_shifted).reshape([count, *[1] * 5])
             for k in (1, 3)
         )
         size = div(sub(end, start) if is_shifted else maximum(sub(end, start), 1), bins)
-        steps = np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / samples
-        shape = [bins, 1, samples, 1] if n == 0 else [bins, 1, samples]
-        place = add(start, mul(constant(steps, x.dtype).reshape(shape), size))
+        grid, most = constant(settings["sampling_ratio"], x.dtype), settings["sampling_ratio"]
+        if most < 1:
+            most = counted(maximum(reduce("max", grid := _ceil(size), [0]), 1), 2)
+        sample = iota(most, dtype=x.dtype).reshape([most, *[1] * (1 - n)])
+        steps = add(iota(bins, dtype=x.dtype).reshape([bins, *[1] * (3 - n)]), div(add(sample, 0.5), maximum(grid, 1)))
+        place = add(start, mul(steps, size))
         tests += [less_equal(-1, place), less_equal(place, x.shape[2 + n])]
         places.append(minimum(maximum(place, 0), x.shape[2 + n] - 1))
+        samples.append(less(sample, maximum(grid, 1)))
+        tests.append(less(sample, grid))
+        grids.append(maximum(grid, 1))
     taps = _taps(x, [None, 1], [site[2].reshape([count, *[1] * 5])], places, "linear", "border")
     inside, shape = functools.reduce(both, tests), list(taps.shape[:4])
     if settings["mode"] == "max":  # of the weighted pixels, as the specification's reference has it
-        largest = reduce("max", taps, [6, 7]).reshape(taps.shape[:6])
-        return reduce("max", where(inside, largest, 0), [4, 5]).reshape(shape)
-    return mean(where(inside, _summed(taps, 2), 0), [4, 5]).reshape(shape)
+        largest = where(inside, reduce("max", taps, [6, 7]).reshape(taps.shape[:6]), 0)
+        return reduce("max", where(both(*samples), largest, -np.inf), [4, 5]).reshape(shape)
+    total = reduce("sum", where(inside, _summed(taps, 2), 0), [4, 5])
+    return div(total, mul(*grids)).reshape(shape)
 
 
 @converts("DeformConv")

@@ -11,10 +11,13 @@ import numpy as np
 from autosched.graph.conditions import distance
 from autosched.graph.ir import Constant, Copy, Edge, Node, constant
 from autosched.graph.ops.base import Concat, Map, ReduceOp
+from autosched.graph.ops.elementwise import cast
 from autosched.graph.ops.movement import Gather
 from autosched.graph.ops.sizes import Formula, sizes
+from autosched.graph.trace import current
+from autosched.runtime.network.control import FARTHEST
 from autosched.te.dim import Size, exact_quotient, is_fixed, is_positive, maximum, minimum, never_negative
-from autosched.te.dtype import BOOL
+from autosched.te.dtype import BOOL, INT64
 
 _MOST_ELEMENTS, _DEEPEST = 64, 12
 _LARGEST_DENOMINATOR = 1 << 12
@@ -36,6 +39,33 @@ def known_sizes(edge: Edge) -> np.ndarray | None:
     ratios = _ratios(edge)
     whole = None if ratios is None else _each(lambda ratio: exact_quotient(*ratio), ratios)
     return None if whole is None or None in whole.flat else whole
+
+
+def read_sizes(edge: Edge) -> np.ndarray:
+    """The elements of a small tensor as whole numbers. A run reads those that do not follow from the sizes."""
+    node, trace = edge.source, current()
+    if edge.is_known:
+        return _each(lambda number: max(-FARTHEST, min(int(number), FARTHEST)), edge.array)
+    if (known := known_sizes(edge)) is not None:
+        return known
+    if _is_small(edge) and isinstance(node.op, Concat):
+        return _through(np.concatenate(list(map(read_sizes, node.operands)), node.op.axis), edge)
+    whole = node.edge if _is_small(edge) else edge
+    if int(whole.size) > _MOST_ELEMENTS:
+        raise ValueError(f"it takes {whole.size} numbers for a shape")
+    numbers = np.array(trace.once(whole, lambda: trace.read(cast(whole, INT64))), object)
+    return _through(numbers, edge) if _is_small(edge) else numbers.reshape(edge.shape)
+
+
+def _is_small(edge: Edge) -> bool:
+    node = edge.source
+    return is_fixed(*edge.shape, *node.shape, edge.view.offset) and node.edge.size <= _MOST_ELEMENTS
+
+
+def _through(elements: np.ndarray, edge: Edge) -> np.ndarray:
+    """From its source's elements."""
+    places = constant(np.arange(elements.size)).through(edge.view).array
+    return elements.reshape(-1)[places.reshape(-1)].reshape(edge.shape)
 
 
 def settled(edge: Edge) -> Edge:
@@ -70,10 +100,9 @@ def _of_edge(edge: Edge) -> np.ndarray:
         raise _Opaque
     if edge.is_constant:
         return _each(_of_number, edge.array)
-    if not is_fixed(*node.shape, edge.view.offset) or node.edge.size > _MOST_ELEMENTS or isinstance(node.op, Constant):
+    if not _is_small(edge) or isinstance(node.op, Constant):
         raise _Opaque
-    places = constant(np.arange(int(node.edge.size))).through(edge.view).array
-    return _of_node(node).reshape(-1)[places.reshape(-1)].reshape(edge.shape)
+    return _through(_of_node(node), edge)
 
 
 def _of_number(number: np.generic) -> _Ratio:

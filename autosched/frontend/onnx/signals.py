@@ -4,18 +4,27 @@ import math
 
 import numpy as np
 
+from autosched import te
 from autosched.frontend.onnx.registry import Site, converts, expands, normalized
+from autosched.frontend.onnx.types import dtype_of, supported
 from autosched.graph.ir import Edge, constant
-from autosched.graph.ops.base import mul
+from autosched.graph.ops.base import Map, add, div, mul
+from autosched.graph.ops.elementwise import cast
 from autosched.graph.ops.movement import pad
 from autosched.graph.ops.products import einsum
+from autosched.graph.ops.sizes import iota
 from autosched.graph.ops.window import Window
+from autosched.graph.stages import Expr
+from autosched.graph.trace import extent
 from autosched.graph.view import View
 from autosched.te.dim import product
+from autosched.te.dtype import FLOAT64
 
 expands("BlackmanWindow", "HammingWindow", "HannWindow")
 
 _LONGEST_DIRECT = 256
+_NEARLY_ZERO = 1e-30
+"""Added to a spectrogram's imaginary parts. At an exact 0, `atan2` as exported gives -π for π, or NaN."""
 
 
 def _as_reals(matrix: np.ndarray, like: Edge) -> Edge:
@@ -68,6 +77,31 @@ def dft(site: Site) -> Edge:
     return result.reshape([*others, *result.shape[1:]]).transpose(np.argsort(order).tolist())
 
 
+@converts("MelWeightMatrix")
+def mel_weight_matrix(site: Site) -> Edge:
+    """Triangles between bins that are evenly spaced in mels."""
+    bands, length = (extent(site.size(name)) for name in ("num_mel_bins", "dft_length"))
+    rate, low, high = (cast(each.reshape(()), FLOAT64) for each in site.all[2:])
+    shares = div(iota(bands + 2, dtype=FLOAT64), bands + 2)
+    edges = _bin(shares, low, high, rate, length + 1)
+    bins = iota(length // 2 + 1, dtype=FLOAT64).reshape([length // 2 + 1, 1])
+    weights = _triangle(bins, *(edges.slice(0, n, bands) for n in range(3)))
+    return cast(weights, supported(dtype_of(site.attributes["output_datatype"])))
+
+
+def _bin_at(share: Expr, low: Expr, high: Expr, rate: Expr, bins: Expr) -> Expr:
+    low, high = te.log(1 + low / 700), te.log(1 + high / 700)
+    return te.floor(bins * 700 * (te.exp(low + share * (high - low)) - 1) / rate)
+
+
+def _height(at: Expr, left: Expr, top: Expr, right: Expr) -> Expr:
+    side = te.if_then_else(at < top, (at - left) / te.max(top - left, 1), (right - at) / te.max(right - top, 1))
+    return te.if_then_else(at == top, 1, te.max(side, 0))
+
+
+_bin, _triangle = Map("bin", _bin_at), Map("triangle", _height)
+
+
 @converts("STFT", limits="frames of a fixed length")
 def stft(site: Site) -> Edge:
     x, window, step = site[0], site.optional(2), site.number("frame_step")
@@ -76,4 +110,5 @@ def stft(site: Site) -> Edge:
     frames, kept = Window(length, int(step)).count(samples), length // 2 + 1 if site.attributes["onesided"] else length
     framed = x.through(View.strided([batch, frames, length, parts], [samples * parts, step * parts, parts, 1]))
     framed = mul(framed, window.reshape([length, 1])) if window else framed
-    return _transformed(framed.reshape([batch * frames, length, parts]), 1, kept).reshape([batch, frames, kept, 2])
+    spectra = _transformed(framed.reshape([batch * frames, length, parts]), 1, kept)
+    return add(spectra, constant([0, _NEARLY_ZERO], x.dtype)).reshape([batch, frames, kept, 2])

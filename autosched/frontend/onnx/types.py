@@ -16,6 +16,14 @@ def dtype_of(element: int) -> DType:
         return DType(f"number {element}")
 
 
+def element_of(declared: onnx.TypeProto) -> DType:
+    """Of a tensor, or of those in a sequence or an optional."""
+    for kind in ("sequence_type", "optional_type"):
+        if declared.HasField(kind):
+            return element_of(getattr(declared, kind).elem_type)
+    return dtype_of(declared.tensor_type.elem_type)
+
+
 def carrier_of(dtype: DType) -> DType:
     """Integers of under 8 bits are computed as bytes."""
     return DType(f"{dtype.kind}8") if dtype.is_integer and dtype.bits < 8 else dtype

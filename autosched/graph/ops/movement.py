@@ -1,6 +1,5 @@
 """Operators that move elements in ways that a view cannot: concatenation, padding and the gathers."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from autosched.graph.ir import Edge, Kind, Node, NodeOp, constant, filled
 from autosched.graph.ops.base import Concat
 from autosched.graph.ops.sizes import Formula
 from autosched.graph.stages import Expr, Reader, compute, padded
+from autosched.graph.trace import bound, is_read
 from autosched.graph.view import Order, Shape, View
 from autosched.te.dim import Size, is_fixed, maximum
 from autosched.te.dtype import INT64
@@ -46,20 +46,21 @@ class Pad(NodeOp):
 
 def pad(x: Edge, before: Sequence[Size], after: Sequence[Size], mode: str, fill: Edge) -> Edge:
     """`mode` is one of NumPy's. Negative amounts cut."""
-    shape = tuple(extent + start + end for extent, start, end in zip(x.shape, before, after, strict=True))
+    widths = [(bound(maximum(a, 0), 1), bound(maximum(b, 0), 1)) for a, b in zip(before, after, strict=True)]
+    shape = [extent + start + end for extent, start, end in zip(x.shape, before, after, strict=True)]
     for axis, (start, end) in enumerate(zip(before, after, strict=True)):
         left = x.shape[axis] - maximum(-start, 0) - maximum(-end, 0)
         if not is_fixed(left):
             require(left, "the padding cuts off more than there is")
-        x = x.slice(axis, maximum(-start, 0), maximum(left, 0))
-    widths = [(maximum(start, 0), maximum(end, 0)) for start, end in zip(before, after, strict=True)]
+        x = x.slice(axis, bound(maximum(-start, 0), 0), bound(maximum(left, 0), x.shape[axis]))
+        shape[axis] = x.shape[axis] + sum(widths[axis]) if is_read(start, end) else shape[axis]
     if mode != "constant":
         for axis, width in enumerate(widths):
             x = take(x, _padded_positions(x.shape[axis], width, mode), axis) if any(width) else x
         return x
     if x.size == 0:
         return fill.broadcast(shape)
-    return x if shape == x.shape else make(Pad(tuple(start for start, _ in widths)), [x, fill], shape, x.dtype)
+    return x if tuple(shape) == x.shape else make(Pad(tuple(start for start, _ in widths)), [x, fill], shape, x.dtype)
 
 
 def _padded_positions(extent: Size, width: tuple[Size, Size], mode: str) -> Edge:
@@ -138,16 +139,6 @@ def take(data: Edge, indices: Edge, axis: int) -> Edge:
     shape = (*data.shape[:axis], *indices.shape, *data.shape[axis + 1 :])
     along = [*range(axis), None, *range(len(shape) - after, len(shape))]
     return gather(data, along, [indices.reshape([*indices.shape, *[1] * after])], shape)
-
-
-def scatter(data: Edge, places: tuple[np.ndarray, ...], updates: Edge) -> Edge:
-    """`data` after `data[places] = updates`, as a gather from the two laid end to end."""
-    outer, inner = data.shape[: len(places)], data.shape[len(places) :]
-    sources = np.arange(math.prod(map(int, outer))).reshape(outer)
-    written = sources[places]
-    sources[places] = sources.size + np.arange(written.size).reshape(written.shape)
-    both = concat([data.reshape([sources.size, *inner]), updates.reshape([written.size, *inner])], 0)
-    return take(both, constant(sources), 0)
 
 
 def _counted_view(source: Shape, along: Sequence[int | None], index: Edge) -> View | None:

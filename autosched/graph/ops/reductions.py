@@ -129,3 +129,7 @@ class Scan(NodeOp):
             return REDUCERS[self.reducer](term, axis=axes, where=low < high if self.exclusive else low <= high)
 
         return compute(shape, order, element, self.name)
+
+
+def running(reducer: str, x: Edge, axis: int, exclusive: bool = False, reverse: bool = False) -> Edge:
+    return make(Scan(reducer, axis, exclusive, reverse), [x], x.shape, x.dtype)

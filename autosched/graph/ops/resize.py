@@ -1,6 +1,7 @@
 """Resizing along one axis: every result is a weighted sum of a few inputs, and both follow from the sizes."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 
@@ -8,10 +9,12 @@ import numpy as np
 
 from autosched import te
 from autosched.graph.ir import Edge, constant
-from autosched.graph.ops.base import Map, add, mul
-from autosched.graph.ops.elementwise import cast, equal, maximum, minimum, where
+from autosched.graph.ops.base import Map, add, div, mul, sub
+from autosched.graph.ops.elementwise import both, cast, equal, less, less_equal, maximum, minimum, where
 from autosched.graph.ops.movement import take
 from autosched.graph.ops.reductions import reduce
+from autosched.graph.ops.selection import counted
+from autosched.graph.ops.sizes import iota
 from autosched.graph.stages import Expr
 from autosched.te.dtype import INT64
 
@@ -47,18 +50,33 @@ def _weight(d: Expr, cubic: float | None, choose: Callable[..., Expr]) -> Expr:
     return choose(d <= 1, ((cubic + 2) * d - (cubic + 3)) * d * d + 1, far)
 
 
-_floor = Map("floor", te.floor)
+_floor, _ceil = Map("floor", te.floor), Map("ceil", te.ceil)
 
 
-def interpolate_open(x: Edge, axis: int, places: Edge, cubic: float | None) -> Edge:
+def interpolate_open(
+    x: Edge, axis: int, places: Edge, cubic: float | None, stretch: Edge | None, exclude_outside: bool
+) -> Edge:
     """`interpolate`, at places that each run computes."""
-    weigh = Map("weight", lambda place, source: _weight(te.abs(source - place), cubic, te.if_then_else), smooth=True)
-    terms = []
-    for offset in (0, 1) if cubic is None else (-1, 0, 1, 2):
-        sources = add(_floor(places), offset)
-        share = cast(weigh(places, sources), x.dtype).reshape([*places.shape, *[1] * (x.rank - 1 - axis)])
-        terms.append(where(equal(share, 0), 0, mul(pick_open(x, axis, sources), share)))
-    return functools.reduce(add, terms)
+    size, ones, reach = places.size, [1] * (x.rank - 1 - axis), 1 if cubic is None else 2
+    if stretch:
+        reach = counted(_ceil(mul(stretch, reach)), 2 * reach)  # type: ignore[assignment]
+    places = places.reshape([size, 1])
+    sources = add(_floor(places), iota(2 * reach, 1 - reach, dtype=places.dtype))
+    distances = div(sub(sources, places), stretch) if stretch else sub(sources, places)
+    weights = Map("weight", lambda distance: _weight(te.abs(distance), cubic, te.if_then_else), smooth=True)(distances)
+    if exclude_outside:
+        weights = where(both(less_equal(0, sources), less(sources, x.shape[axis])), weights, 0)
+    if stretch or exclude_outside:
+        weights = div(weights, where(equal(totals := reduce("sum", weights, [1]), 0), 1, totals))
+
+    def term(source: Edge, weight: Edge) -> Edge:
+        share = cast(weight, x.dtype).reshape([*weight.shape, *ones])
+        return where(equal(share, 0), 0, mul(pick_open(x, axis, source), share))
+
+    if stretch:
+        return reduce("sum", term(sources, weights), [axis + 1]).reshape([*x.shape[:axis], size, *x.shape[axis + 1 :]])
+    taps = ([each.slice(1, n, 1).reshape([size]) for each in (sources, weights)] for n in range(2 * reach))
+    return functools.reduce(add, itertools.starmap(term, taps))
 
 
 def interpolate(

@@ -47,6 +47,10 @@ def sizes(values: Sequence[Size], dtype: DType = INT64) -> Edge:
     return Formula("sizes", _listed, (tuple(values),), dtype).over(len(values))
 
 
+def scalar(size: Size) -> Edge:
+    return constant(size, INT64) if is_fixed(size) else sizes([size]).reshape(())
+
+
 def _counted(start: Size, step: int, at: Expr) -> Expr:
     return at * step + start
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autosched.errors import AutoschedError
 from autosched.measure.device.agent import Agent
 from autosched.measure.device.process import DeviceBlock, LinkedBatch, Process, RemoteProgram
 from autosched.runtime.network.image import NUMBER, Image, RunResult
@@ -16,7 +17,11 @@ _PROFILED_RUNS = 5
 
 
 def run_remote(agent: Agent, image: Image, number: int, inputs: Sequence[np.ndarray]) -> RunResult:
-    bucket = image.buckets[number]
+    if (bucket := image.buckets[number]).control:
+        raise AutoschedError(
+            "A network whose sizes or steps depend on the data cannot be timed on a device as a whole. "
+            "Export it, and run its example there."
+        )
     bucket = bucket.at(Layouts(bucket).at(tuple(each.shape for each in inputs)).sizes)
     batch = LinkedBatch(agent.arch, [image.clock, *(layer.code for layer in bucket.layers)])
     process = Process(agent, batch, image.hardware.num_cores, _RUN_TIMEOUT_S)

@@ -43,8 +43,10 @@ int main(int argc, char **argv) {
     for (int n = 0; n < TENSORS; n++) {
         const network_tensor *tensor = n < NETWORK_INPUTS ? network_input(0, n) : network_output(0, n - NETWORK_INPUTS);
         bytes[n] = tensor->element_bytes;
-        for (int dim = 0; dim < tensor->rank; dim++) bytes[n] *= shapes[n][dim];
-        check((data[n] = calloc(bytes[n] + 1, 1)) != NULL, "there is not enough memory");
+        int is_known = 1;
+        for (int dim = 0; dim < tensor->rank; dim++) bytes[n] *= shapes[n][dim], is_known &= shapes[n][dim] >= 0;
+        data[n] = is_known ? calloc(bytes[n] + 1, 1) : NULL;
+        check(data[n] || !is_known, "there is not enough memory");
     }
     for (int n = 0; n < NETWORK_INPUTS && argc > 3; n++) {
         FILE *file = fopen(argv[3 + n], "rb");
@@ -64,8 +66,14 @@ int main(int argc, char **argv) {
     printf("%.4f ms\n", 1e3 * seconds[runs / 2]);
 
     for (int n = NETWORK_INPUTS; n < TENSORS && argc > 3; n++) {
+        const void *result = data[n];
+        if (!result) { /* Its shape depends on the data. */
+            const network_tensor *tensor = network_output(0, n - NETWORK_INPUTS);
+            result = network_result(net, n - NETWORK_INPUTS, shapes[n]), bytes[n] = tensor->element_bytes;
+            for (int dim = 0; dim < tensor->rank; dim++) bytes[n] *= shapes[n][dim];
+        }
         FILE *file = fopen(argv[3 + n], "wb");
-        check(file && fwrite(data[n], 1, bytes[n], file) == bytes[n] && !fclose(file), "an output cannot be written");
+        check(file && fwrite(result, 1, bytes[n], file) == bytes[n] && !fclose(file), "an output cannot be written");
     }
     for (int n = 0; n < TENSORS; n++) free(data[n]);
     network_close(net);

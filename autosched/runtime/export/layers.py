@@ -1,42 +1,40 @@
-"""The C that describes one network: its tables of calls and places, and what its header says."""
+"""The C that describes one network: its constants and tables, and what its header says."""
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import reduce
 
 import numpy as np
 
-from autosched.runtime.formulas import Formulas
+from autosched.runtime.export.tables import Row, Tables, literal
 from autosched.runtime.memory import ALWAYS_KEPT
-from autosched.runtime.module import MOST_CHUNKS
 from autosched.runtime.native.linker import Linker
 from autosched.runtime.network import image as blocks
-from autosched.runtime.network.image import Bucket, Image, TensorInfo
+from autosched.runtime.network.control import FARTHEST
+from autosched.runtime.network.image import Image, TensorInfo
 from autosched.runtime.network.layout import LARGEST
 from autosched.runtime.program import PAGE
 from autosched.target.cpuid import BITS
 from autosched.target.features import usable_features
 from autosched.target.hardware import MAX_CORES
-from autosched.te.dim import Size, Symbol, hint, is_fixed, substituted, symbols_of
-from autosched.te.sizes import ShapeReader
+from autosched.te.dim import hint, is_fixed
 
 _PIECE = 1 << 20
-_TABLES = ("Formula formulas", "Condition conditions", "Extent extents", "Place places", "Step steps")
-
-_Row = tuple[object, ...]
 
 
 def layers_source(image: Image, name: str, linker: Linker) -> str:
     """Adds the layers' objects to `linker`."""
-    rows: dict[str, list[_Row]] = {name: [] for name in _TABLES}
-    buckets = [_bucket(bucket, rows, linker) for bucket in image.buckets]
+    rows = (tables := Tables(image.buckets, linker)).rows
     fixed = [layer for bucket in image.buckets if not bucket.symbols for layer in bucket.layers]
     names = ", ".join(repr(each.name) for each in image.buckets[0].inputs)
     numbers = {each: getattr(blocks, each) for each in ("NUMBER", "WEIGHTS", "TABLES", "ARENA", "FIRST_TENSOR")} | {
         "PAGE": PAGE,
         "ALWAYS_KEPT": ALWAYS_KEPT,
         "LARGEST": LARGEST,
-        "TOO_LARGE": _string(f"there is not enough memory for the inputs {names} at these shapes"),
+        "FARTHEST": FARTHEST,
+        "REGISTERS": len(tables.registers),
+        "VARIABLES": tables.variables,
+        "MOST_TENSORS": max(len(x.inputs) + len(x.outputs) for bucket in image.buckets for x in bucket.parts),
+        "TOO_LARGE": literal(f"there is not enough memory for the inputs {names} at these shapes"),
         "THREAD_LIMIT": MAX_CORES,
         "TABLES_OFFSET": len(image.weights),
         "WEIGHT_BYTES": len(image.weights) + len(image.tables),
@@ -46,51 +44,12 @@ def layers_source(image: Image, name: str, linker: Linker) -> str:
     }
     tensors = [_tensor(each) for bucket in image.buckets for each in (*bucket.inputs, *bucket.outputs)]
     bits, needed = BITS[image.hardware.arch], sorted(usable_features(image.hardware.arch, image.hardware.features))
-    features = [(_string(f"this processor lacks {each}, which the code uses"), *bits[each]) for each in needed]
+    features = [(literal(f"this processor lacks {each}, which the code uses"), *bits[each]) for each in needed]
     lines = [f"#define {macro} {value}" for macro, value in numbers.items()]
     lines += dict.fromkeys(f"INTERNAL Phase {symbol};" for symbol, *_ in rows["Step steps"])
-    lines += [*map(_table, rows, rows.values()), _table("Bucket buckets", buckets)]
+    lines += map(_table, rows, rows.values())
     lines += [_table("Feature features", features), _table(f"{name}_tensor tensors", tensors)]
     return "\n".join(lines) + "\n"
-
-
-def _bucket(bucket: Bucket, rows: dict[str, list[_Row]], linker: Linker) -> _Row:
-    """Adds its rows to the tables. Its formulas start from the dimensions that its symbols are read from."""
-    reader, read = ShapeReader([("", each.shape) for each in bucket.inputs]), dict[str, Size]()
-    for name, (_, _, factor, rest) in reader.sources.items():
-        read[name] = (Symbol(name, least=-LARGEST).dim - substituted(rest, read)) // factor
-    formulas, starts = Formulas(list(read), ()), [len(each) for each in rows.values()]
-    _, conditions, extents, places, steps = rows.values()
-
-    def position(size: Size) -> int:
-        return formulas.position(substituted(size, read))
-
-    def named(size: Size) -> str:
-        numbers = sorted({reader.sources[each.name][0] for each in symbols_of([size])})
-        return " and ".join(repr(bucket.inputs[n].name) for n in numbers)
-
-    limits = [(each.dim - each.least, f"{each} must be at least {each.least}") for each in bucket.symbols]
-    limits += [(int(s.most) - s.dim, f"{s} must be at most {s.most}") for s in bucket.symbols if s.most < math.inf]
-    limits += [
-        (MOST_CHUNKS - n, "they are too large") for each in bucket.layers for n in each.chunks if not is_fixed(n)
-    ]
-    for slack, reason in dict.fromkeys([*limits, *bucket.conditions]):
-        conditions.append((position(slack), _string(f"the model cannot take the shape of {named(slack)}: {reason}")))
-    for each in (*bucket.inputs, *bucket.outputs):
-        for size in each.shape:
-            source = f", with {size} as in {named(size)}" * (not is_fixed(size))
-            extents.append((position(size), _string(f"{each.name!r} must have the shape {list(each.shape)}{source}")))
-    for layer in bucket.layers:
-        steps += [(symbol, len(places), position(n)) for symbol, n in zip(linker.add(layer.code), layer.chunks)]
-        places += [(block, position(offset)) for block, offset in layer.places]
-    scratch = reduce(formulas.larger, (position(each.scratch_bytes) for each in bucket.layers), position(0))
-    arena, sources = position(bucket.arena_bytes), list(reader.sources.values())
-    rows["Formula formulas"] += [
-        (kind, *sources[a][:2]) if kind == "symbol" else ({"min": "smin", "max": "smax"}.get(kind, kind), a, b)
-        for kind, a, b in formulas.steps
-    ]
-    ranges = [f"{{{start}, {len(each)}}}" for start, each in zip(starts, rows.values())]
-    return *ranges, arena, scratch, int(bool(bucket.symbols))
 
 
 def header_fields(image: Image) -> dict[str, object]:
@@ -113,31 +72,22 @@ def _listing(image: Image) -> Iterator[str]:
         yield f"bucket {number}"
         for side, tensors in (("input", bucket.inputs), ("output", bucket.outputs)):
             yield from (
-                f"  {side} {n}: {_string(each.name)} {each.dtype}"
-                f"[{', '.join(str(size) if is_fixed(size) else _string(str(size)) for size in each.shape)}]"
+                f"  {side} {n}: {literal(each.name)} {each.dtype}"
+                f"[{', '.join(str(size) if is_fixed(size) else literal(str(size)) for size in each.shape)}]"
                 for n, each in enumerate(tensors)
             )
 
 
-def _tensor(info: TensorInfo) -> tuple[object, ...]:
+def _tensor(info: TensorInfo) -> Row:
     shape = f"(const int64_t[]){{{', '.join(str(n if is_fixed(n) else -1) for n in (*info.shape, 0))}}}"
     nbytes = math.prod(info.shape) * info.dtype.itemsize if is_fixed(*info.shape) else 0
-    return _string(info.name), _string(info.dtype), len(info.shape), shape, nbytes, info.dtype.itemsize
+    return literal(info.name), literal(info.dtype), len(info.shape), shape, nbytes, info.dtype.itemsize
 
 
-def _table(declaration: str, rows: Iterable[tuple[object, ...]]) -> str:
+def _table(declaration: str, rows: Iterable[Row]) -> str:
     """With a last row of zeros, as C has no empty arrays."""
     body = "".join(f"    {{{', '.join(map(str, row))}}},\n" for row in (*rows, (0,)))
     return f"static const {declaration}[] = {{\n{body}}};"
-
-
-def _string(text: str) -> str:
-    """Any text as a literal, which is also safe inside a comment."""
-    letters = (chr(byte) for byte in text.encode(errors="replace").replace(b"\0", b"?"))
-    escaped = (
-        each if each.isascii() and (each.isalnum() or each in " _.,:/-") else f"\\{ord(each):03o}" for each in letters
-    )
-    return f'"{"".join(escaped)}"'
 
 
 def _checksum(parts: Iterable[np.ndarray]) -> int:

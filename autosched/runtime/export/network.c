@@ -3,7 +3,8 @@
 #include "pool.h"
 #include "cpu.h"
 
-/* Every size is the position of a formula's result. A symbol's formula names an input and a dimension. */
+/* Every size is the position of a formula's result. A symbol's formula names an input and a dimension, or in an
+ * instruction a register. The first register counts the runs. */
 enum { constant, symbol, add, mul, floordiv, smin, smax };
 typedef struct { int kind; int64_t a, b; } Formula;
 typedef struct { int64_t slack; const char *reason; } Condition;
@@ -11,7 +12,16 @@ typedef struct { int64_t size; const char *misfit; } Extent;
 typedef struct { int block; int64_t offset; } Place;
 typedef struct { Phase *phase; int64_t first_place, chunks; } Step;
 typedef struct { int64_t first, end; } Range;
-typedef struct { Range formulas, conditions, extents, places, steps; int64_t arena, scratch, is_open; } Bucket;
+/* RUN: a variable, an offset in it, and the bytes written there or -1. READ: a register, an offset and a variable.
+ * LET: a register and its value. REPEAT: the counter and its limit. */
+typedef struct { int64_t target, value, other; } Operand;
+/* An instruction is one too, and has a kind. A bucket's own operands are those of a LET. */
+typedef struct {
+    Range formulas, conditions, extents, places, steps, operands;
+    int64_t arena, scratch, is_open;
+    Range body;
+    enum { LET, RUN, READ, REPEAT } kind;
+} Bucket;
 typedef struct { const char *lack; uint32_t leaf, subleaf, number, position, states; } Feature;
 #include "layers.h"
 
@@ -23,10 +33,10 @@ typedef struct { char *start; int64_t size, least, needs[2]; } Elastic;
 
 struct network_t {
     Pool pool;
-    Elastic arena, scratch;
-    const Bucket *sized; /* whose formulas `values` holds */
-    char *own_weights, *blocks[FIRST_TENSOR + TENSORS];
-    int64_t values[COUNT(formulas)];
+    Elastic arena, scratch, variables[VARIABLES]; /* The first variables are the caller's inputs. */
+    const Bucket *sized, *finished;               /* whose formulas are evaluated, and whose results are there */
+    char *own_weights, *blocks[FIRST_TENSOR + MOST_TENSORS];
+    int64_t runs, arena_need, scratch_need, registers[REGISTERS], values[COUNT(formulas)];
     void *addresses[COUNT(places)];
     Call calls[COUNT(steps)];
 };
@@ -87,16 +97,123 @@ static int evaluate(const Formula *each, int64_t *values, const int64_t *const *
     return *result < LARGEST && *result > -LARGEST;
 }
 
-static const char *resize(network_t *handle, const Bucket *own, const int64_t *const *shapes) {
-    int64_t *values = handle->values;
-    handle->sized = NULL;
+static int64_t *values_of(network_t *handle, const Bucket *own) { return handle->values + own->formulas.first; }
+
+static const char *check(network_t *handle, const Bucket *own, const int64_t *const *shapes) {
+    int64_t *values = values_of(handle, own);
     for (int64_t n = own->formulas.first; n < own->formulas.end; n++)
-        if (!evaluate(formulas + n, values, shapes, values + n - own->formulas.first)) return TOO_LARGE;
+        if (!evaluate(formulas + n, values, shapes, handle->values + n)) return TOO_LARGE;
     for (int64_t n = own->conditions.first; n < own->conditions.end; n++)
         if (values[conditions[n].slack] < 0) return conditions[n].reason;
-    if (!reserve(&handle->arena, values[own->arena])) return TOO_LARGE;
-    handle->sized = own;
     return NULL;
+}
+
+static const char *resize(network_t *handle, const Bucket *own, const int64_t *const *shapes) {
+    const char *error = check(handle, own, shapes);
+    if (!error && !reserve(&handle->arena, values_of(handle, own)[own->arena])) error = TOO_LARGE;
+    handle->sized = error ? NULL : own;
+    return error;
+}
+
+/* Runs its steps on the tensors in `blocks`. */
+static const char *launch(network_t *handle, const Bucket *own) {
+    const int64_t *values = values_of(handle, own);
+    int64_t count = 0, arena = values[own->arena], scratch = scratch_bytes(handle, values[own->scratch]);
+    if (!reserve(&handle->arena, arena) || !reserve(&handle->scratch, scratch)) return TOO_LARGE;
+    if (arena > handle->arena_need) handle->arena_need = arena;
+    if (scratch > handle->scratch_need) handle->scratch_need = scratch;
+    handle->blocks[ARENA] = handle->arena.start;
+    for (int64_t n = own->places.first; n < own->places.end; n++) {
+        uintptr_t base = places[n].block == NUMBER ? 0 : (uintptr_t)handle->blocks[places[n].block];
+        handle->addresses[n] = (void *)(base + values[places[n].offset]);
+    }
+    for (const Step *step = steps + own->steps.first; step < steps + own->steps.end; step++)
+        if (values[step->chunks])
+            handle->calls[count++] = (Call){step->phase, handle->addresses + step->first_place, values[step->chunks]};
+    int64_t stride = handle->scratch.size / handle->pool.threads;
+    if (count) run_calls(&handle->pool, handle->calls, count, 1, handle->scratch.start, stride);
+    const char *error = NULL;
+    for (int64_t thread = 0; thread < handle->pool.threads; thread++) {
+        char *flag = handle->scratch.start + thread * stride;
+        if (*flag) *flag = 0, error = "an index in the input data is out of range, so the outputs mean nothing";
+    }
+    return error;
+}
+
+/* One that keeps its contents doubles, so that a loop which appends to it takes linear time. */
+static int grow(Elastic *variable, int64_t size, int keep) {
+    Elastic old = *variable;
+    if (!keep || !old.start || size <= old.size) return reserve(variable, size);
+    variable->start = NULL;
+    if (reserve(variable, size > 2 * old.size ? size : 2 * old.size)) __builtin_memcpy(variable->start, old.start, old.size);
+    return release(old.start), variable->start != NULL;
+}
+
+static const char *execute(network_t *handle, Range range);
+
+static const char *perform(network_t *handle, const Bucket *own) {
+    const Operand *first = operands + own->operands.first, *end = operands + own->operands.end;
+    const int64_t *values = values_of(handle, own), *shapes[] = {handle->registers};
+    int64_t *registers = handle->registers;
+    const char *error;
+    if (own->kind == REPEAT)
+        for (registers[first->target] = 0;; registers[first->target]++) {
+            if ((error = check(handle, own, shapes)) || registers[first->target] >= values[first->value]) return error;
+            if ((error = execute(handle, own->body))) return error;
+        }
+    if ((error = check(handle, own, shapes))) return error;
+    for (const Operand *each = first; each < end; each++) {
+        int64_t value = values[each->value], other = values[each->other];
+        if (own->kind == READ) {
+            __builtin_memcpy(&value, handle->variables[other].start + value, sizeof value);
+            value = value > FARTHEST ? FARTHEST : value < -FARTHEST ? -FARTHEST : value;
+        }
+        if (own->kind != RUN) registers[each->target] = value;
+        else if (other >= 0 && !grow(handle->variables + each->target, value + other, value > 0)) return TOO_LARGE;
+    }
+    if (own->kind != RUN) return NULL;
+    for (const Operand *each = first; each < end; each++)
+        handle->blocks[FIRST_TENSOR + (each - first)] =
+            (char *)((uintptr_t)handle->variables[each->target].start + values[each->value]);
+    return launch(handle, own);
+}
+
+static const char *execute(network_t *handle, Range range) {
+    const char *error = NULL;
+    for (int64_t n = range.first; n < range.end && !error; n = instructions[n].kind == REPEAT ? instructions[n].body.end : n + 1)
+        error = perform(handle, instructions + n);
+    return error;
+}
+
+/* Of a bucket with instructions. Its outputs stay in their variables, and are copied where the caller has room. */
+static const char *interpret(network_t *handle, const Bucket *own, const void *const *inputs, void *const *outputs) {
+    for (int n = 0; n < VARIABLES; n++)
+        if (n < NETWORK_INPUTS) handle->variables[n].start = (char *)inputs[n];
+        else if (handle->variables[n].size > ALWAYS_KEPT) release(handle->variables[n].start), handle->variables[n].start = NULL;
+    for (int n = 0; n < REGISTERS; n++) handle->registers[n] = n ? 0 : handle->runs++;
+    for (int64_t n = own->operands.first; n < own->operands.end; n++)
+        handle->registers[operands[n].target] = values_of(handle, own)[operands[n].value];
+    const char *error = execute(handle, own->body);
+    if (error) return error;
+    handle->finished = own;
+    for (int n = 0; n < NETWORK_OUTPUTS; n++) {
+        const network_tensor *info = network_output(own - buckets, n);
+        int64_t shape[NETWORK_RANK], bytes = info->element_bytes;
+        const void *result = network_result(handle, n, shape);
+        for (int dim = 0; dim < info->rank; dim++) bytes *= shape[dim];
+        if (outputs[n] && bytes) __builtin_memcpy(outputs[n], result, bytes);
+    }
+    return NULL;
+}
+
+const void *network_result(network_t *handle, int number, int64_t *shape) {
+    if (!handle || !handle->finished || number < 0 || number >= NETWORK_OUTPUTS) return NULL;
+    const Bucket *last = instructions + handle->finished->body.end - 1;
+    const Extent *extent = extents + last->extents.first;
+    for (int n = 0; n <= number; n++)
+        for (int dim = 0; dim < network_output(handle->finished - buckets, n)->rank; dim++, extent++)
+            if (n == number && shape) shape[dim] = values_of(handle, last)[extent->size];
+    return handle->variables[NETWORK_INPUTS + number].start;
 }
 
 network_t *network_open_memory(const void *weights, size_t size, int threads, const char **error) {
@@ -137,11 +254,12 @@ const char *network_resize(network_t *handle, int bucket, const int64_t *const *
         if (own[n].rank && !(n < NETWORK_INPUTS ? input_shapes[n] : output_shapes[n - NETWORK_INPUTS]))
             return "a shape is null";
     const char *error = resize(handle, buckets + bucket, input_shapes);
+    const int64_t *values = values_of(handle, buckets + bucket);
     const Extent *extent = extents + buckets[bucket].extents.first;
     for (int n = 0; n < TENSORS && !error; n++)
         for (int dim = 0; dim < own[n].rank && !error; dim++, extent++) {
-            if (n >= NETWORK_INPUTS) output_shapes[n - NETWORK_INPUTS][dim] = handle->values[extent->size];
-            else if (input_shapes[n][dim] != handle->values[extent->size]) error = extent->misfit;
+            if (n >= NETWORK_INPUTS) output_shapes[n - NETWORK_INPUTS][dim] = values[extent->size];
+            else if (input_shapes[n][dim] != values[extent->size]) error = extent->misfit;
         }
     if (error) handle->sized = NULL;
     return error;
@@ -154,38 +272,27 @@ const char *network_run(network_t *handle, int bucket, const void *const *inputs
     if (handle->sized != own && own->is_open) return "the bucket has open dimensions, and needs network_resize first";
     const char *error = handle->sized == own ? NULL : resize(handle, own, NULL);
     if (error) return error;
-    const int64_t *values = handle->values;
+    const int64_t *values = values_of(handle, own), has_instructions = own->body.first < own->body.end;
     const Extent *extent = extents + own->extents.first;
     for (int n = 0; n < TENSORS; n++) {
         const void *tensor = n < NETWORK_INPUTS ? inputs[n] : outputs[n - NETWORK_INPUTS];
-        int is_empty = 0;
-        for (int dim = 0; dim < tensors[bucket * TENSORS + n].rank; dim++) is_empty |= !values[extent++->size];
-        if (!tensor && !is_empty) return "a tensor is null";
-        handle->blocks[FIRST_TENSOR + n] = (char *)tensor;
+        int is_empty = 0, is_unknown = 0;
+        for (int dim = 0; dim < tensors[bucket * TENSORS + n].rank; dim++, extent++)
+            is_empty |= !values[extent->size], is_unknown |= values[extent->size] < 0;
+        if (tensor && is_unknown) return "an output whose shape depends on the data must be null: see network_result";
+        if (!tensor && !is_empty && !is_unknown) return "a tensor is null";
+        if (!has_instructions) handle->blocks[FIRST_TENSOR + n] = (char *)tensor;
     }
-    int64_t count = 0, scratch = scratch_bytes(handle, values[own->scratch]);
-    if (!reserve(&handle->arena, values[own->arena]) || !reserve(&handle->scratch, scratch)) return TOO_LARGE;
-    handle->blocks[ARENA] = handle->arena.start;
-    for (int64_t n = own->places.first; n < own->places.end; n++) {
-        uintptr_t base = places[n].block == NUMBER ? 0 : (uintptr_t)handle->blocks[places[n].block];
-        handle->addresses[n] = (void *)(base + values[places[n].offset]);
-    }
-    for (const Step *step = steps + own->steps.first; step < steps + own->steps.end; step++)
-        if (values[step->chunks])
-            handle->calls[count++] = (Call){step->phase, handle->addresses + step->first_place, values[step->chunks]};
-    int64_t stride = handle->scratch.size / handle->pool.threads;
-    if (count) run_calls(&handle->pool, handle->calls, count, 1, handle->scratch.start, stride);
-    for (int64_t thread = 0; thread < handle->pool.threads; thread++) {
-        char *flag = handle->scratch.start + thread * stride;
-        if (*flag) *flag = 0, error = "an index in the input data is out of range, so the outputs mean nothing";
-    }
-    relax(&handle->arena, values[own->arena]), relax(&handle->scratch, scratch);
+    handle->finished = NULL, handle->arena_need = handle->scratch_need = 0;
+    error = has_instructions ? interpret(handle, own, inputs, outputs) : launch(handle, own);
+    relax(&handle->arena, handle->arena_need), relax(&handle->scratch, handle->scratch_need);
     return error;
 }
 
 void network_close(network_t *handle) {
     if (!handle) return;
     close_pool(&handle->pool);
+    for (int n = NETWORK_INPUTS; n < VARIABLES; n++) release(handle->variables[n].start);
     release(handle->own_weights), release(handle->scratch.start), release(handle->arena.start), release(handle);
 }
 

@@ -41,13 +41,18 @@ NETWORK_API network_t *network_open(const char *weights_path, int threads, const
 NETWORK_API network_t *network_open_memory(const void *weights, size_t size, int threads, const char **error);
 
 /* Gives a bucket's open dimensions their sizes, for the runs that follow, and writes the outputs' shapes. Each shape has
- * its tensor's rank. Gives null, or the reason why the model cannot take these shapes. Fixed shapes do not need it. */
+ * its tensor's rank. Gives null, or the reason why the model cannot take these shapes. Fixed shapes do not need it.
+ * A dimension that depends on the data is -1. */
 NETWORK_API const char *network_resize(network_t *handle, int bucket, const int64_t *const *input_shapes,
                                        int64_t *const *output_shapes);
 
 /* Tensors are dense, in row-major order, and no output may overlap another tensor. Gives null, or the reason for a
  * failure. A handle serves one thread at a time. */
 NETWORK_API const char *network_run(network_t *handle, int bucket, const void *const *inputs, void *const *outputs);
+
+/* An output with a dimension that depends on the data is null in network_run. After the run this gives its elements,
+ * which stay until the next, and writes its shape. */
+NETWORK_API const void *network_result(network_t *handle, int number, int64_t *shape);
 
 NETWORK_API void network_close(network_t *handle);
 

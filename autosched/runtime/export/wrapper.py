@@ -48,8 +48,8 @@ def _fits(given: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
     )
 
 
-def _table(arrays: list[np.ndarray]) -> Any:
-    return (c_void_p * len(arrays))(*(each.ctypes.data for each in arrays))
+def _table(arrays: list[Any]) -> Any:
+    return (c_void_p * len(arrays))(*(None if each is None else each.ctypes.data for each in arrays))
 
 
 class Network:
@@ -59,6 +59,7 @@ class Network:
         self._library = ctypes.CDLL(str(_HERE.with_name(_LIBRARY)))
         self._run = self._function("run", c_char_p, c_void_p, c_int, c_void_p, c_void_p)
         self._resize = self._function("resize", c_char_p, c_void_p, c_int, c_void_p, c_void_p)
+        self._result = self._function("result", c_void_p, c_void_p, c_int, c_void_p)
         count = self._function("buckets", c_int)()
         self._buckets = [(self._tensors("input", n), self._tensors("output", n)) for n in range(count)]
         self.inputs, self.outputs = self._buckets[0]
@@ -84,10 +85,16 @@ class Network:
         with self._lock:
             if error := self._resize(self._handle, bucket, *map(_table, shapes)):
                 raise ValueError(f"The inputs are {given}, but {error.decode()}.")
-            outputs = [np.empty(shape, each.dtype) for shape, each in zip(shapes[1], wanted)]
+            outputs = [None if -1 in shape else np.empty(shape, each.dtype) for shape, each in zip(shapes[1], wanted)]
             if error := self._run(self._handle, bucket, _table(arrays), _table(outputs)):
                 raise ValueError(f"The run failed: {error.decode()}.")
-        return outputs
+            return [self._fetched(n, wanted[n]) if each is None else each for n, each in enumerate(outputs)]
+
+    def _fetched(self, number: int, info: TensorInfo) -> np.ndarray:
+        shape = np.array(info.shape, np.int64)
+        address = self._result(self._handle, number, shape.ctypes.data)
+        ctypes.memmove((array := np.empty(shape, info.dtype)).ctypes.data, address, array.nbytes)
+        return array
 
     def _function(self, name: str, result: Any, *arguments: Any) -> Any:
         return ctypes.CFUNCTYPE(result, *arguments)((f"{_HERE.stem}_{name}", self._library))

@@ -50,6 +50,10 @@ class GpuProgram:
     def run(self, repeat: int = 1) -> None:
         self.timed(repeat)
 
+    def run_steps(self, steps: np.ndarray) -> None:
+        for self.words[:] in steps:
+            self.run()
+
     def timed(self, repeat: int = 1) -> float:
         """By the GPU's clock."""
         seconds = self._prepared(self.words.tobytes(), self._chunks.tobytes(), repeat)()

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,8 +14,11 @@ import numpy as np
 from autosched.errors import ArgumentError, AutoschedError
 from autosched.runtime.device_arrays import Array, DeviceArray, adopted, may_overlap, refuse_device_arrays
 from autosched.runtime.memory import fits_in_memory
+from autosched.runtime.network.containers import gathered, spread
+from autosched.runtime.network.control import RUNS
 from autosched.runtime.network.gpu_workspace import GpuWorkspace
-from autosched.runtime.network.image import Image, LayerTime, TensorInfo
+from autosched.runtime.network.image import Bucket, Image, LayerTime, TensorInfo
+from autosched.runtime.network.interpreter import Interpreter
 from autosched.runtime.network.layout import Layout, Layouts
 from autosched.runtime.network.workspace import Workspace
 from autosched.runtime.timings import Timings, time_calls
@@ -22,6 +28,8 @@ from autosched.te.dim import hint, is_fixed
 Inputs = Mapping[str, Any]
 Outputs = Sequence[Any] | Mapping[str, Any]
 """Arrays: NumPy's, or on a GPU any that speak DLPack."""
+_AnyWorkspace = Workspace | GpuWorkspace
+_Launch = Callable[[Bucket, Layout, Any], None]
 
 
 class Executor:
@@ -34,11 +42,12 @@ class Executor:
         self._layouts = list(map(Layouts, image.buckets))
         self._open = [n for n, bucket in enumerate(image.buckets) if bucket.symbols]
         self._idle: list[Workspace] = []
+        self._runs = itertools.count()
         self._gpu = GpuWorkspace(image) if image.hardware.gpu and self._obstacle is None else None
         if self._obstacle is None:
             self._give_back(workspace := self._workspace())
-            for number in self._numbers.values():  # so that the first request does not pay for loading the code
-                workspace.prepare(number)
+            for part in (part for bucket in image.buckets for part in bucket.parts):
+                workspace.prepare(part)  # so that the first request does not pay for loading the code
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -63,15 +72,44 @@ class Executor:
     def run(self, inputs: Inputs, *, out: Outputs | None = None) -> list[Any]:
         """The outputs, in the model's order. `out` gives arrays to write into: all in that order, or some by name.
 
-        If an input is on the GPU, so are the outputs.
+        A sequence is a list of arrays, and an empty optional `None`. If an input is on the GPU, so are the outputs.
         """
         number, layout, arrays = self._accept(inputs)
         workspace = self._workspace()
         try:
-            outputs = self._outputs(layout, workspace, arrays, out)
-            workspace.run(number, layout, arrays + outputs)
+            outputs = self._run(number, layout, workspace, workspace.launch, arrays, out)
         finally:
             self._give_back(workspace)
+        roles = self._image.buckets[number].roles
+        return gathered(outputs, roles[len(arrays) :]) if roles else outputs
+
+    def _run(
+        self,
+        number: int,
+        layout: Layout,
+        workspace: _AnyWorkspace,
+        launch: _Launch,
+        arrays: list[Any],
+        out: Outputs | None,
+    ) -> list[Any]:
+        bucket = self._image.buckets[number]
+        if not bucket.control:
+            outputs = self._outputs(layout, workspace, arrays, out)
+            with workspace.placed(arrays + outputs, len(outputs)) as addresses:
+                launch(bucket, layout, addresses)
+            return outputs
+        with workspace.placed(arrays, 0) as addresses:
+            run = Interpreter(
+                self._layouts[number].segments,
+                workspace.variables,
+                lambda segment, *where: launch(bucket.segments[segment], *where),
+                addresses,
+                layout.sizes | {RUNS.name: next(self._runs)},
+            )
+            run.execute(bucket.control)
+            outputs = self._outputs(replace(layout, outputs=list(bucket.at(run.sizes).outputs)), workspace, arrays, out)
+            for variable, array in enumerate(outputs, len(arrays)):
+                workspace.variables.fetch(array, run.bases[variable])
         return outputs
 
     def benchmark(self, inputs: Inputs | None = None) -> Timings:
@@ -80,18 +118,30 @@ class Executor:
         return time_calls(lambda: self.run(inputs))
 
     def profile(self, inputs: Inputs | None = None, *, runs: int = 20) -> list[LayerTime]:
-        """Each layer's `desc`, `workload_key` and median `seconds` inside whole runs, in the order of execution."""
+        """Each layer's `desc`, `workload_key` and median `seconds` inside whole runs, in the order of execution.
+
+        A layer in a loop has the time of all its steps.
+        """
         if not isinstance(runs, int) or runs < 1:
             raise ArgumentError(f"runs must be a whole number, 1 or more, not {runs!r}.")
         if inputs is None:
             return unchecked(self).profile(made_up_inputs(self), runs=runs)
         number, layout, arrays = self._accept(inputs)
-        bucket, workspace = self._image.buckets[number].at(layout.sizes), self._workspace()
+        workspace, times, counts = self._workspace(), dict[Any, list[LayerTime]](), Counter[Any]()
+
+        def launch(bucket: Bucket, layout: Layout, addresses: Any) -> None:
+            steps, key = np.atleast_2d(addresses), (id(bucket), *layout.sizes.values())
+            if key not in times:
+                fixed = bucket.at(defaultdict(int, layout.sizes))
+                times[key] = fixed.timed(np.median(workspace.profile(fixed, steps[0].tolist(), runs), axis=0))
+            counts[key] += len(steps)
+            workspace.launch(bucket, layout, addresses)
+
         try:
-            seconds = workspace.profile(bucket, arrays + self._outputs(layout, workspace, arrays, None), runs)
+            self._run(number, layout, workspace, launch, arrays, None)
         finally:
             self._give_back(workspace)
-        return bucket.timed(np.median(seconds, axis=0))
+        return [each._replace(seconds=each.seconds * counts[key]) for key in times for each in times[key]]
 
     def __copy__(self, memo: object = None) -> Self:
         """The code and the weights never change, so copies share them."""
@@ -102,14 +152,14 @@ class Executor:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({_listing(self.inputs)} -> {_listing(self.outputs)}, for {self._image.hardware})"
 
-    def _workspace(self) -> Workspace | GpuWorkspace:
+    def _workspace(self) -> _AnyWorkspace:
         """An idle workspace, or a new one if other threads are using them all. The caller gives it back."""
         try:
             return self._gpu or self._idle.pop()
         except IndexError:
             return Workspace(self._image, self._threads)
 
-    def _give_back(self, workspace: Workspace | GpuWorkspace) -> None:
+    def _give_back(self, workspace: _AnyWorkspace) -> None:
         if isinstance(workspace, Workspace):
             self._idle.append(workspace)
 
@@ -121,9 +171,7 @@ class Executor:
             return array
         return adopted(name, array, self._gpu.device)
 
-    def _outputs(
-        self, layout: Layout, workspace: Workspace | GpuWorkspace, arrays: list[Any], out: Outputs | None
-    ) -> list[Any]:
+    def _outputs(self, layout: Layout, workspace: _AnyWorkspace, arrays: list[Any], out: Outputs | None) -> list[Any]:
         """Also checks that the run will fit the memory."""
         if layout.sizes and isinstance(workspace, Workspace):
             needed = layout.arena_bytes + self._threads * layout.scratch_bytes + layout.output_bytes * (out is None)
@@ -149,6 +197,8 @@ class Executor:
         wanted = self._image.buckets[0].inputs
         if not isinstance(inputs, Mapping):
             raise ArgumentError(f"The inputs must map names to arrays, for {_listing(wanted)}.")
+        if roles := self._image.buckets[0].roles:
+            inputs = spread(inputs, wanted, roles)
         if inputs.keys() != {each.name for each in wanted}:
             raise ArgumentError(f"The network takes {_listing(wanted)}, but was given {list(inputs)}.")
         arrays = [_checked(each, self._adopted(each.name, inputs[each.name])) for each in wanted]

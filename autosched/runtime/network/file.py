@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextlib
 import io
 import json
+import math
 import mmap
 import os
 import struct
@@ -27,15 +28,16 @@ from autosched.errors import AutoschedError
 from autosched.files import checked_path, write_output
 from autosched.runtime.memory import aligned, allocate
 from autosched.runtime.module import Code, EntryPoint
+from autosched.runtime.network.control import Address, Instruction, Let, Read, Repeat, Run
 from autosched.runtime.network.image import Bucket, Image, Layer, Location, TensorInfo
 from autosched.target import Hardware, why_not_runnable
-from autosched.te.dim import Dim, Size, symbols_of
+from autosched.te.dim import Dim, Size, Symbol, symbols_of
 from autosched.te.dtype import named
-from autosched.te.serial import decode_size, decode_symbol, encode_range, encode_size
+from autosched.te.serial import decode_size, encode_range, encode_size
 from autosched.te.sizes import Condition
 
 VERSION = 2
-"""That of a network with open sizes, or for a GPU. Others are still written in format 1, which every release reads."""
+"""That of a network with open sizes, control or containers, or for a GPU. Others are still written in format 1."""
 _MAGIC = b"\x89autosched net\r\n"
 _ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
 _SIZES = struct.Struct("<4Q")
@@ -82,15 +84,14 @@ def _pieces(image: Image) -> list[Any]:
     others = _ENTRY.size + _SIZES.size + len(objects)
     text = text.ljust(aligned(others + len(text)) - others)  # The first release maps the tables where they lie.
     parts: list[Any] = [text, objects, image.weights.data, image.tables.data]
-    parts.insert(
-        0, _ENTRY.pack(_MAGIC, VERSION if "sizes" in index or image.hardware.gpu else 1) + _SIZES.pack(*map(len, parts))
-    )
+    is_new = "sizes" in index or image.hardware.gpu or any(each.control or each.roles for each in image.buckets)
+    parts.insert(0, _ENTRY.pack(_MAGIC, VERSION if is_new else 1) + _SIZES.pack(*map(len, parts)))
     return [*parts, _CHECK.pack(_checksum(parts))]
 
 
 def _image(parts: _Parts, runtime_support: RuntimeSupport) -> Image:
     index, joined, weights, tables = parts
-    symbols = [decode_symbol(*each) for each in index.get("symbols", ())]
+    symbols = [Symbol(a, b, c, math.inf if most is None else most) for a, b, c, most in index.get("symbols", ())]
     index["sizes"] = [decode_size(each, symbols) for each in index.get("sizes", ())]
     hardware = Hardware.from_json(index["hardware"])
     objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
@@ -122,16 +123,33 @@ def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
         places = [(block, size(offset)) for block, offset in each.places]
         return [number(each.code), places, each.desc, each.workload_key, *[size(each.used)] * (each.used != 1)]
 
-    buckets = [
-        {
-            "inputs": [(name, list(map(size, shape)), dtype) for name, shape, dtype in bucket.inputs],
-            "outputs": [(name, list(map(size, shape)), dtype) for name, shape, dtype in bucket.outputs],
-            "arena_bytes": size(bucket.arena_bytes),
-            "layers": list(map(layer, bucket.layers)),
-            **({"conditions": [(size(slack), why) for slack, why in bucket.conditions]} if bucket.conditions else {}),
+    def instruction(each: Instruction) -> list[Any]:
+        match each:
+            case Run(segment, addresses):
+                return ["run", segment, [(variable, size(offset)) for variable, offset in addresses]]
+            case Read(names, (variable, offset)):
+                return ["read", names, variable, size(offset)]
+            case Let(names, values):
+                return ["let", names, list(map(size, values))]
+        assert isinstance(each, Repeat)
+        return ["repeat", each.counter, size(each.limit), list(map(instruction, each.body))]
+
+    def bucket(each: Bucket) -> dict[str, Any]:
+        optional = {
+            "conditions": [(size(slack), why) for slack, why in each.conditions],
+            "segments": list(map(bucket, each.segments)),
+            "control": list(map(instruction, each.control)),
+            "roles": each.roles,
         }
-        for bucket in image.buckets
-    ]
+        return {
+            "inputs": [(name, list(map(size, shape)), dtype) for name, shape, dtype in each.inputs],
+            "outputs": [(name, list(map(size, shape)), dtype) for name, shape, dtype in each.outputs],
+            "arena_bytes": size(each.arena_bytes),
+            "layers": list(map(layer, each.layers)),
+            **{key: entries for key, entries in optional.items() if entries},
+        }
+
+    buckets = list(map(bucket, image.buckets))
     index = {"hardware": image.hardware.to_json(), "untuned": image.untuned, "clock": number(image.clock)}
     index["dispatcher"] = objects.setdefault(image.clock.dispatcher, len(objects))
     listed = [
@@ -218,13 +236,26 @@ def _buckets(index: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> 
     def layer(code: int, places: list[Any], desc: str, key: str, used: int | list[int] = 1) -> Layer:
         return Layer(codes[code], tuple(Location(block, size(at)) for block, at in places), desc, key, size(used))
 
-    return tuple(
-        Bucket(
+    def instruction(kind: str, first: Any, *rest: Any) -> Instruction:
+        match kind:
+            case "run":
+                return Run(first, tuple(Address(variable, size(offset)) for variable, offset in rest[0]))
+            case "read":
+                return Read(tuple(first), Address(rest[0], size(rest[1])))
+            case "let":
+                return Let(tuple(first), tuple(map(size, rest[0])))
+        return Repeat(first, size(rest[0]), tuple(instruction(*each) for each in rest[1]))
+
+    def bucket(each: dict[str, Any]) -> Bucket:
+        return Bucket(
             tensors(each["inputs"]),
             tensors(each["outputs"]),
             tuple(layer(*entry) for entry in each["layers"]),
             size(each["arena_bytes"]),
             tuple(Condition(size(slack), reason) for slack, reason in each.get("conditions", ())),
+            tuple(map(bucket, each.get("segments", ()))),
+            tuple(instruction(*entry) for entry in each.get("control", ())),
+            tuple(each.get("roles", ())),
         )
-        for each in index["buckets"]
-    )
+
+    return tuple(map(bucket, index["buckets"]))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autosched.runtime.module import Code
+from autosched.runtime.network.control import Instruction
 from autosched.runtime.timings import Timings
 from autosched.target import Hardware
 from autosched.te.dim import Size, Sizes, Symbol, substituted, symbols_of, value
@@ -80,11 +81,25 @@ class Bucket:
     layers: tuple[Layer, ...]
     arena_bytes: Size
     conditions: tuple[Condition, ...] = ()
+    segments: tuple["Bucket", ...] = ()
+    control: tuple[Instruction, ...] = ()
+    """If it has any, its segments have the layers, and its outputs' shapes may depend on the data."""
+    roles: tuple[str, ...] = ()
+    """Of the inputs and then the outputs, if some are parts of `containers`."""
+
+    @property
+    def parts(self) -> tuple["Bucket", ...]:
+        """Those that have its layers."""
+        return self.segments or (self,)
 
     @property
     def symbols(self) -> tuple[Symbol, ...]:
         """Their hints are a size that it was compiled for."""
         return symbols_of(size for each in self.inputs for size in each.shape)
+
+    def knows(self, size: Size) -> bool:
+        """Whether a size follows from the inputs' shapes, and not from their data."""
+        return {each.name for each in symbols_of([size])} <= {each.name for each in self.symbols}
 
     def at(self, sizes: Sizes) -> "Bucket":
         """With its open sizes fixed, and only the layers that it then uses."""
@@ -124,6 +139,6 @@ class Image:
 
         def without_checks(bucket: Bucket) -> Bucket:
             layers = (replace(each, code=replace(each.code, checks_indices=False)) for each in bucket.layers)
-            return replace(bucket, layers=tuple(layers))
+            return replace(bucket, layers=tuple(layers), segments=tuple(map(without_checks, bucket.segments)))
 
         return replace(self, buckets=tuple(map(without_checks, self.buckets)))

@@ -1,7 +1,8 @@
 """The memory and programs with which one thread at a time runs a network."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from autosched.runtime.memory import ElasticBlock
 from autosched.runtime.network.image import ARENA, FIRST_TENSOR, Bucket, Image
 from autosched.runtime.network.layout import Layout
+from autosched.runtime.network.variables import Variables, check_memory
 from autosched.runtime.program import Invocation, Program
+from autosched.te.dim import is_fixed
 
 
 class Workspace:
@@ -17,8 +20,9 @@ class Workspace:
 
     def __init__(self, image: Image, threads: int) -> None:
         self._image, self._threads = image, threads
-        self._arena = ElasticBlock(image.fixed_arena_bytes)
+        self._arena, self._needed = ElasticBlock(image.fixed_arena_bytes), 0
         self._programs: dict[int, Linked] = {}
+        self.variables = Variables()
 
     @property
     def arena_bytes(self) -> int:
@@ -28,29 +32,39 @@ class Workspace:
         bases = [each.ctypes.data for each in (self._image.weights, self._image.tables)]
         return Linked(bucket, bases, lambda calls: Program(calls, self._threads), clocks)
 
-    def prepare(self, number: int) -> "Linked":
-        if number not in self._programs:
-            self._programs[number] = self._linked(self._image.buckets[number])
-        return self._programs[number]
+    def prepare(self, bucket: Bucket) -> "Linked":
+        if id(bucket) not in self._programs:
+            self._programs[id(bucket)] = self._linked(bucket)
+        return self._programs[id(bucket)]
 
-    def run(self, number: int, layout: Layout, tensors: Sequence[np.ndarray]) -> None:
-        """`tensors` are the bucket's inputs and then its outputs, which the code reads and writes where they are."""
+    @contextmanager
+    def placed(self, tensors: Sequence[np.ndarray], outputs: int) -> Iterator[list[int]]:
+        """The addresses of one run's tensors, which the code reads and writes where they are."""
         try:
-            self.prepare(number).run(layout, self._arena.reserve(layout.arena_bytes), [x.ctypes.data for x in tensors])
+            yield [each.ctypes.data for each in tensors]
         finally:
-            self._arena.relax()
+            self._arena.relax(self._needed)
+            self._needed = 0
+            self.variables.relax()
 
-    def profile(self, bucket: Bucket, tensors: Sequence[np.ndarray], runs: int) -> np.ndarray:
+    def launch(self, bucket: Bucket, layout: Layout, addresses: Any) -> None:
+        self.prepare(bucket).run(layout, self._reserve(layout), addresses)
+
+    def _reserve(self, layout: Layout) -> int:
+        self._needed = max(self._needed, layout.arena_bytes)
+        check_memory(layout.arena_bytes + self._threads * layout.scratch_bytes - self.arena_bytes)
+        return self._arena.reserve(layout.arena_bytes)
+
+    def profile(self, bucket: Bucket, addresses: Sequence[int], runs: int) -> np.ndarray:
         """Seconds by [run, layer]. Native code reads the clock, so the layers follow each other as in any run."""
         ticks, layout = np.zeros(len(bucket.layers) + 1, np.int64), Layout.of(bucket)
         clocks = [Invocation(self._image.clock, [ticks[n:].ctypes.data]) for n in range(len(ticks))]
         linked, times, readings = self._linked(bucket, clocks), [], []
-        arena = self._arena.reserve(layout.arena_bytes)
+        arena = self._reserve(layout)
         for _ in range(runs + 1):  # The first only warms up.
-            linked.run(layout, arena, [each.ctypes.data for each in tensors])
+            linked.run(layout, arena, addresses)
             times.append(time.perf_counter())
             readings.append(ticks.copy())
-        self._arena.relax()
         tick_s = (times[-1] - times[0]) / max(readings[-1][-1] - readings[0][-1], 1)
         return np.diff(readings[1:]) * tick_s
 
@@ -68,7 +82,8 @@ class Linked:
         link: Callable[[Sequence[Invocation]], Any],
         clocks: Sequence[Invocation] = (),
     ) -> None:
-        calls, self._is_open = list(clocks[:1]), bool(bucket.symbols)
+        calls = list(clocks[:1])
+        self._is_open = not is_fixed(*(place.offset for layer in bucket.layers for place in layer.places))
         for n, layer in enumerate(bucket.layers):
             calls += [
                 Invocation(layer.code, [0 if self._is_open else int(place.offset) for place in layer.places]),
@@ -85,20 +100,25 @@ class Linked:
         self._last: tuple[Layout | None, int] = None, 0
         self._tensors: list[tuple[int, int, int]] = []
 
-    def run(self, layout: Layout, arena: int, addresses: Sequence[int]) -> None:
-        """`addresses` are those of the inputs and then of the outputs."""
+    def run(self, layout: Layout, arena: int, addresses: Any) -> None:
+        """`addresses` are those of the inputs and then of the outputs: a list, or an array with a row for each step."""
         program, words = self.program, self.program.words
         if self._last != (layout, arena):
             words[self._slots] = self._bases + self._in_arena * arena + layout.offsets
             self._tensors = [(int(self._slots[n]), tensor, int(layout.offsets[n])) for n, tensor in self._moving]
             self._last = layout, arena
-        for slot, tensor, offset in self._tensors:
-            words[slot] = addresses[tensor] + offset
-        if not self._is_open:
-            program.run()
-            return
         try:
-            program.resize(layout.chunks, layout.scratch_bytes)
-            program.run()
+            if self._is_open:
+                program.resize(layout.chunks, layout.scratch_bytes)
+            if type(addresses) is list:
+                for slot, tensor, offset in self._tensors:
+                    words[slot] = addresses[tensor] + offset
+                program.run()
+            else:
+                steps = np.tile(words, (len(addresses), 1))
+                for slot, tensor, offset in self._tensors:
+                    steps[:, slot] = addresses[:, tensor] + offset
+                program.run_steps(steps)
         finally:
-            program.relax()
+            if self._is_open:
+                program.relax()

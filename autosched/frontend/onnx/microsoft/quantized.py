@@ -9,7 +9,7 @@ import numpy as np
 
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx import layers, quantized
-from autosched.frontend.onnx.loops import FIXED, at_step
+from autosched.frontend.onnx.loops import at_step
 from autosched.frontend.onnx.microsoft.signatures import converts_codes
 from autosched.frontend.onnx.quantized import blocked, carried, decoded, encoded, whole_bias, with_inputs
 from autosched.frontend.onnx.recurrent import CELLS, recurrent
@@ -95,7 +95,7 @@ def dynamic_quantize_matmul(site: Site) -> Edge:
 
 @converts_codes(
     "DynamicQuantizeLSTM", "X W R B sequence_lens initial_h initial_c P W_scale W_zero_point R_scale R_zero_point",
-    FIXED, direction="forward", hidden_size=REQUIRED,
+    direction="forward", hidden_size=REQUIRED,
 )  # fmt: skip
 def dynamic_quantize_lstm(site: Site) -> list[Edge]:
     """Its weights are transposed, and have a scale for each direction, or for each of its columns too."""
@@ -105,7 +105,7 @@ def dynamic_quantize_lstm(site: Site) -> list[Edge]:
         own = list(site.inputs)
         for n in (position, 6 + 2 * position, 7 + 2 * position):
             own[n] = at_step(site[n], 0, direction)
-        return decoded(dataclasses.replace(site, inputs=own), position, -1, (6 + 2 * position, 7 + 2 * position))
+        return decoded(dataclasses.replace(site, values=own), position, -1, (6 + 2 * position, 7 + 2 * position))
 
     def multiply(x: Edge, position: int, direction: int, _: slice) -> Edge:
         codes, scale, zero = dynamically_quantized(x)

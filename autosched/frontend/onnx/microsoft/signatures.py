@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from autosched.frontend.errors import Unsupported
 from autosched.frontend.onnx.registry import Converter, Site, converts
+from autosched.frontend.onnx.values import Value
 from autosched.graph.ir import Edge
 from autosched.graph.ops.base import add
 
@@ -19,7 +20,7 @@ def converts_floats(
     names = [each.removesuffix(":int") for each in inputs.split()]
 
     def register(convert: Converter) -> Converter:
-        def checked(site: Site) -> Edge | Sequence[Edge]:
+        def checked(site: Site) -> Value | Sequence[Value]:
             given = {name: edge for name, edge in zip(names, site.inputs) if edge}
             if used := [each for each in lacking.split() if each in given or site.attributes.get(each)]:
                 raise Unsupported(f"its `{used[0]}` is not supported")
@@ -30,7 +31,7 @@ def converts_floats(
             if not all(whole) or len(types) != 1 or not types.pop().is_float:
                 raise ValueError("its inputs do not have the types that it takes")
             results = convert(site)
-            if any(site.outputs[1 if isinstance(results, Edge) else len(results) :]):
+            if any(site.outputs[1 if isinstance(results, Value) else len(results) :]):
                 raise Unsupported("one of its further outputs is not supported")
             return results
 
