@@ -5,6 +5,9 @@
 
 Models are exported into FOLDER unless they are there. It resumes: a check that passed is not made again until
 FOLDER/checks/NAME.json is removed. The light models come with the onnx package, and are only checked untuned.
+
+Where a part of a model turns rounding errors into noise, its whole output must only be finite and of the right shape.
+The error is then that of a copy without that part: of the part's input, and of the output given ONNX Runtime's values.
 """
 
 from __future__ import annotations
@@ -59,7 +62,23 @@ def check(name: str, tuned: bool, options: argparse.Namespace) -> dict[str, Any]
         expected = session.run(None, inputs)
         assert all(np.isfinite(each).all() for each in expected)
         errors.append(relative_error(net.run(inputs), expected))
+    if model and model.chaos and np.isfinite(errors).all():
+        errors = around_chaos(model, path, records, settings)
     return {"error": max(errors), "trained": bool(model and model.trained), **facts}
+
+
+def around_chaos(model: models.Model, path: Path, records: list[Path], settings: Any) -> list[float]:
+    proto = onnx.load(path)
+    before, after = (onnx.helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, [None] * 3) for x in model.chaos)
+    proto.graph.output.extend([before, after])
+    session = onnxruntime.InferenceSession(proto.SerializeToString(), settings)
+    cases = [(inputs := make(), session.run(None, inputs)) for make in (model.inputs, *model.others)]
+    proto.graph.node.remove(next(node for node in proto.graph.node if after.name in node.output))
+    proto.graph.input.append(proto.graph.output.pop())
+    typical = {**(model.typical() or {}), after.name: cases[0][1][-1].shape}
+    with warnings.catch_warnings(action="ignore"):
+        net = autosched.compile(proto, records=records, typical=typical)
+    return [relative_error(net.run(inputs | {after.name: given}), expected) for inputs, (*expected, given) in cases]
 
 
 def main() -> int:

@@ -37,6 +37,8 @@ class Model:
     precision: str | None = None  # with which autosched compiles `source`, while the peers run this file
     base: str = ""  # the model that it is an optimised form of
     others: tuple[Callable[[], Inputs], ...] = ()  # inputs of other sizes. With these it is compiled for any size.
+    # Two tensors between which it amplifies rounding errors until no two engines agree.
+    chaos: tuple[str, ...] = ()
 
     def typical(self) -> dict[str, tuple[int, ...]] | None:
         return {name: array.shape for name, array in self.inputs().items()} if self.others else None
@@ -240,12 +242,16 @@ def _at_sizes(make: Callable[..., Any], inputs: Callable[..., Inputs], *sizes: A
 
 _PIPER = partial(published, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 _KOKORO = partial(published, "onnx-community/Kokoro-82M-v1.0-ONNX")
+_PHASES = tuple(f"/decoder/decoder/generator/{name}_output_0" for name in ("m_source/l_sin_gen/Resize_1", "Concat_3"))
+"""From angles of up to 100,000 radians to the phases of a spectrogram, which in its quiet bins are noise."""
 _LENGTH, _SIDES = {1: "length"}, {2: "height", 3: "width"}
 _WITH_TYPES = partial(tokens, types=True)
 MODELS |= {
     "piper": _at_sizes(_PIPER, brought.phonemes, 101, 7, 300, shapes={"batch_size": 1}),
-    "kokoro": _at_sizes(partial(_KOKORO, "onnx/model.onnx"), brought.styled_phonemes, 30, 5, 70),
-    "kokoro_int8": _at_sizes(partial(_KOKORO, "onnx/model_quantized.onnx"), brought.styled_phonemes, 30, 5, 70),
+    "kokoro": _at_sizes(partial(_KOKORO, "onnx/model.onnx"), brought.styled_phonemes, 30, 5, 70, chaos=_PHASES),
+    "kokoro_int8": _at_sizes(
+        partial(_KOKORO, "onnx/model_quantized.onnx"), brought.styled_phonemes, 30, 5, 70, chaos=_PHASES
+    ),
     "whisper_encoder": _at_sizes(
         partial(brought.whisper, "encoder"), noise, (1, 80, 3000), (2, 80, 3000), open_dims={0: "batch_size"}
     ),

@@ -45,7 +45,7 @@ def segmented(graph: Graph, trace: Trace) -> Graph:
         else:
             rest.append(each)
     graph = replace(graph, conditions=tuple(map(Condition._make, early.items())))
-    if not rest:
+    if not rest and len(trace.addresses) == len(graph.inputs):
         return graph
     first, cutter = len(graph.inputs), _Cutter(trace)
     results = Store(tuple((edge, Address(first + n)) for n, (_, edge) in enumerate(graph.outputs)))

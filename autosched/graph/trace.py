@@ -141,7 +141,8 @@ class Trace:
             self._uses[self.node] += 1
             name = f"{self.node}[{self._uses[self.node]}]"
         self.names.add(name)
-        self.guesses[name] = 4 * reduce(maximum, [16, *(x.dim for x in self.inputs)]) if guess is None else guess
+        lengths: list[Size] = [16, *(each.dim for each in self.inputs)]
+        self.guesses[name] = 4 * reduce(maximum, lengths) if guess is None else guess
         return Symbol(name, int(min(GENERIC + least, most)), least, most)
 
     def variable(self) -> int:

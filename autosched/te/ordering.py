@@ -32,12 +32,13 @@ def scatter(
     places: Tensor,
     extent: Any,
     axis: int = 0,
-    reducer: Callable[..., Any] = language.sum,
+    reducer: Callable[..., Any] | None = None,
     name: str = "scatter",
 ) -> Tensor:
-    """The tensor with `extent` elements along `axis`, in which each of `values` is reduced into its place.
+    """The tensor with `extent` elements along `axis`, in which each of `values` is added into its place.
 
-    `places` has the shape of `values`, or only that axis. A place that gets no value has the reducer's identity.
+    `places` has the shape of `values`, or only that axis. Another `reducer` may take the sum's part. A place
+    that gets no value has its identity.
     """
     axis = _dimension("te.scatter", values, axis)
     if not isinstance(places, Tensor) or not places.dtype.is_integer:
@@ -46,7 +47,7 @@ def scatter(
         raise DefinitionError(
             f"The places of {name} must have the shape {values.shape} or {(values.shape[axis],)}, not {places.shape}."
         )
-    if not callable(reducer):
+    if not callable(reducer := reducer or language.sum):
         raise DefinitionError(f"The reducer of {name} must be one such as te.sum or te.max, not {reducer!r:.80}.")
     other = language.reduce_axis((0, values.shape[axis]))
 

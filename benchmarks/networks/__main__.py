@@ -12,6 +12,7 @@ from __future__ import annotations
 import argparse
 import math
 import statistics
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -110,6 +111,8 @@ def rms_error(outputs: Sequence[np.ndarray], references: Sequence[np.ndarray]) -
 
 
 def allowed_error(entry: Entry) -> float:
+    if getattr(models.MODELS.get(entry["case"]), "chaos", ()):
+        return sys.float_info.max  # Its output must be finite and of the right shape. `check_models` does the rest.
     if not getattr(models.MODELS.get(entry["case"]), "source", ""):
         return TOLERANCE
     return _CHANCE * max(each["error"] for name, each in entry["engines"].items() if name != "autosched")

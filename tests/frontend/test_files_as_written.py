@@ -212,13 +212,12 @@ def refusal(nodes, inputs="float[1, 2, 4, 4] x"):
 @pytest.mark.parametrize(
     ("nodes", "refused"),
     [
-        ("r = RandomNormalLike(x) y = NonZero(r)", ["RandomNormalLike", "NonZero"]),
-        ("r = RandomNormal<shape = [3]>() a = Relu(r) y = NonZero(a)", ["RandomNormal", "NonZero"]),
+        ("r = own.Op(x) a = Relu(r) y = ImageDecoder(a)", ["own.Op", "ImageDecoder"]),
         ("r = own.Op(x) y = Dropout(r, r, r)", ["own.Op", "Dropout"]),
         ("r = own.Op(x) y = Cast<to = 19>(r)", ["own.Op", "Cast"]),
-        ("r = own.Op(x) y = Reshape(x, r)", ["own.Op", "Reshape"]),
-        ("r = own.Op(x) s = Shape(r) t = Abs(s) y = Reshape(x, t)", ["own.Op"]),
-        ("c = Constant<value_ints = [1]>() r = own.Op(c) y = NonZero(r)", ["own.Op"]),
+        ("r = own.Op(x) y = Col2Im(x, r, r)", ["own.Op", "Col2Im"]),
+        ("r = own.Op(x) s = Shape(r) t = Abs(s) y = Col2Im(x, t, t)", ["own.Op"]),
+        ("c = Constant<value_ints = [1]>() r = own.Op(c) y = Col2Im(x, r, r)", ["own.Op"]),
     ],
 )
 def test_a_refused_node_hides_no_other_and_causes_none(nodes, refused):
@@ -228,11 +227,11 @@ def test_a_refused_node_hides_no_other_and_causes_none(nodes, refused):
 @pytest.mark.parametrize(
     ("nodes", "helps"),
     [
-        ("a = Relu(x) y = NonZero(a)", True),
-        ("a = Relu(x) r = RandomNormal<shape = [4]>() y = Add(a, r)", True),
-        ("r = RandomNormalLike(x) y = Relu(r)", False),
-        ("a = Transpose(x) y = NonZero(a)", False),
-        ("a = Relu(x) y = Reshape(a, shape)", False),
+        ("a = Relu(x) y = own.Op(a)", True),
+        ("a = Relu(x) r = own.Op(x) y = Add(a, r)", True),
+        ("r = own.Op(x) y = Relu(r)", False),
+        ("a = Transpose(x) y = own.Op(a)", False),
+        ("a = Relu(x) y = Col2Im(a, shape, shape)", False),
     ],
 )
 def test_cutting_is_advised_where_it_leaves_something_and_nothing_else_helps(nodes, helps):

@@ -23,15 +23,15 @@ def text_model():
 def test_everything_unsupported_is_listed_at_once_with_node_names():
     net = Net()
     x = net.input((3, 4))
-    spots = net.Cast(net.NonZero(x), to=1)
-    small = net.Bernoulli(net.Relu(spots))
-    shaped = net.Reshape(x, net.input(np.array([4, 3])))
+    spots = net.Cast(net.ImageDecoder(x), to=1)
+    small = net.TfIdfVectorizer(net.Relu(spots))
+    shaped = net.Col2Im(x, net.input(np.array([4, 3])), [1, 1])
     with pytest.raises(UnsupportedModel) as caught:
         plan_of(net.model(small, shaped, net.Cast(x, to=onnx.TensorProto.FLOAT8E5M2)))
     assert str(caught.value).splitlines()[1:-1] == [
-        "  NonZero (NonZero0_0): its output's shape depends on the data.",
-        "  Bernoulli (Bernoulli3_0): it draws random numbers.",
-        "  Reshape (Reshape4_0): its input `shape` is only known at run time; if it is fixed, give it in params=.",
+        "  ImageDecoder (ImageDecoder0_0): it decodes an image file.",
+        "  TfIdfVectorizer (TfIdfVectorizer3_0): it works on strings.",
+        "  Col2Im (Col2Im4_0): its input `image_shape` is only known at run time; if it is fixed, give it in params=.",
         "  Cast (Cast5_0): the type float8_e5m2 is not supported.",
     ]
 
@@ -39,7 +39,7 @@ def test_everything_unsupported_is_listed_at_once_with_node_names():
 def test_an_unsupported_node_that_no_output_needs_is_ignored():
     net = Net()
     x = net.input((3,))
-    net.NonZero(x)
+    net.ImageDecoder(x)
     assert descriptions(net.model(net.Relu(x))) == ["relu 3"]
 
 

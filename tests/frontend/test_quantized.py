@@ -275,7 +275,7 @@ def test_a_scale_of_zero_or_of_the_wrong_shape_is_named(scale, message):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_a_file_of_half_floats_is_computed_in_float32_and_keeps_its_weights_narrow(dtype):
     net = Net()
-    table, weights, shift = (net.normal(*shape).astype(dtype) for shape in ((300, 128), (128, 200), (200,)))
+    table, weights, shift = (net.normal(*shape).astype(dtype) for shape in ((300, 128), (128, 192), (192,)))
     rows, x = net.Gather(table, net.input(np.int64([5, 0, 299]))), net.input(net.normal(3, 128).astype(dtype))
     model = net.model(net.Relu(net.Mul(net.MatMul(net.Add(rows, x), weights), shift)))
     model.graph.output[0].type.tensor_type.elem_type = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

@@ -12,7 +12,7 @@ from autosched.te.ir import MAX_AXES
 
 def manual() -> str:
     def paragraph(text: str) -> str:
-        return textwrap.fill(text, 120)
+        return textwrap.fill(text, 120, break_on_hyphens=False)
 
     limits = {name: operator.limits for name, operator in OPERATORS.items()}
     rows = [f"| {name} | {limits[name]} |" for name in sorted(limits) if limits[name]]
