@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Inputs = dict[str, np.ndarray]
+LENGTH_TOLERANCE = 0.1
 
 
 def published(repository: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(repository, name))
+
+
+def length_error(outputs: Sequence[np.ndarray], references: Sequence[np.ndarray]) -> float:
+    """For sounds whose samples cannot agree. They must be finite."""
+    [ours], [theirs] = outputs, references
+    return abs(ours.size / theirs.size - 1) if np.isfinite(ours).all() else np.inf
 
 
 def phonemes(count: int = 101) -> Inputs:

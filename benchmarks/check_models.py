@@ -6,8 +6,9 @@
 Models are exported into FOLDER unless they are there. It resumes: a check that passed is not made again until
 FOLDER/checks/NAME.json is removed. The light models come with the onnx package, and are only checked untuned.
 
-Where a part of a model turns rounding errors into noise, its whole output must only be finite and of the right shape.
+Where a part of a model turns rounding errors into noise, its sound must only be finite and of about the right length.
 The error is then that of a copy without that part: of the part's input, and of the output given ONNX Runtime's values.
+Where all of it does, as in the quantised Kokoro, the error is that of the length.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from autosched.cli.values import duration
 from autosched.process.worker import Worker
 from autosched.runtime.network.executor import made_up_inputs
 from benchmarks import models
+from benchmarks.brought import LENGTH_TOLERANCE, length_error
 
 TOLERANCE = 1e-4
 _LIGHT = {path.stem: path for path in sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/*.onnx"))}
@@ -61,15 +63,15 @@ def check(name: str, tuned: bool, options: argparse.Namespace) -> dict[str, Any]
     for inputs in (make() for make in (model.inputs, *model.others)) if model else [made_up_inputs(net)]:
         expected = session.run(None, inputs)
         assert all(np.isfinite(each).all() for each in expected)
-        errors.append(relative_error(net.run(inputs), expected))
-    if model and model.chaos and np.isfinite(errors).all():
-        errors = around_chaos(model, path, records, settings)
+        errors.append((length_error if model and model.chaotic else relative_error)(net.run(inputs), expected))
+    if model and model.cut and max(errors) <= TOLERANCE:
+        errors = around_cut(model, path, records, settings)
     return {"error": max(errors), "trained": bool(model and model.trained), **facts}
 
 
-def around_chaos(model: models.Model, path: Path, records: list[Path], settings: Any) -> list[float]:
+def around_cut(model: models.Model, path: Path, records: list[Path], settings: Any) -> list[float]:
     proto = onnx.load(path)
-    before, after = (onnx.helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, [None] * 3) for x in model.chaos)
+    before, after = (onnx.helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, [None] * 3) for x in model.cut)
     proto.graph.output.extend([before, after])
     session = onnxruntime.InferenceSession(proto.SerializeToString(), settings)
     cases = [(inputs := make(), session.run(None, inputs)) for make in (model.inputs, *model.others)]
@@ -85,21 +87,24 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.check_models", None, __doc__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("--models", nargs="+", choices=[*models.MODELS, *_LIGHT], default=[*models.MODELS, *_LIGHT])
+    names = [*(name for name, model in models.MODELS.items() if not model.source), *_LIGHT]
+    parser.add_argument("--models", nargs="+", choices=names, default=names)
     parser.add_argument("--time", type=duration, default=30.0, help="to tune each model for; 0 checks it untuned only")
     options = parser.parse_args()
     (options.folder / "checks").mkdir(parents=True, exist_ok=True)
     wrong = False
     for name in options.models:
         file = options.folder / "checks" / f"{name}.json"
+        model = models.MODELS.get(name)
+        allowed = LENGTH_TOLERANCE if model and model.chaotic and not model.cut else TOLERANCE
         done = json.loads(file.read_text()) if file.exists() else {}
         for stage in ["untuned", "tuned"] if options.time and name not in _LIGHT else ["untuned"]:
-            if stage not in done or not done[stage]["error"] <= TOLERANCE:
+            if stage not in done or not done[stage]["error"] <= allowed:
                 done[stage] = check(name, stage == "tuned", options)
                 file.with_suffix(".part").write_text(json.dumps(done, indent=2))
                 file.with_suffix(".part").replace(file)
             facts = dict(done[stage])
-            right = (error := facts.pop("error")) <= TOLERANCE
+            right = (error := facts.pop("error")) <= allowed
             wrong |= not right
             print(f"{name:<20} {stage:<8} {'ok' if right else 'WRONG':<5} error {error:.1e} {facts}", flush=True)
     return wrong

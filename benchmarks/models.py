@@ -37,8 +37,8 @@ class Model:
     precision: str | None = None  # with which autosched compiles `source`, while the peers run this file
     base: str = ""  # the model that it is an optimised form of
     others: tuple[Callable[[], Inputs], ...] = ()  # inputs of other sizes. With these it is compiled for any size.
-    # Two tensors between which it amplifies rounding errors until no two engines agree.
-    chaos: tuple[str, ...] = ()
+    chaotic: bool = False  # It amplifies rounding errors until no two engines' sounds agree sample by sample.
+    cut: tuple[str, ...] = ()  # the two tensors between which it does that, if it does so nowhere else
 
     def typical(self) -> dict[str, tuple[int, ...]] | None:
         return {name: array.shape for name, array in self.inputs().items()} if self.others else None
@@ -248,9 +248,11 @@ _LENGTH, _SIDES = {1: "length"}, {2: "height", 3: "width"}
 _WITH_TYPES = partial(tokens, types=True)
 MODELS |= {
     "piper": _at_sizes(_PIPER, brought.phonemes, 101, 7, 300, shapes={"batch_size": 1}),
-    "kokoro": _at_sizes(partial(_KOKORO, "onnx/model.onnx"), brought.styled_phonemes, 30, 5, 70, chaos=_PHASES),
+    "kokoro": _at_sizes(
+        partial(_KOKORO, "onnx/model.onnx"), brought.styled_phonemes, 30, 5, 70, chaotic=True, cut=_PHASES
+    ),
     "kokoro_int8": _at_sizes(
-        partial(_KOKORO, "onnx/model_quantized.onnx"), brought.styled_phonemes, 30, 5, 70, chaos=_PHASES
+        partial(_KOKORO, "onnx/model_quantized.onnx"), brought.styled_phonemes, 30, 5, 70, chaotic=True
     ),
     "whisper_encoder": _at_sizes(
         partial(brought.whisper, "encoder"), noise, (1, 80, 3000), (2, 80, 3000), open_dims={0: "batch_size"}

@@ -12,7 +12,6 @@ from __future__ import annotations
 import argparse
 import math
 import statistics
-import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -27,6 +26,7 @@ from autosched.measure.roofline import arithmetic, streaming_seconds, traffic
 from autosched.progress.text import latency
 from autosched.records.best import best_schedules
 from benchmarks import chart, limits, models, results
+from benchmarks.brought import LENGTH_TOLERANCE, length_error
 from benchmarks.engines import Engine, fastest_peer, relative_error, time_engines, times_as_long
 from benchmarks.networks.loading import PEERS, Unsupported, compile_to, convert_for_ncnn, load_engine
 from benchmarks.results import Entry, Results
@@ -61,7 +61,7 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
             compile_s = compiler.call(compile_to, saved, ours, [records] * records.exists(), settings)
         net = autosched.load(saved)
         for entry, bucket in zip(entries, buckets.values(), strict=True):
-            engines, left_out = compare_engines(path, saved, inputs := bucket.inputs(), threads, options, given)
+            engines, left_out = compare_engines(path, saved, bucket, threads, options, given)
             entry |= limits.peaks(threads) | fastest_peer(engines)
             entry |= {
                 "tuning": whole["tuning"],
@@ -70,7 +70,7 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
                 "untuned": len(net.untuned),
                 "compile_s": compile_s,
                 "grown_bytes": net._image.weights.nbytes - tasks[0].weight_bytes,
-                "layers": with_rooflines(by_task(net.profile(inputs)), tasks, records, entry),
+                "layers": with_rooflines(by_task(net.profile(bucket.inputs())), tasks, records, entry),
             }
             store.save()
     return entries
@@ -82,10 +82,10 @@ def _is_current(entry: Entry, whole: Entry, peers: Sequence[str]) -> bool:
 
 
 def compare_engines(
-    path: Path, saved: Path, inputs: models.Inputs, threads: int, options: argparse.Namespace, given: Path | None = None
+    path: Path, saved: Path, model: models.Model, threads: int, options: argparse.Namespace, given: Path | None = None
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Each engine's timings, error and memory; and why any peer was left out."""
-    engines, facts, left_out, reference = {}, {}, {}, None
+    engines, facts, left_out, reference, inputs = {}, {}, {}, None, model.inputs()
     if given:
         with Engine(threads) as engine:
             reference = engine.call(load_engine, "onnxruntime", given, inputs, threads)[0]
@@ -99,7 +99,7 @@ def compare_engines(
                 left_out[name] = str(reason)
                 continue
             reference = reference or outputs
-            error = (rms_error if given else relative_error)(outputs, reference)
+            error = (length_error if model.chaotic else rms_error if given else relative_error)(outputs, reference)
             engines[name], facts[name] = engine, memory | {"error": error}
         timings = time_engines(engines, options.rounds, _ROUND_S)
     return {name: timings[name] | facts[name] for name in engines}, left_out
@@ -111,8 +111,8 @@ def rms_error(outputs: Sequence[np.ndarray], references: Sequence[np.ndarray]) -
 
 
 def allowed_error(entry: Entry) -> float:
-    if getattr(models.MODELS.get(entry["case"]), "chaos", ()):
-        return sys.float_info.max  # Its output must be finite and of the right shape. `check_models` does the rest.
+    if getattr(models.MODELS.get(entry["case"]), "chaotic", False):
+        return LENGTH_TOLERANCE
     if not getattr(models.MODELS.get(entry["case"]), "source", ""):
         return TOLERANCE
     return _CHANCE * max(each["error"] for name, each in entry["engines"].items() if name != "autosched")
