@@ -12,7 +12,7 @@ from autosched.graph.ir import Edge
 from autosched.graph.stages import Expr, Reader
 from autosched.graph.view import View
 from autosched.te.definition import Definition, define
-from autosched.te.dim import Size, hint, magnitude
+from autosched.te.dim import Size, is_negative, magnitude
 from autosched.te.dtype import DType
 
 
@@ -39,7 +39,7 @@ class Arguments:
             self.strides[tensor] = [magnitude(strides[dim]) for dim in kept]
 
         def load(at: Sequence[Expr]) -> Expr:
-            return tensor[tuple(shape[dim] - 1 - at[dim] if hint(strides[dim]) < 0 else at[dim] for dim in kept)]
+            return tensor[tuple(shape[dim] - 1 - at[dim] if is_negative(strides[dim]) else at[dim] for dim in kept)]
 
         return Reader(shape, dtype, view.order, load)
 

@@ -9,7 +9,7 @@ import numpy as np
 from autosched.graph.conditions import distance, require_equal, simplest
 from autosched.graph.ir import Edge
 from autosched.graph.view import Shape
-from autosched.te.dim import Size, is_fixed, is_positive, symbols_of
+from autosched.te.dim import Size, interval, is_fixed, is_positive, symbols_of
 
 
 class _Extent(NamedTuple):
@@ -30,6 +30,8 @@ def broadcast_shape(operands: Sequence[Edge], *shapes: Sequence[Size]) -> Shape:
 def _common(a: _Extent, b: _Extent) -> _Extent:
     if 1 in (a.size, b.size):
         return b if a.size == 1 else a
+    if len(wide := [each for each in (a, b) if interval(each.size)[1] != 1]) == 1:  # as in `x[:, :1] * x`
+        return wide[0]
     rigid = [each for each in (a, b) if each.of_layer or is_fixed(each.size)]
     if a.size == b.size or len(rigid) == 2 or set(symbols_of([a.size])) & set(symbols_of([b.size])):
         require_equal(a.size, b.size, f"cannot broadcast {a.size} with {b.size}")

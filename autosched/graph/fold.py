@@ -7,7 +7,7 @@ from autosched.errors import AutoschedError
 from autosched.graph.arguments import Arguments
 from autosched.graph.ir import Edge, Node, NodeOp, constant, filled
 from autosched.graph.view import View
-from autosched.te.dim import Size, is_fixed
+from autosched.te.dim import Size, clamped, is_fixed
 from autosched.te.dtype import DType
 from autosched.te.evaluate import evaluate
 
@@ -29,7 +29,7 @@ def make(op: NodeOp, operands: Sequence[Edge], shape: Sequence[Size], dtype: DTy
     """The result of `op`: a new node, or a constant if it can be known now."""
     if 0 in shape:
         return filled(0, shape, dtype)
-    node = Node(op, tuple(operands), tuple(shape), dtype)
+    node = Node(op, tuple(operands), tuple(map(clamped, shape)), dtype)
     if not (all(operand.is_known for operand in operands) and is_fixed(*shape)):
         return node.edge
     arguments, view = Arguments(), View.dense(checked_shape(shape))

@@ -10,7 +10,7 @@ import numpy as np
 from autosched.graph.view import Shape, View
 from autosched.runtime.network.control import Instruction
 from autosched.task import Task
-from autosched.te.dim import Size, Sizes, Symbol, hint, product
+from autosched.te.dim import Size, Sizes, Symbol, hint, is_negative, product
 from autosched.te.dtype import DType
 from autosched.te.sizes import Condition
 
@@ -41,7 +41,7 @@ class Placement:
     @property
     def byte_offset(self) -> Size:
         """Of the lowest element, which is where an argument's address points."""
-        backwards = sum((extent - 1) * stride for extent, stride in self.view.digits if hint(stride) < 0)
+        backwards = sum((extent - 1) * stride for extent, stride in self.view.digits if is_negative(stride))
         return (self.view.offset + backwards) * self.allocation.dtype.itemsize
 
 

@@ -19,7 +19,7 @@ from autosched.errors import printable
 from autosched.graph import conditions
 from autosched.graph.ir import SERIALS, Edge, Node, filled, placeholder
 from autosched.runtime.network.control import FARTHEST, RUNS, Address, Let, Read
-from autosched.te.dim import GENERIC, Size, Symbol, interval, maximum, symbols_of
+from autosched.te.dim import GENERIC, Size, Symbol, clamped, interval, maximum, symbols_of
 from autosched.te.dtype import INT64, DType
 from autosched.te.ir import MAX_ELEMENTS
 from autosched.te.sizes import Condition
@@ -63,7 +63,7 @@ def extent(size: Size, guess: Size | None = None, reason: str = "a dimension is 
 def bound(size: Size, guess: Size | None = None) -> Size:
     """One that `is_read` becomes a single symbol, which tasks can have, and are tuned for at the guess."""
     if not is_read(size):
-        return size
+        return clamped(size)
     trace, (low, high) = current(), interval(size)
 
     def make() -> Size:

@@ -9,7 +9,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from autosched.te.dim import Size, exact_quotient, hint, is_fixed, long_division, magnitude, never_negative, product
+from autosched.te.dim import (
+    Size,
+    exact_quotient,
+    hint,
+    is_fixed,
+    is_negative,
+    long_division,
+    magnitude,
+    never_negative,
+    product,
+)
 
 Shape = tuple[Size, ...]
 Order = tuple[int, ...]
@@ -106,7 +116,7 @@ class View:
                     count = exact_quotient(room, magnitude(step)) or 1
                 if count == 1 or (left := exact_quotient(extent, count)) is None:
                     return None
-                (highest if hint(step) > 0 else lowest)[place] += step * (count - 1)
+                (lowest if is_negative(step) else highest)[place] += step * (count - 1)
                 pieces.insert(0, Digit(count, step * radices[place].stride))
                 extent, stride = left, stride * count
             return pieces

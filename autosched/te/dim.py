@@ -297,9 +297,18 @@ def maximum(a: Size, b: Size) -> Size:
     return _extremum("max", a, b)
 
 
+def is_negative(size: Size) -> bool:
+    """Of a size whose sign is the same in all runs, such as a stride. Its extents must be `clamped`."""
+    return hint(size) < 0 or (hint(size) == 0 and size != 0 and never_negative(-size))
+
+
 def magnitude(size: Size) -> Size:
-    """Of a size whose sign is the same in all runs, such as a stride."""
-    return -size if hint(size) < 0 else size
+    return -size if is_negative(size) else size
+
+
+def clamped(extent: Size) -> Size:
+    """The same in every run. The hints need not meet a model's conditions, and must not make `n - 2*m` negative."""
+    return extent if is_fixed(extent) or hint(extent) > 0 else maximum(extent, 0)
 
 
 def is_positive(size: Size) -> Size:

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
+import autosched
 from autosched.errors import ArgumentError
-from support.models import Net, assert_close, by_onnxruntime
+from support.models import Net, assert_close, by_onnxruntime, parsed
 from support.plans import quickly_compiled
 
 RNG = np.random.default_rng(0)
@@ -117,6 +118,46 @@ def test_suppression_keeps_the_same_boxes(centred):
 
     cases = (60, 5, 0.3, 0.5), (200, 2**63 - 1, 0.5, 0), (9, 9, 0.5, 2), (9, 0, 0.5, 0), (1, 3, 0, -1), (40, 40, 0, 0.9)
     matches("NonMaxSuppression", [case(*each) for each in cases], opened=[0, 1], center_point_box=centred)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge"])
+def test_an_empty_batch_is_padded_along_its_other_axes(mode):
+    matches("Pad", [(x, ints(0, 1, 2, 0, 0, 1)) for x in (X, X[:0])], opened=[0], mode=mode)
+
+
+REST = {
+    "split": "parts = Concat<axis = 0>(cut, left) gone, rest = Split<axis = 1>(x, parts)",
+    "slice": "rest = Slice(x, cut, n, one)",
+    "pad": "less = Neg(cut) pads = Concat<axis = 0>(zero, less, zero, zero) rest = Pad(x, pads)",
+    "reshape": "part = Slice(x, cut, n, one) shape = Concat<axis = 0>(zero, left) rest = Reshape(part, shape)",
+}
+
+
+@pytest.mark.parametrize("times", [1, 2])
+@pytest.mark.parametrize("how", REST)
+def test_an_extent_may_be_a_difference_of_open_sizes(how, times):
+    numbers = {"zero": 0, "one": 1, "back": -1, "first": -9, "times": times}
+    nodes = "".join(f"{name} = Constant<value = int64[1] {{{n}}}>() " for name, n in numbers.items())
+    nodes += f"""n = Shape<start = 1>(x) m = Shape(z) cut = Mul(m, times) left = Sub(n, cut) {REST[how]}
+        a = Softmax<axis = 0>(rest) b = Slice(a, back, first, zero, back)"""
+    model, feed = parsed("float[3, n] x, float[m] z", "a, b", nodes), {"x": X.reshape(3, 20), "z": X[0, 0]}
+    assert_close(quickly_compiled(model).run(feed), by_onnxruntime(model, feed))
+
+
+@pytest.mark.filterwarnings("ignore:There is no record")
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_a_window_slides_over_a_difference_of_open_sizes(op):
+    net = Net()
+    rest = net.Slice(net.input(X.reshape(1, 3, 20), [1, 3, "n"]), net.Shape(net.input((5,), ["m"])), [2**40], [2])
+    model = net.model(getattr(net, op)(rest, net.normal(3, 3, 5), pads=[0, 0] if op == "Conv" else [3, 3]))
+    assert_close(autosched.compile(model, typical={"n": 20, "m": 5}).run(net.feed), by_onnxruntime(model, net.feed))
+
+
+def test_a_first_column_is_broadcast_along_an_open_dimension():
+    net = Net()
+    x = net.input(X[0], [4, "n"])
+    model = net.model(net.Mul(net.Slice(x, [0], [1], [1]), x))
+    assert_close(quickly_compiled(model).run(net.feed), by_onnxruntime(model, net.feed))
 
 
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])

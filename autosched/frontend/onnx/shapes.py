@@ -24,7 +24,7 @@ from autosched.graph.ops.selection import counted
 from autosched.graph.ops.sizes import iota, sizes
 from autosched.graph.trace import bound, extent, is_read
 from autosched.runtime.network.control import FARTHEST
-from autosched.te.dim import Size, ceil_div, is_fixed, is_positive, maximum, minimum, product
+from autosched.te.dim import Size, ceil_div, clamped, is_fixed, is_positive, maximum, minimum, product
 from autosched.te.dtype import FLOAT32, INT64, DType
 
 expands("CenterCropPad")
@@ -124,7 +124,7 @@ def reshape(site: Site) -> Edge:
         return x.reshape([bound(chosen(flag, rest, n), usual) for n, flag, usual in zip(shape, lacks, guesses)])
     if shape.count(-1) == 1:
         shape[shape.index(-1)] = x.size // -product(shape)
-    return x.reshape(shape)
+    return x.reshape(list(map(clamped, shape)))
 
 
 @converts("Flatten")

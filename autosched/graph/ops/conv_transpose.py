@@ -18,7 +18,7 @@ from autosched.graph.ops.movement import pad, take
 from autosched.graph.ops.window import Window, padded_for
 from autosched.graph.stages import Expr, Reader, affine, compute, reduce_axes, reduced
 from autosched.graph.view import Order, Shape
-from autosched.te.dim import Size
+from autosched.te.dim import Size, clamped
 
 
 class ConvTranspose(GroupedProduct):
@@ -90,6 +90,7 @@ def conv_transpose(x: Edge, weights: Edge, bias: Edge | None, windows: Sequence[
     ]
     for size in sizes:
         require(size - 1, "the padding is larger than the result")
+    sizes = list(map(clamped, sizes))
     weights = weights.reshape([groups, channels // groups, width, *kernel]).transpose([*range(3, x.rank + 1), 1, 0, 2])
     for axis, each in reversed(list(enumerate(windows))):
         weights = _by_phase(weights, axis, each)

@@ -12,9 +12,9 @@ from autosched.graph.ir import Edge, Kind, Node, NodeOp, constant, filled
 from autosched.graph.ops.base import Concat
 from autosched.graph.ops.sizes import Formula
 from autosched.graph.stages import Expr, Reader, compute, padded
-from autosched.graph.trace import bound, is_read
+from autosched.graph.trace import bound
 from autosched.graph.view import Order, Shape, View
-from autosched.te.dim import Size, is_fixed, maximum
+from autosched.te.dim import Size, is_fixed, maximum, minimum
 from autosched.te.dtype import INT64
 
 
@@ -51,9 +51,10 @@ def pad(x: Edge, before: Sequence[Size], after: Sequence[Size], mode: str, fill:
     for axis, (start, end) in enumerate(zip(before, after, strict=True)):
         left = x.shape[axis] - maximum(-start, 0) - maximum(-end, 0)
         if not is_fixed(left):
-            require(left, "the padding cuts off more than there is")
+            require(shape[axis] if mode == "constant" else left, "the padding cuts off more than there is")
+        if mode == "constant":
+            shape[axis] = bound(shape[axis], x.shape[axis] + 2)
         x = x.slice(axis, bound(maximum(-start, 0), 0), bound(maximum(left, 0), x.shape[axis]))
-        shape[axis] = x.shape[axis] + sum(widths[axis]) if is_read(start, end) else shape[axis]
     if mode != "constant":
         for axis, width in enumerate(widths):
             x = take(x, _padded_positions(x.shape[axis], width, mode), axis) if any(width) else x
@@ -66,7 +67,7 @@ def pad(x: Edge, before: Sequence[Size], after: Sequence[Size], mode: str, fill:
 def _padded_positions(extent: Size, width: tuple[Size, Size], mode: str) -> Edge:
     if is_fixed(extent, *width):
         return constant(np.pad(np.arange(int(extent)), width, mode))  # type: ignore[call-overload]
-    require(extent - 1, f"there is nothing to pad with in the mode {mode!r}")
+    require(extent - minimum(sum(width), 1), f"there is nothing to pad with in the mode {mode!r}")
     return Formula("positions", _PADDED[mode], (extent, width[0]), INT64).over(extent + sum(width))
 
 

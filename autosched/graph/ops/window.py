@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from autosched.graph.conditions import require
 from autosched.graph.stages import Expr, Reader, affine, padded
-from autosched.te.dim import Size, is_positive, never_negative
+from autosched.te.dim import Size, clamped, is_positive, never_negative
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,8 @@ class Window:
         room = extent + self.before + self.after - self.span
         count = (room + (self.stride - 1) * self.ceil) // self.stride + 1
         require(count - 1, f"a window of {self.span} does not fit a padded dimension of {room + self.span}")
-        return count - is_positive((count - 1) * self.stride + 1 - extent - self.before) if self.ceil else count
+        late = is_positive((count - 1) * self.stride + 1 - extent - self.before) if self.ceil else 0
+        return clamped(count - late)
 
     def position(self, window: Expr, tap: Expr) -> Expr:
         """In the padded tensor."""
