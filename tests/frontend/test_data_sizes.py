@@ -160,6 +160,14 @@ def test_a_first_column_is_broadcast_along_an_open_dimension():
     assert_close(quickly_compiled(model).run(net.feed), by_onnxruntime(model, net.feed))
 
 
+def test_suppression_takes_as_many_steps_as_it_keeps_boxes():
+    apart = (np.arange(300, dtype="f")[:, None] + np.float32([0, 0, 1, 1]))[None]
+    alike = np.tile(apart[:, :2], (1, 100_000, 1))  # A step for each would take minutes.
+    cases = [(apart, most) for most in (128, 129, 256, 299, 2**63 - 1)] + [(alike, 2**63 - 1), (apart[:, :0], 500)]
+    cases = [(boxes, RNG.random((1, 2, boxes.shape[1]), "f"), ints(most), np.float32([0.5])) for boxes, most in cases]
+    matches("NonMaxSuppression", cases, opened=[0, 1])
+
+
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
 def test_a_scatter_combines_all_that_meet(reduction):
     indices = [RNG.integers(-3, 3, (n, 2)) for n in (20, 1, 0)]

@@ -1,7 +1,7 @@
 """Operators that pick elements by their values, so that the size of the result depends on the data."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from autosched import te
 from autosched.graph.ir import Edge, filled
@@ -31,6 +31,7 @@ from autosched.te.dim import Size, product
 from autosched.te.dtype import INT64
 
 _USUAL_CANDIDATES = 256
+_STEPS_AT_ONCE = 128
 
 
 def counted(number: Edge, guess: Size | None = None, reason: str = "a dimension is negative") -> Size:
@@ -98,6 +99,20 @@ _overlap = Map("overlap", _overlaps)
 _area = Map("area", lambda top, left, bottom, right: (bottom - top) * (right - left))
 
 
+def _until_none_waits(most: Size, waiting: Edge, step: Callable[[Size, list[Edge]], Step]) -> Edge:
+    """The stacked rows of `step`. Exporters allow any number of boxes, so now and then it looks whether any is left."""
+    if dim.interval(most)[1] <= _STEPS_AT_ONCE:
+        return repeat(most, [waiting], step)[1][0]
+
+    def several(_: Size, states: list[Edge]) -> Step:
+        states, rows = repeat(dim.minimum(most, _STEPS_AT_ONCE), states, step)
+        return Step(states, rows, less(reduce("min", states[0], [0, 1]).reshape(()), waiting.shape[1]))
+
+    _, [rows] = repeat(dim.ceil_div(most, _STEPS_AT_ONCE), [waiting], several)
+    count = product(rows.shape[:2])
+    return rows.reshape([count, waiting.shape[0]]).slice(0, 0, dim.minimum(count, most))
+
+
 def unsuppressed(corners: Sequence[Edge], scores: Edge, most: Size, overlap: Edge, least: Edge | None) -> Edge:
     """Non-maximum suppression: rows of batch, class and box. `corners` are four of [batch, box], the lowest first.
 
@@ -124,7 +139,7 @@ def unsuppressed(corners: Sequence[Edge], scores: Edge, most: Size, overlap: Edg
         stays = both(less(best, states[0]), invert(_overlap(overlap, *box, *sides)))
         return Step([where(stays, states[0], width)], [best.reshape(rows.shape)])
 
-    _, [kept] = repeat(extent(dim.maximum(dim.minimum(most, width), 0), width), [waiting], step)
+    kept = _until_none_waits(extent(dim.maximum(dim.minimum(most, width), 0), width), waiting, step)
     row, turn = coordinates(selected(less(kept, width).transpose([1, 0])), kept.shape[::-1])
     look_up = functools.partial(gather, along=[None, None], shape=row.shape)
     box = look_up(order, indices=[row, look_up(kept, indices=[turn, row])])
