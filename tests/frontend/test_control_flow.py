@@ -11,6 +11,7 @@ import pytest
 import autosched
 from autosched.errors import ArgumentError
 from autosched.frontend.errors import UnsupportedModel
+from autosched.frontend.load import graphs
 from support import controlled
 from support.models import Net, assert_close, by_onnxruntime, parsed
 from support.plans import plan_of, quickly_compiled
@@ -161,6 +162,45 @@ def test_an_open_dimension_is_split_mapped_and_stacked():
         mapped = SequenceMap<body = f (float[2] r) => (float[2] t) { t = Mul(r, r) }>(rows)
         y = ConcatFromSequence<axis = -1, new_axis = 1>(mapped)"""
     matches(parsed("float[2, n] x", "y", nodes), *({"x": Net().normal(2, n)} for n in (1, 300, 2)))
+
+
+def test_a_tensor_is_split_into_any_number_of_given_lengths():
+    model = parsed("float[2, n] x, int64[k] lengths", "seq(float) y", "y = SplitToSequence<axis = 1>(x, lengths)")
+    net = matches(model, *({"x": Net().normal(2, sum(n)), "lengths": np.int64(n)} for n in ([2, 0, 3], [4], [1] * 70)))
+    for lengths in ([2, 2], [6, -1], [-1, 6], []):
+        with pytest.raises(ArgumentError, match="do not make up"):
+            net.run({"x": Net().normal(2, 5), "lengths": np.int64(lengths)})
+
+
+def test_pieces_of_one_constant_length_have_a_known_shape():
+    """As in PyTorch's `repeat_interleave`."""
+    nodes = """n = Shape(x) ones = ConstantOfShape<value = int64[1] {1}>(n) pieces = SplitToSequence(x, ones)
+        piece = SequenceAt(pieces, i) y = ConstantOfShape(piece)"""
+    matches(parsed("int64[n] x, int64 i", "y", nodes), {"x": np.int64([2, 5, 3]), "i": np.array(1)})
+
+
+APPENDS = {
+    "twice": "t = Concat<axis = 0>(h, x) y = Concat<axis = 0>(t, x)",
+    "two at once": "y = Concat<axis = 0>(h, x, x)",
+    "in one branch": BRANCH % ("p = Concat<axis = 0>(h, x)", "q = Identity(h)"),
+    "in both": BRANCH % ("p = Concat<axis = 0>(h, x)", "t = Neg(x) q = Concat<axis = 0>(h, t, x)"),
+}
+
+
+@pytest.mark.parametrize("how", APPENDS)
+def test_a_step_that_appends_does_not_copy_what_is_there(how):
+    nodes = f"""three = Constant<value = int64 {{3}}>()
+        all = Loop<body = step (int64 i, bool e, float[?] h) => (bool f, float[?] y) {{
+            f = Identity(e) rest = Mod(i, three) c = Cast<to = 9>(rest) {APPENDS[how]} }}>(steps, "", first)"""
+    model = parsed("float[3] x, float[n] first, int64 steps", "all", nodes)
+    feeds = (
+        {"x": Net().normal(3), "first": np.ones(n, "f"), "steps": np.array(k)} for n, k in ((2, 50), (0, 1), (1, 0))
+    )
+    matches(model, *feeds)
+    [graph] = graphs(model, None, None, None)
+    in_loop = [segment for segment, loops in zip(graph.segments, graph.control.loops) if loops]
+    [(_, whole)] = graph.outputs
+    assert not any(str(whole.size) in str(edge.size) for segment in in_loop for _, edge in segment.outputs)
 
 
 def test_an_optional_input_may_be_none():

@@ -1,6 +1,6 @@
 """The operators on sequences and optionals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from autosched.frontend.onnx.loops import looped, stacked
 from autosched.frontend.onnx.registry import Site, converts, normalized
@@ -9,13 +9,16 @@ from autosched.frontend.onnx.types import dtype_of, supported
 from autosched.frontend.onnx.values import Listed, Maybe, Packed, Value, empty_of, packed
 from autosched.graph.conditions import require, require_equal
 from autosched.graph.ir import Edge, constant, filled
-from autosched.graph.ops.control import Step, recorded, repeat
+from autosched.graph.ops.control import Step, recorded, repeat, rows_of
+from autosched.graph.ops.elementwise import cast
 from autosched.graph.ops.movement import concat
 from autosched.graph.ops.quantized import widened
+from autosched.graph.ops.reductions import reduce, running
+from autosched.graph.ops.selection import counted
 from autosched.graph.ops.sizes import scalar
 from autosched.graph.trace import current, extent
-from autosched.te.dim import Size, ceil_div, is_positive, minimum
-from autosched.te.dtype import FLOAT32
+from autosched.te.dim import Size, ceil_div, clamped, is_fixed, is_positive, minimum
+from autosched.te.dtype import FLOAT32, INT64, DType
 
 _MOST_LISTED = 64
 
@@ -88,16 +91,38 @@ def erase(site: Site) -> Value:
 def split(site: Site) -> Value:
     x, axis, given = site[0], site.axis(), site.optional(1)
     if given and given.rank:
-        return _listed(pieces(x, axis, site.sizes("split")))
+        return _listed(pieces(x, axis, site.sizes("split"))) if is_fixed(given.size) else _split_by(x, axis, given)
     total, size = x.shape[axis], extent(site.size("split", 1) - 1, 0, "its pieces are empty") + 1
 
     def piece(n: Size) -> Edge:
-        part = x.slice(axis, n * size, 1 if size == 1 else minimum(size, total - n * size))
+        part = x.slice(axis, n * size, 1 if size == 1 else clamped(minimum(size, total - n * size)))
         return part if given or site.attributes["keepdims"] else part.reshape(x.shape[:axis] + x.shape[axis + 1 :])
 
     if isinstance(count := ceil_div(total, size), int) and count <= _MOST_LISTED:
         return Listed(tuple(map(piece, range(count))), x.dtype)
-    return looped(count, [Listed((), x.dtype)], lambda n, states: (_appended(states, [piece(n)]), [], 1))[0]
+    return _collected(count, piece, x.dtype)
+
+
+def _split_by(x: Edge, axis: int, lengths: Edge) -> Value:
+    """Into any number of pieces. If one constant is the length of all, their shape stays known."""
+    total, lengths = x.shape[axis], cast(lengths, INT64)
+    misfit = f"the pieces do not make up {total}"
+    if lengths.is_constant and lengths.compact.size == 1 and (length := lengths.compact.item()) >= 0:
+        require_equal(lengths.size * length, total, misfit)
+        return _collected(lengths.size, lambda n: x.slice(axis, n * length, length), x.dtype)
+    require_equal(counted(reduce("sum", lengths, [0]), total, misfit), total, misfit)
+    spans = rows_of(stacked([running("sum", lengths, 0, exclusive=True), lengths], 1))
+
+    def piece(n: Size) -> Edge:
+        start, length = (extent(each, 1, misfit) for each in current().read(spans(n)))
+        require(total - start - length, misfit)
+        return x.slice(axis, start, length)
+
+    return _collected(lengths.size, piece, x.dtype)
+
+
+def _collected(count: Size, item: Callable[[Size], Edge], dtype: DType) -> Value:
+    return looped(count, [Listed((), dtype)], lambda n, states: (_appended(states, [item(n)]), [], 1))[0]
 
 
 def _appended(sequences: Sequence[Value], items: Sequence[Value]) -> list[Value]:

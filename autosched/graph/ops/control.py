@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from autosched.graph.conditions import distance, require
-from autosched.graph.ir import Edge
+from autosched.graph.ir import Edge, filled
 from autosched.graph.ops.base import Concat
 from autosched.graph.ops.elementwise import cast
+from autosched.graph.ops.movement import concat
 from autosched.graph.trace import Block, Store, current, is_read
 from autosched.runtime.memory import ALIGNMENT, aligned
 from autosched.runtime.network.control import Address
@@ -26,6 +27,11 @@ def recorded(taken: Size, arm: Callable[[], _Result]) -> tuple[Block, _Result]:
 def joined(arms: Sequence[Block], results: Sequence[Sequence[Edge]]) -> list[Edge]:
     """The results of whichever arm is taken. They must agree in rank and type."""
     trace, homes, lets = current(), [], dict[Symbol, Sequence[Size]]()
+    heads = [_common_head(edges) for edges in zip(*results, strict=True)]
+    tails = []
+    for arm, own in zip(arms, results, strict=True):
+        with trace.inside(arm):
+            tails.append([_tail(edge, head) if head else edge for edge, head in zip(own, heads)])
 
     def size(choices: Sequence[Size]) -> Size:
         if len(set(choices)) == 1:
@@ -33,15 +39,36 @@ def joined(arms: Sequence[Block], results: Sequence[Sequence[Edge]]) -> list[Edg
         lets[symbol := trace.symbol(choices[0])] = choices
         return symbol.dim
 
-    for edges in zip(*results, strict=True):
+    for edges in zip(*tails):
         shape = [size(choices) for choices in zip(*(each.shape for each in edges), strict=True)]
         homes.append((Address(trace.variable()), shape, edges[0].dtype))
-    for n, (arm, own) in enumerate(zip(arms, results, strict=True)):
+    for n, (arm, own) in enumerate(zip(arms, tails)):
         with trace.inside(arm):
             trace.emit(Store(tuple((edge, home[0]) for edge, home in zip(own, homes))))
             trace.let({symbol: choices[n] for symbol, choices in lets.items()})
         trace.emit(arm)
-    return [trace.load(*home) for home in homes]
+    return [concat([head, trace.load(*home)], 0) if head else trace.load(*home) for head, home in zip(heads, homes)]
+
+
+def _heads(x: Edge) -> list[Edge]:
+    """`x`, and all that it was made from by appending rows."""
+    heads = [x]
+    while x.source.op == Concat(0) and x == x.source.edge and x.source.operands[0].shape[1:] == x.shape[1:]:
+        heads.append(x := x.source.operands[0])
+    return heads
+
+
+def _tail(x: Edge, head: Edge) -> Edge:
+    """The rows that were appended to one of its `_heads`."""
+    heads = _heads(x)
+    pieces = [piece for each in heads[: heads.index(head)][::-1] for piece in each.source.operands[1:]]
+    return concat(pieces, 0) if pieces else filled(0, [0, *x.shape[1:]], x.dtype)
+
+
+def _common_head(edges: Sequence[Edge]) -> Edge | None:
+    """What the arms of a branch only append to. It is joined outside them, where a loop can leave it in place."""
+    first, *others = map(_heads, edges)
+    return next((x for x in first if all(x in each for each in others)), None) if len(set(edges)) > 1 else None
 
 
 def rows_of(x: Edge) -> Callable[[Size], Edge]:
@@ -88,9 +115,9 @@ class _State:
         """What to store and where, and what its symbols become."""
         if self._line is None:
             return (new, self.after(step + 1)), {}
-        start, node = self.after(step).offset, new.source
-        if node.op == Concat(0) and new == node.edge and node.operands[:-1] == (old,):  # Appending takes linear time.
-            return (node.operands[1], Address(self._variable, start + _nbytes(old))), self._sizes(new, self._line.dim)
+        start = self.after(step).offset
+        if old in _heads(new)[1:]:  # Appending takes linear time.
+            return (_tail(new, old), Address(self._variable, start + _nbytes(old))), self._sizes(new, self._line.dim)
         line = (start + aligned(_nbytes(old))) // ALIGNMENT * is_positive(_nbytes(new) - start)
         return (new, Address(self._variable, ALIGNMENT * line)), self._sizes(new, line)
 
