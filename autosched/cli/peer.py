@@ -69,10 +69,16 @@ def difference(against: dict[str, Any]) -> str:
     return f"The outputs differ by at most {against['error']:.1e} of their largest value."
 
 
-def relative_error(outputs: Sequence[np.ndarray], references: Sequence[np.ndarray]) -> float:
+def relative_error(outputs: Sequence[Any], references: Sequence[Any]) -> float:
     """The largest difference, as a share of its output's largest value. Infinite where only one of a pair is finite."""
     worst = 0.0
     for output, reference in zip(outputs, references, strict=True):
+        if isinstance(output, list) and isinstance(reference, list):  # a sequence
+            worst = max(worst, relative_error(output, reference) if len(output) == len(reference) else math.inf)
+            continue
+        if output is None or reference is None:  # an empty optional
+            worst = worst if output is reference else math.inf
+            continue
         got, wanted = np.asarray(output, np.float64), np.asarray(reference, np.float64)
         finite = np.isfinite(wanted)
         if got.shape != wanted.shape or not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):

@@ -22,7 +22,7 @@ from autosched.search.policy import default as defaults
 from autosched.search.policy.default import default_schedule
 from autosched.search.policy.evolution import Evolution
 from support.clock import Clock
-from support.models import Net, table_of_years
+from support.models import Net, parsed, table_of_years
 from support.records import write
 
 YEARS = np.int64([2003, 2010, 2024, 2000])
@@ -49,6 +49,20 @@ def save_dense(rows):
 def test_a_model_for_which_no_made_up_input_is_valid_gets_its_summary(command, line):
     status, out, err = command(line)
     assert status == 0 and "atency of years.onnx" in out, err
+
+
+def test_a_model_that_takes_its_sizes_from_its_inputs_asks_for_real_ones(command):
+    onnx.save(parsed("float[6] x, int64[2] parts", "a, b", "a, b = Split(x, parts)"), "split.onnx")
+    status, _, err = command("bench split.onnx")
+    assert status == 2 and "--inputs" in err and "do not make up 6" in err
+
+
+def test_a_sequence_is_compared_tensor_by_tensor(command):
+    pytest.importorskip("onnxruntime", reason="--against needs onnxruntime")
+    nodes = "parts = Constant<value = int64[2] {2, 3}>() y = SplitToSequence(x, parts)"
+    onnx.save(parsed("float[5] x", "seq(float) y", nodes), "split.onnx")
+    status, out, _ = command("bench split.onnx --against onnxruntime")
+    assert status == 0 and "differ by at most 0.0e+00" in out
 
 
 @pytest.mark.long

@@ -237,7 +237,12 @@ def made_up_inputs(net: Executor) -> dict[str, np.ndarray]:
     try:
         net.run(inputs := filled_inputs(net, 1))
     except ArgumentError:
-        return filled_inputs(net, 0)
+        inputs = filled_inputs(net, 0)
+        try:
+            if net._image.buckets[0].control:  # Its sizes are checked even where its indices are not.
+                unchecked(net).run(inputs)
+        except ArgumentError as error:
+            raise ArgumentError(f"Made-up inputs will not do: give real ones, as with --inputs. {error}") from None
     return inputs
 
 
