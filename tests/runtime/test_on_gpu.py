@@ -24,7 +24,7 @@ from autosched.te.definition import define
 from autosched.te.dtype import FLOAT32, named
 from autosched.te.evaluate import evaluate
 from benchmarks.machines import servers
-from support import fibres, gpu_programs, gpus
+from support import controlled, fibres, gpu_programs, gpus
 from support.devices import needs_dask
 from support.models import Net, assert_close, by_onnxruntime
 from support.small_network import small_network
@@ -210,6 +210,13 @@ def test_an_open_network_is_tuned_saved_and_right_at_any_size(target, tmp_path):
     assert all(each.seconds > 0 for each in net.profile(feed, runs=1))
     with pytest.raises(AutoschedError, match="for a GPU cannot be exported"):
         net.export(tmp_path / "library")
+
+
+def test_sizes_and_steps_follow_the_data(target, tmp_path):
+    autosched.compile(model := controlled.collector(), target=target).save(tmp_path / "net")
+    net = autosched.load(tmp_path / "net")
+    for feed in controlled.FEEDS:
+        assert_close(net.run(feed), by_onnxruntime(model, feed))
 
 
 def test_arrays_on_the_device_pass_by_dlpack_without_a_copy(cuda, monkeypatch):
