@@ -68,7 +68,8 @@ def compare(case: Case, threads: int, store: Results, rounds: int) -> str:
     store.tune(entry := store.entry(name, threads), [task], [1])
     ours = partial(task.compile(store.records(entry)), *inputs, y := np.empty_like(peer()))
     pairs = [[min(timeit.repeat(call, number=1, repeat=3)) for call in (ours, peer)] for _ in range(rounds)]
-    np.testing.assert_allclose(y, peer(), rtol=0, atol=1e-3 * np.abs(y).max() * (y.dtype.kind == "f"))
+    expected = inputs[0].cumsum(0, "float64") if function is cumulative_sum else peer()  # NumPy's float32 sums drift.
+    np.testing.assert_allclose(y, expected, rtol=0, atol=1e-5 * np.abs(y).max() * (y.dtype.kind == "f"))
     entry["seconds"], entry["peer_seconds"] = own, other = [statistics.median(each) for each in zip(*pairs)]
     store.save()
     return f"{name} on {threads}: {own * 1e6:.0f} µs, {other / own:.2f} times the peer's speed"

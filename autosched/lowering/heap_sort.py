@@ -23,7 +23,9 @@ class HeapSort:
     def statements(self) -> Body:
         procedure, checks = self._procedure, Body()
         if checked_indices(self._key, procedure.buffers):  # Once, beforehand: the heap must stay whole.
-            checks = procedure.for_terms(lambda at: procedure.checked([ir.substitute(self._key, at[0])], lambda _: ()))
+            checks = procedure.for_terms(
+                lambda group: procedure.checked([ir.substitute(self._key, group[0].at)], lambda _: ())
+            )
         any_wanted = ir.op("lt", _ZERO, ir.index(self._count))
         return (*checks, When(any_wanted, (*self._first_heap(), *self._select(), *self._take_apart())))
 

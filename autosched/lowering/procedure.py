@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from autosched.lowering.guards import TRUE, guard
 from autosched.lowering.loops import Body, Check, For, Let, Loop
@@ -11,8 +12,12 @@ from autosched.te.dim import Size
 from autosched.te.dtype import UINT64
 from autosched.te.indices import checked_indices, data_indices
 
-Position = dict[ir.Axis, ir.Expr]
-"""Of one term."""
+
+class Position(NamedTuple):
+    """Of one term."""
+
+    at: dict[ir.Axis, ir.Expr]
+    counts: ir.Expr = TRUE
 
 
 class Procedure:
@@ -32,7 +37,11 @@ class Procedure:
         return ir.Load(self.analysis.name, indices, self.sweep.dtype)
 
     def for_terms(self, use: Callable[[list[Position]], Body], bounds: Sequence[ir.Expr] = ()) -> Body:
-        """In order, several at a time while that many are left. `bounds` are those of the first axis."""
+        """In order, several at a time while that many are left. `bounds` are those of the first axis, and not empty.
+
+        A loop over what is left of a varying length would be mispredicted. So `use` gets that as one more group, which
+        is filled up with repeats of the last term.
+        """
         *outer, last = self.sweep.axes
         given = {self.sweep.axes[0]: bounds}
         ranges = {axis: given.get(axis) or (ir.index(0), ir.index(axis.extent)) for axis in self.sweep.axes}
@@ -41,12 +50,16 @@ class Procedure:
         def in_steps(step: int, start: ir.Expr, stop: ir.Expr) -> For:
             first, *others = group = [self.var(last.name, last.extent) for _ in range(step)]
             lets = (Let(var, ir.op("add", first, ir.index(n))) for n, var in enumerate(others, 1))
-            return counted(first, start, stop, (*lets, *use([{**counters, last: var} for var in group])), step)
+            return counted(first, start, stop, (*lets, *use([Position({**counters, last: x}) for x in group])), step)
 
         start, stop = ranges[last]
         rest = ir.op("sub", stop, ir.op("mod", ir.op("sub", stop, start), ir.index(self._unrolled)))
         steps = [(self._unrolled, start, rest), (1, rest, stop)] if self._unrolled > 1 else [(1, start, stop)]
         body: Body = tuple(in_steps(*each) for each in steps)
+        if bounds and not outer and steps[1:]:
+            places = {self.var(last.name, last.extent): ir.op("add", rest, ir.index(n)) for n in range(steps[0][0] - 1)}
+            lets = (Let(var, ir.op("min", at, ir.op("sub", stop, ir.index(1)))) for var, at in places.items())
+            body = (body[0], *lets, *use([Position({last: x}, ir.op("lt", at, stop)) for x, at in places.items()]))
         for axis in reversed(outer):
             body = (counted(counters[axis], ranges[axis][0], ranges[axis][1], body),)
         return body

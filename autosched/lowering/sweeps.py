@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from autosched.lowering.heap_sort import HeapSort
 from autosched.lowering.loops import Body, Check, Let, Put, RegisterTile, When, statements_in, tiles_in
@@ -66,8 +67,8 @@ def _scan(procedure: Procedure, totals: _Totals) -> Body:
     found, [axis] = running(procedure.sweep.reduction), procedure.sweep.axes
     assert found
 
-    def step(at: Position) -> Body:
-        place = ir.op("sub", ir.index(axis.extent - 1), at[axis]) if found.is_reversed else at[axis]
+    def step(own: Position) -> Body:
+        place = ir.op("sub", ir.index(axis.extent - 1), own.at[axis]) if found.is_reversed else own.at[axis]
         store = Put((procedure.result(place),), (totals.result,))
         return procedure.checked(
             [ir.substitute(found.term, {found.axis: place})],
@@ -82,15 +83,19 @@ def _segment(procedure: Procedure, totals: _Totals) -> Body:
     width, extent = len(reduce.sources), sweep.axes[0].extent
     first, end = procedure.var("start", extent), procedure.var("stop", extent + 1)
 
-    def add_in_pairs(sources: Sequence[ir.Expr]) -> Body:
+    def add_in_pairs(group: list[Position], sources: Sequence[ir.Expr]) -> Body:
         """Only their sum waits for the total."""
-        terms = [sources[n : n + width] for n in range(0, len(sources), width)]
+        terms: list[Sequence[ir.Expr]] = [
+            [ir.op("select", own.counts, *pair) for pair in zip(sources[n * width :], reduce.identity)]
+            for n, own in enumerate(group)
+        ]
         while len(terms) > 1:
             terms = [*terms[2:], ir.combined(reduce, *terms[:2])]
         return (totals.add(terms[0]),)
 
     def add(group: list[Position]) -> Body:
-        return procedure.checked([ir.substitute(each, at) for at in group for each in reduce.sources], add_in_pairs)
+        sources = [ir.substitute(each, own.at) for own in group for each in reduce.sources]
+        return procedure.checked(sources, partial(add_in_pairs, group))
 
     def between(bounds: Sequence[ir.Expr]) -> Body:
         start, stop = bounds
@@ -114,7 +119,7 @@ def _scatter(procedure: Procedure) -> Body:
 
         return procedure.in_range(safe[0], sweep.count, into)
 
-    def step(at: Position) -> Body:
-        return procedure.checked([ir.substitute(each, at) for each in sweeps.target_and_term(sweep)], merge)
+    def step(own: Position) -> Body:
+        return procedure.checked([ir.substitute(each, own.at) for each in sweeps.target_and_term(sweep)], merge)
 
     return (clear, *procedure.for_terms(lambda group: sum(map(step, group), ())))

@@ -21,6 +21,7 @@ DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode
 ROUNDED = ("test_dft_inverse", "test_dft_inverse_opset19")
 CORRECTED_BY_1_24 = (
     "test_l2normalization_axis_0",
+    "test_maxunpool_export_with_output_shape",
     "test_resize_downsample_scales_cubic_align_corners",
     "test_resize_downsample_scales_linear_align_corners",
 )

@@ -137,7 +137,7 @@ def test_the_first_contact_with_a_device_shows_progress(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("blocks", [21, 28])  # of 512 bytes: more than the C source, which is written first
+@pytest.mark.parametrize("blocks", [36, 48])  # of 512 bytes: more than the C source, which is written first
 def test_a_linker_that_meets_a_limit_on_file_sizes_says_so(script, blocks, tmp_path):
     line = ["sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh", *script, tmp_path / "out"]
     error = subprocess.run(line, capture_output=True, text=True, timeout=120).stderr.rpartition("LinkError: ")[2]

@@ -15,7 +15,7 @@ from autosched.frontend.errors import UnsupportedModel
 from autosched.frontend.load import graphs
 
 _LIST = Path(__file__).with_name("passing_node_cases.txt")
-_NEEDS_PARAMS = re.compile(r"only known at run time|input \(.*\): the type u?int[24] ")
+_NEEDS_PARAMS = re.compile(r"in params=|input \(.*\): the type u?int[24] ")
 PASSING = frozenset(_LIST.read_text(encoding="ascii").split())
 LISTED_BY = ("1.19", "1.24")
 """The versions of onnx whose cases the list holds. Others have cases of their own."""

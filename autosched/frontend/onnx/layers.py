@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from autosched.frontend.onnx.registry import Site, converts, expands
-from autosched.graph.ir import Edge, constant, filled
+from autosched.graph import trace
+from autosched.graph.ir import Edge, filled
 from autosched.graph.ops import products
 from autosched.graph.ops.base import add, div, mul, sub
 from autosched.graph.ops.control import Step, repeat, rows_of
 from autosched.graph.ops.conv import conv
 from autosched.graph.ops.conv_transpose import conv_transpose
 from autosched.graph.ops.elementwise import absolute, cast, equal, less, power, where
-from autosched.graph.ops.movement import gather, pad, take
+from autosched.graph.ops.movement import gather, take
 from autosched.graph.ops.patches import overlap_add, places_of
 from autosched.graph.ops.pool import average_pool, pool
 from autosched.graph.ops.reductions import arg_extremum, mean, reduce
@@ -106,13 +107,11 @@ def max_pool(site: Site) -> list[Edge]:
 
 @converts("MaxUnpool")
 def max_unpool(site: Site) -> Edge:
-    """The indices count the elements of the smallest image that pools to this, as in the specification's examples."""
     x, windows = site[0], windows_of(site, site.attributes["kernel_shape"])
     image = [(n - 1) * w.stride + w.span - w.before - w.after for n, w in zip(x.shape[2:], windows, strict=True)]
-    zeros = filled(0, [product(shape := [*x.shape[:2], *image])], x.dtype)
-    places = where(less(site[1], 0), zeros.size, site[1])
-    more = [want - have for want, have in zip(site.sizes("output_shape", shape), shape, strict=True)]
-    return pad(scatter(zeros, [places], x).reshape(shape), [0] * x.rank, more, "constant", constant(0, x.dtype))
+    shape = list(map(trace.extent, site.sizes("output_shape", [*x.shape[:2], *image])))
+    zeros = filled(0, [product(shape)], x.dtype)
+    return scatter(zeros, [where(less(site[1], 0), zeros.size, site[1])], x).reshape(shape)
 
 
 @converts("Det")

@@ -58,7 +58,7 @@ def branch(site: Site) -> list[Value]:
         raise ValueError("its branches give results of different types")
     if [x.rank for x in tensors(a)] != [x.rank for x in tensors(b)]:
         if is_read(condition):
-            raise Unsupported("its branches give results of different ranks")
+            raise Unsupported("its branches give results of different ranks", "give what decides it in params=")
         return only(hint(condition), "its result would have another rank than at most sizes")
     edges = iter(joined(blocks[::-1], [tensors(b), tensors(a)]))
     return [rebuilt(each, edges) for each in a]
