@@ -14,7 +14,7 @@ from autosched.compiler.tied_weights import tied_layouts
 from autosched.compiler.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
 from autosched.graph.lower import lower_buckets
-from autosched.graph.plan import ExecutionPlan
+from autosched.graph.plan import ExecutionPlan, weight_bytes
 from autosched.records.best import best_schedules, completed, ranked, records_of
 from autosched.records.errors import RecordError, notify
 from autosched.records.machine import Machine, by_task_and_machine
@@ -65,7 +65,6 @@ def compile_plans(
 ) -> Network:
     """`known` are searches for the default schedules of the same model, which may have run already."""
     tasks = list(dict.fromkeys(call.task for plan in plans for call in plan.calls))
-    weight_bytes = max(plan.weight_bytes for plan in plans)
     records = None if records is None else paths_of(records)
     resolved = completed(asked, records, tasks)
     hardware = resolved.hardware
@@ -76,9 +75,9 @@ def compile_plans(
             raise RecordError(f"{lack} Tune the model first, or leave out strict=True.")
         notify(f"{lack} They get the default schedule, which is slower; `untuned` lists them.")
 
-    setting = Setting(hardware, weight_bytes)
-    searches = {task: DefaultSearch(task, setting) for task in tasks}
-    searches |= {each.task: each for each in known if each.setting == setting}
+    settings = {task: Setting(hardware, nbytes) for task, nbytes in weight_bytes(plans).items()}
+    searches = {task: DefaultSearch(task, settings[task]) for task in tasks}
+    searches |= {each.task: each for each in known if each.setting == settings.get(each.task)}
     for _ in precompute_defaults([searches[task] for task in untuned]):
         pass
 

@@ -7,7 +7,7 @@ from typing import Any
 from autosched.compiler.sizes import for_typical_sizes
 from autosched.frontend.load import Shapes, graphs
 from autosched.graph.lower import lower_buckets
-from autosched.graph.plan import ExecutionPlan
+from autosched.graph.plan import ExecutionPlan, weight_bytes
 from autosched.target import HardwareParams, Target
 from autosched.task import Task
 from autosched.tuning.task import SearchTask
@@ -46,5 +46,5 @@ def tasks_of(plans: Sequence[ExecutionPlan], target: Target) -> tuple[list[Searc
     counts: dict[Task, float] = defaultdict(int)
     for call in (call for plan in plans for call in plan.calls):
         counts[call.task] += call.count
-    weight_bytes = max(plan.weight_bytes for plan in plans)
-    return [SearchTask.of(task, target, weight_bytes=weight_bytes) for task in counts], list(counts.values())
+    cold = weight_bytes(plans)
+    return [SearchTask.of(task, target, weight_bytes=cold[task]) for task in counts], list(counts.values())

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -59,6 +60,13 @@ class Call:
     segment: int = 0
 
     @property
+    def weight_bytes(self) -> int:
+        """How much of the constants it reads: a table that is only looked up in hardly counts."""
+        definition = self.task.definition
+        sizes = [arg.nbytes for arg in self.args if isinstance(arg, np.ndarray) and hint(self.used)]
+        return sum(min(n, definition.args[-1].nbytes) if definition.index_limits() else n for n in sizes)
+
+    @property
     def sizes(self) -> dict[str, Size]:
         """What the task's symbols stand for."""
         return {own.name: each.dim for own, each in zip(self.task.definition.symbols, self.symbols, strict=True)}
@@ -92,16 +100,19 @@ class ExecutionPlan:
     def segment(self, number: int) -> ExecutionPlan:
         return replace(self.segments[number], calls=tuple(each for each in self.calls if each.segment == number))
 
-    @property
-    def weight_bytes(self) -> int:
-        """How much of the constants one run reads: a table that is only looked up in hardly counts."""
-        return sum(
-            min(arg.nbytes, call.task.definition.args[-1].nbytes) if call.task.definition.index_limits() else arg.nbytes
-            for call in self.calls
-            if hint(call.used)
-            for arg in call.args
-            if isinstance(arg, np.ndarray)
-        )
-
     def __str__(self) -> str:
         return "\n".join(call.task.desc for call in self.calls)
+
+
+def weight_bytes(plans: Sequence[ExecutionPlan]) -> dict[Task, int]:
+    """The constants that pass through the caches between two runs of each task. In a loop, only the loop's do."""
+    whole, found = max(sum(call.weight_bytes for call in plan.calls) for plan in plans), dict[Task, int]()
+    for plan in plans:
+        loops, totals = plan.control.loops if plan.control else [()], Counter[str]()
+        for call in plan.calls if plan.control else ():
+            totals.update(dict.fromkeys(loops[call.segment], call.weight_bytes))
+        for call in plan.calls:
+            is_repeated = loops[call.segment] and call.count > 1
+            own = totals[loops[call.segment][-1]] - call.weight_bytes if is_repeated else whole
+            found[call.task] = max(own, found.get(call.task, 0))
+    return found

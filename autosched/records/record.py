@@ -41,7 +41,7 @@ class MeasureInput:
     """One schedule of one task, on one machine.
 
     `state` may be given as JSON text, which is parsed on first use: of a large file only the best few are ever needed.
-    `weight_bytes` is the size of the constants of the task's whole network, or 0 to time with warm caches. `count` is
+    `weight_bytes` is the size of the constants of the task's network or loop, or 0 to time with warm caches. `count` is
     how often the task runs there.
     """
 

@@ -69,7 +69,7 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
                 "left_out": left_out,
                 "untuned": len(net.untuned),
                 "compile_s": compile_s,
-                "grown_bytes": net._image.weights.nbytes - tasks[0].weight_bytes,
+                "grown_bytes": net._image.weights.nbytes - max(task.weight_bytes for task in tasks),
                 "layers": with_rooflines(by_task(net.profile(bucket.inputs())), tasks, records, entry),
             }
             store.save()

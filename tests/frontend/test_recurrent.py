@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+import autosched
 from support.models import Net, assert_close, by_onnxruntime
 from support.plans import evaluate_model, keys, quickly_compiled
 
@@ -90,3 +91,11 @@ def test_one_network_takes_any_number_of_steps(name):
     for steps in (1, 2, 1100):
         feed["x0"] = Net().normal(steps, 3, 6)
         assert_close(net.run(feed), by_onnxruntime(model, feed), 1e-3 if name == "RNN" else 1e-4)
+
+
+def test_a_step_is_timed_with_its_weights_in_the_cache():
+    net = Net()
+    x, w, r = net.input((50, 1, 32)), net.normal(1, 64, 32), net.normal(1, 64, 64)
+    tasks, counts = autosched.extract_tasks(net.model(net.RNN(x, w, r, hidden_size=64)))
+    cold = {count: task.weight_bytes for task, count in zip(tasks, counts) if "dense" in task.desc}
+    assert cold[50] == 0 and cold[1] >= w.nbytes + r.nbytes

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -73,21 +74,30 @@ class Interpreter:
 
     def _counted(self, run: Run, counter: str, count: int) -> None:
         """Steps that differ only in their addresses need no Python between them."""
-        for first in range(0, count, _STEPS_AT_ONCE):
-            layout, steps = (
-                self._segments[run.segment].of(self.sizes),
-                np.arange(first, min(first + _STEPS_AT_ONCE, count)),
-            )
-            offsets = np.zeros((len(steps), len(run.addresses)), np.int64)
-            for column, (_, offset) in enumerate(run.addresses):
-                self.sizes[counter] = first
-                if value(offset, self.sizes) >= LARGEST:
-                    raise ArgumentError("The model cannot take these inputs: there is not enough memory.")
-                self.sizes[counter] = steps
-                offsets[:, column] = value(offset, self.sizes)
-            self.sizes[counter] = first + len(steps)
-            self._reserve(layout, run.addresses, offsets.max(0).tolist())
+        layouts, others = self._segments[run.segment], tuple((x, self.sizes[x]) for x in _names(run) if x != counter)
+        for steps in (range(count)[first : first + _STEPS_AT_ONCE] for first in range(0, count, _STEPS_AT_ONCE)):
+            layout, (offsets, last) = layouts.of(self.sizes), _offsets(run, counter, steps, others)
+            self.sizes[counter] = steps.stop
+            self._reserve(layout, run.addresses, last)
             self._launch(run.segment, layout, offsets + [self.bases[at.variable] for at in run.addresses])
+
+
+@lru_cache(maxsize=256)
+def _names(run: Run) -> list[str]:
+    return [each.name for each in symbols_of(at.offset for at in run.addresses)]
+
+
+@lru_cache(maxsize=64)
+def _offsets(run: Run, counter: str, steps: range, others: tuple[tuple[str, int], ...]) -> tuple[np.ndarray, list[int]]:
+    """[step, address], and the largest of each address."""
+    offsets, sizes = np.zeros((len(steps), len(run.addresses)), np.int64), dict[str, Any](others)
+    for column, (_, offset) in enumerate(run.addresses):
+        sizes[counter] = steps.start
+        if value(offset, sizes) >= LARGEST:
+            raise ArgumentError("The model cannot take these inputs: there is not enough memory.")
+        sizes[counter] = np.array(steps)
+        offsets[:, column] = value(offset, sizes)
+    return offsets, offsets.max(0).tolist()
 
 
 def _uses(size: Any, name: str) -> bool:
