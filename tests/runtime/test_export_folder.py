@@ -34,11 +34,15 @@ def net():
     return quickly_compiled(tiny_model())
 
 
+def exporting(saved):
+    """A command that exports into the folder given after it."""
+    return [sys.executable, "-c", f"import autosched, sys; autosched.load({str(saved)!r}).export(sys.argv[1])"]
+
+
 @pytest.fixture
 def script(net, tmp_path_factory):
-    """A command that exports into the folder given after it."""
     net.save(saved := tmp_path_factory.mktemp("saved") / "net")
-    return [sys.executable, "-c", f"import autosched, sys; autosched.load({str(saved)!r}).export(sys.argv[1])"]
+    return exporting(saved)
 
 
 def contents(folder):
@@ -138,8 +142,10 @@ def test_the_first_contact_with_a_device_shows_progress(tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize("blocks", [36, 48])  # of 512 bytes: more than the C source, which is written first
-def test_a_linker_that_meets_a_limit_on_file_sizes_says_so(script, blocks, tmp_path):
-    line = ["sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh", *script, tmp_path / "out"]
+def test_a_linker_that_meets_a_limit_on_file_sizes_says_so(blocks, tmp_path, tmp_path_factory):
+    net, saved = Net(), tmp_path_factory.mktemp("larger") / "net"
+    quickly_compiled(net.model(*(net.Sin(net.input((n,))) for n in range(1, 17)))).save(saved)
+    line = ["sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh", *exporting(saved), tmp_path / "out"]
     error = subprocess.run(line, capture_output=True, text=True, timeout=120).stderr.rpartition("LinkError: ")[2]
     assert error.startswith("The linker failed") and ("File too large" in error or "FileTooBig" in error)
     assert not list(tmp_path.iterdir())
