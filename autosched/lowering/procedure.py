@@ -54,12 +54,15 @@ class Procedure:
 
         start, stop = ranges[last]
         rest = ir.op("sub", stop, ir.op("mod", ir.op("sub", stop, start), ir.index(self._unrolled)))
-        steps = [(self._unrolled, start, rest), (1, rest, stop)] if self._unrolled > 1 else [(1, start, stop)]
-        body: Body = tuple(in_steps(*each) for each in steps)
-        if bounds and not outer and steps[1:]:
-            places = {self.var(last.name, last.extent): ir.op("add", rest, ir.index(n)) for n in range(steps[0][0] - 1)}
+        body: Body = (in_steps(self._unrolled, start, rest if self._unrolled > 1 else stop),)
+        if self._unrolled > 1 and bounds and not outer:
+            places = {
+                self.var(last.name, last.extent): ir.op("add", rest, ir.index(n)) for n in range(self._unrolled - 1)
+            }
             lets = (Let(var, ir.op("min", at, ir.op("sub", stop, ir.index(1)))) for var, at in places.items())
-            body = (body[0], *lets, *use([Position({last: x}, ir.op("lt", at, stop)) for x, at in places.items()]))
+            body += (*lets, *use([Position({last: x}, ir.op("lt", at, stop)) for x, at in places.items()]))
+        elif self._unrolled > 1:
+            body += (in_steps(1, rest, stop),)
         for axis in reversed(outer):
             body = (counted(counters[axis], ranges[axis][0], ranges[axis][1], body),)
         return body

@@ -78,11 +78,7 @@ class Carry(Rewrite):
         own = Stage(
             f"{self.stage}o", stage.axes, over(place, term(number), ir.op("mod", axis, size), found.is_exclusive)
         )
-        parts: dict[ir.Expr, ir.Expr] = {
-            ir.Operand(0, reduction.dtype): read(carried, number),
-            ir.Operand(1, reduction.dtype): read(own, axis),
-        }
-        final = Stage(stage.name, stage.axes, ir.rewrite(reduction.combine[0], lambda node: parts.get(node, node)))
+        final = Stage(stage.name, stage.axes, *ir.combined(reduction, [read(carried, number)], [read(own, axis)]))
         label, added = state.definition.by_name[stage.name].label, {"totals": totals, "carried": carried, "own": own}
         buffers = (temporary(each, f"{label}.{name}") for name, each in added.items())
         return state.with_stages({stage.name: (*added.values(), final)}, *buffers)

@@ -30,6 +30,7 @@ from autosched.graph.view import Order, Shape
 from autosched.te import max_value, min_value
 from autosched.te.dim import product
 from autosched.te.dtype import INT64
+from autosched.te.ordering import with_item
 
 _log1p = Map("log1p", maths.log1p, smooth=True)
 _same, _below = (dataclasses.replace(each, smooth=True) for each in (equal, less))
@@ -124,7 +125,7 @@ class Scan(NodeOp):
 
         def element(*at: Expr) -> Expr:
             low, high = (at[self.axis], other) if self.reverse else (other, at[self.axis])
-            term = operands[0][(*at[: self.axis], other, *at[self.axis + 1 :])]
+            term = operands[0][with_item(at, self.axis, other)]
             axes = [] if isinstance(other, int) else [other]
             return REDUCERS[self.reducer](term, axis=axes, where=low < high if self.exclusive else low <= high)
 

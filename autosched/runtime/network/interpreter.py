@@ -6,25 +6,17 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from autosched.errors import ArgumentError
 from autosched.runtime.network.control import FARTHEST, Address, Instruction, Let, Read, Repeat, Run
 from autosched.runtime.network.layout import LARGEST, Layout, Layouts
-from autosched.te.dim import Sizes, is_fixed, symbols_of, value
+from autosched.runtime.network.variables import Variables
+from autosched.te.dim import Size, Sizes, symbols_of, value
 
 _STEPS_AT_ONCE = 512  # of a loop, in one native call. Ctrl-C is heard between two.
-
-
-class Memory(Protocol):
-    """Where the variables lie."""
-
-    def reserve(self, variable: int, nbytes: int, keep: bool) -> int:
-        """Its address, once it has so many bytes. With `keep`, it still begins with what it held."""
-
-    def fetch(self, array: Any, address: int) -> None: ...
 
 
 Launch = Callable[[int, Layout, Any], None]
@@ -33,10 +25,10 @@ Launch = Callable[[int, Layout, Any], None]
 
 class Interpreter:
     def __init__(
-        self, segments: Sequence[Layouts], memory: Memory, launch: Launch, inputs: Sequence[int], sizes: Sizes
+        self, segments: Sequence[Layouts], memory: Variables, launch: Launch, inputs: Sequence[int], sizes: Sizes
     ) -> None:
         self._segments, self._memory, self._launch = segments, memory, launch
-        self.sizes: dict[str, Any] = defaultdict(int, sizes)
+        self.sizes = defaultdict(int, sizes)
         self.bases = defaultdict(int, enumerate(inputs))
 
     def execute(self, instructions: Sequence[Instruction]) -> None:
@@ -100,5 +92,5 @@ def _offsets(run: Run, counter: str, steps: range, others: tuple[tuple[str, int]
     return offsets, offsets.max(0).tolist()
 
 
-def _uses(size: Any, name: str) -> bool:
-    return not is_fixed(size) and any(each.name == name for each in symbols_of([size]))
+def _uses(size: Size, name: str) -> bool:
+    return any(each.name == name for each in symbols_of([size]))

@@ -14,7 +14,7 @@ class Variables:
         self._blocks: dict[int, tuple[Any, int]] = {}
 
     def reserve(self, variable: int, nbytes: int, keep: bool) -> int:
-        """One that keeps its contents doubles, so that a loop which appends to it takes linear time."""
+        """Its address. With `keep` its contents stay and it doubles, so that appending in a loop takes linear time."""
         block, size = self._blocks.get(variable, (None, 0))
         if block is None or nbytes > size:
             old, block = block, self._allocate(grown := max(nbytes, 2 * size * keep))
