@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,19 @@ from autosched.errors import ArgumentError
 from autosched.task import Task
 from autosched.te import ir
 from autosched.te.definition import Definition
-from autosched.te.dim import Dim, Size, Sizes, Symbol, hint, is_fixed, is_positive, product, symbols_of, value
+from autosched.te.dim import (
+    Dim,
+    Size,
+    Sizes,
+    Symbol,
+    hint,
+    is_fixed,
+    is_positive,
+    product,
+    substituted,
+    symbols_of,
+    value,
+)
 from autosched.te.sizes import listed
 
 Typical = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
@@ -170,10 +182,21 @@ class Share(NamedTuple):
     """The mean time of the typical sizes holds so many of its own."""
 
 
-def divided(task: Task, rows: Sequence[Sizes], typical: Sequence[Sizes]) -> list[Share]:
-    """A task for the small sizes, one for the large, and one between, as far as the sizes differ that much."""
-    size, total = scale(task.definition), work(task.definition)
-    rows = sorted((_filled(task.definition, row) for row in rows), key=lambda row: value(size, row))
+def divided(
+    task: Task,
+    rows: Sequence[Sizes],
+    typical: Sequence[Sizes],
+    held: Collection[str] = (),
+    weights: Sequence[float] = (),
+) -> list[Share]:
+    """A task for the small sizes, one for the large, and one between, as far as the sizes differ that much.
+
+    The `held` symbols count what a stream has seen. However large they grow, a single token stays a small size.
+    """
+    size, total = substituted(scale(task.definition), dict.fromkeys(held, 0)), work(task.definition)
+    rows = [dict(_filled(task.definition, row)) for row in rows]
+    shares_of = {id(row): weight for row, weight in zip(rows, weights)}
+    rows.sort(key=lambda row: value(size, row))
     logs = [math.log(max(value(size, row), 1)) for row in rows]
     count = min(_MOST_SCHEDULES, 1 + int((logs[-1] - logs[0]) / math.log(_SIMILAR)))
     bins = [min(count - 1, int(count * (each - logs[0]) / (logs[-1] - logs[0] or 1))) for each in logs]
@@ -183,6 +206,7 @@ def divided(task: Task, rows: Sequence[Sizes], typical: Sequence[Sizes]) -> list
     shares = []
     for group, (inside, beyond) in zip(groups, itertools.pairwise(above), strict=True):
         own = tuned_for(task, group, typical)
-        calls = sum(value(total, row) for row in group) / max(hint(work(own.definition)), 1) / len(rows)
+        calls = sum(value(total, row) * shares_of.get(id(row), 1) for row in group)
+        calls /= max(hint(work(own.definition)), 1) * len(rows)
         shares.append(Share(own, inside - beyond, calls))
     return shares

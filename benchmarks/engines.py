@@ -60,8 +60,8 @@ def hold(run: Callable[[], object]) -> None:
 
 
 def median_seconds(run: Callable[[], object], duration_s: float) -> float:
-    """The median time of a call, after a warm-up of a quarter of the duration."""
-    for least, limit in ((1, duration_s / 4), (3, duration_s)):
+    """The median time of a call, after a warm-up of a quarter of the duration. Without a duration, of one call."""
+    for least, limit in ((1, duration_s / 4), (3, duration_s)) if duration_s else ((1, 0),):
         times: list[float] = []
         end = time.perf_counter() + limit
         while len(times) < least or time.perf_counter() < end:

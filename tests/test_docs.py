@@ -15,10 +15,12 @@ import pytest
 import autosched
 from autosched.cli.parser import make_parser
 from autosched.errors import EXTRAS
+from support.decoders import decoder
 from support.models import Net
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUNING_EXAMPLES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "generate")
 
 
 def blocks(page, language):
@@ -37,6 +39,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     onnx.save(model := small((1, 3, 224, 224)), folder / "model.onnx")
     onnx.save(small((1, 4), ["batch_size", "sequence_length"]), folder / "minilm.onnx")
+    onnx.save(decoder(), folder / "decoder.onnx")
     files = [autosched.RecordToFile(folder / name) for name in ("model.autosched.json", "resnet18.json")]
     autosched.TaskScheduler(*autosched.extract_tasks(model)).tune(autosched.TuningOptions(2, measure_callbacks=files))
     (folder / "minilm.autosched.json").touch()
@@ -55,7 +58,7 @@ def briefly(monkeypatch):
     monkeypatch.setattr(autosched.networks, "mobilenet", lambda: small((1, 3, 224, 224)))
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("example", TUNING_EXAMPLES, ids=lambda path: path.name)
 @pytest.mark.long
 def test_an_example_runs(example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -7,7 +7,7 @@ Each gives the alternatives for one stage, the likeliest first, from its structu
 import math
 
 from autosched.backends.work import cost_per_point
-from autosched.schedule.analysis import StageAnalysis
+from autosched.schedule.analysis import StageAnalysis, is_block_sum
 from autosched.schedule.carry import Carry, Scan
 from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import Defer, Inline, can_inline
@@ -61,7 +61,20 @@ def tensorize(state: State, name: str, hardware: Hardware) -> Alternatives:
     dot, axis = plain = next(option for option in ranked if option[0].rows == 1)
     in_blocks = all(analysis.reuse(access) > 1 for access in analysis.reads if access.buffer.size > 1)
     steps: Alternatives = [[Tensorize(name, x.name, y.name)] for y, x in dict.fromkeys([*ranked[:in_blocks], plain])]
-    return steps if analysis.has_reuse and axis.hint >= 2 * dot.terms else [*steps, SKIP]  # A copy may not pay.
+    pays = (analysis.has_reuse or _is_block(state, name)) and axis.hint >= 2 * dot.terms  # for a copy
+    return steps if pays else [*steps, SKIP]
+
+
+def _is_block(state: State, name: str) -> bool:
+    """Whether it is a short sum of integer products, each of which is in one term of its only reader's reduction."""
+    stage, consumers = state.stage(name), state.consumers(name)
+    sums = [node for node in ir.walk(stage.body) if isinstance(node, ir.Reduce)]
+    if not (len(sums) == len(consumers) == 1 and is_block_sum(sums[0])):
+        return False
+    reader = state.analysis(consumers[0].name)
+    reads = [load for load in ir.loads(reader.stage.body) if load.buffer == name]
+    is_once = len(reads) == 1 and _evaluations(reader, reads[0]) <= stage.size
+    return is_once and reader.reduction is not None and reads[0] in ir.loads(reader.reduction)
 
 
 def defer(state: State, name: str, hardware: Hardware) -> Alternatives:
@@ -92,6 +105,8 @@ def inline(state: State, name: str, hardware: Hardware) -> Alternatives:
     reads = [(each, load) for each in consumers for load in ir.loads(each.stage.body) if load.buffer == name]
     repeats = sum(_evaluations(each, load) for each, load in reads) / analysis.stage.size
     inlined: list[Step] = [Inline(name)]
+    if _is_block(state, name):
+        return [inlined]
     if analysis.reduction is not None:
         consumer, load = reads[0]
         plain = not any(isinstance(node, ir.Reduce) for node in ir.walk(consumer.stage.body))

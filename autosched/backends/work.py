@@ -16,6 +16,7 @@ _SLOTS: dict[str, float] = {"neg": 0, "min": 2, "max": 2, "div": 7, "sqrt": 12, 
 _SLOTS |= dict.fromkeys(("tanh", "erf", "sigmoid"), 15) | dict.fromkeys(("sin", "cos", "floordiv", "mod"), 35)
 _SLOTS |= {name: dot.slots - 1 for name, dot in DOTS.items()}  # beside the reduction's own addition
 _SATURATING = 5  # two limits, a conversion and two shuffles
+_UNPACKING = 0.5  # a shift or a mask, for which the multipliers need not wait
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,12 @@ def work(analysis: StageAnalysis, in_loop: bool) -> Work:
                 own = {axis: rate / k for axis, rate in own.items()}
         rates[node] = own
         if isinstance(node, ir.Reduce):
-            slots = _combining(node) * (1 if node is analysis.reduction else _density(node, analysis))
+            slots = _combining(node) * (1 if node in (analysis.reduction, analysis.block) else _density(node, analysis))
         elif not isinstance(node, ir.Op) or node in indexing or _is_free(node, fused):
             continue
         else:
-            slots = _slots(node)
+            slots = _UNPACKING if analysis.block and node in ir.walk(analysis.block) and node.kind not in DOTS else None
+            slots = slots or _slots(node)
         axes = set(own) & (node.free | set(getattr(node, "axes", ())))
         key = tuple(1 if node is analysis.reduction else own[axis] if axis in axes else 0 for axis in analysis.axes)
         groups[key] = groups.get(key, 0) + slots * math.prod(axis.hint for axis in axes - set(analysis.axes))

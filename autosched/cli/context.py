@@ -45,6 +45,11 @@ class ModelContext:
             raise ArgumentError("--typical gives one name twice. For several sizes write NAME=16,64.")
         self.exact: bool = options.exact
         self.precision: str | None = options.precision
+        if len({each[:1] for each in options.state}) < len(options.state) or (
+            () in options.state and options.state[1:]
+        ):
+            raise ArgumentError("--state takes auto alone, or each input once.")
+        self.state = "auto" if () in options.state else dict(options.state)
         self.model = _model(self.name)
         self.feed = Feed(getattr(options, "inputs", None))
         self.runner = runner_of(options, getattr(options, "timeout", 10))
@@ -76,7 +81,8 @@ class ModelContext:
         from autosched.frontend.load import graphs
         from autosched.graph.lower import lower_buckets
 
-        plans = lower_buckets(graphs(self.model, None, self.shapes, None), exact=self.exact, precision=precision)
+        found = graphs(self.model, None, self.shapes, None, state=self.state)
+        plans = lower_buckets(found, exact=self.exact, precision=precision)
         return for_typical_sizes(plans, self.typical, [self.records] if os.path.exists(self.records) else [])
 
     def compile(self, records: list[str], tasks: Sequence[SearchTask] = ()) -> Network:

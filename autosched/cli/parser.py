@@ -128,6 +128,8 @@ def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentPar
     parser.add_argument("--exact", action="store_true", help="use no fast algorithm, such as Winograd's")
     about = "narrow a float model's products; tune and bench then print the error that this makes"
     parser.add_argument("--precision", type=str.lower, choices=["bfloat16", "int8", "int4"], help=about)
+    about = "an input and the output that feeds it on the next run; may be repeated. auto pairs a decoder's cache"
+    parser.add_argument("--state", type=values.state, action="append", default=[], metavar="INPUT=OUTPUT", help=about)
     _add_machine(parser)
     return parser
 

@@ -82,6 +82,15 @@ def words(text: str) -> list[str]:
         raise ArgumentTypeError(f"{text!r} is not a command: {error}") from None
 
 
+def state(text: str) -> tuple[str, ...]:
+    """An input and an output; or nothing, for "auto"."""
+    if text.strip().lower() == "auto":
+        return ()
+    if not all(pair := tuple(each.strip() for each in text.partition("=")[::2])):
+        raise ArgumentTypeError(f"{text!r} is neither auto nor a pair such as h=next_h")
+    return pair
+
+
 def shape(text: str) -> tuple[str, list[int | tuple[int, ...]]]:
     """A name and what `shapes=` takes for it: "ids=1x128", "ids=1,128", "length=16,32" or "ids=1x16,1x32"."""
     name, _, sizes = text.rpartition("=" if "=" in text else ":")

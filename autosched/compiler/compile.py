@@ -13,6 +13,7 @@ from autosched.compiler.sizes import for_typical_sizes
 from autosched.compiler.tied_weights import tied_layouts
 from autosched.compiler.weights import Fingerprints
 from autosched.frontend.load import Shapes, graphs
+from autosched.frontend.onnx.state import State
 from autosched.graph.lower import lower_buckets
 from autosched.graph.plan import ExecutionPlan, weight_bytes
 from autosched.records.best import best_schedules, completed, ranked, records_of
@@ -42,6 +43,7 @@ def compile(
     exact: bool = False,
     typical: Typical = None,
     precision: str | None = None,
+    state: State = None,
 ) -> Network:
     """The model, as `extract_tasks` takes it, with the best schedules in `records` or an enclosing `ApplyHistoryBest`.
 
@@ -51,7 +53,7 @@ def compile(
     """
     asked, records = Target.of(target), None if records is None else paths_of(records)
     plans = lower_buckets(
-        graphs(model, params, shapes, example_inputs, bool(typical)), exact=exact, precision=precision
+        graphs(model, params, shapes, example_inputs, bool(typical), state), exact=exact, precision=precision
     )
     return compile_plans(asked, for_typical_sizes(plans, typical, records), records, strict)
 

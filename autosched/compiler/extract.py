@@ -6,6 +6,7 @@ from typing import Any
 
 from autosched.compiler.sizes import for_typical_sizes
 from autosched.frontend.load import Shapes, graphs
+from autosched.frontend.onnx.state import State
 from autosched.graph.lower import lower_buckets
 from autosched.graph.plan import ExecutionPlan, weight_bytes
 from autosched.target import HardwareParams, Target
@@ -26,6 +27,7 @@ def extract_tasks(
     exact: bool = False,
     typical: Typical = None,
     precision: str | None = None,
+    state: State = None,
 ) -> tuple[list[SearchTask], list[float]]:
     """The distinct subgraphs of a model, and how often each occurs in one run of every bucket.
 
@@ -33,11 +35,12 @@ def extract_tasks(
     inputs constant. `shapes` fixes open dimensions, by input or by name; a list of such mappings gives buckets.
     Other dimensions stay open, and `typical` names the sizes to tune for. The counts are then means over those.
     `exact` leaves out the fast algorithms, such as Winograd's. `precision` narrows a float model's products to
-    "bfloat16", "int8" or "int4".
+    "bfloat16", "int8" or "int4". `state` maps inputs to the outputs that feed them in a stream's next run; "auto" pairs
+    `past_key_values.*` with `present.*`, and gives a causal model of `transformers` such a cache.
     """
     resolved = Target.of(target, hardware_params, target_host)
     plans = lower_buckets(
-        graphs(model, params, shapes, example_inputs, bool(typical)), exact=exact, precision=precision
+        graphs(model, params, shapes, example_inputs, bool(typical), state), exact=exact, precision=precision
     )
     return tasks_of(for_typical_sizes(plans, typical, []), resolved)
 

@@ -85,7 +85,7 @@ def _bucket(plan: ExecutionPlan, modules: Mapping[Task, Module], weights: Weight
     segments = tuple(_bucket(plan.segment(n), modules, weights, tables) for n in range(len(plan.segments)))
     control = plan.control.instructions if plan.control else ()
     layers = tuple(map(layer, calls))
-    return Bucket(inputs, outputs, layers, arena_bytes, plan.conditions, segments, control, plan.roles)
+    return Bucket(inputs, outputs, layers, arena_bytes, plan.conditions, segments, control, plan.roles, plan.state)
 
 
 def _lifetimes(plan: ExecutionPlan, modules: Mapping[Task, Module]) -> dict[Allocation | Call, Lifetime]:

@@ -9,6 +9,7 @@ from autosched.errors import ArgumentError
 from autosched.runtime.network.executor import Executor, Inputs
 from autosched.runtime.network.file import from_bytes, read, to_bytes, write
 from autosched.runtime.network.remote import run_remote
+from autosched.runtime.network.stream import Stream
 from autosched.runtime.timings import Timings
 from autosched.target.cores import usable_cores
 from autosched.target.hardware import MAX_CORES
@@ -20,6 +21,13 @@ class Network(Executor):
     def benchmark(self, inputs: Inputs | None = None, *, runner: Any = None) -> Timings:
         """Time `run`, by default on made-up inputs for the first bucket; here, or on a `runner`'s machine."""
         return super().benchmark(inputs) if runner in (None, "local") else run_remote(self, runner, inputs)[1].timings
+
+    def stream(self, initial: Inputs | None = None) -> Stream:
+        """Runs in which the outputs that `state=` names feed their inputs. It has `run(inputs)` and `reset()`.
+
+        What `initial` does not give starts at zero, and empty along an open dimension that no other input has.
+        """
+        return Stream(self, initial)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write code and weights into one file, for `autosched.load`. An older file stays whole until then."""

@@ -4,15 +4,20 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from autosched.errors import ArgumentError
 from autosched.graph.plan import Call, ExecutionPlan
 from autosched.records.errors import notify
 from autosched.records.reader import FileNames
 from autosched.records.sizes import remembered
-from autosched.te.dim import Sizes, Symbol, substituted, value
+from autosched.te.dim import Sizes, Symbol, substituted, symbols_of, value
 from autosched.te.sizes import out_of_range
 from autosched.typical import OpenShapes, Share, Typical, assumed, divided
+
+_STREAM_LADDER = ((128, 1), (0, 256))
+"""What state holds and what is appended: a token, and a prompt."""
 
 
 def for_typical_sizes(
@@ -24,18 +29,38 @@ def for_typical_sizes(
     for plan in plans:
         shapes, tasks = _open_shapes(plan), [call.task for call in plan.calls]
         given = typical or (remembered(records, tasks, shapes) if shapes.symbols or plan.control else None)
-        rows = shapes.sizes(given)
+        held, new = _growth(plan)
+        rows = shapes.sizes(given) if given or not new else _stream_ladder(shapes, held, new)
         ladder = ladder or (rows if shapes.symbols and not given else None)
         guessed = [_with_guesses(plan, row) for row in rows]
+        weights = [
+            1 / max(math.prod(row[each.name] for each in new), 1) for row in rows
+        ]  # A stream's time is by token.
         calls = [
             replace(each, count=each.count * _repeats(plan, call, guessed))
             for call in plan.calls
-            for each in _alternatives(call, guessed, rows, known)
+            for each in _alternatives(call, guessed, rows, held, weights, known)
         ]
         results.append(replace(plan, calls=tuple(calls), typical=rows))
     if ladder:
         notify(assumed(ladder))
     return results
+
+
+def _growth(plan: ExecutionPlan) -> tuple[tuple[Symbol, ...], tuple[Symbol, ...]]:
+    """The symbols of the length that state has, and those of what a run appends."""
+    pairs = [(plan.inputs[a].shape[n], plan.outputs[b].shape[n]) for a, b, n in plan.state if n is not None]
+    held = symbols_of(before for before, _ in pairs)
+    return held, tuple(each for each in symbols_of(after - before for before, after in pairs) if each not in held)
+
+
+def _stream_ladder(shapes: OpenShapes, held: Sequence[Symbol], new: Sequence[Symbol]) -> tuple[Sizes, ...]:
+    """As far as the model takes them."""
+    rows = []
+    for before, more in _STREAM_LADDER:
+        with suppress(ArgumentError):
+            rows += shapes.sizes({x.name: before for x in held} | {x.name: more for x in new})[:1]
+    return tuple(rows) or shapes.sizes(None)
 
 
 def _open_shapes(plan: ExecutionPlan) -> OpenShapes:
@@ -66,6 +91,8 @@ def _alternatives(
     call: Call,
     rows: Sequence[Sizes],
     typical: Sequence[Sizes],
+    held: Sequence[Symbol],
+    weights: Sequence[float],
     known: dict[tuple[str, tuple[tuple[int, ...], ...]], list[Share]],
 ) -> list[Call]:
     """Each run makes one of them."""
@@ -74,5 +101,6 @@ def _alternatives(
     names = [each.name for each in call.task.definition.symbols]
     sizes = tuple(tuple(int(min(max(row[x.name], x.least), x.most)) for x in call.symbols) for row in rows)
     if (key := (call.task.key, sizes)) not in known:
-        known[key] = divided(call.task, [dict(zip(names, each)) for each in sizes], typical)
+        growing = [name for name, each in zip(names, call.symbols) if each in held]
+        known[key] = divided(call.task, [dict(zip(names, each)) for each in sizes], typical, growing, weights)
     return [replace(call, task=task, used=substituted(used, call.sizes), count=n) for task, used, n in known[key]]

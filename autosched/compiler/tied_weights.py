@@ -1,6 +1,5 @@
 """A table that a product reads too, as tied embeddings are, is looked up in that product's packing and stored once."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -22,12 +21,13 @@ def tied_layouts(
         for call in (call for plan in plans for call in plan.calls):
             for packing in modules[call.task].packings:
                 source = call.args[packing.sources[0]] if len(packing.sources) == 1 else None
-                if isinstance(source, np.ndarray) and source.ndim == 2:
+                if isinstance(source, np.ndarray) and source.ndim >= 2:
                     yield call.task, packing, source
 
     packed: dict[bytes, tuple[Part, ...]] = {}
-    for (task, packing, source), order in itertools.product(matrices(), [(0, 1), (1, 0)]):
-        if parts := packing.parts(modules[task].definition):
+    for task, packing, source in matrices():
+        parts = packing.parts(modules[task].definition) or ()
+        for order in [range(source.ndim), range(source.ndim)[::-1]] if parts else ():
             packed.setdefault(fingerprint(source, order), tuple(each._replace(dim=order[each.dim]) for each in parts))
     layouts: dict[Task, dict[str, tuple[Part, ...]]] = {}
     for task, packing, source in matrices():

@@ -2,7 +2,8 @@
 
 import importlib.util
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,6 @@ def export(module: Any, example_inputs: Any, open_shapes: bool) -> Model:
     name = type(module).__name__
     if example_inputs is None:
         raise ModelError(f"{name} is a PyTorch module, so it needs example_inputs=, the arguments of one call.")
-    if importlib.util.find_spec("onnxscript") is None:
-        raise MissingExtra("PyTorch's exporter", "torch")
 
     def tensor(example: Any) -> Any:
         """A copy: the exporter takes a tensor that is passed twice for one input, and ignores the other."""
@@ -44,18 +43,26 @@ def export(module: Any, example_inputs: Any, open_shapes: bool) -> Model:
     for each in tree_leaves((args, kwargs)):
         if isinstance(each, torch.Tensor):
             dynamic[each] = dict.fromkeys(range(each.ndim), torch.export.Dim.AUTO)
+    with exporting(name, module):
+        shapes = dynamic.dynamic_shapes(module, args, kwargs) if open_shapes else None
+        program = torch.onnx.export(module, args, kwargs=kwargs, dynamic_shapes=shapes, dynamo=True, verbose=False)
+    return Model(program.model_proto, name)
+
+
+@contextmanager
+def exporting(name: str, module: Any) -> Iterator[None]:
+    """Meanwhile the module is in evaluation mode."""
+    if importlib.util.find_spec("onnxscript") is None:
+        raise MissingExtra("PyTorch's exporter", "torch")
     modes = {part: part.training for part in module.modules()}
     try:
-        shapes = dynamic.dynamic_shapes(module, args, kwargs) if open_shapes else None
-        program = torch.onnx.export(
-            module.eval(), args, kwargs=kwargs, dynamic_shapes=shapes, dynamo=True, verbose=False
-        )
+        module.eval()
+        yield
     except (RuntimeError, TypeError, ValueError) as error:
         raise ModelError(f"PyTorch could not export {name} with these example_inputs: {_cause(error)}") from error
     finally:
         for part, training in modes.items():
             part.training = training
-    return Model(program.model_proto, name)
 
 
 def _cause(error: BaseException) -> str:

@@ -17,6 +17,7 @@ from autosched.graph.conditions import distance, require, require_equal
 from autosched.graph.plan import Control
 from autosched.graph.stages import Reader, compute
 from autosched.graph.view import Order, Shape, View
+from autosched.runtime.network.image import Feedback
 from autosched.te.dim import Size, is_fixed, minimum, product
 from autosched.te.dtype import DType
 from autosched.te.sizes import Condition
@@ -73,6 +74,7 @@ class NodeOp:
 class Input(NodeOp):
     kind = Kind.LEAF
     name: str = field()
+    is_state: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,8 +257,8 @@ def filled(number: Any, shape: Sequence[Size], dtype: DType) -> Edge:
     return Edge(constant(number, dtype).source, View.strided(shape, [0] * len(shape)))
 
 
-def placeholder(name: str, shape: Sequence[Size], dtype: DType) -> Edge:
-    return Node(Input(name), (), tuple(shape), dtype).edge
+def placeholder(name: str, shape: Sequence[Size], dtype: DType, is_state: bool = False) -> Edge:
+    return Node(Input(name, is_state), (), tuple(shape), dtype).edge
 
 
 def times(shape: Sequence[Size]) -> str:
@@ -275,6 +277,7 @@ class Graph:
     control: Control | None = None
     roles: tuple[str, ...] = ()
     """Of the inputs and then the outputs, if some are parts of a sequence or an optional."""
+    state: tuple[Feedback, ...] = ()
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:

@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from autosched.errors import ArgumentError
 from autosched.graph.ir import Constant, Copy, Edge, Graph, Node, placeholder
 from autosched.graph.ops.base import Join
 from autosched.graph.partition.chains import chain
 from autosched.graph.partition.fusion import fuse
-from autosched.graph.partition.layout import choose_layouts, placed
+from autosched.graph.partition.layout import choose_layouts, grown_order, placed
 from autosched.graph.partition.tasks import make_call
 from autosched.graph.partition.variants import with_common_variants, with_fast_algorithms
 from autosched.graph.passes.align import align
 from autosched.graph.passes.common_subexpressions import eliminate_common_subexpressions
 from autosched.graph.passes.fold_into_weights import fold_into_weights
+from autosched.graph.passes.grow_in_place import grow_in_place
 from autosched.graph.passes.join_in_place import join_in_place
 from autosched.graph.passes.keep_narrow import keep_narrow, widen_where_read
 from autosched.graph.passes.lower_precision import lower_precision
@@ -21,6 +23,8 @@ from autosched.graph.passes.multiply_by_reciprocals import multiply_by_reciproca
 from autosched.graph.passes.normalize_after_products import normalize_after_products
 from autosched.graph.passes.pin_roundings import pin_roundings
 from autosched.graph.passes.scale_after_products import scale_after_products
+from autosched.graph.passes.slice_before_products import slice_before_products
+from autosched.graph.passes.tie_weights import tie_weights
 from autosched.graph.plan import Allocation, Call, ExecutionPlan, Placement
 from autosched.graph.view import Order, View
 from autosched.runtime.network.control import Run, flattened
@@ -28,17 +32,20 @@ from autosched.task import Task
 from autosched.te.dim import Size
 
 
-def simplify(graph: Graph, precision: str | None = None) -> Graph:
+def simplify(graph: Graph, precision: str | None = None, has_state: bool = False) -> Graph:
     graph = eliminate_common_subexpressions(graph)
     graph = keep_narrow(graph)
+    graph = tie_weights(graph)
     graph = pin_roundings(graph)
     graph = scale_after_products(graph)
+    graph = grow_in_place(graph)
+    graph = slice_before_products(graph) if has_state else graph  # Other models keep the tasks that their records have.
     graph = align(graph)
     graph = fold_into_weights(graph)
     graph = multiply_by_reciprocals(graph)
     graph = normalize_after_products(graph)
     graph = merge_siblings(graph)
-    graph = lower_precision(graph, precision)
+    graph = lower_precision(graph, precision, has_state)
     graph = widen_where_read(graph)
     return join_in_place(graph)
 
@@ -47,16 +54,20 @@ def lower_buckets(graphs: Iterable[Graph], *, exact: bool = False, precision: st
     """With `exact`, no task has a fast algorithm."""
     tasks: dict[tuple[str, ...], Task] = {}
 
-    def planned(graph: Graph, offsets: Iterable[Size] = ()) -> ExecutionPlan:
+    def planned(graph: Graph, has_state: bool, offsets: Iterable[Size] = ()) -> ExecutionPlan:
         if graph.control is None:
-            return _Planner(simplify(graph, precision), exact, tasks).plan(offsets)
+            return _Planner(simplify(graph, precision, has_state), exact, tasks).plan(offsets)
         runs = [each for each in flattened(graph.control.instructions) if isinstance(each, Run)]
-        parts = [planned(graph.segments[n], (each.offset for each in addresses)) for n, addresses in runs]
+        parts = [planned(graph.segments[n], has_state, (at.offset for at in addresses)) for n, addresses in runs]
         calls = tuple(replace(call, segment=n) for n, part in enumerate(parts) for call in part.calls)
         segments = tuple(replace(part, calls=()) for part in parts)
-        return ExecutionPlan(*_tensors(graph), calls, graph.conditions, graph.dims, (), segments, graph.control)
+        whole = ExecutionPlan(*_tensors(graph), calls, graph.conditions, graph.dims, (), segments, graph.control)
+        return replace(whole, state=graph.state)
 
-    return with_common_variants([replace(planned(graph), roles=graph.roles) for graph in graphs])
+    plans = [replace(planned(graph, bool(graph.state)), roles=graph.roles) for graph in graphs]
+    if len({plan.state for plan in plans}) > 1:
+        raise ArgumentError("State must be open along the same dimensions in all the buckets of shapes=.")
+    return with_common_variants(plans)
 
 
 def _tensors(graph: Graph, offsets: Iterable[Size] = ()) -> tuple[tuple[Allocation, ...], tuple[Allocation, ...]]:
@@ -87,6 +98,10 @@ class _Planner:
         inputs, outputs = _tensors(self.graph, offsets)
         self.placements |= zip(self.graph.inputs, map(_whole, inputs), strict=True)
         results = [(edge, _whole(out)) for (_, edge), out in zip(self.graph.outputs, outputs, strict=True)]
+        for past, present, axis in (each for each in self.graph.state if each.axis is not None):
+            node, allocation = self.graph.inputs[past], outputs[present]
+            results[present] = results[present][0], _whole(allocation, grown_order(node, axis))
+            self.placements[node] = Placement(allocation, self.layouts[node])
         groups = chain(self.graph, fuse(self.graph))
 
         # Last first: a result or a concatenation tells the tasks before it where to write.
@@ -100,13 +115,15 @@ class _Planner:
         for group in groups:
             if group[-1] in copied:
                 for edge, destination in copied[group[-1]]:
-                    self._copy(self._locate(edge), destination)
+                    if (source := self._locate(edge)) != destination:
+                        self._copy(source, destination)
             else:
                 place = self.placements[group[-1]]
                 self.calls.append(make_call(group, self._read, place, self.layouts, self.fast, self.tasks))
         for edge, destination in late:
             self._copy(self._locate(edge), destination)
-        return ExecutionPlan(inputs, outputs, tuple(self.calls), self.graph.conditions, self.graph.dims)
+        graph = self.graph
+        return ExecutionPlan(inputs, outputs, tuple(self.calls), graph.conditions, graph.dims, state=graph.state)
 
     def _store_into(self, edge: Edge, destination: Placement) -> bool:
         """Have `edge` computed straight into `destination`, if that can be."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from autosched.graph.view import Shape, View
 from autosched.runtime.network.control import Instruction
+from autosched.runtime.network.image import Feedback
 from autosched.task import Task
 from autosched.te.dim import Size, Sizes, Symbol, hint, is_negative, product
 from autosched.te.dtype import DType
@@ -96,6 +97,7 @@ class ExecutionPlan:
     """Without their calls, which are among this plan's."""
     control: Control | None = None
     roles: tuple[str, ...] = ()
+    state: tuple[Feedback, ...] = ()
 
     def segment(self, number: int) -> ExecutionPlan:
         return replace(self.segments[number], calls=tuple(each for each in self.calls if each.segment == number))

@@ -17,6 +17,7 @@ from autosched.te.dtype import DType
 from autosched.te.evaluate import compute
 from autosched.te.grid import Grid
 from autosched.te.printer import show
+from autosched.te.words import elements_read, in_words
 
 _SLACK = 512  # bytes past the end, so that a last vector can be read whole
 
@@ -64,11 +65,15 @@ class Packing:
 
     def parts(self, definition: Definition) -> tuple[Part, ...] | None:
         """Its layout, if it holds the elements of one argument, only rearranged."""
-        source, axes = definition.by_name[self.load.buffer], self.load.indices
+        stored = definition.by_name[self.load.buffer]
+        (source, load), count = in_words(stored, self.load), elements_read(stored, self.load)
+        axes, dims = load.indices, _dims_in_argument(definition, stored.name)
         extents = tuple(getattr(each, "extent", None) for each in axes)
-        if not self.pieces or source.role != "constant" or len(set(axes)) < len(axes) or extents != source.shape:
+        if not self.pieces or dims is None or len(set(axes)) < len(axes) or extents != source.shape:
             return None
-        return tuple(Part(axes.index(piece.axis), piece.step, piece.count) for piece in self.pieces)
+        steps = {axes[-1]: count}
+        parts = (Part(dims[axes.index(x.axis)], x.step * steps.get(x.axis, 1), x.count) for x in self.pieces)
+        return (*parts, *[Part(dims[-1], 1, count)] * (count > 1))
 
     def make(
         self, definition: Definition, constants: Mapping[int, np.ndarray], stages: dict[str, np.ndarray]
@@ -92,6 +97,18 @@ class Packing:
         if any(after for _, after in padding):
             values = np.pad(values, padding)
         return values.reshape([piece.count for piece in by_axis]).transpose([by_axis.index(piece) for piece in pieces])
+
+
+def _dims_in_argument(definition: Definition, name: str) -> list[int] | None:
+    """Of a constant argument, or of a stage that only transposes one: which dimension of that each of its own is."""
+    buffer = definition.by_name[name]
+    if name not in definition.positions:
+        return list(range(len(buffer.shape))) if buffer.role == "constant" else None
+    stage = definition.stages[definition.positions[name]]
+    if not isinstance(load := stage.body, ir.Load) or (source := definition.by_name[load.buffer]).role != "constant":
+        return None
+    is_whole = set(load.indices) == set(stage.axes) and source.size == buffer.size and len(source.shape) == len(stage.axes)
+    return list(map(load.indices.index, stage.axes)) if is_whole else None
 
 
 def packing_of(definition: Definition, load: ir.Load, pieces: tuple[Piece, ...] | None) -> Packing:

@@ -106,6 +106,8 @@ class StageAnalysis:
     def most_unrolled(self) -> np.ndarray:
         """[axis]: the largest register tile, in granules. The sweeps of one tile must all take the same branches."""
         most = np.full(len(self.axes), MOST_UNROLLED)
+        if self.block:
+            most[self.spatial :] = 1
         if self.sweep:
             checked = data_indices(self.sweep, self.definition.by_name)
             steering = sweeps.steering(self.sweep).union(*(x.load.indices[x.dim].free | x.used.free for x in checked))
@@ -115,6 +117,8 @@ class StageAnalysis:
         return most
 
     def can_vectorize(self, n: int) -> bool:
+        if self.block:
+            return n < self.spatial
         return not self.sweep or (n < self.spatial and self.most_unrolled[n] > 1 and self.write.strides[n] == 1)
 
     @cached_property
@@ -122,6 +126,12 @@ class StageAnalysis:
         """The instruction that the reduction is made with."""
         nodes = ir.walk(self.reduction) if self.reduction else ()
         return next((DOTS[node.kind] for node in nodes if isinstance(node, ir.Op) and node.kind in DOTS), None)
+
+    @cached_property
+    def block(self) -> ir.Reduce | None:
+        """The sum by dot instructions inside each term of the reduction. It has accumulators of its own."""
+        nodes = ir.walk(self.reduction.sources[0]) if self.reduction and self.dot else ()
+        return next((x for x in nodes if isinstance(x, ir.Reduce) and getattr(x.sources[0], "kind", "") in DOTS), None)
 
     @cached_property
     def epilogue(self) -> ir.Expr:
@@ -277,6 +287,14 @@ def is_unrolled(reduce: ir.Reduce, buffers: Mapping[str, Buffer]) -> bool:
     )
 
 
+def is_block_sum(reduce: ir.Reduce) -> bool:
+    """A short sum of integer products, such as a block of quantised weights has. Inside another it has no loops."""
+    term = reduce.sources[0]
+    multiplies = isinstance(term, ir.Op) and (term.kind == "mul" or term.kind in DOTS)
+    is_short = not reduce.is_open and reduce.size <= _LARGEST_UNROLLED_REDUCTION
+    return multiplies and is_short and reduce.kind == "add" and reduce.dtype.is_integer
+
+
 def running_stages(definition: Definition) -> list[Stage]:
     """The stages that run in every call, producers first. The others depend on constants alone."""
     return [stage for stage in definition.stages if stage.name not in definition.constant_names]
@@ -299,8 +317,9 @@ def analysis_of(definition: Definition, name: str) -> StageAnalysis:
         if isinstance(stage.body, ir.Sweep):
             return known.setdefault(name, _of_sweep(stage, stage.body, definition))
         reductions = [node for node in ir.walk(stage.body) if isinstance(node, ir.Reduce)]
-        looped = [each for each in reductions if not is_unrolled(each, definition.by_name)]
         nested = {node for each in reductions for source in each.sources for node in ir.walk(source)}
+        blocks = {each for each in reductions if each in nested and is_block_sum(each)}
+        looped = [each for each in reductions if not (each in blocks or is_unrolled(each, definition.by_name))]
         if len(looped) > 1 or nested.intersection(looped):
             raise ScheduleError(f"The stage {stage.name!r} would hold a reduction inside or beside another.")
         known[name] = StageAnalysis(stage, definition, looped[0] if looped else None)

@@ -32,6 +32,18 @@ class Operand(NamedTuple):
     shift: int = 0
 
 
+class BitField(NamedTuple):
+    """`byte // place & mask`"""
+
+    byte: ir.Load
+    place: ir.Expr
+    mask: int
+
+    def of_each_byte(self, word: ir.Expr) -> ir.Expr:
+        masks = int.from_bytes(bytes([self.mask] * word.dtype.itemsize))
+        return ir.op("and", ir.op("floordiv", word, ir.cast(self.place, word.dtype)), ir.const(masks, word.dtype))
+
+
 @dataclass(frozen=True, slots=True)
 class Tensorize(Rewrite):
     """Sum along one axis with a dot instruction. An operand that does not lie ready in memory is copied first.
@@ -40,7 +52,8 @@ class Tensorize(Rewrite):
         →   w.words[j, r] = w[r, j]
             y[i, j] = sum(sdot(x[i, 4r : 4r + 4], w.words[j, 4r : 4r + 4]) for r in range(16))
 
-    One operand may be shifted into the instruction's range. The other's sum, times that shift, is then added.
+    One operand may be shifted into the instruction's range. The other's sum, times that shift, is then added. Codes
+    that share bytes are read so, and cut out of whole words.
     """
 
     stage: str
@@ -58,13 +71,16 @@ class Tensorize(Rewrite):
         added: dict[Stage, str] = {}
         words = []
         for letter, operand in zip("ab", operands, strict=True):
-            if (load := _in_memory(operand, axis, dot.terms, definition.by_name)) is None:
-                copy, load = _copy(letter + stage.name[1:], operand, axis, short.extent * dot.terms, definition.by_name)
+            field = bit_field(operand, axis, definition.by_name)
+            stored = Operand(field.byte, field.byte.dtype) if field else operand
+            if (load := _in_memory(stored, axis, dot.terms, definition.by_name)) is None:
+                copy, load = _copy(letter + stage.name[1:], stored, axis, short.extent * dot.terms, definition.by_name)
                 added[copy] = f"{definition.by_name[ir.loads(operand.factor)[0].buffer].label}.words"
             # Bytes that stand for 16-bit operands make half a word, with their sign.
             bits = operand.dtype.bits * dot.terms
             word = DType(f"{operand.dtype.kind if bits == 16 else 'int'}{bits}")
-            words.append(ir.Load(load.buffer, (*load.indices[:-1], (linear(short) * dot.terms).expr()), word))
+            load = ir.Load(load.buffer, (*load.indices[:-1], (linear(short) * dot.terms).expr()), word)
+            words.append(field.of_each_byte(load) if field else load)
         term, axes = ir.Op(dot.name, tuple(words), reduce.dtype), [short if x is axis else x for x in reduce.axes]
         body: ir.Expr = ir.Reduce((simplified(term),), tuple(axes), reduce.combine, reduce.identity, 0)
         for shifted, other in (operands, operands[::-1]):
@@ -118,12 +134,26 @@ def operands_for(definition: Definition, stage: Stage, dot: Dot) -> tuple[Operan
     found = []
     for a, b in (factors, factors[::-1]):
         first = fitted(a, left, limits(left))
-        second = fitted(b, right, (-dot.largest, dot.largest) if dot.largest else limits(right))
+        is_small = first and is_inside(value_range(a, lambda load: ranges[load.buffer]), (0, limits(left)[1] // 2))
+        second = fitted(b, right, (-dot.largest, dot.largest) if dot.largest and not is_small else limits(right))
         if first and second and not (first.shift and second.shift):
             found.append(
                 ((first, second), bool(first.shift) * (2 - is_constant(b)) + bool(second.shift) * (2 - is_constant(a)))
             )
     return min(found, key=lambda each: each[1])[0] if found else None
+
+
+def bit_field(operand: Operand, axis: ir.Axis, buffers: Mapping[str, Buffer]) -> BitField | None:
+    """If the operand is some bits of a byte, the same ones all along the axis."""
+    match operand.factor:
+        case ir.Op(kind="and", args=(ir.Op(kind="floordiv", args=(wide, place)), ir.Const(value=int(mask)))):
+            byte = _as(wide, UINT8)
+        case _:
+            return None
+    places = buffers[place.buffer].values if isinstance(place, ir.Load) else [getattr(place, "value", 0)]
+    inside = places and all(n > 0 and int(n).bit_count() == 1 and n * mask < 256 for n in places) and 0 <= mask < 128
+    is_plain = operand.dtype.bits == 8 and not operand.shift and axis not in place.free
+    return BitField(byte, place, mask) if inside and is_plain and isinstance(byte, ir.Load) else None
 
 
 @lru_cache(maxsize=64)

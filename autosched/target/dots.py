@@ -34,7 +34,7 @@ class Dot:
     pairs: "Dot | None" = None
     """It gives 16-bit sums, which this instruction adds in pairs."""
     largest: int | None = None
-    """It saturates, unless the second operand lies within plus and minus this."""
+    """It saturates, unless the second operand lies within plus and minus this, or the first in half its range."""
     replaces: str = ""
     rows: int = 1
     """With 2 it makes a block of 2 × 2 sums from words of 64 bits, and takes twice as long for a lone row."""

@@ -47,8 +47,8 @@ def encode_range(symbol: Symbol) -> list[int | None]:
     return [symbol.least, None if symbol.most == math.inf else int(symbol.most)]
 
 
-def decode_symbol(name: Any, hint: Any, least: Any, most: Any) -> Symbol:
-    return Symbol(str(name), _whole(hint, 0), _whole(least, 0), math.inf if most is None else _whole(most, 0))
+def decode_symbol(name: Any, hint: Any, least: Any, most: Any, lowest: int = 0) -> Symbol:
+    return Symbol(str(name), _whole(hint, 0), _whole(least, lowest), math.inf if most is None else _whole(most, 0))
 
 
 def encode(buffers: Sequence[Buffer], stages: Sequence[Stage], symbols: Sequence[Symbol]) -> dict[str, Any]:

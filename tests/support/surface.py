@@ -9,13 +9,15 @@ from autosched.cli.parser import make_parser
 from autosched.progress.summary import Summary, TaskSummary
 from autosched.records.record import MeasureInput, MeasureResult
 from autosched.runtime.network.image import LayerTime, TensorInfo
+from autosched.runtime.network.stream import Stream
 from autosched.runtime.timings import Timings
 from autosched.search.space.custom import SketchState, StageView
 from autosched.task import Task
 from autosched.te.definition import Definition
 
 MEMBERS = {
-    autosched.Network: "run inputs outputs buckets untuned benchmark profile save export",
+    autosched.Network: "run inputs outputs buckets untuned benchmark profile save export stream",
+    Stream: "run reset",
     autosched.Kernel: "__call__ bind benchmark get_source",
     autosched.SearchTask: "compute_dag workload_key desc tune print_best apply_best compile",
     autosched.TaskScheduler: "tune summary best_costs",

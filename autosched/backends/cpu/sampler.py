@@ -58,7 +58,7 @@ def sample_register_tiles(
     if 0 < terms <= _SHORT_REDUCTION**2:  # unrolled whole, its results need not all be alive at once
         unrolls = rng.random(count) < (0.6 if terms < 2 * _SHORT_REDUCTION else 0.2)
         budget *= np.where(unrolls, rng.uniform(1, 3, count), 1)
-    budget /= analysis.granules[: analysis.spatial].prod()
+    budget /= analysis.granules[: analysis.spatial].prod() * (1 + bool(analysis.block))
     shared = [any(not access.uses[n] for access in analysis.reads) for n in range(analysis.spatial)]
     turns = rng.random((count, analysis.spatial)) + np.where(shared, 0, 0.8)
     for n, axis in enumerate(analysis.axes):

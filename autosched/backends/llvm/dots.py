@@ -25,10 +25,25 @@ def add_dot(fn: Function, dot: Dot, total: Value, a: Value, b: Value) -> Value:
         operands = [fn.bitcast(each, BFLOAT) if each.dtype == BFLOAT16 else each for each in (a, b)]
         return fn.call(intrinsic, [total, *operands], dtype, lanes, pure=True)
     if dot.pairs:
-        a, b = fn.call(intrinsic, [a, b], INT16, 2 * lanes, pure=True), const(1, INT16, 2 * lanes)
-        intrinsic = dot.pairs.intrinsic(lanes * WORD_BYTES, features)
-        assert intrinsic
+        return fn.binary(
+            "add", total, sum_pairs(fn, dot, fn.call(intrinsic, [a, b], INT16, 2 * lanes, pure=True), dtype)
+        )
     return fn.binary("add", total, fn.call(intrinsic, [a, b], dtype, lanes, pure=True))
+
+
+def add_pairs(fn: Function, dot: Dot, halves: Value, a: Value, b: Value) -> Value:
+    """Of an instruction that gives 16-bit sums. They stay so, for as long as the caller knows that they fit."""
+    lanes = halves.lanes // 2
+    operands = [_elements(fn, fn.splat(x, lanes), DType(y), dot.terms) for x, y in zip((a, b), dot.operands)]
+    intrinsic = dot.intrinsic(lanes * WORD_BYTES, fn.source.features)
+    assert intrinsic
+    return fn.binary("add", halves, fn.call(intrinsic, operands, INT16, halves.lanes, pure=True))
+
+
+def sum_pairs(fn: Function, dot: Dot, halves: Value, dtype: DType) -> Value:
+    intrinsic = dot.pairs and dot.pairs.intrinsic(halves.lanes * INT16.itemsize, fn.source.features)
+    assert intrinsic
+    return fn.call(intrinsic, [halves, const(1, INT16, halves.lanes)], dtype, halves.lanes // 2, pure=True)
 
 
 def add_blocks(

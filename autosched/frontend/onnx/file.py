@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Model:
     name: str
     """For messages."""
     path: Path | None = None
+    held: dict[str, np.ndarray] = field(default_factory=dict)
+    """Weights that are in memory, and not in the proto."""
 
     def __post_init__(self) -> None:
         if not _has_valid_names(self.proto):
@@ -37,7 +39,7 @@ class Model:
     @cached_property
     def weights(self) -> dict[str, np.ndarray]:
         """The main graph's, read once for all buckets."""
-        return self.initializers(self.proto.graph)
+        return self.initializers(self.proto.graph) | self.held
 
     def initializers(self, graph: onnx.GraphProto) -> dict[str, np.ndarray]:
         dense = {each.name: self.array(each) for each in graph.initializer}

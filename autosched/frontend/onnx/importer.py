@@ -6,8 +6,8 @@ import contextlib
 import enum
 import functools
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import onnx
@@ -29,6 +29,7 @@ from autosched.frontend.onnx.operators import OPERATORS, why_refused
 from autosched.frontend.onnx.order import name_of, needed_names, producers_first
 from autosched.frontend.onnx.registry import Site
 from autosched.frontend.onnx.shape_arithmetic import settled
+from autosched.frontend.onnx.state import State, feedback, pairs_of, with_whole_mask
 from autosched.frontend.onnx.types import carrier_of, element_of, supported
 from autosched.frontend.onnx.values import Value, empty_of, parts, rebuilt
 from autosched.graph import conditions
@@ -77,13 +78,15 @@ class _GraphScope:
     path: tuple[str, ...] = ()
 
 
-def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, Any]) -> Graph:
+def import_graph(model: Model, shapes: Mapping[str, Any], params: Mapping[str, Any], state: State = None) -> Graph:
     weights = {name: constant(array) for name, array in model.weights.items()} | inputs.parameters(model, params)
     infos = [info for info in model.proto.graph.input if info.name not in weights]
-    bound = inputs.bind_shapes(model.name, _tensors(infos), shapes)
+    pairs = pairs_of(model, [info.name for info in infos], state)
+    bound = with_whole_mask(inputs.bind_shapes(model.name, _tensors(infos), shapes), pairs)
     for _ in range(_MOST_REFINEMENTS):
         try:
-            return _import(model, dict(weights), infos, bound)
+            graph = _import(model, dict(weights), infos, bound, pairs)
+            return replace(graph, state=feedback(model, graph, pairs))
         except conditions.Refined as refined:
             bound = {name: tuple(substituted(n, refined.sizes) for n in shape) for name, shape in bound.items()}
     raise UnsupportedModel(f"{model.name} has too many conditions on its open dimensions. {_FIX_THEM.capitalize()}.")
@@ -94,10 +97,14 @@ def _tensors(infos: Sequence[onnx.ValueInfoProto]) -> list[onnx.ValueInfoProto]:
 
 
 def _import(
-    model: Model, values: dict[str, _Binding], infos: Sequence[onnx.ValueInfoProto], bound: Mapping[str, Shape]
+    model: Model,
+    values: dict[str, _Binding],
+    infos: Sequence[onnx.ValueInfoProto],
+    bound: Mapping[str, Shape],
+    state: Collection[str],
 ) -> Graph:
     graph, dims, roles = model.proto.graph, inputs.dims(_tensors(infos), bound), list[str]()
-    fed = {info.name: placeholder(info.name, bound[info.name], element_of(info.type)) for info in _tensors(infos)}
+    fed = {x.name: placeholder(x.name, bound[x.name], element_of(x.type), x.name in state) for x in _tensors(infos)}
     importer = _Importer(model, Trace([each.source for each in fed.values()], {*dims, *fed}))
     for info in infos:
         values[info.name] = _Unknown.VARYING

@@ -48,13 +48,20 @@ class Unpack(NodeOp):
     def define(self, operands: Sequence[Reader], shape: Shape, order: Order) -> Reader:
         [packed] = operands
         [dim] = [dim for dim, extent in enumerate(packed.shape) if extent != shape[dim]]
-        bits = 8 // int(shape[dim])
-        places = te.table(range(0, 8, bits), INT32, "places")  # A table makes the dimension's loop unroll.
 
         def element(*at: Expr) -> Expr:
-            return packed[(*at[:dim], 0, *at[dim + 1 :])].astype(INT32) >> places[at[dim]] & (1 << bits) - 1
+            return unpacked(packed[(*at[:dim], 0, *at[dim + 1 :])], at[dim], int(shape[dim]))
 
         return compute(shape, order, element, self.name)
+
+
+def unpacked(byte: Expr, part: Expr, parts: int) -> Expr:
+    """One of the codes in a byte, as int32."""
+    if parts == 1:
+        return byte.astype(INT32)
+    bits = 8 // parts
+    places = te.table([1 << bits * n for n in range(parts)], INT32, "places")  # A table makes the part's loop unroll.
+    return byte.astype(INT32) // places[part] & (1 << bits) - 1
 
 
 def parameter(edge: Edge) -> Edge:
@@ -87,15 +94,18 @@ def widened(x: Edge) -> Edge:
 
 
 def dequantize_blocks(codes: np.ndarray, zero: np.ndarray, scale: np.ndarray, axis: int, bits: int) -> Edge:
-    """Weights in whole blocks along `axis`, with a zero point and a scale for each. Codes share bytes if they can."""
+    """Weights in whole blocks along `axis`, with a zero point and a scale for each. Codes share bytes if they can.
+
+    A block's first codes take the lowest bits of its bytes, so that a word of bytes gives neighbours at one stroke.
+    """
     before, blocks, after = codes.shape[:axis], scale.shape[axis], codes.shape[axis + 1 :]
     count = 8 // bits if bits < 8 and codes.shape[axis] // blocks % (8 // bits) == 0 else 1
-    split = codes.reshape(*before, blocks, -1, count, *after)
+    split = codes.reshape(*before, blocks, count, -1, *after)
     stored = constant(split)
     if count > 1:
         shift = (codes.dtype.kind == "i") << bits - 1  # Without a sign, they are unpacked by a shift and a mask.
-        places = np.arange(0, 8, bits, dtype=UINT8).reshape(-1, *[1] * len(after))
-        packed = constant(((split + shift).astype(UINT8) << places).sum(axis + 2, UINT8, keepdims=True))
+        places = np.arange(0, 8, bits, dtype=UINT8).reshape(-1, 1, *[1] * len(after))
+        packed = constant(((split + shift).astype(UINT8) << places).sum(axis + 1, UINT8, keepdims=True))
         stored, zero = Node(Unpack(), (packed,), split.shape, INT32).edge, zero + shift
     if (zero == zero.flat[0]).all():
         zero = zero.reshape(-1)[:1].reshape([1] * zero.ndim)

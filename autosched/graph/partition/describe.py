@@ -3,7 +3,7 @@
 import itertools
 
 from autosched.graph.ir import Kind, Node, times
-from autosched.graph.ops.base import Contract, is_shifted_exp
+from autosched.graph.ops.base import Contract, Product, is_shifted_exp
 from autosched.graph.partition.fusion import Group
 from autosched.te.dim import hint
 from autosched.te.dtype import FLOAT32
@@ -43,7 +43,7 @@ def _names(nodes: Group) -> list[str]:
 
 
 def _layer(anchor: Node, epilogue: Group) -> str:
-    weights = anchor.operands[1].dtype if anchor.operands[2:] else FLOAT32
+    weights = anchor.operands[1].dtype if isinstance(anchor.op, Product) and anchor.operands[2:] else FLOAT32
     narrow = f"{weights} " * (weights.bits < 32)
     return " +".join([narrow + anchor.op.describe(anchor), *_names(epilogue)])
 

@@ -14,14 +14,22 @@ def choose_layouts(graph: Graph) -> dict[Node, View]:
     required = {
         edge.source: view for _, edge in reversed(graph.outputs) if (view := placed(edge, View.dense(edge.shape)))
     }
+    for past, present, axis in (each for each in graph.state if each.axis is not None):
+        for node in (graph.inputs[past], graph.outputs[present][1].source):
+            required[node] = View.dense(node.shape, grown_order(node, axis))
     for node in graph.nodes:
-        if node.op.kind is Kind.LEAF:
-            layouts[node] = View.dense(node.shape)
-        elif node in required:
+        if node in required:
             layouts[node] = required[node]
+        elif node.op.kind is Kind.LEAF:
+            layouts[node] = View.dense(node.shape)
         else:
             layouts[node] = _for_readers(graph, node, node.op.own_order(node) or _inherited(node, layouts))
     return layouts
+
+
+def grown_order(node: Node, axis: int | None) -> Order:
+    """Of state that grows in place."""
+    return tuple(sorted(range(len(node.shape)), key=lambda dim: dim != axis))
 
 
 def placed(edge: Edge, destination: View) -> View | None:

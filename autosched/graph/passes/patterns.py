@@ -3,7 +3,8 @@
 import numpy as np
 
 from autosched.graph.ir import Edge, Node
-from autosched.graph.ops.base import ReduceOp, add, div, is_shifted_exp, mul, sub
+from autosched.graph.ops.base import Contract, ReduceOp, add, div, is_shifted_exp, mul, sub
+from autosched.graph.ops.movement import Gather
 from autosched.graph.view import View
 
 
@@ -23,6 +24,21 @@ def constant_factor(node: Node, c: Edge) -> np.ndarray | None:
         factor = c.compact if node.op == mul else 1 / c.compact
     normal = (np.abs(factor) >= np.finfo(node.dtype).tiny) | (node.op == mul)
     return factor if node.op in (mul, div) and (np.isfinite(factor) & normal).all() else None
+
+
+def weights_by_row(node: Node) -> Edge | None:
+    """`w` of `x @ w.T + bias`, where that is a matrix."""
+    rank = len(node.shape)
+    is_plain = node.op == Contract(((*range(rank - 1), rank), (rank, rank - 1))) and len(node.operands) == 3
+    return node.operands[1].transpose([1, 0]) if is_plain else None
+
+
+def table_of(node: Node) -> Edge | None:
+    """The constant matrix whose rows it looks up."""
+    if not isinstance(node.op, Gather) or node.op.along != (None, len(node.shape) - 1):
+        return None
+    table, indices = node.operands
+    return table if table.is_known and table.shape[1] == node.shape[-1] and not indices.view.strides[-1] else None
 
 
 def is_softmax(powers: Edge, total: Node) -> bool:

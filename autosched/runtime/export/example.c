@@ -57,6 +57,8 @@ int main(int argc, char **argv) {
     double seconds[MOST_RUNS], end = now() + 0.5;
     int runs = 0;
     do {
+        network_reset(net); /* Any state starts again. */
+        network_resize(net, 0, (const int64_t *const *)rows, rows + NETWORK_INPUTS);
         double began = now();
         error = network_run(net, 0, (const void *const *)data, data + NETWORK_INPUTS);
         check(error == NULL, error);

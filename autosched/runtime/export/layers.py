@@ -12,11 +12,12 @@ from autosched.runtime.network import image as blocks
 from autosched.runtime.network.control import FARTHEST
 from autosched.runtime.network.image import Image, TensorInfo
 from autosched.runtime.network.layout import LARGEST
+from autosched.runtime.network.state import Ports
 from autosched.runtime.program import PAGE
 from autosched.target.cpuid import BITS
 from autosched.target.features import usable_features
 from autosched.target.hardware import MAX_CORES
-from autosched.te.dim import hint, is_fixed
+from autosched.te.dim import hint, is_fixed, substituted, symbols_of
 
 _PIECE = 1 << 20
 
@@ -28,6 +29,7 @@ def layers_source(image: Image, name: str, linker: Linker) -> str:
     names = ", ".join(repr(each.name) for each in image.buckets[0].inputs)
     numbers = {each: getattr(blocks, each) for each in ("NUMBER", "WEIGHTS", "TABLES", "ARENA", "FIRST_TENSOR")} | {
         "PAGE": PAGE,
+        "STATES": len(image.buckets[0].state),
         "ALWAYS_KEPT": ALWAYS_KEPT,
         "LARGEST": LARGEST,
         "FARTHEST": FARTHEST,
@@ -49,28 +51,49 @@ def layers_source(image: Image, name: str, linker: Linker) -> str:
     lines += dict.fromkeys(f"INTERNAL Phase {symbol};" for symbol, *_ in rows["Step steps"])
     lines += map(_table, rows, rows.values())
     lines += [_table("Feature features", features), _table(f"{name}_tensor tensors", tensors)]
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *_state_tables(image)]) + "\n"
+
+
+def _state_tables(image: Image) -> Iterator[str]:
+    ports, count = Ports(image.buckets), len(image.buckets[0].inputs)
+    state = [(number, each) for number, group in enumerate(ports.groups) for each in group]
+    shapes = [[*ports.starts(n)[group], *[0] * _rank(image)] for n in range(len(image.buckets)) for group, _ in state]
+    shown = *ports.inputs, *(count + n for n in ports.outputs), 0
+    yield f"static const int shown[] = {{{', '.join(map(str, shown))}}};"
+    yield _table("Feedback feedback", [(x.input, count + x.output, int(x.axis is not None)) for _, x in state])
+    yield _table("Start starts", [(-1, n) if isinstance(n, int) else n for x in shapes for n in x[: _rank(image)]])
+
+
+def _rank(image: Image) -> int:
+    return max(1, *(len(each.shape) for bucket in image.buckets for each in (*bucket.inputs, *bucket.outputs)))
+
+
+def _own(image: Image) -> Iterator[tuple[list[TensorInfo], list[TensorInfo]]]:
+    """Each bucket's inputs and outputs that are not state."""
+    ports = Ports(image.buckets)
+    return (([x.inputs[n] for n in ports.inputs], [x.outputs[n] for n in ports.outputs]) for x in image.buckets)
 
 
 def header_fields(image: Image) -> dict[str, object]:
-    first = image.buckets[0]
-    shapes = [", ".join(map(str, map(hint, each.shape or [0]))) for each in (*first.inputs, *first.outputs)]
+    first, (inputs, outputs) = image.buckets[0], next(_own(image))
+    empty = {x.name: 0 for x in symbols_of(first.inputs[a].shape[n] for a, _, n in first.state if n is not None)}
+    shapes = [", ".join(str(hint(substituted(n, empty))) for n in each.shape or [0]) for each in (*inputs, *outputs)]
     return {
         "MACHINE": f"{image.hardware.triple} with {image.hardware.isa}",
         "TENSORS": "\n".join(f" * {line}" for line in _listing(image)),
-        "INPUTS": len(first.inputs),
-        "OUTPUTS": len(first.outputs),
+        "INPUTS": len(inputs),
+        "OUTPUTS": len(outputs),
         "BUCKETS": len(image.buckets),
-        "RANK": max(1, *(len(each.shape) for bucket in image.buckets for each in (*bucket.inputs, *bucket.outputs))),
+        "RANK": _rank(image),
         "TYPICAL": f"{{{', '.join(f'{{{each}}}' for each in shapes)}}}",
         "THREADS": image.hardware.num_cores,
     }
 
 
 def _listing(image: Image) -> Iterator[str]:
-    for number, bucket in enumerate(image.buckets):
+    for number, own in enumerate(_own(image)):
         yield f"bucket {number}"
-        for side, tensors in (("input", bucket.inputs), ("output", bucket.outputs)):
+        for side, tensors in zip(("input", "output"), own):
             yield from (
                 f"  {side} {n}: {literal(each.name)} {each.dtype}"
                 f"[{', '.join(str(size) if is_fixed(size) else literal(str(size)) for size in each.shape)}]"

@@ -23,10 +23,17 @@ typedef struct {
     enum { LET, RUN, READ, REPEAT } kind;
 } Bucket;
 typedef struct { const char *lack; uint32_t leaf, subleaf, number, position, states; } Feature;
+/* An output that feeds an input. One that grows lies at the same address; any other has two blocks that take turns. */
+typedef struct { int input, output, grows; } Feedback;
+/* A dimension of the state at first: that of an input, or else a number. */
+typedef struct { int64_t input, dim; } Start;
 #include "layers.h"
 
 #define COUNT(array) (sizeof array / sizeof *array)
-#define TENSORS (NETWORK_INPUTS + NETWORK_OUTPUTS)
+/* With the state. `shown` has the positions of those that the caller sees. */
+#define INPUTS (NETWORK_INPUTS + STATES)
+#define OUTPUTS (NETWORK_OUTPUTS + STATES)
+#define TENSORS (INPUTS + OUTPUTS)
 
 /* It grows with the requests. What only the latest needed goes back to the system. */
 typedef struct { char *start; int64_t size, least, needs[2]; } Elastic;
@@ -39,6 +46,9 @@ struct network_t {
     int64_t runs, arena_need, scratch_need, registers[REGISTERS], values[COUNT(formulas)];
     void *addresses[COUNT(places)];
     Call calls[COUNT(steps)];
+    Elastic state[STATES + 1][2];
+    int64_t shapes[TENSORS][NETWORK_RANK]; /* as they were last sized; the state's inputs as they are now */
+    int side, has_begun;
 };
 
 static network_t *refuse(const char *reason, const char **error) {
@@ -108,13 +118,6 @@ static const char *check(network_t *handle, const Bucket *own, const int64_t *co
     return NULL;
 }
 
-static const char *resize(network_t *handle, const Bucket *own, const int64_t *const *shapes) {
-    const char *error = check(handle, own, shapes);
-    if (!error && !reserve(&handle->arena, values_of(handle, own)[own->arena])) error = TOO_LARGE;
-    handle->sized = error ? NULL : own;
-    return error;
-}
-
 /* Runs its steps on the tensors in `blocks`. */
 static const char *launch(network_t *handle, const Bucket *own) {
     const int64_t *values = values_of(handle, own);
@@ -145,8 +148,9 @@ static int grow(Elastic *variable, int64_t size, int keep) {
     Elastic old = *variable;
     if (!keep || !old.start || size <= old.size) return reserve(variable, size);
     variable->start = NULL;
-    if (reserve(variable, size > 2 * old.size ? size : 2 * old.size)) __builtin_memcpy(variable->start, old.start, old.size);
-    return release(old.start), variable->start != NULL;
+    if (!reserve(variable, size > 2 * old.size ? size : 2 * old.size)) return *variable = old, 0;
+    __builtin_memcpy(variable->start, old.start, old.size);
+    return release(old.start), 1;
 }
 
 static const char *execute(network_t *handle, Range range);
@@ -185,24 +189,62 @@ static const char *execute(network_t *handle, Range range) {
     return error;
 }
 
-/* Of a bucket with instructions. Its outputs stay in their variables, and are copied where the caller has room. */
-static const char *interpret(network_t *handle, const Bucket *own, const void *const *inputs, void *const *outputs) {
+static const network_tensor *info(const Bucket *own, int n) { return tensors + (own - buckets) * TENSORS + n; }
+
+static int64_t bytes_of(const network_t *handle, const Bucket *own, int n) {
+    int64_t bytes = info(own, n)->element_bytes;
+    for (int dim = 0; dim < info(own, n)->rank; dim++) bytes *= handle->shapes[n][dim];
+    return bytes;
+}
+
+/* The shapes of the tensors from `first` on, which are extents of `source`. */
+static void read_shapes(network_t *handle, const Bucket *own, const Bucket *source, const Extent *extent, int first) {
+    for (int n = first; n < TENSORS; n++)
+        for (int dim = 0; dim < info(own, n)->rank; dim++) handle->shapes[n][dim] = values_of(handle, source)[extent++->size];
+}
+
+static const char *resize(network_t *handle, const Bucket *own, const int64_t *const *shapes) {
+    const char *error = check(handle, own, shapes);
+    const Extent *extent = extents + own->extents.first;
+    for (int n = 0; n < INPUTS && !error; n++)
+        for (int dim = 0; dim < info(own, n)->rank && !error; dim++, extent++)
+            if (shapes[n][dim] != values_of(handle, own)[extent->size]) error = extent->misfit;
+    if (!error && !reserve(&handle->arena, values_of(handle, own)[own->arena])) error = TOO_LARGE;
+    if (!error) read_shapes(handle, own, own, extent, INPUTS);
+    handle->sized = error ? NULL : own;
+    return error;
+}
+
+/* Gives the state's inputs, or its outputs, their memory. */
+static int place_state(network_t *handle, const Bucket *own, char **data, int is_next) {
+    for (int n = 0; n < STATES; n++) {
+        const Feedback *each = feedback + n;
+        Elastic *block = handle->state[n] + (each->grows ? 0 : handle->side ^ is_next);
+        int tensor = is_next ? each->output : each->input;
+        if (!grow(block, bytes_of(handle, own, tensor), 1)) return 0;
+        data[tensor] = block->start;
+        if (each->grows) data[each->input] = block->start;
+        if (!is_next && !handle->has_begun) __builtin_memset(block->start, 0, bytes_of(handle, own, tensor));
+    }
+    return 1;
+}
+
+/* Of a bucket with instructions. Its outputs stay in their variables, and are copied where there is room. */
+static const char *interpret(network_t *handle, const Bucket *own, char **data) {
     for (int n = 0; n < VARIABLES; n++)
-        if (n < NETWORK_INPUTS) handle->variables[n].start = (char *)inputs[n];
+        if (n < INPUTS) handle->variables[n].start = data[n];
         else if (handle->variables[n].size > ALWAYS_KEPT) release(handle->variables[n].start), handle->variables[n].start = NULL;
     for (int n = 0; n < REGISTERS; n++) handle->registers[n] = n ? 0 : handle->runs++;
     for (int64_t n = own->operands.first; n < own->operands.end; n++)
         handle->registers[operands[n].target] = values_of(handle, own)[operands[n].value];
     const char *error = execute(handle, own->body);
     if (error) return error;
+    const Bucket *last = instructions + own->body.end - 1;
+    read_shapes(handle, own, last, extents + last->extents.first, INPUTS);
+    if (!place_state(handle, own, data, 1)) return TOO_LARGE;
     handle->finished = own;
-    for (int n = 0; n < NETWORK_OUTPUTS; n++) {
-        const network_tensor *info = network_output(own - buckets, n);
-        int64_t shape[NETWORK_RANK], bytes = info->element_bytes;
-        const void *result = network_result(handle, n, shape);
-        for (int dim = 0; dim < info->rank; dim++) bytes *= shape[dim];
-        if (outputs[n] && bytes) __builtin_memcpy(outputs[n], result, bytes);
-    }
+    for (int n = INPUTS; n < TENSORS; n++)
+        if (data[n] && bytes_of(handle, own, n)) __builtin_memcpy(data[n], handle->variables[n].start, bytes_of(handle, own, n));
     return NULL;
 }
 
@@ -210,10 +252,11 @@ const void *network_result(network_t *handle, int number, int64_t *shape) {
     if (!handle || !handle->finished || number < 0 || number >= NETWORK_OUTPUTS) return NULL;
     const Bucket *last = instructions + handle->finished->body.end - 1;
     const Extent *extent = extents + last->extents.first;
-    for (int n = 0; n <= number; n++)
-        for (int dim = 0; dim < network_output(handle->finished - buckets, n)->rank; dim++, extent++)
-            if (n == number && shape) shape[dim] = values_of(handle, last)[extent->size];
-    return handle->variables[NETWORK_INPUTS + number].start;
+    int tensor = shown[NETWORK_INPUTS + number];
+    for (int n = INPUTS; n <= tensor; n++)
+        for (int dim = 0; dim < info(handle->finished, n)->rank; dim++, extent++)
+            if (n == tensor && shape) shape[dim] = values_of(handle, last)[extent->size];
+    return handle->variables[tensor].start;
 }
 
 network_t *network_open_memory(const void *weights, size_t size, int threads, const char **error) {
@@ -249,19 +292,23 @@ const char *network_resize(network_t *handle, int bucket, const int64_t *const *
                            int64_t *const *output_shapes) {
     if (!handle) return "the handle is null";
     if (bucket < 0 || bucket >= NETWORK_BUCKETS) return "there is no such bucket";
-    const network_tensor *own = tensors + bucket * TENSORS;
-    for (int n = 0; n < TENSORS; n++)
-        if (own[n].rank && !(n < NETWORK_INPUTS ? input_shapes[n] : output_shapes[n - NETWORK_INPUTS]))
+    const Bucket *own = buckets + bucket;
+    for (int n = 0; n < NETWORK_INPUTS + NETWORK_OUTPUTS; n++)
+        if (info(own, shown[n])->rank && !(n < NETWORK_INPUTS ? input_shapes[n] : output_shapes[n - NETWORK_INPUTS]))
             return "a shape is null";
-    const char *error = resize(handle, buckets + bucket, input_shapes);
-    const int64_t *values = values_of(handle, buckets + bucket);
-    const Extent *extent = extents + buckets[bucket].extents.first;
-    for (int n = 0; n < TENSORS && !error; n++)
-        for (int dim = 0; dim < own[n].rank && !error; dim++, extent++) {
-            if (n >= NETWORK_INPUTS) output_shapes[n - NETWORK_INPUTS][dim] = values[extent->size];
-            else if (input_shapes[n][dim] != values[extent->size]) error = extent->misfit;
-        }
-    if (error) handle->sized = NULL;
+    const int64_t *shapes[INPUTS + 1];
+    for (int n = 0; n < NETWORK_INPUTS; n++) shapes[shown[n]] = input_shapes[n];
+    for (int n = 0; n < STATES; n++) {
+        int64_t *shape = handle->shapes[feedback[n].input];
+        const Start *start = starts + (bucket * STATES + n) * NETWORK_RANK;
+        for (int dim = 0; dim < NETWORK_RANK && !handle->has_begun; dim++)
+            shape[dim] = start[dim].input < 0 ? start[dim].dim : input_shapes[start[dim].input][start[dim].dim];
+        shapes[feedback[n].input] = shape;
+    }
+    const char *error = resize(handle, own, shapes);
+    for (int n = 0; n < NETWORK_OUTPUTS && !error; n++)
+        for (int dim = 0; dim < network_output(bucket, n)->rank; dim++)
+            output_shapes[n][dim] = handle->shapes[shown[NETWORK_INPUTS + n]][dim];
     return error;
 }
 
@@ -270,35 +317,59 @@ const char *network_run(network_t *handle, int bucket, const void *const *inputs
     if (bucket < 0 || bucket >= NETWORK_BUCKETS) return "there is no such bucket";
     const Bucket *own = buckets + bucket;
     if (handle->sized != own && own->is_open) return "the bucket has open dimensions, and needs network_resize first";
-    const char *error = handle->sized == own ? NULL : resize(handle, own, NULL);
+    const int64_t *shapes[INPUTS + 1];
+    for (int n = 0; n < INPUTS; n++) shapes[n] = info(own, n)->shape;
+    for (int n = 0; n < STATES && handle->has_begun; n++) shapes[feedback[n].input] = handle->shapes[feedback[n].input];
+    const char *error = handle->sized == own ? NULL : resize(handle, own, shapes);
     if (error) return error;
-    const int64_t *values = values_of(handle, own), has_instructions = own->body.first < own->body.end;
-    const Extent *extent = extents + own->extents.first;
-    for (int n = 0; n < TENSORS; n++) {
-        const void *tensor = n < NETWORK_INPUTS ? inputs[n] : outputs[n - NETWORK_INPUTS];
+    read_shapes(handle, own, own, extents + own->extents.first, 0);
+    char *data[TENSORS];
+    for (int n = 0; n < NETWORK_INPUTS + NETWORK_OUTPUTS; n++) {
+        char *tensor = data[shown[n]] = n < NETWORK_INPUTS ? (char *)inputs[n] : outputs[n - NETWORK_INPUTS];
         int is_empty = 0, is_unknown = 0;
-        for (int dim = 0; dim < tensors[bucket * TENSORS + n].rank; dim++, extent++)
-            is_empty |= !values[extent->size], is_unknown |= values[extent->size] < 0;
+        for (int dim = 0; dim < info(own, shown[n])->rank; dim++)
+            is_empty |= !handle->shapes[shown[n]][dim], is_unknown |= handle->shapes[shown[n]][dim] < 0;
         if (tensor && is_unknown) return "an output whose shape depends on the data must be null: see network_result";
         if (!tensor && !is_empty && !is_unknown) return "a tensor is null";
-        if (!has_instructions) handle->blocks[FIRST_TENSOR + n] = (char *)tensor;
     }
     handle->finished = NULL, handle->arena_need = handle->scratch_need = 0;
-    error = has_instructions ? interpret(handle, own, inputs, outputs) : launch(handle, own);
+    if (!place_state(handle, own, data, 0)) return TOO_LARGE;
+    if (own->body.first < own->body.end) error = interpret(handle, own, data);
+    else {
+        if (!place_state(handle, own, data, 1)) return TOO_LARGE;
+        for (int n = 0; n < TENSORS; n++) handle->blocks[FIRST_TENSOR + n] = data[n];
+        error = launch(handle, own);
+    }
     relax(&handle->arena, handle->arena_need), relax(&handle->scratch, handle->scratch_need);
-    return error;
+    if (error) return error;
+    for (const Feedback *each = feedback; each < feedback + STATES; each++)
+        for (int dim = 0; dim < info(own, each->input)->rank; dim++) {
+            if (handle->shapes[each->input][dim] != handle->shapes[each->output][dim]) handle->sized = NULL;
+            handle->shapes[each->input][dim] = handle->shapes[each->output][dim];
+        }
+    handle->side ^= 1, handle->has_begun = 1;
+    return NULL;
+}
+
+void network_reset(network_t *handle) {
+    for (int n = 0; handle && n < 2 * STATES; n++) {
+        Elastic *block = handle->state[n / 2] + n % 2;
+        release(block->start), *block = (Elastic){0};
+        handle->sized = NULL, handle->has_begun = 0;
+    }
 }
 
 void network_close(network_t *handle) {
     if (!handle) return;
     close_pool(&handle->pool);
-    for (int n = NETWORK_INPUTS; n < VARIABLES; n++) release(handle->variables[n].start);
+    for (int n = INPUTS; n < VARIABLES; n++) release(handle->variables[n].start);
+    network_reset(handle);
     release(handle->own_weights), release(handle->scratch.start), release(handle->arena.start), release(handle);
 }
 
 static const network_tensor *tensor(int bucket, int number, int first, int count) {
     int exists = 0 <= bucket && bucket < NETWORK_BUCKETS && 0 <= number && number < count;
-    return exists ? tensors + bucket * TENSORS + first + number : NULL;
+    return exists ? info(buckets + bucket, shown[first + number]) : NULL;
 }
 
 const network_tensor *network_input(int bucket, int number) { return tensor(bucket, number, 0, NETWORK_INPUTS); }

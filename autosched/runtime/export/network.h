@@ -54,6 +54,11 @@ NETWORK_API const char *network_run(network_t *handle, int bucket, const void *c
  * which stay until the next, and writes its shape. */
 NETWORK_API const void *network_result(network_t *handle, int number, int64_t *shape);
 
+/* If the network has state, a handle is one stream. The state is not among its tensors: it starts at zero, and empty
+ * where it is open, and each run that succeeds leaves it for the next. While it grows, each run needs network_resize
+ * first. This starts again. */
+NETWORK_API void network_reset(network_t *handle);
+
 NETWORK_API void network_close(network_t *handle);
 
 /* Null beyond the last. */

@@ -72,7 +72,7 @@ class Network:
         weakref.finalize(self, self._function("close", None, c_void_p), self._handle).atexit = False
 
     def run(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        """New arrays, in the order of the model's outputs."""
+        """New arrays, in the order of the model's outputs. Any state stays inside, for the next run."""
         given = {name: (np.shape(array), str(np.asarray(array).dtype)) for name, array in inputs.items()}
         known = [{name: (shape, dtype) for name, shape, dtype in tensors} for tensors, _ in self._buckets]
         fitting = [n for n, each in enumerate(known) if _fits(given, each)]
@@ -89,6 +89,11 @@ class Network:
             if error := self._run(self._handle, bucket, _table(arrays), _table(outputs)):
                 raise ValueError(f"The run failed: {error.decode()}.")
             return [self._fetched(n, wanted[n]) if each is None else each for n, each in enumerate(outputs)]
+
+    def reset(self) -> None:
+        """Any state starts again."""
+        with self._lock:
+            self._function("reset", None, c_void_p)(self._handle)
 
     def _fetched(self, number: int, info: TensorInfo) -> np.ndarray:
         shape = np.array(info.shape, np.int64)

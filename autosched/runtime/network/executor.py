@@ -12,22 +12,31 @@ from typing import Any, Self
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError
-from autosched.runtime.device_arrays import Array, DeviceArray, adopted, may_overlap, refuse_device_arrays
+from autosched.runtime.device_arrays import DeviceArray, adopted, refuse_device_arrays
 from autosched.runtime.memory import fits_in_memory
+from autosched.runtime.network.arrays import (
+    Inputs as Inputs,
+    Outputs,
+    checked,
+    checked_outputs,
+    checked_state,
+    contiguous,
+    listing,
+    no_memory,
+)
 from autosched.runtime.network.containers import gathered, spread
 from autosched.runtime.network.control import RUNS
 from autosched.runtime.network.gpu_workspace import GpuWorkspace
 from autosched.runtime.network.image import Bucket, Image, LayerTime, TensorInfo
 from autosched.runtime.network.interpreter import Interpreter
 from autosched.runtime.network.layout import Layout, Layouts
+from autosched.runtime.network.state import Ports, Shape, State
+from autosched.runtime.network.variables import GpuVariables, LastingVariables
 from autosched.runtime.network.workspace import Workspace
 from autosched.runtime.timings import Timings, time_calls
 from autosched.target import why_not_runnable
 from autosched.te.dim import hint, is_fixed
 
-Inputs = Mapping[str, Any]
-Outputs = Sequence[Any] | Mapping[str, Any]
-"""Arrays: NumPy's, or on a GPU any that speak DLPack."""
 _AnyWorkspace = Workspace | GpuWorkspace
 _Launch = Callable[[Bucket, Layout, Any], None]
 
@@ -38,8 +47,9 @@ class Executor:
     def __init__(self, image: Image, threads: int | None = None) -> None:
         self._image, self._threads = image, threads or image.hardware.num_cores
         self._obstacle = why_not_runnable(image.hardware)
-        self._numbers = {tuple(each.shape for each in bucket.inputs): n for n, bucket in enumerate(image.buckets)}
-        self._layouts = list(map(Layouts, image.buckets))
+        self._ports = ports = Ports(image.buckets)
+        self._numbers = {tuple(each.shape for each in bucket.inputs): n for n, bucket in enumerate(ports.buckets)}
+        self._layouts = list(map(Layouts, ports.buckets))
         self._open = [n for n, bucket in enumerate(image.buckets) if bucket.symbols]
         self._idle: list[Workspace] = []
         self._runs = itertools.count()
@@ -92,25 +102,84 @@ class Executor:
         arrays: list[Any],
         out: Outputs | None,
     ) -> list[Any]:
-        bucket = self._image.buckets[number]
-        if not bucket.control:
-            outputs = self._outputs(layout, workspace, arrays, out)
-            with workspace.placed(arrays + outputs, len(outputs)) as addresses:
-                launch(bucket, layout, addresses)
-            return outputs
-        with workspace.placed(arrays, 0) as addresses:
-            run = Interpreter(
-                self._layouts[number].segments,
-                workspace.variables,
-                lambda segment, *where: launch(bucket.segments[segment], *where),
-                addresses,
-                layout.sizes | {RUNS.name: next(self._runs)},
-            )
-            run.execute(bucket.control)
-            outputs = self._outputs(replace(layout, outputs=list(bucket.at(run.sizes).outputs)), workspace, arrays, out)
-            for variable, array in enumerate(outputs, len(arrays)):
-                workspace.variables.fetch(array, run.bases[variable])
+        """Any state is copied in and out."""
+        ports = self._ports
+        if not ports.groups:
+            return self._launch(number, layout, workspace, launch, arrays, out)
+        given = {ports.first.inputs[each.input].name: arrays[each.input] for each in ports.first.state}
+        state, own = (
+            self._new_state(checked_state(self._image.buckets[number], given)),
+            [arrays[n] for n in ports.inputs],
+        )
+        found = (
+            dict(zip(ports.outputs, self._launch(number, layout, workspace, launch, own, None, state))) | state.get()
+        )
+        outputs = [found[n] for n in sorted(found)]
+        infos = [info._replace(shape=array.shape) for info, array in zip(ports.first.outputs, outputs)]
+        for n, array in ({} if out is None else checked_outputs(infos, out, arrays, lambda _, x: x)).items():
+            np.copyto(array, found[n])
+            outputs[n] = array
         return outputs
+
+    def _launch(
+        self,
+        number: int,
+        layout: Layout,
+        workspace: _AnyWorkspace,
+        launch: _Launch,
+        arrays: list[Any],
+        out: Outputs | None,
+        state: State | None = None,
+    ) -> list[Any]:
+        """The arrays and the results are those that are not state."""
+        bucket, ports = self._image.buckets[number], self._ports
+        if not bucket.control:
+            outputs, after = self._outputs(layout, workspace, arrays, out), layout.outputs[len(ports.outputs) :]
+            with workspace.placed(arrays + outputs, len(outputs)) as addresses:
+                launch(bucket, layout, state.addresses(addresses, after) if state else addresses)
+        else:
+            with workspace.placed(arrays, 0) as addresses:
+                run = Interpreter(
+                    self._layouts[number].segments,
+                    workspace.variables,
+                    lambda segment, *where: launch(bucket.segments[segment], *where),
+                    state.addresses(addresses, ())[: len(bucket.inputs)].tolist() if state else addresses,
+                    layout.sizes | {RUNS.name: next(self._runs)},
+                )
+                run.execute(bucket.control)
+                layout = replace(layout, outputs=list(ports.buckets[number].at(run.sizes).outputs))
+                outputs, after = self._outputs(layout, workspace, arrays, out), layout.outputs[len(ports.outputs) :]
+                results = [run.bases[len(bucket.inputs) + n] for n in range(len(bucket.outputs))]
+                for n, array in zip(ports.outputs, outputs, strict=True):
+                    workspace.variables.fetch(array, results[n])
+                if state:
+                    state.take(results, after)
+        if state:
+            state.advance(after)
+        return outputs
+
+    def _new_state(self, initial: Mapping[int, np.ndarray]) -> State:
+        self._check_runnable()
+        return State(self._ports, GpuVariables(self._gpu.device) if self._gpu else LastingVariables(), initial)
+
+    def _step(self, state: State, inputs: Inputs, out: Outputs | None) -> list[Any]:
+        """One run of a stream."""
+        if not self._ports.groups:
+            return self.run(inputs, out=out)
+        arrays = self._arrays(self._ports.buckets[0].inputs[: len(self._ports.inputs)], inputs, "The stream")
+        own = tuple(array.shape for array in arrays)
+        for candidate in reversed(range(len(self._layouts))):
+            try:
+                number, layout = self._bucket_for((*own, *state.begin(candidate, own)))
+                break
+            except ArgumentError:
+                if not candidate:
+                    raise
+        workspace = self._workspace()
+        try:
+            return self._launch(number, layout, workspace, workspace.launch, list(map(contiguous, arrays)), out, state)
+        finally:
+            self._give_back(workspace)
 
     def benchmark(self, inputs: Inputs | None = None) -> Timings:
         if inputs is None:
@@ -150,7 +219,7 @@ class Executor:
     __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({_listing(self.inputs)} -> {_listing(self.outputs)}, for {self._image.hardware})"
+        return f"{type(self).__name__}({listing(self.inputs)} -> {listing(self.outputs)}, for {self._image.hardware})"
 
     def _workspace(self) -> _AnyWorkspace:
         """An idle workspace, or a new one if other threads are using them all. The caller gives it back."""
@@ -172,54 +241,61 @@ class Executor:
         return adopted(name, array, self._gpu.device)
 
     def _outputs(self, layout: Layout, workspace: _AnyWorkspace, arrays: list[Any], out: Outputs | None) -> list[Any]:
-        """Also checks that the run will fit the memory."""
+        """Those that are not state. Also checks that the run will fit the memory."""
+        own = layout.outputs[: len(self._ports.outputs)]
         if layout.sizes and isinstance(workspace, Workspace):
             needed = layout.arena_bytes + self._threads * layout.scratch_bytes + layout.output_bytes * (out is None)
             if not fits_in_memory(needed - workspace.arena_bytes):
-                inputs = [each._replace(shape=array.shape) for each, array in zip(self.inputs, arrays)]
-                raise _no_memory(f"({needed / 2**30:,.1f} GiB) to run the inputs", inputs)
-        given = {} if out is None else _checked_outputs(layout.outputs, out, arrays, self._adopted)
+                inputs = [
+                    each._replace(shape=array.shape) for each, array in zip(self._ports.buckets[0].inputs, arrays)
+                ]
+                raise no_memory(f"({needed / 2**30:,.1f} GiB) to run the inputs", inputs)
+        given = {} if out is None else checked_outputs(own, out, arrays, self._adopted)
         empty: Any = np.empty
         if self._gpu and any(isinstance(each, DeviceArray) for each in arrays):
             empty = partial(DeviceArray.empty, self._gpu.device)
         try:
-            return [given[n] if n in given else empty(*each[1:]) for n, each in enumerate(layout.outputs)]
+            return [given[n] if n in given else empty(*each[1:]) for n, each in enumerate(own)]
         except MemoryError:
-            raise _no_memory("for the outputs", layout.outputs) from None
+            raise no_memory("for the outputs", own) from None
 
     def _accept(self, inputs: Inputs) -> tuple[int, Layout, list[np.ndarray]]:
+        self._check_runnable()
+        return self._match(inputs)
+
+    def _check_runnable(self) -> None:
         if self._obstacle is not None:
             raise AutoschedError(f"The network cannot run here: {self._obstacle}. Compile it for this machine.")
-        return self._match(inputs)
 
     def _match(self, inputs: Inputs) -> tuple[int, Layout, list[np.ndarray]]:
         """The bucket's number and layout, and the arrays as its code reads them."""
         wanted = self._image.buckets[0].inputs
+        arrays = self._arrays(wanted, inputs, "The network")
+        number, layout = self._bucket_for(self._ports.shown([array.shape for array in arrays]))
+        try:
+            return number, layout, list(map(contiguous, arrays))
+        except MemoryError:
+            raise no_memory("to copy the inputs", [a._replace(shape=b.shape) for a, b in zip(wanted, arrays)]) from None
+
+    def _arrays(self, wanted: Sequence[TensorInfo], inputs: Inputs, taker: str) -> list[Any]:
         if not isinstance(inputs, Mapping):
-            raise ArgumentError(f"The inputs must map names to arrays, for {_listing(wanted)}.")
+            raise ArgumentError(f"The inputs must map names to arrays, for {listing(wanted)}.")
         if roles := self._image.buckets[0].roles:
             inputs = spread(inputs, wanted, roles)
         if inputs.keys() != {each.name for each in wanted}:
-            raise ArgumentError(f"The network takes {_listing(wanted)}, but was given {list(inputs)}.")
-        arrays = [_checked(each, self._adopted(each.name, inputs[each.name])) for each in wanted]
-        number, layout = self._bucket_for(tuple(array.shape for array in arrays))
-        try:
-            return number, layout, list(map(_contiguous, arrays))
-        except MemoryError:
-            raise _no_memory(
-                "to copy the inputs", [a._replace(shape=b.shape) for a, b in zip(wanted, arrays)]
-            ) from None
+            raise ArgumentError(f"{taker} takes {listing(wanted)}, but was given {list(inputs)}.")
+        return [checked(each, self._adopted(each.name, inputs[each.name])) for each in wanted]
 
-    def _bucket_for(self, shapes: tuple[tuple[int, ...], ...]) -> tuple[int, Layout]:
-        buckets = self._image.buckets
+    def _bucket_for(self, shapes: tuple[Shape, ...]) -> tuple[int, Layout]:
+        buckets = self._ports.buckets
         for number in [self._numbers[shapes]] if shapes in self._numbers else self._open:
             try:
                 return number, self._layouts[number].at(shapes)
             except ArgumentError:
                 if len(buckets) == 1:
                     raise
-        given = _listing([each._replace(shape=shape) for each, shape in zip(buckets[0].inputs, shapes)])
-        known = "".join(f"\n  {_listing(bucket.inputs)}" for bucket in buckets)
+        given = listing([each._replace(shape=shape) for each, shape in zip(buckets[0].inputs, shapes)])
+        known = "".join(f"\n  {listing(bucket.inputs)}" for bucket in buckets)
         raise ArgumentError(
             f"The network was not compiled for {given}, only for:{known}\n"
             "Pad the inputs to one of these, or add their shapes to shapes= and compile again."
@@ -256,58 +332,8 @@ def filled_inputs(net: Executor, number: int) -> dict[str, np.ndarray]:
             for name, shape, dtype in tensors
         }
     except MemoryError:
-        raise _no_memory("to make up the inputs", tensors) from None
-
-
-def _checked(wanted: TensorInfo, array: object) -> Array:
-    if not isinstance(array, np.ndarray | np.generic | DeviceArray):
-        raise ArgumentError(f"The input {wanted.name!r} must be a NumPy array, not {type(array).__name__}.")
-    if array.dtype != wanted.dtype:
-        raise ArgumentError(
-            f"The input {wanted.name!r} must be {wanted.dtype}, not {array.dtype}. Use .astype({wanted.dtype!r})."
-        )
-    if isinstance(array, DeviceArray) and not array.flags.carray:
-        raise ArgumentError(f"The input {wanted.name!r} is on the GPU, so it must be contiguous. Make a copy that is.")
-    return array if isinstance(array, DeviceArray) else np.asarray(array)
-
-
-def _contiguous(array: Array) -> Any:
-    if isinstance(array, DeviceArray):
-        return array
-    ready = np.asarray(array, order="C")
-    return ready if ready.flags.aligned else ready.copy()
-
-
-def _checked_outputs(
-    wanted: Sequence[TensorInfo], out: Outputs, inputs: Sequence[Array], adopt: Callable[[str, Any], Any]
-) -> dict[int, Array]:
-    """By position."""
-    names = [each.name for each in wanted]
-    if isinstance(out, Mapping) and set(out) <= set(names):
-        given = {names.index(name): array for name, array in out.items()}
-    elif isinstance(out, list | tuple) and len(out) == len(names):
-        given = dict(enumerate(out))
-    else:
-        raise ArgumentError(f"out must be a list with an array for each of {_listing(wanted)}, or map some to arrays.")
-    given = {n: adopt(names[n], array) for n, array in given.items()}
-    for n, array in given.items():
-        fits = isinstance(array, Array) and array.shape == wanted[n].shape and array.dtype == wanted[n].dtype
-        if not (fits and array.flags.carray):
-            raise ArgumentError(f"out needs a writable, contiguous array for {_listing([wanted[n]])}.")
-        if any(may_overlap(array, each) for each in (*inputs, *(b for m, b in given.items() if m < n))):
-            raise ArgumentError(
-                f"The array for {names[n]!r} overlaps an input or an output. Give it memory of its own."
-            )
-    return given
+        raise no_memory("to make up the inputs", tensors) from None
 
 
 def _with_names(tensors: Sequence[TensorInfo]) -> list[TensorInfo]:
     return [each._replace(shape=tuple(n if is_fixed(n) else str(n) for n in each.shape)) for each in tensors]
-
-
-def _no_memory(purpose: str, tensors: Sequence[TensorInfo]) -> AutoschedError:
-    return AutoschedError(f"There is not enough memory {purpose} {_listing(tensors)}. Use smaller shapes.")
-
-
-def _listing(tensors: Sequence[TensorInfo]) -> str:
-    return ", ".join(f"{name!r} {dtype}{list(shape)}" for name, shape, dtype in tensors) or "no inputs"

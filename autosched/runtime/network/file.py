@@ -11,7 +11,6 @@ from __future__ import annotations
 import contextlib
 import io
 import json
-import math
 import mmap
 import os
 import struct
@@ -28,16 +27,16 @@ from autosched.errors import AutoschedError
 from autosched.files import checked_path, write_output
 from autosched.runtime.memory import aligned, allocate
 from autosched.runtime.module import Code, EntryPoint
-from autosched.runtime.network.control import Address, Instruction, Let, Read, Repeat, Run
-from autosched.runtime.network.image import Bucket, Image, Layer, Location, TensorInfo
+from autosched.runtime.network.control import FARTHEST, Address, Instruction, Let, Read, Repeat, Run
+from autosched.runtime.network.image import Bucket, Feedback, Image, Layer, Location, TensorInfo
 from autosched.target import Hardware, why_not_runnable
-from autosched.te.dim import Dim, Size, Symbol, symbols_of
+from autosched.te.dim import Dim, Size, symbols_of
 from autosched.te.dtype import named
-from autosched.te.serial import decode_size, encode_range, encode_size
+from autosched.te.serial import decode_size, decode_symbol, encode_range, encode_size
 from autosched.te.sizes import Condition
 
 VERSION = 2
-"""That of a network with open sizes, control or containers, or for a GPU. Others are still written in format 1."""
+"""That of a network with open sizes, control, containers or state, or for a GPU. Others are written in format 1."""
 _MAGIC = b"\x89autosched net\r\n"
 _ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
 _SIZES = struct.Struct("<4Q")
@@ -84,14 +83,14 @@ def _pieces(image: Image) -> list[Any]:
     others = _ENTRY.size + _SIZES.size + len(objects)
     text = text.ljust(aligned(others + len(text)) - others)  # The first release maps the tables where they lie.
     parts: list[Any] = [text, objects, image.weights.data, image.tables.data]
-    is_new = "sizes" in index or image.hardware.gpu or any(each.control or each.roles for each in image.buckets)
+    is_new = "sizes" in index or image.hardware.gpu or any(x.control or x.roles or x.state for x in image.buckets)
     parts.insert(0, _ENTRY.pack(_MAGIC, VERSION if is_new else 1) + _SIZES.pack(*map(len, parts)))
     return [*parts, _CHECK.pack(_checksum(parts))]
 
 
 def _image(parts: _Parts, runtime_support: RuntimeSupport) -> Image:
     index, joined, weights, tables = parts
-    symbols = [Symbol(a, b, c, math.inf if most is None else most) for a, b, c, most in index.get("symbols", ())]
+    symbols = [decode_symbol(*each, lowest=-FARTHEST) for each in index.get("symbols", ())]
     index["sizes"] = [decode_size(each, symbols) for each in index.get("sizes", ())]
     hardware = Hardware.from_json(index["hardware"])
     objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]
@@ -140,6 +139,7 @@ def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
             "segments": list(map(bucket, each.segments)),
             "control": list(map(instruction, each.control)),
             "roles": each.roles,
+            "state": each.state,
         }
         return {
             "inputs": [(name, list(map(size, shape)), dtype) for name, shape, dtype in each.inputs],
@@ -256,6 +256,7 @@ def _buckets(index: dict[str, Any], objects: list[bytes], dispatcher: bytes) -> 
             tuple(map(bucket, each.get("segments", ()))),
             tuple(instruction(*entry) for entry in each.get("control", ())),
             tuple(each.get("roles", ())),
+            tuple(map(Feedback._make, each.get("state", ()))),
         )
 
     return tuple(map(bucket, index["buckets"]))

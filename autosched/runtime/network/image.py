@@ -39,6 +39,15 @@ class RunResult(NamedTuple):
     layers: list[LayerTime]
 
 
+class Feedback(NamedTuple):
+    """An output that is an input of the next run, each by its position."""
+
+    input: int
+    output: int
+    axis: int | None = None
+    """Along which the output is the input and more. Both then lie at one address, with this axis outermost."""
+
+
 class Location(NamedTuple):
     block: int
     """`WEIGHTS`, `TABLES`, `ARENA`, or counting from `FIRST_TENSOR` the inputs and then the outputs. With `NUMBER`
@@ -86,6 +95,7 @@ class Bucket:
     """If it has any, its segments have the layers, and its outputs' shapes may depend on the data."""
     roles: tuple[str, ...] = ()
     """Of the inputs and then the outputs, if some are parts of `containers`."""
+    state: tuple[Feedback, ...] = ()
 
     @property
     def parts(self) -> tuple["Bucket", ...]:
@@ -112,7 +122,9 @@ class Bucket:
             for each in self.layers
             if value(each.used, sizes)
         )
-        return Bucket(tensors(self.inputs), tensors(self.outputs), layers, value(self.arena_bytes, sizes))
+        return Bucket(
+            tensors(self.inputs), tensors(self.outputs), layers, value(self.arena_bytes, sizes), state=self.state
+        )
 
     def timed(self, seconds: Iterable[float]) -> list[LayerTime]:
         return [LayerTime(layer.desc, layer.workload_key, float(each)) for layer, each in zip(self.layers, seconds)]

@@ -1,7 +1,11 @@
 """The memory of a network's variables, on the host or on a GPU. It stays from one run to the next."""
 
 import ctypes
+import mmap
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from autosched.drivers.device import Block, Device
 from autosched.errors import AutoschedError
@@ -19,7 +23,7 @@ class Variables:
         if block is None or nbytes > size:
             old, block = block, self._allocate(grown := max(nbytes, 2 * size * keep))
             if keep and size:
-                self._copy(block.address, old.address, size)
+                self.copy(block.address, old.address, size)
             self._blocks[variable] = block, grown
         return int(block.address)
 
@@ -30,12 +34,25 @@ class Variables:
     def fetch(self, array: Any, address: int) -> None:
         ctypes.memmove(array.ctypes.data, address, array.nbytes)
 
+    def store(self, address: int, array: np.ndarray) -> None:
+        """The array is contiguous and not empty."""
+        ctypes.memmove(address, array.ctypes.data, array.nbytes)
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        ctypes.memmove(target, source, nbytes)
+
     def _allocate(self, nbytes: int) -> Any:
         check_memory(nbytes)
         return ElasticBlock(nbytes)
 
-    def _copy(self, target: int, source: int, nbytes: int) -> None:
-        ctypes.memmove(target, source, nbytes)
+
+class LastingVariables(Variables):
+    """On small pages, so that the room which is kept for growth takes no memory until it is used."""
+
+    def _allocate(self, nbytes: int) -> Any:
+        check_memory(nbytes)
+        pages = np.frombuffer(mmap.mmap(-1, nbytes + 1, access=mmap.ACCESS_COPY), np.uint8)
+        return SimpleNamespace(bytes=pages, address=pages.ctypes.data)
 
 
 class GpuVariables(Variables):
@@ -52,7 +69,10 @@ class GpuVariables(Variables):
     def _allocate(self, nbytes: int) -> Any:
         return Block(self._device, nbytes)
 
-    def _copy(self, target: int, source: int, nbytes: int) -> None:
+    def store(self, address: int, array: np.ndarray) -> None:
+        self._device.upload(address, array.reshape(-1).view("uint8"))
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
         self._device.copy(target, source, nbytes)
 
 

@@ -94,30 +94,32 @@ class Linked:
         is_layer = [not clocks or n % 2 == 1 for n in range(len(calls))]
         owners = np.repeat(is_layer, [len(call.addresses) for call in calls])
         self._slots = owners.nonzero()[0]
-        self._moving = [(n, block - FIRST_TENSOR) for n, block in enumerate(blocks) if block >= FIRST_TENSOR]
+        self._moving = (np.array(blocks, np.int64) >= FIRST_TENSOR).nonzero()[0]
+        self._moving_slots, self._tensors = (
+            self._slots[self._moving],
+            np.array(blocks, np.int64)[self._moving] - FIRST_TENSOR,
+        )
         self._bases = np.array([dict(enumerate(bases)).get(block, 0) for block in blocks], np.int64)
         self._in_arena = np.array(blocks) == ARENA
         self._last: tuple[Layout | None, int] = None, 0
-        self._tensors: list[tuple[int, int, int]] = []
+        self._offsets = np.empty(0, np.int64)
 
     def run(self, layout: Layout, arena: int, addresses: Any) -> None:
-        """`addresses` are those of the inputs and then of the outputs: a list, or an array with a row for each step."""
+        """`addresses` are those of the inputs and then of the outputs, or a row of them for each step."""
         program, words = self.program, self.program.words
         if self._last != (layout, arena):
             words[self._slots] = self._bases + self._in_arena * arena + layout.offsets
-            self._tensors = [(int(self._slots[n]), tensor, int(layout.offsets[n])) for n, tensor in self._moving]
+            self._offsets = layout.offsets[self._moving]
             self._last = layout, arena
         try:
             if self._is_open:
                 program.resize(layout.chunks, layout.scratch_bytes)
-            if type(addresses) is list:
-                for slot, tensor, offset in self._tensors:
-                    words[slot] = addresses[tensor] + offset
+            if (addresses := np.asarray(addresses, np.int64)).ndim == 1:
+                words[self._moving_slots] = addresses[self._tensors] + self._offsets
                 program.run()
             else:
                 steps = np.tile(words, (len(addresses), 1))
-                for slot, tensor, offset in self._tensors:
-                    steps[:, slot] = addresses[:, tensor] + offset
+                steps[:, self._moving_slots] = addresses[:, self._tensors] + self._offsets
                 program.run_steps(steps)
         finally:
             if self._is_open:

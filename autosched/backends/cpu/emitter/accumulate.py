@@ -147,7 +147,11 @@ class Accumulators:
         numbers = {point: n for n, point in enumerate(tile.points)}
         across = list(sizes).index(self.across.element) if self.across else None
         terms = dict.fromkeys(tile.points, math.prod(own.values()))
-        for point in tile.interleaved(reduce, self._in_order(sizes, finishing)):
+        points, block = self._in_order(sizes, finishing), tile.statement.nest.analysis.block
+        inner = (node for node in ir.walk(reduce.sources[0]) if isinstance(node, ir.Reduce))
+        for each in (node for node in inner if block and node.axes == block.axes):
+            values.side_by_side(each, [partial(tile.move_to, point, sizes) for point in points])
+        for point in tile.interleaved(reduce, points):
             if self.pairs.update(point, sizes, updated):
                 continue
             tile.move_to(point, sizes)

@@ -1,7 +1,7 @@
 """Reductions at one point of a register tile: adding a term to a total, and those that have no loops."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from autosched.backends.cpu.emitter.folding import Result, equals
 from autosched.backends.cpu.emitter.indexing import Index
@@ -9,12 +9,20 @@ from autosched.backends.cpu.emitter.memory import Memory
 from autosched.backends.cpu.emitter.transforms import transformed
 from autosched.backends.cpu.emitter.values import ExpressionEvaluator
 from autosched.backends.llvm.arithmetic import bare_extremum
-from autosched.backends.llvm.dots import add_dot
+from autosched.backends.llvm.dots import add_dot, add_pairs, sum_pairs
 from autosched.backends.llvm.ir import const
 from autosched.schedule import tables
-from autosched.target.dots import DOTS
+from autosched.target.dots import DOTS, WORD_BYTES
 from autosched.te import ir
-from autosched.te.dtype import DType
+from autosched.te.dtype import INT16, DType
+
+
+def _fits_16_bits(block: ir.Reduce) -> bool:
+    """Whether all its pairs of products do, as a mask leaves few bits of the unsigned bytes."""
+    match block.sources[0].children[0]:
+        case ir.Op(kind="and", args=(_, ir.Const(value=int(masks)))):
+            return block.size * 2 * (masks & 0xFF) * 128 < 1 << 15
+    return False
 
 
 class Evaluator(ExpressionEvaluator):
@@ -42,6 +50,21 @@ class Evaluator(ExpressionEvaluator):
         if self.nan_fast_path and reduce.kind in ("min", "max") and reduce.dtype.is_float:
             return [bare_extremum(self.fn, reduce.kind, self.materialize(left[0]), self.materialize(right[0]))]
         return [self.applied(each, [*left, *right]) for each in reduce.combine]
+
+    def side_by_side(self, reduce: ir.Reduce, moves: Sequence[Callable[[], None]]) -> None:
+        """Computes a block's sum at several points, term by term, so that they share what they load."""
+        term, lanes = reduce.sources[0], self.ranges.lanes
+        dot = DOTS[getattr(term, "kind", "")]
+        narrow = dot.pairs and dot.intrinsic(lanes * WORD_BYTES, self.fn.source.features) and _fits_16_bits(reduce)
+        totals = [const(0, INT16, 2 * lanes) if narrow else const(0, reduce.dtype)] * len(moves)
+        for place in itertools.product(*(range(axis.extent) for axis in reduce.axes)):
+            self.bindings |= zip(reduce.axes, map(Index, place), strict=True)
+            for n, move in enumerate(moves):
+                move()
+                totals[n] = (add_pairs if narrow else add_dot)(self.fn, dot, totals[n], *map(self.value, term.children))
+        for move, total in zip(moves, totals, strict=True):
+            move()
+            self.fn.remember(self._key(reduce), sum_pairs(self.fn, dot, total, reduce.dtype) if narrow else total)
 
     def _compute(self, node: ir.Expr) -> Result:
         if isinstance(node, ir.Op) and node.kind in DOTS:

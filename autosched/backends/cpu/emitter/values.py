@@ -1,6 +1,6 @@
 """Evaluate an expression at one point of a register tile: fold what is known, and emit the rest once."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from autosched.backends.cpu.emitter.folding import Known, Result, constant, fold_operation, materialize
 from autosched.backends.cpu.emitter.indexing import Index
@@ -48,10 +48,12 @@ class ExpressionEvaluator:
             return self.memory.sizes.index(node.size)
         if isinstance(node, ir.Const):
             return constant(node.value, node.dtype)
-        operands = self._operands and self._uses_operands(node) and self._operands
-        key = (self.memory.tile, node, operands or (), *map(self.bindings.get, node.free))
-        known: Result | None = self.fn.recall(key)
+        known: Result | None = self.fn.recall(key := self._key(node))
         return self.fn.remember(key, self._compute(node)) if known is None else known
+
+    def _key(self, node: ir.Expr) -> Hashable:
+        operands = self._operands and self._uses_operands(node) and self._operands
+        return self.memory.tile, node, operands or (), *map(self.bindings.get, node.free)
 
     def _uses_operands(self, node: ir.Expr) -> bool:
         if node not in self._has_operand:

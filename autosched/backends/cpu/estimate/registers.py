@@ -15,6 +15,7 @@ from autosched.schedule.analysis import Access
 from autosched.schedule.nest import REGISTER, Nest
 from autosched.schedule.state import ceil_div
 from autosched.target import Hardware
+from autosched.te import ir
 
 # A typical core. The rates are for one cycle.
 SLOTS_PER_CYCLE = 2
@@ -162,6 +163,10 @@ class TileCost:
                     reach = (full[:, spatial:] - 1) @ slope[spatial:] + spread
                     windows[:, moves.nonzero()[0]] = np.ceil(reach[:, None] / slope[:spatial][moves])
         accumulators = full[:, own].prod(axis=1) * width
+        if analysis.block:  # One of its terms at a time, beside the totals.
+            words = [each for each in operands if each.loads[0] in ir.loads(analysis.block)]
+            counts = [distinct_loads(each, full, lanes) / each.spread.prod() for each in words]
+            return 2 * accumulators, 2 * accumulators + np.min(counts, axis=0) + 1
         registers = accumulators + held(np.where(own | sliding, full, 1))
         if streams.any():
             separate = own & ~sliding & np.all([access.uses for access in operands], axis=0)

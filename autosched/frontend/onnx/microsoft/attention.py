@@ -7,13 +7,13 @@ from autosched.frontend.onnx.microsoft.signatures import converts_floats, plus
 from autosched.frontend.onnx.registry import REQUIRED, Site
 from autosched.frontend.onnx.shape_arithmetic import known_sizes
 from autosched.graph.conditions import require_equal
-from autosched.graph.ir import Edge, constant
+from autosched.graph.ir import Edge, Input, constant
 from autosched.graph.ops.base import Map, add, div, exp, mul, sub
-from autosched.graph.ops.elementwise import both, cast, less, less_equal, maximum, minimum, where
+from autosched.graph.ops.elementwise import absolute, both, cast, cast_to, less, less_equal, maximum, minimum, where
 from autosched.graph.ops.movement import concat, gather, take
 from autosched.graph.ops.products import einsum, matmul
 from autosched.graph.ops.reductions import reduce, softmax
-from autosched.graph.ops.sizes import iota, sizes
+from autosched.graph.ops.sizes import iota, scalar, sizes
 from autosched.te import dim, tanh
 from autosched.te.dim import Size
 from autosched.te.dtype import INT64
@@ -147,6 +147,11 @@ def rotary_embedding(site: Site) -> Edge:
     return result if x.rank == 4 else _side_by_side(result)
 
 
+def _is_state(past: Edge) -> bool:
+    node = past.source.operands[0].source if past.source.op == cast_to(past.dtype) else past.source
+    return isinstance(node.op, Input) and node.op.is_state
+
+
 def _cached(past: Edge | None, new: Edge, starts: Edge, total: Size) -> Edge:
     """Each sample's past up to its start, then its new positions, and then zeros."""
     batch, count, length, width = new.shape
@@ -163,7 +168,8 @@ def _cached(past: Edge | None, new: Edge, starts: Edge, total: Size) -> Edge:
     "GroupQueryAttention",
     "query key value past_key past_value seqlens_k:int total_sequence_length:int cos_cache sin_cache position_ids:int "
     "attention_bias head_sink",
-    "with a `total_sequence_length` that only a run knows, the cache must grow by the new positions", "qk_output",
+    "with a `total_sequence_length` that only a run knows, the cache must grow by the new positions. "
+    "As state, it must be equally full in all samples", "qk_output",
     num_heads=REQUIRED, kv_num_heads=REQUIRED, scale=0, softcap=0, local_window_size=-1, do_rotary=0,
     rotary_interleaved=0, smooth_softmax=0,
 )  # fmt: skip
@@ -182,10 +188,15 @@ def group_query_attention(site: Site) -> list[Edge]:
     ends = add(cast(site[5], INT64), 1).reshape([batch, 1, 1, 1])
     is_later = less(sizes([length]), cast(site[6], INT64).reshape([1]))
     starts = where(is_later, maximum(sub(ends, length), 0), 0)
+    if appends := bool(past and total == held + length and _is_state(past)):
+        starts = take(scalar(held).reshape([1]), absolute(sub(starts, held)), 0)  # Any other start is out of range.
     if settings["do_rotary"]:
         positions = site.optional(9) or add(starts.reshape([batch, 1]), iota(length))
         query, key = (_rotated(x, positions, site[7], site[8], settings["rotary_interleaved"]) for x in (query, key))
-    key, value = _cached(past, key, starts, total), _cached(site.optional(4), value, starts, total)
+    key, value = (
+        concat([site[n], new], 2) if appends else _cached(site.optional(n), new, starts, total)
+        for n, new in ((3, key), (4, value))
+    )
     scores, keys, own = _scores(site, query, key), iota(key.shape[2]), add(starts, _rows(length))
     scores = plus(_capped(scores, settings["softcap"]) if settings["softcap"] else scores, site.optional(10))
     seen = both(less_equal(keys, own), less(keys, ends))

@@ -16,6 +16,7 @@ from autosched.frontend.onnx.recurrent import CELLS, recurrent
 from autosched.frontend.onnx.registry import OPERATORS, REQUIRED, Site, normalized
 from autosched.graph.ir import Edge, constant
 from autosched.graph.ops.base import add, mul
+from autosched.graph.ops.block_product import block_product
 from autosched.graph.ops.elementwise import where
 from autosched.graph.ops.movement import concat, pad, take
 from autosched.graph.ops.products import matmul
@@ -24,6 +25,7 @@ from autosched.te.dtype import UINT8
 
 _WINDOW = {"kernel_shape": REQUIRED, "auto_pad": "NOTSET", "ceil_mode": 0, "count_include_pad": 0}
 _SIZES = dict.fromkeys(("K", "N", "block_size"), REQUIRED)
+_INT8_ACCURACY = 4  # the level that lets activations be quantised
 
 
 def _unary(name: str, site: Site) -> Edge:
@@ -148,7 +150,9 @@ def matmul_n_bits(site: Site) -> Edge:
     if is_reordered or site.attributes.get("weight_prepacked"):
         raise Unsupported("its weights are reordered by `g_idx`, or prepacked")
     x = pad(x, [0] * x.rank, [*[0] * (x.rank - 1), codes.shape[1] - terms], "constant", constant(0, x.dtype))
-    return _with_bias(matmul(x, _from_bytes(site, codes, bits, block).transpose([1, 0])), site.optional(5))
+    weights = _from_bytes(site, codes, bits, block)
+    in_bytes = block_product(x, weights) if site.attributes.get("accuracy_level") == _INT8_ACCURACY else None
+    return _with_bias(in_bytes or matmul(x, weights.transpose([1, 0])), site.optional(5))
 
 
 @converts_codes(
