@@ -7,9 +7,11 @@ from autosched.lowering.loops import Fetch, Loop, RegisterTile, Span
 from autosched.lowering.program import LoopProgram
 from autosched.te import ir
 from autosched.te.affine import Linear, flat_index, linear
+from autosched.te.dag import Buffer
 from autosched.te.dim import hint
 
 _NEAR_BYTES = 1024
+_STREAMED_BYTES = 4096  # Weights that are used once pass so fast that it takes more to cover the memory's latency.
 _LEAST_ITERATIONS_AHEAD = 4
 
 
@@ -49,19 +51,34 @@ def prefetch_constant(program: LoopProgram) -> LoopProgram:
         loads = [load for load in ir.loads(part.reduce) if load.buffer in packed] if part and (near or far) else []
         if not (part and part.loops and loads):
             return tile
-        load = max(loads, key=lambda load: packed[load.buffer].size)
-        buffer, outer, inner = packed[load.buffer], tile.tiling[: -len(part.loops)], tile.tiling[-len(part.loops) :]
-        flat = flat_index(load.indices, buffer.hinted_strides)
-        unrolled = {span.element for span in tile.span_of.values()} | (load.free - part.reduce.free)
-        address = Linear(tuple(term for term in flat.terms if term[0] not in unrolled), flat.offset)
-        if (width := address.coefficient(inner[-1].var)) <= 0:
+        outer, inner = tile.tiling[: -len(part.loops)], tile.tiling[-len(part.loops) :]
+        (buffer, address, width), *others = (
+            _stride_of(tile, load, packed[load.buffer]) for load in sorted(loads, key=lambda x: -packed[x.buffer].size)
+        )
+        if width <= 0:
             return tile
-        ahead = Linear((), max(_NEAR_BYTES // buffer.itemsize, _LEAST_ITERATIONS_AHEAD * width))
-        fetches = [Fetch(buffer.name, (address + ahead).expr(), width, near=True)] if near else []
+        is_streamed = tile.nest.analysis.streams_weights
+        ahead = max(
+            (_STREAMED_BYTES if is_streamed else _NEAR_BYTES) // buffer.itemsize, _LEAST_ITERATIONS_AHEAD * width
+        )
+        fetches = [
+            Fetch(own.name, (start + Linear((), ahead * step // width)).expr(), step, near=True)
+            for own, start, step in [(buffer, address, width), *others * is_streamed]
+            if near and step > 0
+        ]
         fetches += [_next_block(buffer.name, address, width, outer, inner, tile.spans)] if far else []
         return replace(tile, accumulate=replace(part, fetches=tuple(fetches)))
 
     return program.map_tiles(change)
+
+
+def _stride_of(tile: RegisterTile, load: ir.Load, buffer: Buffer) -> tuple[Buffer, Linear, int]:
+    """The address of a register tile's first element, and how far a pass of its innermost loop moves that."""
+    assert tile.accumulate
+    flat = flat_index(load.indices, buffer.hinted_strides)
+    unrolled = {span.element for span in tile.span_of.values()} | (load.free - tile.accumulate.reduce.free)
+    address = Linear(tuple(term for term in flat.terms if term[0] not in unrolled), flat.offset)
+    return buffer, address, address.coefficient(tile.tiling[-1].var)
 
 
 def _next_block(

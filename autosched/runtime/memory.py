@@ -58,6 +58,7 @@ class ElasticBlock:
 
     def _replace(self, nbytes: int) -> None:
         self.bytes = allocate(nbytes)
+        self.view = self.bytes.data  # After a large run, the caches hold none of NumPy's code.
         self.address: int = self.bytes.ctypes.data
 
 

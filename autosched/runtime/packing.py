@@ -107,7 +107,9 @@ def _dims_in_argument(definition: Definition, name: str) -> list[int] | None:
     stage = definition.stages[definition.positions[name]]
     if not isinstance(load := stage.body, ir.Load) or (source := definition.by_name[load.buffer]).role != "constant":
         return None
-    is_whole = set(load.indices) == set(stage.axes) and source.size == buffer.size and len(source.shape) == len(stage.axes)
+    is_whole = (
+        set(load.indices) == set(stage.axes) and source.size == buffer.size and len(source.shape) == len(stage.axes)
+    )
     return list(map(load.indices.index, stage.axes)) if is_whole else None
 
 

@@ -60,10 +60,11 @@ class Program:
         if chunks is not self._chunks:
             self._rows[:, 2] = self._chunks = chunks
             self._calls = self._rows[chunks > 0]
+            self._first_call = self._calls.ctypes.data
         self._needed = scratch_stride(scratch_bytes) * self._threads
         scratch = self._scratch.reserve(self._needed)
         stride = len(self._scratch.bytes) // self._threads  # It changes only with the block, whose headers are zeros.
-        self.where = self._calls.ctypes.data, len(self._calls), scratch, stride
+        self.where = self._first_call, len(self._calls), scratch, stride
 
     def relax(self) -> None:
         """Give back the scratch memory of an unusually large run. The next must `resize` first."""
@@ -91,8 +92,8 @@ class Program:
         return max(time.perf_counter() - began, 1e-9)
 
     def check_indices(self) -> None:
-        if self._checks_indices and (flags := self._scratch.bytes[:: self.where[3]]).any():
-            flags[:] = 0
+        if self._checks_indices and any(self._scratch.view[:: self.where[3]]):
+            self._scratch.bytes[:: self.where[3]] = 0
             raise index_error()
 
 

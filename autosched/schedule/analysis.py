@@ -98,9 +98,10 @@ class StageAnalysis:
 
     @property
     def can_split_reduction(self) -> bool:
-        """Partial results wait in the stage's own buffer, so they must be of its type."""
+        """Partial results wait in the stage's own buffer, so they must be of its type. A single row of an open size
+        reads its weights in the order in which they lie."""
         types = [each.dtype for each in self.reduction.sources] if self.reduction else []
-        return types == [self.buffer.dtype] and not self.sweep
+        return types == [self.buffer.dtype] and not self.sweep and not (self.streams_weights and self.is_open.any())
 
     @cached_property
     def most_unrolled(self) -> np.ndarray:
@@ -166,6 +167,11 @@ class StageAnalysis:
     def has_reuse(self) -> bool:
         """Whether the reduction reads some element for several outputs."""
         return any(access.in_loop and self.reuse(access) > 1 for access in self.reads)
+
+    @cached_property
+    def streams_weights(self) -> bool:
+        """Whether the reduction uses each of its packed constants once, as a product with a single row does."""
+        return {self.reuse(access) for access in self.reads if access.in_loop and access.packed} == {1}
 
     @cached_property
     def longest_chain(self) -> int | None:

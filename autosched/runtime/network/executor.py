@@ -143,7 +143,7 @@ class Executor:
                     self._layouts[number].segments,
                     workspace.variables,
                     lambda segment, *where: launch(bucket.segments[segment], *where),
-                    state.addresses(addresses, ())[: len(bucket.inputs)].tolist() if state else addresses,
+                    state.addresses(addresses, ())[: len(bucket.inputs)] if state else addresses,
                     layout.sizes | {RUNS.name: next(self._runs)},
                 )
                 run.execute(bucket.control)

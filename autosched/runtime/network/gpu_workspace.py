@@ -56,7 +56,7 @@ class GpuWorkspace:
     def profile(self, bucket: Bucket, addresses: Sequence[int], runs: int) -> np.ndarray:
         """Seconds by [run, layer]. Each layer is launched and timed by itself, so they add up to more than a run."""
         layout, linked = Layout.of(bucket), self._linked(bucket)
-        linked.run(layout, self._reserve(layout), addresses)
+        linked.run(layout, self._reserve(layout), list(addresses))
         calls = [Invocation(x.code, table.tolist()) for x, table in zip(bucket.layers, linked.program.tables)]
         programs = [GpuProgram([call], self.device) for call in calls]
         return np.array([[each.timed() for each in programs] for _ in range(runs + 1)])[1:]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from autosched.errors import ArgumentError
 from autosched.runtime.formulas import Formulas
 from autosched.runtime.module import MOST_CHUNKS
 from autosched.runtime.network.image import Bucket, TensorInfo
-from autosched.te.dim import Size, Sizes, is_fixed, symbols_of
+from autosched.te.dim import Size, Sizes, Symbol, is_fixed, symbols_of
 from autosched.te.ir import MAX_ELEMENTS
 from autosched.te.sizes import ShapeReader, out_of_range
 
@@ -22,11 +24,20 @@ LARGEST = MAX_ELEMENTS << 16
 _REMEMBERED = 32  # layouts, the latest used
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+class Numbers(NamedTuple):
+    """Each is `fixed + values[source]`. Of thousands, a stream's next token changes few."""
+
+    fixed: np.ndarray
+    sources: np.ndarray
+
+
+@dataclass(slots=True, eq=False)
 class Layout:
     sizes: dict[str, int]
     outputs: list[TensorInfo]
-    offsets: np.ndarray
+    values: list[int]
+    """Of its distinct open sizes, after a zero."""
+    offsets: Numbers
     """Of all the layers' places, in a row."""
     chunks: np.ndarray
     """Of all their phases. Those of a layer that this size does not use are zero."""
@@ -47,29 +58,32 @@ class Layouts:
         self._bucket, layers = bucket, bucket.layers
         self._outputs = () if bucket.control else bucket.outputs
         self.segments = list(map(Layouts, bucket.segments))
-        groups: dict[str, list[Size]] = {
-            "conditions": [each.slack for each in bucket.conditions],
-            "shapes": [size for each in self._outputs for size in each.shape],
-            "bytes": [bucket.arena_bytes, *dict.fromkeys(layer.scratch_bytes for layer in layers)],
-            "offsets": [place.offset for layer in layers for place in layer.places],
-            "chunks": [count for layer in layers for count in layer.chunks],
-        }
-        sizes = [size for group in groups.values() for size in group]
-        self._numbers = np.array([size if is_fixed(size) else 0 for size in sizes], np.int64)
-        opened = {size: n for n, size in enumerate(dict.fromkeys(size for size in sizes if not is_fixed(size)))}
+        scratch = list(dict.fromkeys(layer.scratch_bytes for layer in layers))
+        offsets, chunks = [x.offset for layer in layers for x in layer.places], [n for x in layers for n in x.chunks]
+        slacks, shapes = [each.slack for each in bucket.conditions], [each.shape for each in self._outputs]
+        sizes = [*slacks, *(n for shape in shapes for n in shape), bucket.arena_bytes, *scratch, *offsets, *chunks]
+        opened = {size: n for n, size in enumerate(dict.fromkeys(x for x in sizes if not is_fixed(x)), 1)}
         self.names = list(dict.fromkeys(each.name for each in symbols_of(opened)))
         self._formulas = Formulas(self.names, opened)
-        self._places = np.array([n for n, size in enumerate(sizes) if size in opened], np.int64)
-        self._sources = np.array([opened[size] for size in sizes if size in opened], np.int64)
-        edges = np.cumsum([0, *map(len, groups.values())]).tolist()
-        self._slices = list(map(slice, edges, edges[1:]))
+
+        def terms(own: Sequence[Size]) -> list[tuple[int, int]]:
+            return [(0, opened[size]) if size in opened else (int(size), 0) for size in own]
+
+        self._slacks, self._shapes = terms(slacks), list(map(terms, shapes))
+        self._bytes, self._counts = (
+            terms([bucket.arena_bytes, *scratch]),
+            terms(distinct := list(dict.fromkeys(chunks))),
+        )
+        self._offsets = Numbers(*np.array(terms(offsets), np.int64).reshape(-1, 2).T.copy())
+        phases = np.array(list(map({size: n for n, size in enumerate(distinct)}.__getitem__, chunks)), np.int64)
+        self._chunks = lru_cache(_REMEMBERED)(lambda *counts: np.array(counts, np.int64)[phases])
         self.at, self._of = lru_cache(_REMEMBERED)(self._at), lru_cache(_REMEMBERED)(self._of_values)
 
     def of(self, sizes: Sizes) -> Layout:
         return self._of(*map(sizes.__getitem__, self.names))
 
     def _of_values(self, *values: int) -> Layout:
-        return self._layout(dict(zip(self.names, values)), "these inputs")
+        return self._layout(dict(zip(self.names, values)), lambda: "these inputs")
 
     @cached_property
     def _reader(self) -> ShapeReader:
@@ -77,26 +91,36 @@ class Layouts:
 
     def _at(self, shapes: tuple[tuple[int, ...], ...]) -> Layout:
         sizes = self._reader.read(shapes)
-        given = "the inputs " + ", ".join(f"{x.name!r} {list(shape)}" for x, shape in zip(self._bucket.inputs, shapes))
-        if reason := out_of_range(self._bucket.symbols, sizes):
-            raise _refusal(given, reason)
+
+        def given() -> str:
+            return "the inputs " + ", ".join(f"{x.name!r} {list(y)}" for x, y in zip(self._bucket.inputs, shapes))
+
+        if reason := out_of_range(self._symbols, sizes):
+            raise _refusal(given(), reason)
         return self._layout(sizes, given)
 
-    def _layout(self, sizes: dict[str, int], given: str) -> Layout:
-        values, numbers = self._formulas([sizes[name] for name in self.names]), self._numbers.copy()
-        numbers[self._places] = np.array([max(-LARGEST, min(n, LARGEST)) for n in values], np.int64)[self._sources]
-        slacks, extents, nbytes, offsets, chunks = (numbers[each] for each in self._slices)
-        if max(map(abs, values), default=0) >= LARGEST and slacks.min(initial=0) >= 0:
-            raise _refusal(given, "there is not enough memory")
-        for condition, slack in zip(self._bucket.conditions, slacks.tolist()):
+    @cached_property
+    def _symbols(self) -> tuple[Symbol, ...]:
+        return self._bucket.symbols
+
+    def _layout(self, sizes: dict[str, int], given: Callable[[], str]) -> Layout:
+        values = [0, *self._formulas([sizes[name] for name in self.names])]
+
+        def numbers(terms: list[tuple[int, int]]) -> list[int]:
+            return [fixed + values[source] for fixed, source in terms]
+
+        for n, slack in enumerate(numbers(self._slacks)):
             if slack < 0:
-                raise _refusal(given, condition.reason)
-        if chunks.max(initial=0) > MOST_CHUNKS:
-            raise _refusal(given, "they are too large")
-        listed, (arena_bytes, *scratch) = iter(extents.tolist()), nbytes.tolist()
-        outputs = [each._replace(shape=tuple(next(listed) for _ in each.shape)) for each in self._outputs]
+                raise _refusal(given(), self._bucket.conditions[n].reason)
+        if max(values) >= LARGEST or min(values) <= -LARGEST:
+            raise _refusal(given(), "there is not enough memory")
+        if max(counts := numbers(self._counts), default=0) > MOST_CHUNKS:
+            raise _refusal(given(), "they are too large")
+        arena_bytes, *scratch = numbers(self._bytes)
+        outputs = [TensorInfo(x.name, tuple(numbers(shape)), x.dtype) for x, shape in zip(self._outputs, self._shapes)]
         output_bytes = sum(math.prod(each.shape) * each.dtype.itemsize for each in outputs)
-        return Layout(sizes, outputs, offsets, chunks, arena_bytes, max(scratch, default=0), output_bytes)
+        chunks = self._chunks(*counts)
+        return Layout(sizes, outputs, values, self._offsets, chunks, arena_bytes, max(scratch, default=0), output_bytes)
 
 
 def _refusal(given: str, reason: str) -> ArgumentError:

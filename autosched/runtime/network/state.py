@@ -62,9 +62,9 @@ class State:
         """The groups that were not given, until a run has succeeded."""
         self._room = [[-1] * len(ports.groups) for _ in range(2)]
         self._first_output = len(ports.first.inputs)
-        self._addresses = np.zeros((2, self._first_output + len(ports.first.outputs)), np.int64)
-        """[side, tensor]"""
-        self._own = np.array([*ports.inputs, *(self._first_output + n for n in ports.outputs)], np.int64)
+        self._addresses = [[0] * (self._first_output + len(ports.first.outputs)) for _ in range(2)]
+        """[side][tensor]"""
+        self._own = [*ports.inputs, *(self._first_output + n for n in ports.outputs)]
         for number, group in enumerate(ports.groups):
             shapes = {initial[each.input].shape: each.input for each in group if each.input in initial}
             if len(shapes) > 1:
@@ -88,26 +88,27 @@ class State:
         for group, shape in zip(self._ports.groups, self._shapes, strict=True):
             for each in group:
                 stored = stored_order(np.empty(shape, self._ports.first.inputs[each.input].dtype), each.axis)
-                self._memory.fetch(stored := stored.copy("C"), int(self._addresses[self._side, each.input]))
+                self._memory.fetch(stored := stored.copy("C"), self._addresses[self._side][each.input])
                 arrays[each.output] = np.moveaxis(stored, 0, each.axis).copy("C") if each.axis else stored
         return arrays
 
-    def addresses(self, own: Sequence[int], after: Sequence[TensorInfo]) -> np.ndarray:
+    def addresses(self, own: Sequence[int], after: Sequence[TensorInfo]) -> list[int]:
         """Of all inputs and outputs, for a run that leaves the groups as `after`. `own` are the caller's."""
         for number in self._unknown:
             self._fill(number, {})
         for number, (_, shape, dtype) in enumerate(after):
             self._reserve(number, 1 - self._side, math.prod(shape) * dtype.itemsize)
         table = self._addresses[self._side]
-        table[self._own[: len(own)]] = own
-        return np.asarray(table)
+        for n, address in zip(self._own, own):
+            table[n] = address
+        return table
 
     def take(self, results: Sequence[int], after: Sequence[TensorInfo]) -> None:
         """Copies the next state from these addresses of all outputs."""
         for number, (group, (_, shape, dtype)) in enumerate(zip(self._ports.groups, after, strict=True)):
             self._reserve(number, 1 - self._side, nbytes := math.prod(shape) * dtype.itemsize)
             for each in group if nbytes else ():
-                self._memory.copy(int(self._addresses[1 - self._side, each.input]), results[each.output], nbytes)
+                self._memory.copy(self._addresses[1 - self._side][each.input], results[each.output], nbytes)
 
     def advance(self, after: Sequence[TensorInfo]) -> None:
         self._shapes, self._side, self._unknown = [each.shape for each in after], 1 - self._side, set()
@@ -118,7 +119,7 @@ class State:
         self._reserve(number, self._side, zeros.nbytes)
         for each in group if zeros.size else ():
             stored = stored_order(arrays.get(each.input, zeros), each.axis)
-            self._memory.store(int(self._addresses[self._side, each.input]), np.ascontiguousarray(stored))
+            self._memory.store(self._addresses[self._side][each.input], np.ascontiguousarray(stored))
 
     def _reserve(self, number: int, side: int, nbytes: int) -> None:
         if nbytes <= self._room[side][number]:
@@ -129,7 +130,7 @@ class State:
         for each in group:
             address = self._memory.reserve(2 * each.input + sides[0], room, grows)
             for n in sides:
-                self._addresses[n, each.input] = self._addresses[1 - n, self._first_output + each.output] = address
+                self._addresses[n][each.input] = self._addresses[1 - n][self._first_output + each.output] = address
         for n in sides:
             self._room[n][number] = room
 

@@ -1,5 +1,6 @@
 """The memory and programs with which one thread at a time runs a network."""
 
+import operator
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from autosched.runtime.memory import ElasticBlock
-from autosched.runtime.network.image import ARENA, FIRST_TENSOR, Bucket, Image
+from autosched.runtime.network.image import FIRST_TENSOR, NUMBER, Bucket, Image
 from autosched.runtime.network.layout import Layout
 from autosched.runtime.network.variables import Variables, check_memory
 from autosched.runtime.program import Invocation, Program
 from autosched.te.dim import is_fixed
+
+_MOST_PATCHES = 16  # sets of words that change together
 
 
 class Workspace:
@@ -62,7 +65,7 @@ class Workspace:
         linked, times, readings = self._linked(bucket, clocks), [], []
         arena = self._reserve(layout)
         for _ in range(runs + 1):  # The first only warms up.
-            linked.run(layout, arena, addresses)
+            linked.run(layout, arena, list(addresses))
             times.append(time.perf_counter())
             readings.append(ticks.copy())
         tick_s = (times[-1] - times[0]) / max(readings[-1][-1] - readings[0][-1], 1)
@@ -90,37 +93,41 @@ class Linked:
                 *clocks[n + 1 : n + 2],
             ]
         self.program = link(calls)
-        blocks = [place.block for layer in bucket.layers for place in layer.places]
         is_layer = [not clocks or n % 2 == 1 for n in range(len(calls))]
-        owners = np.repeat(is_layer, [len(call.addresses) for call in calls])
-        self._slots = owners.nonzero()[0]
-        self._moving = (np.array(blocks, np.int64) >= FIRST_TENSOR).nonzero()[0]
-        self._moving_slots, self._tensors = (
-            self._slots[self._moving],
-            np.array(blocks, np.int64)[self._moving] - FIRST_TENSOR,
-        )
-        self._bases = np.array([dict(enumerate(bases)).get(block, 0) for block in blocks], np.int64)
-        self._in_arena = np.array(blocks) == ARENA
-        self._last: tuple[Layout | None, int] = None, 0
-        self._offsets = np.empty(0, np.int64)
+        self._slots = np.repeat(is_layer, [len(call.addresses) for call in calls]).nonzero()[0]
+        self._blocks = np.array([place.block - NUMBER for layer in bucket.layers for place in layer.places], np.int64)
+        self._bases, self._last = [0, *bases], list[int]()
+        self._patches: dict[bytes, tuple[np.ndarray, ...]] = {}
 
     def run(self, layout: Layout, arena: int, addresses: Any) -> None:
-        """`addresses` are those of the inputs and then of the outputs, or a row of them for each step."""
-        program, words = self.program, self.program.words
-        if self._last != (layout, arena):
-            words[self._slots] = self._bases + self._in_arena * arena + layout.offsets
-            self._offsets = layout.offsets[self._moving]
-            self._last = layout, arena
+        """`addresses` are those of the inputs and then of the outputs: a list, or an array with a row for each step."""
+        program, is_single = self.program, type(addresses) is list
+        self._write([*self._bases, arena, *(addresses if is_single else addresses[0].tolist())], layout)
         try:
             if self._is_open:
                 program.resize(layout.chunks, layout.scratch_bytes)
-            if (addresses := np.asarray(addresses, np.int64)).ndim == 1:
-                words[self._moving_slots] = addresses[self._tensors] + self._offsets
+            if is_single:
                 program.run()
             else:
-                steps = np.tile(words, (len(addresses), 1))
-                steps[:, self._moving_slots] = addresses[:, self._tensors] + self._offsets
-                program.run_steps(steps)
+                moving = (tensors := self._blocks + NUMBER - FIRST_TENSOR) >= 0
+                steps = np.tile(program.words.view(np.int64), (len(addresses), 1))
+                steps[:, self._slots[moving]] += (addresses - addresses[0])[:, tensors[moving]]
+                program.run_steps(steps.view(np.uint64))
         finally:
             if self._is_open:
                 program.relax()
+
+    def _write(self, bases: list[int], layout: Layout) -> None:
+        """Each word is a block's address and an offset."""
+        if (table := bases + layout.values) == self._last:
+            return
+        changed, self._last = bytes(map(operator.ne, table, self._last or [None] * len(table))), []
+        if changed not in self._patches:
+            sources, differs = layout.offsets.sources + len(bases), np.frombuffer(changed, bool)
+            own = differs[self._blocks] | differs[sources]
+            if len(self._patches) >= _MOST_PATCHES:
+                self._patches.clear()
+            self._patches[changed] = tuple(x[own] for x in (self._slots, layout.offsets.fixed, self._blocks, sources))
+        (slots, fixed, blocks, sources), numbers = self._patches[changed], np.array(table, np.int64)
+        self.program.words.view(np.int64)[slots] = fixed + numbers[blocks] + numbers[sources]
+        self._last = table
