@@ -55,9 +55,10 @@ def work(analysis: StageAnalysis, in_loop: bool) -> Work:
             slots = _combining(node) * (1 if node in (analysis.reduction, analysis.block) else _density(node, analysis))
         elif not isinstance(node, ir.Op) or node in indexing or _is_free(node, fused):
             continue
+        elif analysis.block and node.kind not in DOTS and node in ir.walk(analysis.block):
+            slots = _UNPACKING
         else:
-            slots = _UNPACKING if analysis.block and node in ir.walk(analysis.block) and node.kind not in DOTS else None
-            slots = slots or _slots(node)
+            slots = _slots(node)
         axes = set(own) & (node.free | set(getattr(node, "axes", ())))
         key = tuple(1 if node is analysis.reduction else own[axis] if axis in axes else 0 for axis in analysis.axes)
         groups[key] = groups.get(key, 0) + slots * math.prod(axis.hint for axis in axes - set(analysis.axes))

@@ -56,7 +56,7 @@ def _growth(plan: ExecutionPlan) -> tuple[tuple[Symbol, ...], tuple[Symbol, ...]
 
 def _stream_ladder(shapes: OpenShapes, held: Sequence[Symbol], new: Sequence[Symbol]) -> tuple[Sizes, ...]:
     """As far as the model takes them."""
-    rows = []
+    rows: list[Sizes] = []
     for before, more in _STREAM_LADDER:
         with suppress(ArgumentError):
             rows += shapes.sizes({x.name: before for x in held} | {x.name: more for x in new})[:1]

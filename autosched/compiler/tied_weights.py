@@ -32,6 +32,6 @@ def tied_layouts(
     layouts: dict[Task, dict[str, tuple[Part, ...]]] = {}
     for task, packing, source in matrices():
         is_argument = modules[task].args[packing.sources[0]].name == packing.load.buffer
-        if packing.is_gathered and is_argument and (parts := packed.get(fingerprint(source))):
-            layouts.setdefault(task, {}).setdefault(packing.load.buffer, parts)
+        if packing.is_gathered and is_argument and (shared := packed.get(fingerprint(source))):
+            layouts.setdefault(task, {}).setdefault(packing.load.buffer, shared)
     return {**layouts}

@@ -143,7 +143,8 @@ def test_a_token_keeps_its_own_schedule_however_long_the_past():
 )
 def test_a_tied_table_is_stored_once_at_each_width(precision, bits, error, monkeypatch):
     monkeypatch.setattr(decoders, "WORDS", 4096)
-    net = autosched.compile(model := decoder(), state="auto", shapes={"batch": 1}, precision=precision)
+    settings = {"state": "auto", "shapes": {"batch": 1}, "typical": {"new": 1, "held": 4}}
+    net = autosched.compile(model := decoder(), precision=precision, **settings)
     assert net._image.weights.nbytes + net._image.tables.nbytes < 1.3 * 4096 * decoders.WIDTH * bits / 8
     assert_streams(net.stream(), pieces(1), by_hand(model, pieces(1), empty_cache(1)), error)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from autosched import te
 from autosched.graph.fold import make
-from autosched.graph.ir import Edge, Kind, Node, NodeOp, constant
+from autosched.graph.ir import Copy, Edge, Kind, Node, NodeOp, constant
 from autosched.graph.ops.base import Map, div, spread_over, sub
 from autosched.graph.ops.elementwise import cast, cast_to, equal, maximum, minimum, where
 from autosched.graph.ops.movement import take
@@ -153,6 +153,8 @@ def take_rows(x: Edge, indices: Edge) -> Edge:
         small = without_broadcasts(each)
         rows = take_rows(small, indices) if varies_along(each, [0]) else small.reshape(small.shape[1:])
         operands.append(rows.broadcast([*indices.shape, *each.shape[1:]]))
-    return make(node.op, operands, [*indices.shape, *node.shape[1:]], node.dtype).reshape(
-        [*indices.shape, *x.shape[1:]]
-    )
+    taken = make(node.op, operands, [*indices.shape, *node.shape[1:]], node.dtype)
+    if x.shape == node.shape:
+        return taken
+    shape = [*indices.shape, *x.shape[1:]]  # A copy, or all that follows would get loops over the table's blocks.
+    return make(Copy(), [taken.reshape(shape)], shape, node.dtype)

@@ -23,7 +23,7 @@ from autosched.te.dtype import BFLOAT16, FLOAT32, INT8, UINT8
 PRECISIONS = ("bfloat16", "int8", "int4")
 _FEWEST_TERMS = 32  # Shorter sums lose accuracy and gain no time, as depthwise ones do.
 _BLOCK = 32
-_REACHES = np.float32([0, -0.5, 0.5, 1])  # by how many codes a block's extreme may fall short of the last
+_REACHES = np.array([0, -0.5, 0.5, 1], FLOAT32)  # by how many codes a block's extreme may fall short of the last
 _AT_ONCE = 1024  # blocks, which stay in the cache
 _DEAD = 2.0**-30  # of the largest scale. A dead channel's own would make denormal products, which are slow.
 _TINY = float(np.finfo(FLOAT32).tiny)
@@ -48,14 +48,11 @@ def lower_precision(graph: Graph, precision: str | None, has_state: bool = False
         fits = (precision == "int4" or has_state) and rows.shape[1] % _BLOCK == 0 and rows.shape[0] != 1
         return _in_blocks(rows.array, 1, bits[rows]) if fits and np.isfinite(rows.array).all() else None
 
-    def tied(node: Node, _: Counter[Node]) -> Edge | None:
+    def rule(node: Node, _: Counter[Node]) -> Edge | None:
         lookup = node.operands[0] if node.op == cast_to(FLOAT32) else node.edge
         if node.dtype == FLOAT32 and (table := table_of(lookup.source)) in bits and (narrow := narrowed(table)):
             indices = lookup.source.operands[1].slice(len(lookup.source.shape) - 1, 0, 1)
             return cast(take_rows(narrow, indices.reshape(indices.shape[:-1])), FLOAT32).through(lookup.view)
-        return None
-
-    def rule(node: Node, _: Counter[Node]) -> Edge | None:
         if not _is_narrowed(node):
             return None
         x, weights, bias = node.operands
@@ -70,7 +67,7 @@ def lower_precision(graph: Graph, precision: str | None, has_state: bool = False
         total = _in_four_bits(node, values) if precision == "int4" else _in_eight_bits(node, values, by_row)
         return total and add(total, bias)
 
-    return rewrite(align(rewrite(graph, rule)), tied)  # Aligning would spread a table's blocks over all that follows.
+    return align(rewrite(graph, rule))
 
 
 def _is_narrowed(node: Node) -> bool:
@@ -150,7 +147,9 @@ def quantized_blocks(blocks: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndar
         exact = values / np.where(tried == 0, 1, tried)[:, None]
         whole = np.rint(exact).clip(-middle, middle - 1)
         exact -= whole
-        errors = np.einsum("tkb,tkb->tb", exact, exact) * np.square(tried / np.where(extreme == 0, 1, extreme))
+        steps = np.abs(tried / np.where(extreme == 0, 1, extreme))
+        errors = np.einsum("tkb,tkb->tb", exact, exact) * np.square(steps)
+        errors[exact.max(1) * steps > 1 / middle] = np.inf  # The other end, with a code less, is cut by a step at most.
         best, every = errors.argmin(0), np.arange(len(extreme))
         codes[rows], scales[rows] = (whole + middle).astype(UINT8)[best, :, every], tried[best, every]
     return codes, scales

@@ -117,7 +117,7 @@ class Executor:
         outputs = [found[n] for n in sorted(found)]
         infos = [info._replace(shape=array.shape) for info, array in zip(ports.first.outputs, outputs)]
         for n, array in ({} if out is None else checked_outputs(infos, out, arrays, lambda _, x: x)).items():
-            np.copyto(array, found[n])
+            np.copyto(np.asarray(array), found[n])
             outputs[n] = array
         return outputs
 

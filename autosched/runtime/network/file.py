@@ -90,7 +90,9 @@ def _pieces(image: Image) -> list[Any]:
 
 def _image(parts: _Parts, runtime_support: RuntimeSupport) -> Image:
     index, joined, weights, tables = parts
-    symbols = [decode_symbol(*each, lowest=-FARTHEST) for each in index.get("symbols", ())]
+    symbols = [
+        decode_symbol(name, hint, least, most, -FARTHEST) for name, hint, least, most in index.get("symbols", ())
+    ]
     index["sizes"] = [decode_size(each, symbols) for each in index.get("sizes", ())]
     hardware = Hardware.from_json(index["hardware"])
     objects = [joined[end - size : end] for size, end in zip(index["objects"], np.cumsum(index["objects"]))]

@@ -121,7 +121,7 @@ class Linked:
         """Each word is a block's address and an offset."""
         if (table := bases + layout.values) == self._last:
             return
-        changed, self._last = bytes(map(operator.ne, table, self._last or [None] * len(table))), []
+        changed, self._last = bytes(map(operator.ne, table, self._last) if self._last else [1] * len(table)), []
         if changed not in self._patches:
             sources, differs = layout.offsets.sources + len(bases), np.frombuffer(changed, bool)
             own = differs[self._blocks] | differs[sources]
