@@ -23,6 +23,7 @@ _LARGEST_DIVISOR = 8
 _LARGEST_TABLE_AXIS = 16
 _LARGEST_FORCED_TILE = 128
 _MOST_SWEPT_AT_ONCE = 8  # terms
+_MOST_STREAMED_AT_ONCE = 6  # vectors
 MOST_UNROLLED = 64
 SHORT_CHAIN, _PRODUCT_CHAIN = 32, 512
 
@@ -98,15 +99,16 @@ class StageAnalysis:
 
     @property
     def can_split_reduction(self) -> bool:
-        """Partial results wait in the stage's own buffer, so they must be of its type. A single row of an open size
-        reads its weights in the order in which they lie."""
+        """Partial results wait in the stage's own buffer, so they must be of its type."""
         types = [each.dtype for each in self.reduction.sources] if self.reduction else []
-        return types == [self.buffer.dtype] and not self.sweep and not (self.streams_weights and self.is_open.any())
+        return types == [self.buffer.dtype] and not self.sweep and not self.streams_weights
 
     @cached_property
     def most_unrolled(self) -> np.ndarray:
         """[axis]: the largest register tile, in granules. The sweeps of one tile must all take the same branches."""
         most = np.full(len(self.axes), MOST_UNROLLED)
+        if self.streams_weights:
+            most[: self.spatial] = _MOST_STREAMED_AT_ONCE
         if self.block:
             most[self.spatial :] = 1
         if self.sweep:
@@ -170,8 +172,13 @@ class StageAnalysis:
 
     @cached_property
     def streams_weights(self) -> bool:
-        """Whether the reduction uses each of its packed constants once, as a product with a single row does."""
-        return {self.reuse(access) for access in self.reads if access.in_loop and access.packed} == {1}
+        """Whether the reduction uses each of its packed constants once, as an open product does for a single row.
+
+        It is then as fast as memory if it reads them in order, with an even rate of prefetches. A stage of fixed size
+        keeps what its records chose.
+        """
+        uses = {self.reuse(access) for access in self.reads if access.in_loop and access.packed}
+        return uses == {1} and bool(self.is_open.any())
 
     @cached_property
     def longest_chain(self) -> int | None:

@@ -210,7 +210,7 @@ def _effective_prefetch(analysis: StageAnalysis, mode: np.ndarray, looped: np.nd
     if analysis.reduction is None:
         return np.where(mode & FAR, FAR, mode & NEAR)
     constant = any(access.packed and access.in_loop for access in analysis.reads)
-    mode = mode | NEAR * (analysis.streams_weights and analysis.is_open.any())
+    mode = np.full_like(mode, NEAR) if analysis.streams_weights else mode
     return np.asarray(mode & (EPILOGUE + (NEAR + FAR) * constant) * looped)
 
 

@@ -11,7 +11,8 @@ from autosched.graph.ir import Edge, Kind, Node, NodeOp, constant, times
 from autosched.graph.ops.quantized import DEQUANTIZE, Unpack, unpacked, without_broadcasts
 from autosched.graph.stages import Expr, Reader, compute, reduce_axes, reduced
 from autosched.graph.view import Order, Shape, View
-from autosched.te.dtype import FLOAT32, INT8, INT32, UINT8
+from autosched.te.dtype import FLOAT32, INT8, INT32, UINT8, DType
+from autosched.te.ranges import limits
 
 _LARGEST_BLOCK = 128  # Its sum is unrolled.
 _LEAST_STEP = 1e-30  # Its reciprocal is finite.
@@ -25,6 +26,7 @@ class BlockProduct(NodeOp):
     kind = Kind.HEAVY
     name = "matmul"
     zero: int | None
+    rounded_to: DType = INT8
 
     def define(self, operands: Sequence[Reader], shape: Shape, order: Order) -> Reader:
         x, codes, scales, *zeros = operands
@@ -38,9 +40,9 @@ class BlockProduct(NodeOp):
             return compute(own, range(len(own)), body, name)
 
         top = over_block("max", te.max, staged("abs", lambda *at: te.abs(x[at])))
-        step = staged("step", lambda *at: te.max(top[at] * (1 / 127), _LEAST_STEP), top.shape)
+        step = staged("step", lambda *at: te.max(top[at] * (1 / limits(self.rounded_to)[1]), _LEAST_STEP), top.shape)
         rate = staged("rate", lambda *at: 1 / step[at], top.shape)
-        own = staged("quantize", lambda *at: te.round(x[at] * rate[at[:-2]]).astype(INT8))
+        own = staged("quantize", lambda *at: te.round(x[at] * rate[at[:-2]]).astype(self.rounded_to))
         total = over_block("sum", te.sum, staged("wide", lambda *at: own[at].astype(INT32)))
         offset = total if zeros else staged("offset", lambda *at: total[at] * self.zero, top.shape)
         byte, part, block = reduce_axes([width, parts, blocks])
@@ -72,7 +74,7 @@ class BlockProduct(NodeOp):
         return f"int{8 // parts} blocks {blocks * parts * width}→{node.shape[-1]} ×{times(node.shape[:-1])}"
 
 
-def block_product(x: Edge, weights: Edge) -> Edge | None:
+def block_product(x: Edge, weights: Edge, rounded_to: DType = INT8) -> Edge | None:
     """`x @ weights.T`, if those are unsigned codes in small blocks, as `dequantize_blocks` gives them."""
     node = weights.source
     if node.op != DEQUANTIZE or len(node.shape) != 4 or weights.view != View.dense(weights.shape) or not x.size:
@@ -84,4 +86,6 @@ def block_product(x: Edge, weights: Edge) -> Edge | None:
     common = zero.compact.item() if zero.compact.size == 1 else None
     each = [without_broadcasts(own).array.reshape(columns, blocks) for own in (scale, zero)[: 1 + (common is None)]]
     operands = x.reshape([*x.shape[:-1], blocks, parts, width]), codes.reshape([columns, blocks, width])
-    return Node(BlockProduct(common), (*operands, *map(constant, each)), (*x.shape[:-1], columns), FLOAT32).edge
+    return Node(
+        BlockProduct(common, rounded_to), (*operands, *map(constant, each)), (*x.shape[:-1], columns), FLOAT32
+    ).edge

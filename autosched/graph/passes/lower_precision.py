@@ -18,7 +18,7 @@ from autosched.graph.ops.reductions import reduce
 from autosched.graph.passes.align import align
 from autosched.graph.passes.patterns import table_of, weights_by_row
 from autosched.graph.passes.rewrite import rewrite
-from autosched.te.dtype import BFLOAT16, FLOAT32, INT8, UINT8
+from autosched.te.dtype import BFLOAT16, FLOAT32, INT8, INT16, UINT8
 
 PRECISIONS = ("bfloat16", "int8", "int4")
 _FEWEST_TERMS = 32  # Shorter sums lose accuracy and gain no time, as depthwise ones do.
@@ -30,7 +30,7 @@ _TINY = float(np.finfo(FLOAT32).tiny)
 
 
 def lower_precision(graph: Graph, precision: str | None, has_state: bool = False) -> Graph:
-    """With state, errors feed back. So 8 bits come in blocks too, and the last layers get no fewer."""
+    """With state, errors feed back. So 8 bits come in blocks too, and the last layers are a step finer."""
     if precision is None:
         return graph
     if precision not in PRECISIONS:
@@ -38,7 +38,8 @@ def lower_precision(graph: Graph, precision: str | None, has_state: bool = False
     rounded, by_row = functools.cache(_rounded), functools.cache(_by_row)  # once for all the layers that read a tensor
     layers = {node: rows for node in graph.nodes if _is_narrowed(node) and (rows := weights_by_row(node))}
     last = _last_layers(graph) if has_state else set()
-    bits = {rows: 4 if precision == "int4" and node not in last else 8 for node, rows in layers.items()}
+    finer = {rows for node, rows in layers.items() if node in last}
+    bits = {rows: 4 if precision == "int4" and rows not in finer else 8 for rows in layers.values()}
 
     @functools.cache
     def narrowed(rows: Edge) -> Edge | None:
@@ -60,7 +61,7 @@ def lower_precision(graph: Graph, precision: str | None, has_state: bool = False
         if precision == "bfloat16":
             narrow = narrow.transpose([1, 0]) if narrow else spread_over(weights.array.astype(BFLOAT16), weights.shape)
             return Node(node.op, (rounded(x), narrow, bias), node.shape, FLOAT32).edge
-        if narrow and (total := block_product(x, narrow)):
+        if narrow and (total := block_product(x, narrow, INT16 if precision == "int8" and rows in finer else INT8)):
             return add(total, bias)
         if not isinstance(node.op, Contract | Conv) or not np.isfinite(values := weights.array.astype(FLOAT32)).all():
             return None
