@@ -18,6 +18,7 @@ from autosched.compiler.weights import Fingerprints
 from autosched.errors import AutoschedError
 from autosched.graph.plan import ExecutionPlan
 from autosched.records.record import Record
+from autosched.schedule.analysis import analyses
 from autosched.schedule.schedule import Schedule
 from autosched.search.policy.transfer import as_wide_as
 from autosched.target import Hardware
@@ -105,14 +106,17 @@ def _common_packing(
         if hardware.gpu:  # Its tile sizes have no part in a packing, and another task's blocks may not fit.
             return next((x for x in alike if packing(x.schedule) == packing(proposal)), Option(_UNSHARED, own(task)))
         near = itertools.takewhile(lambda each: each.slowdown < least * _BORROWED**2, alike)
-        for each in itertools.chain(near, [borrowed], alike):
+        # Another's threads may share out rows, of which a task that streams its weights has one.
+        streams = any(each.streams_weights for each in analyses(own(task).state().definition).values())
+        for each in itertools.chain(near, [] if streams else [borrowed, *alike]):
             if packing(each.schedule) == packing(proposal):
                 return each
         with suppress(AutoschedError):  # Its loops differ from the other's, as with one row against many.
             slowdown, changed = as_wide_as(own(task), proposal, hardware)
             if packing(changed) == packing(proposal):
                 return Option(slowdown * _BORROWED, changed)
-        return Option(_UNSHARED, own(task))
+        last = (each for each in (*alike, borrowed) if packing(each.schedule) == packing(proposal))
+        return next(last, Option(_UNSHARED, own(task)))
 
     proposers = [task for task in group if task in measured] or group
     close = (each for task in proposers for each in options[task][:_MOST_PROPOSED] if each.slowdown < _BORROWED)

@@ -49,7 +49,7 @@ def adapted(schedule: Schedule, task: Task, hardware: Hardware) -> Schedule | No
 
 
 def as_wide_as(schedule: Schedule, other: Schedule, hardware: Hardware) -> tuple[float, Schedule]:
-    """With the other's tiles along the vector axes, which decide a packing; and the predicted slowdown from that."""
+    """With the other's register tiles along the vector axes, which decide a packing; and the predicted slowdown."""
 
     def vector_tiles(of: Schedule) -> dict[str, Tile]:
         vectors = {(step.stage, step.axis) for step in of.steps if isinstance(step, Vectorize)}
@@ -57,7 +57,8 @@ def as_wide_as(schedule: Schedule, other: Schedule, hardware: Hardware) -> tuple
 
     ours, theirs = vector_tiles(schedule), vector_tiles(other)
     changed: dict[Step, Step] = {
-        ours[stage]: replace(ours[stage], sizes=theirs[stage].sizes) for stage in ours.keys() & theirs.keys()
+        ours[stage]: replace(ours[stage], sizes=(*ours[stage].sizes[:-1], theirs[stage].sizes[-1]))
+        for stage in ours.keys() & theirs.keys()
     }
     result = replace(schedule, steps=tuple(changed.get(step, step) for step in schedule.steps))
     (sketch, before), (_, after), backend = Sketch.of(schedule), Sketch.of(result), backend_of(hardware)
