@@ -99,6 +99,14 @@ def _common_packing(
     def own(task: Task) -> Schedule:
         return next(each.schedule for each in options[task] if packing(each.schedule) is not None)
 
+    @cache
+    def streams(task: Task) -> bool:
+        return any(each.streams_weights for each in analyses(own(task).state().definition).values())
+
+    def cost(choice: dict[Task, Option]) -> float:
+        """A task that streams its weights waits for memory under any packing."""
+        return sum(1 if streams(task) and x.slowdown < _UNSHARED else x.slowdown for task, x in choice.items())
+
     def matching(task: Task, proposal: Schedule) -> Option:
         alike = [each for each in options[task] if each.schedule.variant == proposal.variant]
         least = alike[0].slowdown if alike else _BORROWED
@@ -106,9 +114,8 @@ def _common_packing(
         if hardware.gpu:  # Its tile sizes have no part in a packing, and another task's blocks may not fit.
             return next((x for x in alike if packing(x.schedule) == packing(proposal)), Option(_UNSHARED, own(task)))
         near = itertools.takewhile(lambda each: each.slowdown < least * _BORROWED**2, alike)
-        # Another's threads may share out rows, of which a task that streams its weights has one.
-        streams = any(each.streams_weights for each in analyses(own(task).state().definition).values())
-        for each in itertools.chain(near, [] if streams else [borrowed, *alike]):
+        # One row and many have no use for each other's tiles, or for their split among threads.
+        for each in itertools.chain(near, [borrowed, *alike] if streams(task) == streams(proposal.task) else []):
             if packing(each.schedule) == packing(proposal):
                 return each
         with suppress(AutoschedError):  # Its loops differ from the other's, as with one row against many.
@@ -124,5 +131,5 @@ def _common_packing(
     proposals |= {packing(own(task)): own(task) for task in proposers}
     proposals.pop(None, None)
     choices = [{task: matching(task, proposal) for task in group} for proposal in proposals.values()]
-    best = min(choices, key=lambda choice: sum(option.slowdown for option in choice.values()))
+    best = min(choices, key=cost)
     return {task: option.schedule for task, option in best.items()}

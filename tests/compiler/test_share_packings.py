@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+import autosched
 from autosched.compiler.share_packings import Option, share_packings
 from autosched.compiler.weights import Fingerprints
 from autosched.frontend.load import graphs
@@ -25,3 +27,20 @@ def test_a_borrowed_schedule_is_not_taken_for_faster_than_its_variant_was_measur
 
     chosen = share_packings(plans, options, {small, large}, Fingerprints(), pinned("llvm").hardware)
     assert [chosen[task].variant for task in (small, large)] == ["winograd4"] * 2
+
+
+@pytest.mark.filterwarnings("ignore:There is no record")
+def test_one_row_keeps_its_threads_and_many_their_schedule_under_one_packing():
+    net = Net()
+    x = net.input(np.zeros((1, 1536), np.float16), ["rows", 1536])
+    model = net.model(net.MatMul(x, net.normal(1536, 576).astype(np.float16)))
+    compiled, alone = (
+        autosched.compile(model, target="llvm -num-cores=2", typical={"rows": rows}) for rows in ([1, 512], 512)
+    )
+
+    def layer(net, rows):
+        return next(each for each in net._image.buckets[0].at({"rows": rows}).layers if "dense" in each.desc)
+
+    assert layer(compiled, 1).chunks[-1] > 1
+    assert layer(compiled, 512).code.code == layer(alone, 512).code.code
+    assert compiled._image.weights.nbytes < 1.1 * 1536 * 576 * 2
