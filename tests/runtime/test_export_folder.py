@@ -141,8 +141,9 @@ def test_the_first_contact_with_a_device_shows_progress(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("blocks", [36, 48])  # of 512 bytes: more than the C source, which is written first
-def test_a_linker_that_meets_a_limit_on_file_sizes_says_so(blocks, tmp_path, tmp_path_factory):
+@pytest.mark.parametrize("spare", [2, 12])  # blocks of 512 bytes more than the C source, which is written first
+def test_a_linker_that_meets_a_limit_on_file_sizes_says_so(spare, tmp_path, tmp_path_factory):
+    blocks = os.path.getsize(os.path.join(autosched.__path__[0], "runtime", "export", "network.c")) // 512 + spare
     net, saved = Net(), tmp_path_factory.mktemp("larger") / "net"
     quickly_compiled(net.model(*(net.Sin(net.input((n,))) for n in range(1, 17)))).save(saved)
     line = ["sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh", *exporting(saved), tmp_path / "out"]
