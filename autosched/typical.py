@@ -186,27 +186,26 @@ def divided(
     task: Task,
     rows: Sequence[Sizes],
     typical: Sequence[Sizes],
-    held: Collection[str] = (),
-    weights: Sequence[float] = (),
+    held: Collection[str],
+    weights: Sequence[float],
 ) -> list[Share]:
     """A task for the small sizes, one for the large, and one between, as far as the sizes differ that much.
 
     The `held` symbols count what a stream has seen. However large they grow, a single token stays a small size.
     """
     size, total = substituted(scale(task.definition), dict.fromkeys(held, 0)), work(task.definition)
-    rows = [dict(_filled(task.definition, row)) for row in rows]
-    shares_of = {id(row): weight for row, weight in zip(rows, weights)}
-    rows.sort(key=lambda row: value(size, row))
-    logs = [math.log(max(value(size, row), 1)) for row in rows]
+    rows = [_filled(task.definition, row) for row in rows]
+    rising = sorted(range(len(rows)), key=lambda n: value(size, rows[n]))
+    logs = [math.log(max(value(size, rows[n]), 1)) for n in rising]
     count = min(_MOST_SCHEDULES, 1 + int((logs[-1] - logs[0]) / math.log(_SIMILAR)))
     bins = [min(count - 1, int(count * (each - logs[0]) / (logs[-1] - logs[0] or 1))) for each in logs]
-    groups = [[row for row, own in zip(rows, bins) if own == n] for n in sorted(set(bins))]
-    edges = [math.isqrt(value(size, low[-1]) * value(size, high[0])) for low, high in itertools.pairwise(groups)]
+    groups = [[n for n, own in zip(rising, bins) if own == each] for each in sorted(set(bins))]
+    edges = [math.isqrt(value(size, rows[a[-1]]) * value(size, rows[b[0]])) for a, b in itertools.pairwise(groups)]
     above: list[Size] = [1, *(is_positive(size - edge) for edge in edges), 0]
     shares = []
     for group, (inside, beyond) in zip(groups, itertools.pairwise(above), strict=True):
-        own = tuned_for(task, group, typical)
-        calls = sum(value(total, row) * shares_of.get(id(row), 1) for row in group)
+        own = tuned_for(task, [rows[n] for n in group], typical)
+        calls = sum(value(total, rows[n]) * weights[n] for n in group)
         calls /= max(hint(work(own.definition)), 1) * len(rows)
         shares.append(Share(own, inside - beyond, calls))
     return shares

@@ -33,9 +33,8 @@ def for_typical_sizes(
         rows = shapes.sizes(given) if given or not new else _stream_ladder(shapes, held, new)
         ladder = ladder or (rows if shapes.symbols and not given else None)
         guessed = [_with_guesses(plan, row) for row in rows]
-        weights = [
-            1 / max(math.prod(row[each.name] for each in new), 1) for row in rows
-        ]  # A stream's time is by token.
+        # A stream's time is by token.
+        weights = [1 / max(math.prod(row[each.name] for each in new), 1) for row in rows]
         calls = [
             replace(each, count=each.count * _repeats(plan, call, guessed))
             for call in plan.calls

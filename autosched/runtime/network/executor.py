@@ -107,13 +107,9 @@ class Executor:
         if not ports.groups:
             return self._launch(number, layout, workspace, launch, arrays, out)
         given = {ports.first.inputs[each.input].name: arrays[each.input] for each in ports.first.state}
-        state, own = (
-            self._new_state(checked_state(self._image.buckets[number], given)),
-            [arrays[n] for n in ports.inputs],
-        )
-        found = (
-            dict(zip(ports.outputs, self._launch(number, layout, workspace, launch, own, None, state))) | state.get()
-        )
+        state = self._new_state(checked_state(self._image.buckets[number], given))
+        own = self._launch(number, layout, workspace, launch, [arrays[n] for n in ports.inputs], None, state)
+        found = dict(zip(ports.outputs, own)) | state.get()
         outputs = [found[n] for n in sorted(found)]
         infos = [info._replace(shape=array.shape) for info, array in zip(ports.first.outputs, outputs)]
         for n, array in ({} if out is None else checked_outputs(infos, out, arrays, lambda _, x: x)).items():

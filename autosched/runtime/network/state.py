@@ -32,14 +32,16 @@ class Ports:
         self.groups, self.first = list(groups.values()), first
         self.inputs = sorted(set(range(len(first.inputs))) - {each.input for each in first.state})
         self.outputs = sorted(set(range(len(first.outputs))) - {each.output for each in first.state})
+        self._shown = [*self.inputs, *(group[0].input for group in self.groups)]
+        results = [*self.outputs, *(group[0].output for group in self.groups)]
         self.buckets = [
-            replace(x, inputs=self.shown(x.inputs), outputs=tuple(self.shown(x.outputs, outputs=True))) for x in buckets
+            replace(x, inputs=self.shown(x.inputs), outputs=tuple(x.outputs[n] for n in results)) for x in buckets
         ]
         """With the caller's tensors, and then one of each group."""
 
-    def shown(self, tensors: Sequence[_Item], outputs: bool = False) -> tuple[_Item, ...]:
-        own = [*self.outputs, *(each.output for each, *_ in self.groups)]
-        return tuple(tensors[n] for n in (own if outputs else [*self.inputs, *(x.input for x, *_ in self.groups)]))
+    def shown(self, inputs: Sequence[_Item]) -> tuple[_Item, ...]:
+        """Of something for each input, what `buckets` have."""
+        return tuple(inputs[n] for n in self._shown)
 
     def starts(self, number: int) -> list[list[int | tuple[int, int]]]:
         """Each group's shape at first: numbers, or the dimensions of the caller's inputs that it shares, as a batch."""
