@@ -30,7 +30,11 @@ def export(module: Any, example_inputs: Any) -> Model:
     name, parameters = type(module).__name__, inspect.signature(module.forward).parameters
     if example_inputs is None:
         example_inputs = dict.fromkeys(each for each in _BY_TOKEN if each in parameters)
-    given = {TOKENS: None, **example_inputs} if isinstance(example_inputs, Mapping) else {TOKENS: None}
+    if not isinstance(example_inputs, Mapping):  # The order of `forward` says what they are.
+        example_inputs = dict(zip(parameters, example_inputs if isinstance(example_inputs, tuple | list) else [None]))
+    given = {TOKENS: None, **example_inputs}
+    if unknown := [key for key in given if key not in parameters]:
+        raise ModelError(f"{name} has no argument {unknown[0]!r}. It takes {', '.join(list(parameters)[:-1])}.")
     keyword = "cache" if "cache" in parameters else "past_key_values"
     inputs = [each for each in _BY_TOKEN if each in given]
     settings = {key: x for key, x in given.items() if key not in (*_BY_TOKEN, "cache", "past_key_values", "use_cache")}
@@ -55,13 +59,15 @@ def export(module: Any, example_inputs: Any) -> Model:
     # It is traced in float32, with weights that take no memory. So nothing is rounded, and its own stay as they are.
     blanks = {id(x): torch.nn.Parameter(torch.zeros(()).expand(x.shape), False) for x in module.parameters()}
     decoder = Decoder(copy.deepcopy(module, blanks)).eval()
+    decoder.model.config._experts_implementation = "batched_mm"  # The others have no form in ONNX.
+    unlike = f"{name} does not run with a key and a value for each token. Export it with its state yourself."
     try:
         with torch.no_grad():
             past = [each.contiguous() for each in decoder(examples(0, _HELD), [])[1:]]
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
-        raise ModelError(f"{name} does not run with a cache of keys and values: {error}") from error
+        raise ModelError(f"{unlike} It says: {error}") from error
     if not past or any(each.ndim != 4 or each.shape[2] != _HELD for each in past):
-        raise ModelError(f"{name} does not keep a key and a value for each token. Export it with its state yourself.")
+        raise ModelError(unlike)
     parts = [f"{n // 2}.{('key', 'value')[n % 2]}" for n in range(len(past))]
     opened = torch.export.Dim.DYNAMIC
     with pytorch.exporting(name, decoder):

@@ -28,7 +28,8 @@ GROUPED = {"intermediate_size": 96, "num_key_value_heads": 2}
 
 
 @pytest.mark.parametrize(
-    ("kind", "dtype", "settings"), [("mistral", "bfloat16", GROUPED | {"sliding_window": 6}), ("gpt2", "float32", {})]
+    ("kind", "dtype", "settings"),
+    [("mixtral", "bfloat16", GROUPED | {"sliding_window": 6, "num_local_experts": 4}), ("gpt2", "float32", {})],
 )
 def test_a_causal_model_streams_a_padded_batch_as_pytorch_does_in_float32(kind, dtype, settings):
     torch, model = pytest.importorskip("torch"), tiny(kind, dtype, **settings)
@@ -45,6 +46,10 @@ def test_a_causal_model_streams_a_padded_batch_as_pytorch_does_in_float32(kind, 
 def test_what_a_decoder_cannot_take_is_named():
     with pytest.raises(ModelError, match="but not 'inputs_embeds'"):
         autosched.compile(tiny("gpt2"), state="auto", example_inputs={"inputs_embeds": np.ones((1, 2, 64))})
+    with pytest.raises(ModelError, match=r"no argument 'logit_to_keep'.* logits_to_keep"):
+        autosched.compile(tiny("gpt2"), state="auto", example_inputs={"logit_to_keep": 1})
+    with pytest.raises(ModelError, match="does not run with a key and a value"):
+        autosched.compile(tiny("mamba"), state="auto")
 
 
 def test_the_example_prints_pytorchs_continuation(tmp_path, monkeypatch, capsys):

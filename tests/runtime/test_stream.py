@@ -1,5 +1,6 @@
 """State, against ONNX Runtime with the state carried by hand."""
 
+import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -38,6 +39,19 @@ def test_a_stream_carries_its_state_also_after_saving_and_starts_again(kind, tmp
         assert_streams(stream, feeds, wanted := expected(model, state, feeds, initial))
         stream.reset()
         assert_streams(stream, feeds, wanted)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_copy_of_a_stream_goes_on_by_itself(kind):
+    model, state, feeds, initial = decoders.cases()[kind]
+    stream, wanted = compiled(model, state).stream(), expected(model, state, feeds, initial)
+    fresh = copy.deepcopy(stream)
+    assert_streams(stream, feeds[:2], wanted[:2])
+    for each in (twin := copy.copy(stream), stream):
+        assert_streams(each, feeds[2:], wanted[2:])
+    twin.reset()
+    for each in (twin, fresh):
+        assert_streams(each, feeds, wanted)
 
 
 def test_run_still_takes_and_gives_the_state(net):

@@ -87,8 +87,8 @@ class State:
     def get(self) -> dict[int, np.ndarray]:
         """By the positions of the outputs that it came from."""
         arrays = {}
-        for group, shape in zip(self._ports.groups, self._shapes, strict=True):
-            for each in group:
+        for number, (group, shape) in enumerate(zip(self._ports.groups, self._shapes, strict=True)):
+            for each in () if number in self._unknown else group:
                 stored = stored_order(np.empty(shape, self._ports.first.inputs[each.input].dtype), each.axis)
                 self._memory.fetch(stored := stored.copy("C"), self._addresses[self._side][each.input])
                 arrays[each.output] = np.moveaxis(stored, 0, each.axis).copy("C") if each.axis else stored

@@ -24,6 +24,17 @@ class Stream:
         with self._lock:
             return self._net._step(self._state, inputs, out)
 
+    def __copy__(self, memo: object = None) -> "Stream":
+        """A stream that goes on from this one's state, on its own."""
+        twin, state = Stream(self._net, None), self._net._image.buckets[0].state
+        with self._lock:
+            held = self._state.get()
+        twin._initial = self._initial
+        twin._state = self._net._new_state({each.input: held[each.output] for each in state if each.output in held})
+        return twin
+
+    __deepcopy__ = __copy__
+
     def reset(self) -> None:
         """Start again, from the initial state."""
         with self._lock:
