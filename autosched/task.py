@@ -11,10 +11,19 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import DefinitionError, printable
+from autosched.target import Hardware
+from autosched.target.families import family_of
 from autosched.te.definition import Definition
 from autosched.te.dim import Size, Sizes
 
-DIRECT = "direct"
+DIRECT, STRASSEN = "direct", "strassen"
+PAIRED = "paired"
+"""How the names of the variants with paired products end."""
+
+
+def suits(variant: str, hardware: Hardware) -> bool:
+    """Whether it can be worth trying."""
+    return not variant.endswith(PAIRED) or (family_of(hardware).has_adders and hardware.has_fma)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +73,9 @@ class Task:
     @property
     def variant_names(self) -> tuple[str, ...]:
         return (DIRECT, *self.variants)
+
+    def variants_for(self, hardware: Hardware) -> tuple[str, ...]:
+        return tuple(name for name in self.variant_names if suits(name, hardware))
 
     def variant(self, name: str) -> Definition:
         if name not in self.variant_names:

@@ -9,6 +9,7 @@ import math
 from autosched.backends.work import cost_per_point
 from autosched.schedule.analysis import StageAnalysis, is_block_sum
 from autosched.schedule.carry import Carry, Scan
+from autosched.schedule.factor import Factor, share_of_work
 from autosched.schedule.residues import SplitAxis
 from autosched.schedule.rewrites import Defer, Inline, can_inline
 from autosched.schedule.state import State, Step
@@ -23,6 +24,7 @@ Alternatives = list[list[Step]]
 SKIP: list[Step] = []  # the alternative of no steps
 _BLOCK, _SHORT_RUN = 8, 64
 _OPEN_RUN = 1 << 24  # An open one is cut as if it were this long.
+_FACTORED_SHARE, _SMALL_SHARE = 0.75, 0.2  # of the work: factoring is tried, and nothing else is
 _LEAST_DEFERRED_BYTES = 1 << 16
 _LEAST_BLOCKED_TERMS = 512  # the operands of a shorter reduction's tile stay in the first cache
 
@@ -42,6 +44,16 @@ def carry(state: State, name: str, hardware: Hardware) -> Alternatives:
         steps.append(Carry(steps[-1].carried, 2 * steps[-1].block))
         left //= steps[-1].block
     return [[*steps], scan] if hardware.gpu else [scan, [*steps]]
+
+
+def factor(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Factors leave the sums that they do not depend on, in the ways that leave the least work."""
+    stage = state.stage(name)
+    axes = stage.body.axes if isinstance(stage.body, ir.Reduce) else ()
+    shares = {axis.name: share_of_work(state, stage, axis.name) for axis in reversed(axes)}
+    ranked = [axis for axis in sorted(shares, key=shares.__getitem__) if shares[axis] <= _FACTORED_SHARE][:2]
+    steps: Alternatives = [[Factor(name, axis)] for axis in ranked]
+    return steps if ranked and shares[ranked[0]] <= _SMALL_SHARE else [*steps, SKIP]
 
 
 def tensorize(state: State, name: str, hardware: Hardware) -> Alternatives:
@@ -142,7 +154,10 @@ def _evaluations(consumer: StageAnalysis, load: ir.Load) -> float:
 
 
 def split_residues(state: State, name: str, hardware: Hardware) -> Alternatives:
-    """Where a remainder picks among a reduction's constants, outputs with equal remainders share them."""
+    """Where a remainder picks among a reduction's constants, outputs with equal remainders share them.
+
+    Where the half of an axis picks a table's row, that folds once both halves are in one register tile.
+    """
     analysis = state.analysis(name)
     divisors: dict[ir.Axis, int] = {}
     for access in analysis.reads if not state.consumers(name) else ():
@@ -150,4 +165,11 @@ def split_residues(state: State, name: str, hardware: Hardware) -> Alternatives:
             match node:
                 case ir.Op(kind="mod", args=(a, ir.Const(value=int(k)))) if k > 1:
                     divisors |= {axis: k for axis in analysis.stage.axes if axis in a.free and axis.extent % k == 0}
+    for load in ir.loads(analysis.stage.body) if not state.consumers(name) else ():
+        for node in ir.walk(load) if state.definition.by_name[load.buffer].role == "table" else ():
+            match node:
+                case ir.Op(kind="floordiv", args=(ir.Axis() as axis, ir.Const(value=int(k)))) if (
+                    axis.extent == 2 * k > 2
+                ):
+                    divisors |= {axis: k} if axis in analysis.stage.axes else {}
     return [[SplitAxis(name, axis.name, k) for axis, k in divisors.items()]]

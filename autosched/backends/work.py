@@ -12,10 +12,21 @@ from autosched.target.dots import DOTS
 from autosched.te import ir
 from autosched.te.affine import reads_data
 
-_SLOTS: dict[str, float] = {"neg": 0, "min": 2, "max": 2, "div": 7, "sqrt": 12, "exp": 13, "log": 22, "power": 110}
+_SLOTS: dict[str, float] = {
+    "neg": 0,
+    ir.NEEDED: 0,
+    "min": 2,
+    "max": 2,
+    "div": 7,
+    "sqrt": 12,
+    "exp": 13,
+    "log": 22,
+    "power": 110,
+}
 _SLOTS |= dict.fromkeys(("tanh", "erf", "sigmoid"), 15) | dict.fromkeys(("sin", "cos", "floordiv", "mod"), 35)
 _SLOTS |= {name: dot.slots - 1 for name, dot in DOTS.items()}  # beside the reduction's own addition
 _SATURATING = 5  # two limits, a conversion and two shuffles
+_PAIRING = 0.15  # an addition that has a unit of its own
 _UNPACKING = 0.5  # a shift or a mask, for which the multipliers need not wait
 
 
@@ -42,6 +53,9 @@ def work(analysis: StageAnalysis, in_loop: bool) -> Work:
     }
     fused = {node.sources[0] for node in nodes if isinstance(node, ir.Reduce) and node.kind == "add"}
     fused |= {arg for node in nodes if isinstance(node, ir.Op) and node.kind in ("add", "sub") for arg in node.args[:1]}
+    fused |= {node.args[-1] for node in fused if isinstance(node, ir.Op) and node.kind == ir.NEEDED}
+    products = analysis.pairs * in_loop
+    fused |= set(products)
     rates: dict[ir.Expr, dict[ir.Axis, float]] = {}
     for node in nodes:
         own = {node: 1.0} if isinstance(node, ir.Axis) else {}
@@ -57,6 +71,8 @@ def work(analysis: StageAnalysis, in_loop: bool) -> Work:
             continue
         elif analysis.block and node.kind not in DOTS and node in ir.walk(analysis.block):
             slots = _UNPACKING
+        elif products and node in products[0].children:
+            slots = _PAIRING
         else:
             slots = _slots(node)
         axes = set(own) & (node.free | set(getattr(node, "axes", ())))

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,13 +34,15 @@ class Weights:
         self._fingerprint = fingerprint
         self._allocator = BumpAllocator()
         self._makers: dict[Hashable, Callable[[], np.ndarray]] = {}
+        self._stages: dict[int, dict[Any, Any]] = {}
+        """What the latest call's packings were made from."""
 
     def packed(self, module: Module, packing: Packing, constants: Mapping[int, np.ndarray]) -> int:
         key: Hashable = (packing.key, *(self._fingerprint(constants[n]) for n in packing.sources))
         parts, source = packing.parts(module.definition), constants[packing.sources[0]] if packing.sources else None
         if parts and source is not None and len(order := list(dict.fromkeys(dim for dim, *_ in parts))) == source.ndim:
             key = self._fingerprint(source, order), *(each._replace(dim=order.index(each.dim)) for each in parts)
-        return self._offset(key, packing.nbytes, lambda: module.pack(packing, constants))
+        return self._offset(key, packing.nbytes, lambda: self._pack(module, packing, constants))
 
     def plain(self, array: np.ndarray) -> int:
         return self._offset(self._fingerprint(array), array.nbytes, lambda: np.ascontiguousarray(array))
@@ -51,6 +54,10 @@ class Weights:
             offset = self._allocator.offset(key, data.size)
             block[offset : offset + data.size] = data
         return block
+
+    def _pack(self, module: Module, packing: Packing, constants: Mapping[int, np.ndarray]) -> np.ndarray:
+        self._stages = {id(constants): (stages := self._stages.get(id(constants), {}))}
+        return module.pack(packing, constants, stages)
 
     def _offset(self, key: Hashable, nbytes: int, make: Callable[[], np.ndarray]) -> int:
         self._makers.setdefault(key, make)

@@ -45,8 +45,10 @@ class PackedConstants:
             return ir.Load(self.buffers.setdefault(packing, new).name, indices, load.dtype)
 
         def packed(load: ir.Load) -> ir.Load:
-            dims = dimensions(load)
-            return read(load, tuple(dim.piece for dim in dims), tuple(dim.index for dim in dims) or (ir.index(0),))
+            dims = dimensions(whole := analysis.with_parts(load))
+            own = {} if whole is load else {whole.indices[0]: load.indices[0]}
+            indices = tuple(ir.substitute(dim.index, own) for dim in dims)
+            return read(whole, tuple(dim.piece for dim in dims), indices or (ir.index(0),))
 
         def laid_out(load: ir.Load, parts: tuple[Part, ...]) -> ir.Load:
             axes = tuple(ir.Axis(f"d{dim}", extent) for dim, extent in enumerate(definition.by_name[load.buffer].shape))
@@ -91,7 +93,7 @@ def pack_constants(program: LoopProgram, layouts: Layouts) -> LoopProgram:
 def _dimensions(load: ir.Load, tile: RegisterTile) -> list[Dimension]:
     """Those of the packed copy, each with its index in the loops' variables."""
     nest, analysis, spans = tile.nest, tile.nest.analysis, tile.span_of
-    in_loop = analysis.reduction is not None and load in ir.loads(analysis.reduction)
+    in_loop = analysis.reduction is not None and load in map(analysis.with_parts, ir.loads(analysis.reduction))
     loops = [analysis.axes[n] for n in nest.order[0, nest.outer_loops :]]
     vector = None if nest.vector is None else analysis.axes[nest.vector]
     outer, inner = [], []

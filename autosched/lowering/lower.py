@@ -10,6 +10,7 @@ from autosched.lowering.narrow import narrow_loops
 from autosched.lowering.nests import build_loop_nests
 from autosched.lowering.prefetch import prefetch_constant, prefetch_epilogue, prefetch_next_region
 from autosched.lowering.program import LoopProgram
+from autosched.lowering.skips import skip_masked
 from autosched.lowering.storage import allocate_storage
 from autosched.lowering.sweeps import expand_sweeps
 from autosched.lowering.word_views import view_as_words
@@ -25,6 +26,7 @@ def lower_state(state: State, cores: int = 1, layouts: Layouts | None = None) ->
     program = program.map_tiles(narrow_loops)
     program = program.map_tiles(block_sums)
     program = program.map_tiles(split_borders)
+    program = program.map_tiles(skip_masked)
     program = check_indices(program, nests)
     program = program.map_tiles(prefetch_epilogue)
     program = program.map_tiles(prefetch_next_region)

@@ -15,7 +15,7 @@ from autosched.schedule.nest import resolve
 from autosched.schedule.schedule import Schedule
 from autosched.target import Hardware
 from autosched.target.dots import dots_of
-from autosched.task import Task
+from autosched.task import Task, suits
 
 
 class ErrorNo(IntEnum):
@@ -83,7 +83,9 @@ class MeasureInput:
         return any(f'"variant":{json.dumps(name)}' in self.state_json for name in others)
 
     def suits(self, hardware: Hardware) -> bool:
-        """Whether its dot instructions are those of a processor. Others would run as plain code, or be slower."""
+        """Whether a processor has its dot instructions, and the units for its variant. If not, it would be slow."""
+        if not all(suits(name, hardware) for name in re.findall(r'"variant":"(\w+)"', self.state_json)):
+            return False
         used = re.findall(r'"tensorize","\w+","\w+","(\w+)"', self.state_json)
         return not used or set(used) <= {dot.name for dot in dots_of(hardware)}
 

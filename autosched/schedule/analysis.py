@@ -15,6 +15,7 @@ from autosched.te import ir, sweeps
 from autosched.te.affine import Linear, flat_index, linear, reads_data, within
 from autosched.te.dag import Buffer, Stage
 from autosched.te.definition import Definition
+from autosched.te.dtype import FLOAT32
 from autosched.te.indices import data_indices
 from autosched.te.words import in_words
 
@@ -109,7 +110,7 @@ class StageAnalysis:
         most = np.full(len(self.axes), MOST_UNROLLED)
         if self.streams_weights:
             most[: self.spatial] = _MOST_STREAMED_AT_ONCE
-        if self.block:
+        if self.block or self.pairs:
             most[self.spatial :] = 1
         if self.sweep:
             checked = data_indices(self.sweep, self.definition.by_name)
@@ -120,7 +121,7 @@ class StageAnalysis:
         return most
 
     def can_vectorize(self, n: int) -> bool:
-        if self.block:
+        if self.block or self.pairs:
             return n < self.spatial
         return not self.sweep or (n < self.spatial and self.most_unrolled[n] > 1 and self.write.strides[n] == 1)
 
@@ -137,6 +138,18 @@ class StageAnalysis:
         return next((x for x in nodes if isinstance(x, ir.Reduce) and getattr(x.sources[0], "kind", "") in DOTS), None)
 
     @cached_property
+    def pairs(self) -> list[ir.Expr]:
+        """The products that make up each term of the reduction, if the first of them is a pair."""
+        return products_with_pair(self.reduction) if self.reduction and not self.sweep else []
+
+    def with_parts(self, load: ir.Load) -> ir.Load:
+        """The products of one term read `w[0, …]`, `w[1, …]` and so on, which are packed as one `w[part, …]`."""
+        if not (self.pairs and load.indices and isinstance(load.indices[0], ir.Const) and self.packs(load)):
+            return load
+        part = ir.Axis("part", self.definition.by_name[load.buffer].shape[0])
+        return ir.Load(load.buffer, (part, *load.indices[1:]), load.dtype)
+
+    @cached_property
     def epilogue(self) -> ir.Expr:
         """The body, with the first operand standing for the finished reduction."""
         if self.reduction is None:
@@ -148,8 +161,8 @@ class StageAnalysis:
         groups: dict[tuple[bool, object], list[ir.Load]] = {}
         inner = ir.loads(self.reduction) if self.reduction else ()
         for in_loop, found in ((True, inner), (False, ir.loads(self.epilogue))):
-            for load in dict.fromkeys(found):
-                if self.definition.by_name[load.buffer].role != "table":
+            for load in dict.fromkeys(map(self.with_parts, found)):
+                if self.definition.by_name[load.buffer].role != "table" and load.buffer not in reaches(self.stage):
                     shape = tuple(frozenset(linear(index).terms) for index in load.indices)
                     key = load if self.packs(load) else (load.buffer, load.dtype, shape)
                     groups.setdefault((in_loop, key), []).append(load)
@@ -188,7 +201,7 @@ class StageAnalysis:
         """
         if self.reduction is None or self.sweep or self.reduction.kind != "add" or not self.reduction.dtype.is_float:
             return None
-        longest = _PRODUCT_CHAIN if self.has_reuse else SHORT_CHAIN
+        longest = (_PRODUCT_CHAIN if self.has_reuse else SHORT_CHAIN) // max(len(self.pairs), 1)
         return longest if self.reduction.size > longest or self.reduction.is_open else None
 
     @cached_property
@@ -306,6 +319,23 @@ def is_block_sum(reduce: ir.Reduce) -> bool:
     multiplies = isinstance(term, ir.Op) and (term.kind == "mul" or term.kind in DOTS)
     is_short = not reduce.is_open and reduce.size <= _LARGEST_UNROLLED_REDUCTION
     return multiplies and is_short and reduce.kind == "add" and reduce.dtype.is_integer
+
+
+def products_with_pair(total: ir.Reduce) -> list[ir.Expr]:
+    """Those that each term adds up, if the first is a paired product: (x₀ + w₁)(x₁ + w₀) + x₂·w₂."""
+    products = [total.sources[0]]
+    while isinstance(first := products[0], ir.Op) and first.kind == "add":
+        products[:1] = first.args
+    match products:
+        case [ir.Op(kind="mul", args=(ir.Op(kind="add"), ir.Op(kind="add"))), _, *_] if total.kind == "add":
+            return products * (total.dtype == FLOAT32 and all(getattr(x, "kind", "") == "mul" for x in products))
+    return []
+
+
+def reaches(stage: Stage) -> set[str]:
+    """The buffers that say how far it is needed. A register tile looks at them only once."""
+    marks = (node for node in ir.walk(stage.body) if isinstance(node, ir.Op) and node.kind == ir.NEEDED)
+    return {load.buffer for mark in marks for load in ir.loads(mark.args[1])}
 
 
 def running_stages(definition: Definition) -> list[Stage]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autosched.errors import ScheduleError
-from autosched.schedule.analysis import MOST_UNROLLED, StageAnalysis, analyses
+from autosched.schedule.analysis import MOST_UNROLLED, StageAnalysis, analyses, reaches
 from autosched.schedule.binding import Binding, bind
 from autosched.schedule.bounds import Bounds, Region, infer_bounds, origin_of, whole
 from autosched.schedule.state import WHOLE, StageSchedule, State, as_matrix, ceil_div
@@ -146,6 +146,12 @@ def resolve(state: State, rows: int = 1) -> dict[str, Nest]:
     return nests
 
 
+def lone_nest(analysis: StageAnalysis, plan: StageSchedule, rows: int) -> Nest:
+    """Of a stage that is computed whole, whatever becomes of the others."""
+    state, bounds = State(analysis.definition, {analysis.name: plan}), [whole(x.hint, rows) for x in analysis.axes]
+    return _nest(state, analysis, bounds, None, np.zeros(rows, np.int64))
+
+
 def can_attach(state: State, name: str, parent: str) -> bool:
     """The parent's loop must enclose every consumer: each is the parent itself, or attached to it."""
     consumers = [stage.name for stage in state.consumers(name)]
@@ -153,7 +159,10 @@ def can_attach(state: State, name: str, parent: str) -> bool:
     # Every tile would repeat all of an open run, which costs nothing at a small hint and a square at a large size.
     runs = any(found.axis.is_open for each in (name, *consumers) if (found := running(state.stage(each).body)))
     sweeps = any(isinstance(state.stage(each).body, ir.Sweep) for each in (name, *consumers))
-    return state.definition.by_name[name].role == "temp" and bool(consumers) and enclosed and not (runs or sweeps)
+    is_inner = state.definition.by_name[name].role == "temp" and not any(
+        name in reaches(x) for x in state.consumers(name)
+    )
+    return is_inner and bool(consumers) and enclosed and not (runs or sweeps)
 
 
 def _attachment_groups(

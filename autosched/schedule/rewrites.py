@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from autosched.errors import ScheduleError
+from autosched.schedule.analysis import reaches
 from autosched.schedule.state import Rewrite, State
 from autosched.te import ir
 from autosched.te.affine import linear, within
@@ -34,7 +35,7 @@ def can_inline(state: State, name: str) -> bool:
     consumers = state.consumers(name)
     if buffers[name].role != "temp" or any(each.body.depth + producer.body.depth > ir.MAX_DEPTH for each in consumers):
         return False
-    if isinstance(producer.body, ir.Sweep):
+    if isinstance(producer.body, ir.Sweep) or any(name in reaches(each) for each in consumers):
         return False
     reduces = any(isinstance(node, ir.Reduce) for node in ir.walk(producer.body))
     if reduces and any(isinstance(each.body, ir.Sweep) for each in consumers):

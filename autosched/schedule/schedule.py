@@ -10,7 +10,9 @@ from typing import Any
 
 from autosched.errors import ScheduleError
 from autosched.schedule.carry import Carry, Scan
+from autosched.schedule.factor import Factor
 from autosched.schedule.gpu_steps import Bind, DoubleBuffer, ReduceAcross, Share
+from autosched.schedule.masks import SkipMasked
 from autosched.schedule.merge import MergeAxes
 from autosched.schedule.printer import loop_nest
 from autosched.schedule.residues import SplitAxis
@@ -24,6 +26,8 @@ from autosched.te.definition import Definition
 # These names, and the order of each step's fields, are part of the record format.
 _STEPS: dict[str, type[Step]] = {
     "tensorize": Tensorize,
+    "skip_masked": SkipMasked,
+    "factor": Factor,
     "defer": Defer,
     "inline": Inline,
     "merge_axes": MergeAxes,

@@ -10,6 +10,8 @@ class Family(NamedTuple):
     """What one core gets into its first cache, into its second, and into the last."""
     prior_saw_halved_avx512: bool = False
     """Whether the prior's AVX-512 data for this family come from a core that runs such a vector in two halves."""
+    has_adders: bool = False
+    """Whether it adds vectors in units of their own, beside those that multiply and add."""
     cpus: tuple[str, ...] = ()
     """How LLVM's names for its members begin."""
     feature: str | None = None
@@ -17,7 +19,7 @@ class Family(NamedTuple):
 
 
 _GENERIC = Family((44, 9, 4.5))
-_FAMILIES = (Family((34, 18, 6.5), prior_saw_halved_avx512=True, cpus=("znver",), feature="+sse4a"),)
+_FAMILIES = (Family((34, 18, 6.5), prior_saw_halved_avx512=True, has_adders=True, cpus=("znver",), feature="+sse4a"),)
 
 
 def family_of(hardware: Hardware) -> Family:

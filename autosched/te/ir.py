@@ -32,6 +32,8 @@ ARITHMETIC = ("add", "sub", "mul", "div", "floordiv", "mod", "min", "max", "powe
 COMPARISONS = ("lt", "le", "eq", "ne")
 BITWISE = ("and", "or", "xor")
 FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "sin", "cos", "floor", "ceil", "round", "trunc")
+NEEDED = "needed"
+"""No operation of a definition, but a mark that `schedule.masks` puts on a value."""
 _JUMPS = ("floor", "ceil", "round", "trunc", "floordiv", "mod", *COMPARISONS)
 ARITY = {
     **dict.fromkeys((*ARITHMETIC, *COMPARISONS, *BITWISE), 2),

@@ -47,7 +47,7 @@ class LowerBound:
 
     def _flops(self) -> float:
         """The fewest operations of any variant; or, once all variants have had their trials, of the best one."""
-        best, names = self._history.best, self._task.variant_names
+        best, names = self._history.best, self._task.variants_for(self._hardware)
         if best and len(self._history) > _TRIALS_OF_A_VARIANT * len(names):
             names = (best[0].state.variant,)
         for name in set(names) - self._least_flops.keys():
@@ -66,6 +66,8 @@ def least_flops(definition: Definition, hardware: Hardware) -> float:
 
 
 def _products(analysis: StageAnalysis) -> float:
+    if analysis.pairs:
+        return 2 * analysis.extents.prod(dtype=float) * len(analysis.pairs)
     match analysis.reduction:
         case ir.Reduce(kind="add", sources=(ir.Op(kind="mul") as product,)) if product.dtype.is_float:
             if analysis.sweep or _may_skip_terms(product, analysis):

@@ -44,7 +44,8 @@ FAMILIES = {
 """How often each comes up in one cycle of the sequence."""
 
 _CYCLE = [family for family, count in FAMILIES.items() for _ in range(count)]
-_NARROWER_SHARE = 0.2
+_NARROWER_SHARE = 0.35
+_NARROWEST_SHARE = 0.15  # of those
 _SHORTEST_S, _LONGEST_S = 4e-6, 5e-3
 _MOST_OF_A_BLOCK = 2
 
@@ -96,18 +97,18 @@ def _target(rng: np.random.Generator) -> Target:
     host = Target().hardware
     narrower = [
         f" -mcpu={cpu}"
-        for cpu in ("x86-64-v3", "x86-64-v2")
+        for cpu in ("znver3" if host.cpu.startswith("znver") else "x86-64-v3", "x86-64-v2")
         if host.arch == "x86_64"
         if (other := Target(f"llvm -mcpu={cpu}").hardware).vector_bytes < host.vector_bytes
         if not why_not_runnable(other)
     ]
     cores = rng.choice([1, min(2, host.num_cores), host.num_cores], p=[0.45, 0.35, 0.2])
-    width = rng.choice(narrower) if narrower and rng.random() < _NARROWER_SHARE else ""
+    width = narrower[-(rng.random() < _NARROWEST_SHARE)] if narrower and rng.random() < _NARROWER_SHARE else ""
     return Target(f"llvm -num-cores={cores}{width}")
 
 
 def _is_worth_timing(task: Task, target: Target) -> bool:
-    flops = task.definition.flop_ct / (2 if task.variants else 1)
+    flops = task.definition.flop_ct / (2 if any(name.startswith("winograd") for name in task.variants) else 1)
     return _SHORTEST_S <= rough_seconds(target.hardware, flops, _nbytes(task)) <= _LONGEST_S
 
 

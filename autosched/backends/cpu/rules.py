@@ -6,9 +6,10 @@ come before `vectorize`, since from there on each stage gets its loops. One that
 
 from autosched.backends.cpu.estimate.cycles import streamed_bytes
 from autosched.backends.cpu.estimate.operands import SET_SPAN
-from autosched.backends.cpu.vector_axis import lanes_for, packable, vector_axes
-from autosched.backends.rewrite_rules import SKIP, Alternatives, carry, defer, inline, split_residues, tensorize
+from autosched.backends.cpu.vector_axis import lanes_for, packable, vector_axes, with_fastest_axis
+from autosched.backends.rewrite_rules import SKIP, Alternatives, carry, defer, factor, inline, split_residues, tensorize
 from autosched.schedule.analysis import StageAnalysis
+from autosched.schedule.masks import SkipMasked, masked_softmax
 from autosched.schedule.nest import can_attach, level_axes
 from autosched.schedule.rewrites import CacheRead, CacheWrite, RFactor
 from autosched.schedule.state import State, Step
@@ -16,7 +17,17 @@ from autosched.schedule.steps import Attach, Parallel, Prefetch, Reorder, SplitB
 from autosched.target import Hardware
 
 _LEAST_SHARED_WORK = 1 << 15  # below this, a second thread costs more than it takes over
+_LEAST_MASKED_ROW, _LEAST_MASKED_SCORES = 96, 1 << 16
 _LEAST_HIDING_TERMS = 16  # a shorter reduction is over before a prefetch has arrived
+
+
+def skip_masked(state: State, name: str, hardware: Hardware) -> Alternatives:
+    """Made-up masks hide nothing, so no trial could show the gain. It is taken wherever looking costs little."""
+    if not (found := masked_softmax(state.definition, state.stage(name))):
+        return [SKIP]
+    is_shared = found.mask.free < set(found.scores.axes) or len(found.scores.axes) <= 2
+    is_large = found.axis.hint >= _LEAST_MASKED_ROW and found.scores.size >= _LEAST_MASKED_SCORES
+    return [[SkipMasked(name)] if is_shared and is_large else SKIP]
 
 
 def rfactor(state: State, name: str, hardware: Hardware) -> Alternatives:
@@ -65,7 +76,8 @@ def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:
 
 def vectorize(state: State, name: str, hardware: Hardware) -> Alternatives:
     analysis = state.analysis(name)
-    return [vectorized(analysis, hardware, analysis.axes[n].name) for n in vector_axes(analysis, hardware)] or [SKIP]
+    ranked = with_fastest_axis(analysis, hardware, vector_axes(analysis, hardware))
+    return [vectorized(analysis, hardware, analysis.axes[n].name) for n in ranked] or [SKIP]
 
 
 def vectorized(analysis: StageAnalysis, hardware: Hardware, axis: str) -> list[Step]:
@@ -105,5 +117,5 @@ def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     return [steps]
 
 
-REWRITE_RULES = (carry, tensorize, defer, inline, split_residues)
+REWRITE_RULES = (carry, factor, tensorize, skip_masked, defer, inline, split_residues)
 LOOP_RULES = (rfactor, cache_write, cache_read, vectorize, locate, tile)

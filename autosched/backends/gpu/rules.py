@@ -6,7 +6,7 @@ import numpy as np
 
 from autosched.backends import rewrite_rules
 from autosched.backends.gpu.memory import distances, has_fixed_region, ties
-from autosched.backends.rewrite_rules import SKIP, Alternatives, carry, defer, split_residues
+from autosched.backends.rewrite_rules import SKIP, Alternatives, carry, defer, factor, split_residues
 from autosched.schedule.analysis import StageAnalysis
 from autosched.schedule.binding import MMA_ROWS, WARP, matrix_axes, operands
 from autosched.schedule.gpu_steps import Bind, DoubleBuffer, ReduceAcross, Share
@@ -144,5 +144,5 @@ def tile(state: State, name: str, hardware: Hardware) -> Alternatives:
     return [[Tile(name, axis.name, (0,) * (3 if n < analysis.spatial else 2)) for n, axis in enumerate(analysis.axes)]]
 
 
-REWRITE_RULES = (carry, tensorize, defer, inline, split_residues)
+REWRITE_RULES = (carry, factor, tensorize, defer, inline, split_residues)
 LOOP_RULES = (rfactor, locate, share, bind, tile)

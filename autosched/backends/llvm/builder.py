@@ -147,6 +147,17 @@ class Function:
         first, *_ = wide = self.widen(*arguments)
         return self.call(f"llvm.{name}.{suffix(first.dtype, first.lanes)}", wide, first.dtype, first.lanes, pure=True)
 
+    def outliving(self, result: Value, operands: Sequence[Value]) -> Value:
+        """A float32 `result`, in a register that none of these has.
+
+        On x86, LLVM lets a multiply-add overwrite a factor that dies there. The accumulators then wander, and spill.
+        """
+        if {8: "fma", 16: "avx512f"}.get(result.lanes) not in self.source.features:
+            return result
+        values, kind = [result, *operands], "v" if result.lanes == 16 else "x"
+        text = f'call {result.type} asm "", "={kind},0{f",{kind}" * len(operands)}"({", ".join(map(str, values))})'
+        return self.emit(text, result.dtype, result.lanes, *values)
+
     def advance(self, pointer: Value, offset: Value, dtype: DType) -> Value:
         if offset.known == 0:
             return pointer

@@ -6,8 +6,10 @@ import numpy as np
 
 from autosched.graph.arguments import Arguments
 from autosched.graph.ir import Edge, Kind, Node, NodeOp
+from autosched.graph.ops.base import Product
 from autosched.graph.partition.describe import describe
 from autosched.graph.partition.fusion import Group
+from autosched.graph.partition.variants import is_float_product, with_fast_products
 from autosched.graph.plan import Call, Placement
 from autosched.graph.stages import Reader
 from autosched.graph.view import View
@@ -59,8 +61,11 @@ def make_call(
 
     direct = definition({})
     variants = {name: {node: op} for node in group if node in fast for name, op in node.op.variants(node).items()}
-    if (key := (direct.key, *variants)) not in known:
-        known[key] = Task(direct, {name: definition(each) for name, each in variants.items()}, describe(group))
+    layers = [node for node in group if isinstance(node.op, Product) and node.operands[1].is_known]
+    is_fast = bool(layers) and all(node in fast and is_float_product(node) for node in layers)
+    if (key := (direct.key, str(is_fast), *variants)) not in known:
+        others = {name: definition(each) for name, each in variants.items()}
+        known[key] = Task(direct, with_fast_products(direct, others) if is_fast else others, describe(group))
     return Call(known[key], (*args, result), direct.symbols)
 
 

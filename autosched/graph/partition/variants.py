@@ -1,13 +1,17 @@
 """Which tasks may use a fast algorithm, whose error is in proportion to a whole tile's largest value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from autosched.graph.ir import Graph, Node
+from autosched.graph.ir import Graph, Kind, Node
 from autosched.graph.ops.base import Product, exp, is_sum
+from autosched.graph.partition.pairing import paired
+from autosched.graph.partition.strassen import strassen
 from autosched.graph.plan import ExecutionPlan
 from autosched.graph.sensitivity import feeding_jumps, feeding_singularities, has_learned_weights
-from autosched.task import Task
+from autosched.task import PAIRED, STRASSEN, Task
+from autosched.te.definition import Definition
+from autosched.te.dtype import FLOAT32
 
 
 def with_fast_algorithms(graph: Graph) -> set[Node]:
@@ -15,7 +19,10 @@ def with_fast_algorithms(graph: Graph) -> set[Node]:
 
     Those of integers always may, as they make no error.
     """
-    nodes = {node for node in graph.nodes if node.op.variants(node)}
+    # Tied weights are stored once, as they are.
+    tables = {node.operands[0].source for node in graph.nodes if node.op.kind is Kind.LOOKUP}
+    nodes = {node for node in graph.nodes if is_float_product(node) and node.operands[1].source not in tables}
+    nodes |= {node for node in graph.nodes if node.op.variants(node)}
     exact = {node for node in nodes if not node.dtype.is_float}
     if nodes == exact:
         return exact
@@ -24,6 +31,19 @@ def with_fast_algorithms(graph: Graph) -> set[Node]:
     needing_zeros = feeding_jumps(graph, _fills_zeros) | feeding_singularities(graph, _fills_zeros)
     nodes -= {node for node in nodes & needing_zeros if not _fills_zeros(node)}
     return exact | {node for node in nodes if has_learned_weights(node) and _has_both_signs(node)}
+
+
+def is_float_product(node: Node) -> bool:
+    """Of float32 activations and constant float32 weights."""
+    is_layer = isinstance(node.op, Product) and node.operands[1].is_constant
+    return is_layer and all(each.dtype == FLOAT32 for each in node.operands)
+
+
+def with_fast_products(direct: Definition, variants: Mapping[str, Definition]) -> dict[str, Definition]:
+    """The variants, and what becomes of each and of the direct definition when its products are made a faster way."""
+    variants = {**variants, **({STRASSEN: new} if not variants and (new := strassen(direct)) else {})}
+    named = {PAIRED: direct, **{f"{name}_{PAIRED}": each for name, each in variants.items()}}
+    return {**variants, **{name: new for name, each in named.items() if (new := paired(each))}}
 
 
 def _adds_up(node: Node) -> bool:

@@ -17,7 +17,7 @@ from autosched.search.policy.transfer import transferred
 from autosched.search.space.derivation import derive
 from autosched.target import Hardware, Setting
 from autosched.target.cores import usable_cpus
-from autosched.task import Task
+from autosched.task import STRASSEN, Task
 from cost_model import Batch
 
 SEED = 0
@@ -85,7 +85,10 @@ def seeded(evolution: Evolution, sketch: Sketch, source: Sketch, rows: np.ndarra
 
 
 def successive_halving(task: Task, setting: Setting) -> dict[Sketch, Population]:
-    """Evolve each variant's likeliest sketch, seed the leading variants' others from it, then keep halving."""
+    """Evolve each variant's likeliest sketch, seed the leading variants' others from it, then keep halving.
+
+    Strassen's method gains too little for its memory to be taken without a measurement.
+    """
     backend = backend_of(setting.hardware)
 
     def predict(batch: Batch) -> np.ndarray:
@@ -93,7 +96,7 @@ def successive_halving(task: Task, setting: Setting) -> dict[Sketch, Population]
         return prior.predict(backend, replace(batch, baseline=batch.baseline * penalty))
 
     evolution, sketches = Evolution(setting, predict, np.random.default_rng(SEED)), derive(task, setting.hardware)
-    likeliest = {sketch.variant: sketch for sketch in reversed(sketches)}
+    likeliest = {sketch.variant: sketch for sketch in reversed(sketches) if not sketch.variant.startswith(STRASSEN)}
     populations = {
         sketch: evolution.evolve(sketch, evolution.sample(sketch, 2 * _POPULATION), _POPULATION, 3)
         for sketch in likeliest.values()

@@ -112,7 +112,7 @@ class SketchPolicy:
         if not self._populations or not self._measured:
             self._populations = self._first_populations()
         if not self._measured:
-            picks = self._take([best_candidate(self._default.populations() if self._rules else self._populations)])
+            picks = self._take([best_candidate(self._default.populations())])
         if len(picks) < count:
             picks += self._search(count - len(picks))
         self._proposed = {sketch.schedule(one.rows[0]): one.fingerprints for sketch, one in picks}
@@ -142,7 +142,13 @@ class SketchPolicy:
     def _first_populations(self) -> dict[Sketch, Population]:
         if self._rules:
             return {sketch: self._evolution.sample(sketch, _POPULATION) for sketch in self._sketches}
-        return self._default.populations()
+        found = self._default.populations()
+        known = {sketch.variant for sketch in found}
+        others = {sketch.variant: sketch for sketch in reversed(self._sketches) if sketch.variant not in known}
+        evolve, sample = self._evolution.evolve, self._evolution.sample
+        return found | {
+            each: evolve(each, sample(each, _POPULATION), _POPULATION, _GENERATIONS) for each in others.values()
+        }
 
     def _search(self, count: int) -> list[Pick]:
         self._rate_again()

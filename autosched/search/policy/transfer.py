@@ -41,8 +41,8 @@ def adapted(schedule: Schedule, task: Task, hardware: Hardware) -> Schedule | No
     """Another task's schedule as one of `task`. None if its loops differ, so that numbers would have to be guessed."""
     source, row = Sketch.of(schedule)
     sketches = [each for each in derive(task, hardware) if each.variant == source.variant]
-    sketch = max(sketches, key=lambda each: _overlap(source, each))
-    if not set(_roles(sketch)) <= set(_roles(source)):
+    sketch = max(sketches, key=lambda each: _overlap(source, each), default=None)
+    if not sketch or not set(_roles(sketch)) <= set(_roles(source)):
         return None
     rows = transferred(source, np.array([row], np.int64), sketch, hardware, np.random.default_rng(0))
     return sketch.schedule(rows[0])

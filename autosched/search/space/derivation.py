@@ -33,7 +33,7 @@ class _Draft:
 
 
 def derive(task: Task, hardware: Hardware) -> list[Sketch]:
-    return [sketch.for_task(task) for sketch in _derived(task, task.variant_names, hardware)]
+    return [sketch.for_task(task) for sketch in _derived(task, task.variants_for(hardware), hardware)]
 
 
 @lru_cache(maxsize=64)
@@ -51,7 +51,7 @@ def derive_with(
 ) -> dict[Sketch, list[Constraints]]:
     """With a user's rules. A sketch may come about under several sets of constraints."""
     found: dict[Sketch, list[Constraints]] = {}
-    for variant in task.variant_names:
+    for variant in task.variants_for(hardware):
         for start in _rewritten(task, variant, hardware):
             for constraints in constraints_of(start.state):
                 rules = [partial(constrain_rule, rule, constraints) for rule in backend_of(hardware).loop_rules]

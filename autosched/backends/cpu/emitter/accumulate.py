@@ -17,11 +17,17 @@ from autosched.backends.llvm import shuffles
 from autosched.backends.llvm.ir import Value, const
 from autosched.lowering.loops import Accumulate, Loop, Span
 from autosched.runtime.memory import ALIGNMENT
+from autosched.schedule.analysis import products_with_pair
 from autosched.te import ir
 from autosched.te.affine import flat_index, linear
-from autosched.te.dim import hint
+from autosched.te.dim import Size, hint
 
 _Body = Callable[[list[Value]], list[Value]]
+
+
+def _up_to(loop: Loop, end: Size) -> Loop:
+    """It may stop sooner, under a mask."""
+    return replace(loop, stop=ir.op("min", loop.stop, ir.index(end)) if ir.loads(loop.stop) else ir.index(end))
 
 
 class Accumulators:
@@ -96,14 +102,14 @@ class Accumulators:
         if span is None or loop.var is not span.counter or not span.tail:
             return self._in_blocks(loop, inner, carried, hot)
         whole = hint(span.capacity) // span.width
-        carried = self._in_blocks(replace(loop, stop=ir.index(whole)), inner, carried, hot)
+        carried = self._in_blocks(_up_to(loop, whole), inner, carried, hot)
         self.values.bindings[span.counter] = Index(whole)
         return self._loops(loops[1:], {**sizes, span.element: span.tail}, carried)
 
     def _with_open_tail(self, loop: Loop, span: Span, body: _Body, carried: list[Value], hot: bool) -> list[Value]:
         """The whole tiles, and then one more whose vectors are all masked."""
         values, whole, rest = self.values, span.capacity // span.width, span.capacity % span.width
-        carried = self._in_blocks(replace(loop, stop=ir.index(whole)), body, carried, hot)
+        carried = self._in_blocks(_up_to(loop, whole), body, carried, hot)
 
         def tail() -> list[Value]:
             values.bindings[span.counter] = values.index(ir.index(whole))
@@ -138,16 +144,25 @@ class Accumulators:
         return run_loop(self.values, replace(loop, var=first, step=size), add_block, carried)
 
     def _update(self, own: Sizes, carried: list[Value], finishing: bool = False) -> list[Value]:
-        tile, values, reduce = self.tile, self.values, self.part.reduce
+        """Products that make up one term are added one after another, as the operands of all would not fit."""
+        values, reduce = self.values, self.part.reduce
         for fetch in self.part.fetches:
             first = values.loads.address(Flat(linear(fetch.offset)))
             for offset in range(0, fetch.elements, ALIGNMENT // values.memory.storage[fetch.buffer].buffer.itemsize):
                 values.memory.prefetch(fetch.buffer, first.plus(Index(offset)), fetch.near)
+        sums = (ir.Reduce((x,), reduce.axes, reduce.combine, reduce.identity, 0) for x in products_with_pair(reduce))
+        *earlier, last = [*sums] or [reduce]
+        for each in earlier:
+            carried = self._add(each, own, carried, finishing=False)
+        return self._add(last, own, carried, finishing)
+
+    def _add(self, reduce: ir.Reduce, own: Sizes, carried: list[Value], finishing: bool) -> list[Value]:
+        tile, values, analysis = self.tile, self.values, self.tile.statement.nest.analysis
         sizes, updated = tile.sizes | own, list(carried)
         numbers = {point: n for n, point in enumerate(tile.points)}
         across = list(sizes).index(self.across.element) if self.across else None
         terms = dict.fromkeys(tile.points, math.prod(own.values()))
-        points, block = self._in_order(sizes, finishing), tile.statement.nest.analysis.block
+        points, block = self._in_order(reduce, sizes, finishing), analysis.block
         inner = (node for node in ir.walk(reduce.sources[0]) if isinstance(node, ir.Reduce))
         for each in (node for node in inner if block and node.axes == block.axes):
             values.side_by_side(each, [partial(tile.move_to, point, sizes) for point in points])
@@ -159,7 +174,8 @@ class Accumulators:
             slot = 0 if across is None else point[across] // self.lanes
             at = (numbers[point[: len(tile.sizes)]] * self.slots + slot) * self.width
             before = updated[at : at + self.width]
-            after = [self.fn.splat(values.materialize(each), self.lanes) for each in values.add_term(reduce, before)]
+            results = values.add_term(reduce, before, in_place=bool(analysis.pairs))
+            after = [self.fn.splat(values.materialize(each), self.lanes) for each in results]
             if across is not None and (mask := tile.ranges.lane_mask()) is not None:
                 after = [self.fn.select(mask, new, old) for new, old in zip(after, before, strict=True)]
             end = at + self.width * (self.slots if across is None else 1)
@@ -169,9 +185,9 @@ class Accumulators:
                 tile.finish(output, after[reduce.pick])
         return updated
 
-    def _in_order(self, sizes: Sizes, finishing: bool) -> list[Point]:
+    def _in_order(self, reduce: ir.Reduce, sizes: Sizes, finishing: bool) -> list[Point]:
         operands = []
-        for load in ir.loads(self.part.reduce):
+        for load in ir.loads(reduce):
             storage = self.values.memory.storage[load.buffer]
             flat = flat_index(load.indices, storage.buffer.hinted_strides)
             forms = [flat, *([] if storage.packed else map(linear, load.indices))]

@@ -84,6 +84,7 @@ def _tile(values: Evaluator, tile: RegisterTile) -> None:
 def _unrolled(values: Evaluator, tile: RegisterTile, piece: Piece) -> None:
     if tile.interior:
         (test, interior), border = tile.interior, replace(tile, interior=None)
+        values.ranges.left = None  # That of an earlier tile would mask what the test loads.
         when(values, test, lambda: _unrolled(values, interior, piece), lambda: _unrolled(values, border, piece))
     elif tile.sweep:
         Lockstep(UnrolledTile(values, tile, piece)).emit()

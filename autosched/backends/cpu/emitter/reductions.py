@@ -32,15 +32,17 @@ class Evaluator(ExpressionEvaluator):
         """Whether a reduction's maximum or minimum may drop a NaN."""
         self._transforms: dict[ir.Reduce, tables.Transform | None] = {}
 
-    def add_term(self, reduce: ir.Reduce, total: Sequence[Result]) -> list[Result]:
-        """`total` combined with the reduction's term at the current point."""
+    def add_term(self, reduce: ir.Reduce, total: Sequence[Result], in_place: bool = False) -> list[Result]:
+        """`total` combined with the reduction's term at the current point. `in_place` keeps a sum in its register."""
         source = reduce.sources[0]
         if isinstance(source, ir.Op) and source.kind in DOTS:
             return [add_dot(self.fn, DOTS[source.kind], self.materialize(total[0]), *map(self.value, source.args))]
         if reduce.kind == "add" and reduce.dtype.is_float and isinstance(source, ir.Op) and source.kind == "mul":
             factors = self._factors(source)
             if len(factors) == 2 and not equals(total[0], 0):
-                return [self.fn.intrinsic("fmuladd", *map(self.materialize, (*factors, total[0])))]
+                *operands, before = self.fn.widen(*map(self.materialize, (*factors, total[0])))
+                after = self.fn.intrinsic("fmuladd", *operands, before)
+                return [self.fn.outliving(after, operands) if in_place else after]
         return self.combine(reduce, total, [self.result(each) for each in reduce.sources])
 
     def combine(self, reduce: ir.Reduce, left: Sequence[Result], right: Sequence[Result]) -> list[Result]:

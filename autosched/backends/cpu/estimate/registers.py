@@ -167,6 +167,9 @@ class TileCost:
             words = [each for each in operands if each.loads[0] in ir.loads(analysis.block)]
             counts = [distinct_loads(each, full, lanes) / each.spread.prod() for each in words]
             return 2 * accumulators, 2 * accumulators + np.min(counts, axis=0) + 1
+        if analysis.pairs:  # Two rows' or columns' worth of one operand, two values of the other, and their sums.
+            counts = [distinct_loads(each, full, lanes) / (len(analysis.pairs) + 1) for each in operands]
+            return accumulators, accumulators + 2 * np.min(counts, axis=0) + 4
         registers = accumulators + held(np.where(own | sliding, full, 1))
         if streams.any():
             separate = own & ~sliding & np.all([access.uses for access in operands], axis=0)
