@@ -59,7 +59,8 @@ class _Net:
         return name
 
     def weights(self, *shape: int) -> str:
-        return self.constant(self._draw.rng.random(shape, np.float32))
+        """Of both signs, or no fast algorithm would be offered."""
+        return self.constant(self._draw.rng.random(shape, np.float32) - 0.5)
 
     def activation(self, x: str) -> str:
         if self._largest_weight:  # whose range stands for a ReLU
