@@ -25,7 +25,7 @@ MAX_LINE_LENGTH = 1 << 24
 MAX_MESSAGE_LENGTH = 4000
 
 _NEWER_TYPES = {"float16", "bfloat16", "uint16", "uint32", "uint64"}
-_NEWER_STEPS = '["tensorize",', '["defer",', '["carry",', '["scan",'
+_NEWER_STEPS = [f'["{name}",' for name in ("tensorize", "defer", "carry", "scan", "factor", "skip_masked")]
 _SCHEDULE = ',"schedule":'
 _ERRORS = {int(number): number for number in ErrorNo}
 _decode = json.JSONDecoder().raw_decode
