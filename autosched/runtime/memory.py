@@ -13,6 +13,8 @@ from autosched.te.dim import Size
 ALIGNMENT = 64
 """A cache line, and the widest vector."""
 _HUGE_PAGE = 2 << 20
+_MARGIN = 256 << 10
+"""Around a large block, read once. A padding's masked loads point there, and are slow on pages never touched."""
 ALWAYS_KEPT = 32 << 20
 
 
@@ -85,11 +87,15 @@ def _allocate(nbytes: int) -> np.ndarray:
     if nbytes >= _HUGE_PAGE // 2 and hasattr(mmap, "MADV_HUGEPAGE"):
         # A page that is mostly unused stays small, so that memory is not rounded up by much.
         huge = (nbytes + _HUGE_PAGE // 2) // _HUGE_PAGE * _HUGE_PAGE
-        mapping = mmap.mmap(-1, max(nbytes, huge) + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        mapping = mmap.mmap(
+            -1, max(nbytes, huge) + _HUGE_PAGE + 2 * _MARGIN, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        )
         block = np.frombuffer(mapping, np.uint8)
-        start = -block.ctypes.data % _HUGE_PAGE
+        start = _MARGIN + -(block.ctypes.data + _MARGIN) % _HUGE_PAGE
         with contextlib.suppress(OSError):  # a kernel without them
             mapping.madvise(mmap.MADV_HUGEPAGE, start, huge)
+        for first in (start - _MARGIN, start + nbytes):
+            block[first : first + _MARGIN : mmap.PAGESIZE].any()
     else:
         block = np.zeros(nbytes + ALIGNMENT, np.uint8)
         start = -block.ctypes.data % ALIGNMENT
