@@ -1,7 +1,7 @@
 """The schedule of a task that was never tuned: the best that successive halving finds under the prior."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -77,15 +77,18 @@ def precompute_defaults(searches: Sequence[DefaultSearch], deadline: float = mat
         yield new[number].task
 
 
-def seeded(evolution: Evolution, sketch: Sketch, source: Sketch, rows: np.ndarray) -> Population:
-    """A first population, half of it from another sketch's best rows."""
+def seeded(evolution: Evolution, sketch: Sketch, sources: Mapping[Sketch, Population]) -> Population:
+    """A first population, half of it from other sketches' best rows."""
     hardware, rng, half = evolution.setting.hardware, evolution.rng, _POPULATION // 2
-    seeds = transferred(source, np.resize(rows[:8], (half, source.width)), sketch, hardware, rng)
-    return evolution.rate(sketch, np.concatenate([seeds, evolution.backend.sample(sketch, half, hardware, rng)]))
+    seeds = [
+        transferred(source, np.resize(best.rows[:8], (half // len(sources), source.width)), sketch, hardware, rng)
+        for source, best in sources.items()
+    ]
+    return evolution.rate(sketch, np.concatenate([*seeds, evolution.backend.sample(sketch, half, hardware, rng)]))
 
 
 def successive_halving(task: Task, setting: Setting) -> dict[Sketch, Population]:
-    """Evolve each variant's likeliest sketch, seed the leading variants' others from it, then keep halving.
+    """Evolve each variant's likeliest sketch, seed the leading variants' others from those, then keep halving.
 
     Strassen's method gains too little for its memory to be taken without a measurement.
     """
@@ -101,12 +104,11 @@ def successive_halving(task: Task, setting: Setting) -> dict[Sketch, Population]
         sketch: evolution.evolve(sketch, evolution.sample(sketch, 2 * _POPULATION), _POPULATION, 3)
         for sketch in likeliest.values()
     }
-    leaders = sorted(populations, key=lambda sketch: populations[sketch].best)[:2]
-    for leader in leaders:
-        if populations[leader].best <= _CLOSE * populations[leaders[0]].best:
-            for sketch in sketches:
-                if sketch.variant == leader.variant and sketch != leader:
-                    populations[sketch] = seeded(evolution, sketch, leader, populations[leader].rows)
+    first, *second = sorted(populations, key=lambda sketch: populations[sketch].best)[:2]
+    leaders = {x: populations[x] for x in (first, *second) if populations[x].best <= _CLOSE * populations[first].best}
+    for sketch in sketches:
+        if likeliest.get(sketch.variant) in leaders and sketch not in leaders:
+            populations[sketch] = seeded(evolution, sketch, leaders)
     alive = list(populations)
     while True:  # the more promising half evolves further, again and again
         alive = sorted(alive, key=lambda sketch: populations[sketch].best)[: -(-len(alive) // 2)]

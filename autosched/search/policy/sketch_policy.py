@@ -29,7 +29,8 @@ from autosched.search.space.derivation import derive, derive_with
 
 _PARENTS = 8
 _POPULATION, _GENERATIONS = 160, 4
-_LEAST_TRIALS_OF_A_VARIANT = 4
+_LEAST_TRIALS_OF_A_VARIANT, _SHARED_BY_VARIANTS = 4, 0.5
+_CONTENDING = 1.5
 _EXPLORATION_BONUS = 0.15
 """How much faster than predicted a sketch that was never tried is taken to be."""
 _RANDOM_SHARE = 0.05
@@ -176,32 +177,45 @@ class SketchPolicy:
         self._populations = {sketch: each.ranked() for sketch, each in zip(self._populations, rated)}
 
     def _initial_population(self, sketch: Sketch) -> Population:
-        """What a sketch evolves from. Unless it is its variant's best sketch, that includes the best one's numbers."""
-        same_variant = [each for each in self._populations if each.variant == sketch.variant]
-        leader = min(same_variant, key=lambda each: self._populations[each].best, default=sketch)
+        """What a sketch evolves from. That includes the numbers of the best sketch, and of its variant's best."""
+        ranked = sorted(self._populations, key=lambda each: self._populations[each].best)
+        leaders = [*ranked[:1], *[each for each in ranked if each.variant == sketch.variant][:1]]
         own = self._populations.get(sketch)
-        if leader == sketch:
+        if not (sources := {each: self._populations[each] for each in leaders if each != sketch}):
             return own or self._evolution.sample(sketch, _POPULATION)
-        carried_over = seeded(self._evolution, sketch, leader, self._populations[leader].rows)
+        carried_over = seeded(self._evolution, sketch, sources)
         return own.merged(carried_over) if own else carried_over
 
     def _to_evolve(self, count: int) -> list[Sketch]:
-        """The most promising sketch, and others by chance, as many as the round pays for."""
+        """The most promising sketch, and others by chance, as many as the round pays for. One is of the variant that is
+        owed the most trials."""
         expected = {sketch: each.best for sketch, each in self._populations.items()}
-        leader = min(expected, key=expected.__getitem__)
-        of_variant = {each.variant: expected[each] for each in sorted(expected, key=expected.__getitem__, reverse=True)}
+        leader, of_variant, owed = (
+            min(expected, key=expected.__getitem__),
+            self._best_of_variants(),
+            self._trials_owed(),
+        )
         expected |= {each: 1.15 * of_variant[each.variant] for each in self._sketches if each not in expected}
         noisy = {each: expected[each] * self._discount(each) * self._rng.lognormal(0, 0.1) for each in expected}
-        return sorted(noisy, key=lambda sketch: (sketch != leader, noisy[sketch]))[: 2 + count // 24]
+        ranked = sorted(noisy, key=lambda sketch: (sketch != leader, noisy[sketch]))
+        neglected = max(ranked, key=lambda sketch: max(owed[sketch.variant], 0))
+        return list(dict.fromkeys([leader, neglected, *ranked]))[: 2 + count // 24]
+
+    def _best_of_variants(self) -> dict[str, float]:
+        worst_first = sorted(self._populations.items(), key=lambda each: -each[1].best)
+        return {sketch.variant: population.best for sketch, population in worst_first}
 
     def _discount(self, sketch: Sketch) -> float:
         return 1 - _EXPLORATION_BONUS / (1 + len(self._seen.get(sketch, ())))
 
     def _trials_owed(self) -> dict[str, int]:
-        trials: Counter[str] = Counter()
+        """A variant's first schedules may be far from its best, so each that comes close keeps a share of the trials."""
+        trials, bests = Counter[str](), self._best_of_variants()
         for sketch, fingerprints in self._seen.items():
             trials[sketch.variant] += len(fingerprints)
-        return {name: _LEAST_TRIALS_OF_A_VARIANT - trials[name] for name in self.task.task.variant_names}
+        close = [name for name, best in bests.items() if best <= _CONTENDING * min(bests.values())]
+        share = max(_LEAST_TRIALS_OF_A_VARIANT, int(_SHARED_BY_VARIANTS * trials.total() / len(close)))
+        return {name: share * (name in close) - trials[name] for name in self.task.task.variant_names}
 
     def _random(self, sketch: Sketch, count: int) -> list[Pick]:
         """Pick from the best quarter of a fresh sample: the worst are slow to build and to run, and say little."""
