@@ -90,7 +90,7 @@ def build_loop_nests(nests: Sequence[Nest], cores: int) -> LoopProgram:
 def _start(nests: Sequence[Nest], nest: Nest, region: Mapping[ir.Axis, _Coverage], cores: int = 1) -> _Context:
     axes, multiples = nest.analysis.axes, _multiples(nest, cores)
     covered = {axis: region.get(axis) or _Coverage.whole(axis.extent) for axis in axes}
-    has_attached, ranges, most, steps = any(each.parent is nest for each in nests), {}, {}, {}
+    ranges, most, steps = {}, {}, {}
     for n, (axis, own) in enumerate(covered.items()):
         register = int(nest.tiles[0, REGISTER, n])
         count = most[axis] = ceil_div(own.capacity, register)
@@ -100,7 +100,7 @@ def _start(nests: Sequence[Nest], nest: Nest, region: Mapping[ir.Axis, _Coverage
         else:
             ranges[axis] = ir.Axis("first", 1), ir.index(count)
         if axis.is_open:
-            steps[axis] = plan_steps(nest, n, own.capacity, multiples.get(n, 1), has_attached)
+            steps[axis] = plan_steps(nest, n, own.capacity, multiples.get(n, 1), nests)
     return _Context(nest, covered, steps, ranges, most)
 
 

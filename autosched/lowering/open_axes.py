@@ -26,7 +26,7 @@ class Steps:
     """No step is larger. They are fixed wherever they can be, as they size the attached stages' memory."""
 
 
-def plan_steps(nest: Nest, n: int, capacity: Size, multiple: int, has_attached: bool) -> Steps:
+def plan_steps(nest: Nest, n: int, capacity: Size, multiple: int, nests: Sequence[Nest]) -> Steps:
     """For the nest's axis `n`, of at most `capacity` elements. Its outermost tiles come in a `multiple`."""
     register = int(nest.tiles[0, REGISTER, n])
     hinted, most = -(-int(nest.extent[0, n]) // register), ceil_div(capacity, register)
@@ -34,13 +34,17 @@ def plan_steps(nest: Nest, n: int, capacity: Size, multiple: int, has_attached: 
     if n >= nest.analysis.spatial:  # Its blocks meet in one chain of additions.
         step = maximum(_even(most, middle), ceil_div(most, nest.analysis.longest_chain or most))
         return Steps((None, step), (most, step)) if middle < hinted else Steps((None, None), (most, most))
+    if _repeats_open_reduction(nest, nest.analysis.axes[n], nests):  # So its tiles grow, and their number stays.
+        limits = ceil_div(most, -(-hinted // outer)), ceil_div(most, -(-hinted // middle))
+        steps = maximum(limits[0], 1) if outer < hinted else None, maximum(limits[1], 1) if middle < outer else None
+        return Steps(steps, limits)
     first: Size | None
     limit: Size
     if outer < hinted:
         first, limit = _even(most, outer, multiple), _largest(outer)
     elif is_fixed(most):
         first, limit = None, most
-    elif nest.extent[0, n] == 1 and has_attached:
+    elif nest.extent[0, n] == 1 and any(each.parent is nest for each in nests):
         first, limit = 1, 1
     else:
         first, limit = _even(most, _HEADROOM * outer, multiple, alone=True), _largest(_HEADROOM * outer)
@@ -49,6 +53,18 @@ def plan_steps(nest: Nest, n: int, capacity: Size, multiple: int, has_attached: 
         return Steps((first, None), (limit, limit))
     second = _even(first or most, middle)
     return Steps((first, second), (limit, second if is_fixed(second) else minimum(limit, _largest(middle))))
+
+
+def _repeats_open_reduction(nest: Nest, axis: ir.Axis, nests: Sequence[Nest]) -> bool:
+    """Whether every tile along the axis would make one again, as a softmax's would its maximum: in square time."""
+    varying = {load.buffer for load in ir.loads(nest.analysis.stage.body) if axis in load.free}
+    repeated: list[Nest] = []
+    for each in reversed(nests):
+        if each.parent is nest and each.analysis.name in varying:
+            varying |= set(each.analysis.stage.reads)
+        elif each.parent is nest or each.parent in repeated:
+            repeated.append(each)
+    return any(each.analysis.reduction and each.analysis.reduction.is_open for each in repeated)
 
 
 def _even(total: Size, wanted: int, multiple: int = 1, alone: bool = False) -> Size:
