@@ -209,7 +209,7 @@ class SketchPolicy:
         return 1 - _EXPLORATION_BONUS / (1 + len(self._seen.get(sketch, ())))
 
     def _trials_owed(self) -> dict[str, int]:
-        """A variant's first schedules may be far from its best, so each that comes close keeps a share of the trials."""
+        """A variant's first schedules may be far from its best, so each that comes close keeps a share of trials."""
         trials, bests = Counter[str](), self._best_of_variants()
         for sketch, fingerprints in self._seen.items():
             trials[sketch.variant] += len(fingerprints)
