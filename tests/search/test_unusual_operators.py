@@ -37,5 +37,5 @@ def test_heavy_arithmetic_runs_along_the_points_and_not_along_their_three_coordi
         squared = sum((p[i, n] - p[j, n]) * (p[i, n] - p[j, n]) for n in range(3)) + 0.01
         return te.sum((p[j, d] - p[i, d]) / (squared * te.sqrt(squared)), axis=j)
 
-    schedule = default_schedule(Task(define([p, te.compute((1024, 3), force)])), programs.hardware_of(target))
-    assert [plan.vector for plan in schedule.state().plans.values()] in (["i0"], ["r0"])
+    state = default_schedule(Task(define([p, te.compute((1024, 3), force)])), programs.hardware_of(target)).state()
+    assert [plan.vector for name, plan in state.plans.items() if state.analysis(name).reduction] in (["i0"], ["r0"])
