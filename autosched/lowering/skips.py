@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from autosched.lowering.loops import RegisterTile, Span
+from autosched.schedule.analysis import marks_in
 from autosched.te import ir
 from autosched.te.affine import Linear, linear
 
@@ -14,7 +15,7 @@ _MOST_ROWS = 64  # whose reaches a tile looks up
 
 def skip_masked(tile: RegisterTile) -> RegisterTile:
     """for r in range(n): acc += needed(r, reach[i], t)   →   for r in range(min(n, max(reach[i] for i))): acc += t"""
-    marks = [x for expr in tile.expressions for x in ir.walk(expr) if isinstance(x, ir.Op) and x.kind == ir.NEEDED]
+    marks = [mark for expr in tile.expressions for mark in marks_in(expr)]
     if not marks:
         return tile
     plain, part = _with_marks(tile, None), tile.accumulate

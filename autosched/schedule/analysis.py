@@ -160,9 +160,10 @@ class StageAnalysis:
     def reads(self) -> tuple[Access, ...]:
         groups: dict[tuple[bool, object], list[ir.Load]] = {}
         inner = ir.loads(self.reduction) if self.reduction else ()
+        looked_up_once = reaches(self.stage)
         for in_loop, found in ((True, inner), (False, ir.loads(self.epilogue))):
             for load in dict.fromkeys(map(self.with_parts, found)):
-                if self.definition.by_name[load.buffer].role != "table" and load.buffer not in reaches(self.stage):
+                if self.definition.by_name[load.buffer].role != "table" and load.buffer not in looked_up_once:
                     shape = tuple(frozenset(linear(index).terms) for index in load.indices)
                     key = load if self.packs(load) else (load.buffer, load.dtype, shape)
                     groups.setdefault((in_loop, key), []).append(load)
@@ -332,10 +333,14 @@ def products_with_pair(total: ir.Reduce) -> list[ir.Expr]:
     return []
 
 
+def marks_in(expr: ir.Expr) -> list[ir.Op]:
+    """Those that `SkipMasked` has made."""
+    return [node for node in ir.walk(expr) if isinstance(node, ir.Op) and node.kind == ir.NEEDED]
+
+
 def reaches(stage: Stage) -> set[str]:
     """The buffers that say how far it is needed. A register tile looks at them only once."""
-    marks = (node for node in ir.walk(stage.body) if isinstance(node, ir.Op) and node.kind == ir.NEEDED)
-    return {load.buffer for mark in marks for load in ir.loads(mark.args[1])}
+    return {load.buffer for mark in marks_in(stage.body) for load in ir.loads(mark.args[1])}
 
 
 def running_stages(definition: Definition) -> list[Stage]:

@@ -24,6 +24,11 @@ class MaskedSoftmax(NamedTuple):
     mask: ir.Expr
     """The scores where the product is 0."""
 
+    @property
+    def rows(self) -> tuple[ir.Axis, ...]:
+        """The other axes along which the mask varies."""
+        return tuple(axis for axis in self.scores.axes if axis in self.mask.free - {self.axis})
+
 
 @dataclass(frozen=True, slots=True)
 class SkipMasked(Rewrite):
@@ -44,7 +49,7 @@ class SkipMasked(Rewrite):
         if not (found := masked_softmax(definition, powers)):
             raise ScheduleError(f"The stage {self.stage!r} is not the exponential of a masked softmax.")
         reach, axes = _reach(f"m{self.stage[1:]}", found), found.scores.axes
-        template = found.axis, ir.Load(reach.name, tuple(x for x in axes if x in found.mask.free - {found.axis}), INT32)
+        template = found.axis, ir.Load(reach.name, found.rows, INT32)
 
         def marked(stage: Stage, indices: tuple[ir.Expr, ...]) -> tuple[Stage, ...]:
             where = [simplified(ir.substitute(each, dict(zip(axes, indices, strict=True)))) for each in template]
@@ -116,8 +121,8 @@ def masked_softmax(definition: Definition, powers: Stage) -> MaskedSoftmax | Non
 
 def _reach(name: str, found: MaskedSoftmax) -> Stage:
     """A row that is masked all through reaches to its end, as all its scores then count alike."""
-    rows = [axis for axis in found.scores.axes if axis in found.mask.free - {found.axis}]
-    own, over = {axis: ir.Axis(f"i{n}", axis.extent) for n, axis in enumerate(rows)}, ir.Axis("r0", found.axis.extent)
+    own = {axis: ir.Axis(f"i{n}", axis.extent) for n, axis in enumerate(found.rows)}
+    over = ir.Axis("r0", found.axis.extent)
     none, mask = ir.const(-1, INT32), ir.substitute(found.mask, own | {found.axis: over})
     larger = ir.op("max", ir.Operand(0, INT32), ir.Operand(1, INT32))
     last = ir.Reduce(
