@@ -17,15 +17,14 @@ _copies: weakref.WeakKeyDictionary[Fixture | Ring, dict[tuple[Device, int], Bloc
 
 
 def loaded_here(job: Job, fixture: Fixture, ring: Ring | None) -> Loaded:
-    return LoadedOnGpu(job, fixture, ring) if job.gpu else LoadedHere(job, fixture, ring)
+    return LoadedOnGpu(job, fixture, ring) if job.setting.hardware.gpu else LoadedHere(job, fixture, ring)
 
 
 class LoadedOnGpu(Loaded):
     """After a run, all buffers come back with their guards, for the same check as on a CPU."""
 
     def __init__(self, job: Job, fixture: Fixture, ring: Ring | None) -> None:
-        assert job.gpu
-        self._device = device = device_for(job.gpu)
+        self._device = device = device_for(job.setting.hardware)
 
         def kept(owner: Fixture | Ring, number: int, memory: Guarded | Ring) -> Block:
             if (device, number) not in (blocks := _copies.setdefault(owner, {})):

@@ -9,26 +9,29 @@ from typing import Protocol
 
 import numpy as np
 
+from autosched.backends.cpu.estimate.crossing import passed_on
 from autosched.measure.check.fixture import Fixture
 from autosched.measure.check.guarded import Guarded
+from autosched.measure.neighbours import neighbours
 from autosched.measure.ring import Ring
 from autosched.measure.timing import SamplingPlan
 from autosched.runtime.module import Module
 from autosched.runtime.program import Invocation, Program
-from autosched.target import Hardware
+from autosched.target import Setting
 from autosched.te.dim import value
 from autosched.te.dtype import BOOL
 
 _MOST_COLD_RUNS = 128
 """Each needs an address table of its own."""
+_LEAST_OWN_SHARE = 0.25
+"""Of a time that includes the neighbours'. Less is noise in theirs."""
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
     module: Module
     variant: str
-    threads: int
-    gpu: Hardware | None = None
+    setting: Setting
 
     def workspace_bytes(self, fixture: Fixture) -> int:
         return value(self.module.workspace_bytes, fixture.sizes)
@@ -41,7 +44,10 @@ class Timed(Protocol):
 
 
 class Loaded(ABC):
-    """With a `ring`, every timed run reads its constants, but for indices and bools, from the ring's next piece."""
+    """With a `ring`, every timed run reads its constants, but for indices and bools, from the ring's next piece.
+
+    If it has neighbours, they run between its runs, and their own time is taken off.
+    """
 
     def __init__(self, job: Job, fixture: Fixture, addresses: list[int], ring: Ring | None, ring_start: int) -> None:
         self._job, self._fixture = job, fixture
@@ -55,7 +61,11 @@ class Loaded(ABC):
             and packing.nbytes <= ring.nbytes
             and fixture.indices.isdisjoint(packing.sources)
         }
-        self._program = self._cold = self._load(1)
+        self._call = Invocation(job.module.executable, self._addresses)
+        self._between = self._neighbours()
+        self._between_alone = self._link(self._between) if self._between else None
+        self._program = self._link([self._call])
+        self._turns: Timed | None = None
         self._first_run = 0.0
         self.runs = 0
         """The number of runs in one sample, once that is known."""
@@ -82,17 +92,24 @@ class Loaded(ABC):
             seconds = self._run(runs)
 
     def _run(self, runs: int) -> float:
-        if self._ring is None or not self._sliding:
-            return self._program.timed(runs) / runs
-        if len(self._cold.tables) != runs or self._cold is self._program:
-            self._cold = self._load(runs)
-        for table in self._cold.tables:
-            for slot, nbytes in self._sliding.items():
-                table[slot] = self._ring_start + self._ring.take(nbytes)
-        return self._cold.timed() / runs
+        seconds = self._with_neighbours(runs)
+        if self._between_alone:
+            seconds = max(seconds - self._between_alone.timed(runs), _LEAST_OWN_SHARE * seconds)
+        return seconds / runs
 
-    def _load(self, calls: int) -> Timed:
-        return self._link([Invocation(self._job.module.executable, self._addresses)] * calls)
+    def _neighbours(self) -> list[Invocation]:
+        return []
+
+    def _with_neighbours(self, runs: int) -> float:
+        turn = [self._call, *self._between]
+        calls = turn * (runs if self._sliding else 1)
+        if self._turns is None or len(self._turns.tables) != len(calls):
+            self._turns = self._link(calls)
+        for table in self._turns.tables[:: len(turn)]:
+            for slot, nbytes in self._sliding.items():
+                assert self._ring
+                table[slot] = self._ring_start + self._ring.take(nbytes)
+        return self._turns.timed(1 if self._sliding else runs)
 
     @abstractmethod
     def _link(self, calls: Sequence[Invocation]) -> Timed: ...
@@ -129,8 +146,14 @@ class LoadedHere(Loaded):
         addresses = [*fixture.addresses(), *(int(each.ctypes.data) for each in self._packed), self._workspace.address]
         super().__init__(job, fixture, addresses, ring, int(ring.memory.ctypes.data) if ring else 0)
 
+    def _neighbours(self) -> list[Invocation]:
+        fixture, setting = self._fixture, self._job.setting
+        passed = passed_on(fixture.definition, setting)
+        blocks = [(x.address, fixture.args[n].nbytes) for n, x in fixture.buffers.items() if fixture.args[n] in passed]
+        return [neighbours(blocks, setting.hardware, self._call.code.dispatcher)] if blocks else []
+
     def _link(self, calls: Sequence[Invocation]) -> Program:
-        return Program(calls, self._job.threads)
+        return Program(calls, self._job.setting.hardware.num_cores)
 
     def _poison(self) -> None:
         self._fixture.poison_outputs()

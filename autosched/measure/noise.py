@@ -11,27 +11,27 @@ _DISTURBED = 1.25
 _CLOSE = 1.3
 """A candidate that is more times slower than the best is never timed again."""
 _TIMINGS_IF_CLOSE, _TIMINGS_IF_FASTER = 2, 4
-_REMEMBERED = 96
-"""Timings. A slowdown that outlasts most of them is the machine's new normal."""
+_REMEMBERED = 256
+"""Timings of a task. A slowdown that outlasts most of them is the machine's new normal."""
 
 
 class NoiseMonitor:
     """Watches the slowdown of one task's best schedule: its time now over its recorded time.
 
-    The recorded time may itself have been disturbed, so the slowdowns of different tasks do not compare.
+    The recorded time may itself have been disturbed, so the slowdowns of different tasks do not compare. A spell may
+    outlast a round, so a task keeps its monitor from one round to the next.
     """
 
     def __init__(self) -> None:
-        self._task: object = None
         self._best_s: float | None = None
         self._drift = Drift()
         self._slowdowns: deque[float] = deque(maxlen=_REMEMBERED)
         """Times the drift, so that those of different best schedules compare."""
 
-    def watch(self, task: object, best_s: float | None) -> None:
-        """Starts afresh for another task, or for a best record that was made elsewhere."""
-        if (task, best_s) != (self._task, self._best_s):
-            self._task, self._best_s = task, best_s
+    def watch(self, best_s: float | None) -> None:
+        """Starts afresh for a best record that was made elsewhere."""
+        if best_s != self._best_s:
+            self._best_s = best_s
             self._slowdowns.clear()
 
     def new_best(self, result: MeasureResult) -> None:

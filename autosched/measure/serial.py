@@ -6,7 +6,7 @@ import math
 import time
 import zlib
 from abc import ABC, abstractmethod
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -25,7 +25,7 @@ from autosched.process.failures import Crashed, Killed, OutOfMemory, Raised, Sta
 from autosched.process.worker import Worker, wait
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.runtime.network.image import Image, RunResult
-from autosched.target import Hardware
+from autosched.target import Hardware, Setting
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ class SerialRunner(ABC):
     def __init__(self, settings: Settings, worker: Worker) -> None:
         self.settings, self._worker = settings, worker
         self._broken_best: Candidate | None = None
-        self._noise = NoiseMonitor()
+        self._noise: dict[str, NoiseMonitor] = defaultdict(NoiseMonitor)
 
     def start(self) -> None:
         self._worker.start()
@@ -76,14 +76,15 @@ class SerialRunner(ABC):
         while queue:
             index, candidate = queue.popleft()
             timings[index] += 1
-            self._noise.watch(candidate.input.task.key, best.seconds if best else None)
+            noise = self._noise[candidate.input.task.key]
+            noise.watch(best.seconds if best else None)
             try:
                 result, slowdown = self._trial(candidate, best, deadline, postponed.get(index))
             except _OutOfTime:
                 queue.appendleft((index, candidate))
                 yield from ((n, _unconfirmed(postponed[n], best)) for n, _ in queue if n in postponed)
                 return
-            if best and slowdown and (wanted := self._noise.timings_wanted(result, best.seconds, slowdown)) > 1:
+            if best and slowdown and (wanted := noise.timings_wanted(result, best.seconds, slowdown)) > 1:
                 if timings[index] < wanted:
                     postponed[index] = result
                     queue.append((index, candidate))
@@ -91,7 +92,7 @@ class SerialRunner(ABC):
                 result = _unconfirmed(result, best)
             if result.seconds < (best.seconds if best else math.inf):
                 best = Incumbent(candidate, result.seconds)
-                self._noise.new_best(result)
+                noise.new_best(result)
             yield index, result
             time.sleep(max(0, min(self.settings.cooldown_interval, deadline - time.monotonic())))
 
@@ -173,8 +174,8 @@ class SerialRunner(ABC):
 
 
 def _job(candidate: Candidate) -> Job:
-    hardware = candidate.input.hardware
-    return Job(candidate.module, candidate.input.state.variant, hardware.num_cores, hardware if hardware.gpu else None)
+    inp = candidate.input
+    return Job(candidate.module, inp.state.variant, Setting(inp.hardware, inp.weight_bytes))
 
 
 def _unconfirmed(result: MeasureResult, best: Incumbent | None) -> MeasureResult:

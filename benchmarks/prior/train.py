@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from autosched.backends.cpu import features, prior
+from autosched.backends.cpu.estimate import crossing
 from autosched.files import write_output
 from autosched.records.record import ErrorNo, Record
 from autosched.search.model.samples import Trials, comparable
 from benchmarks.prior import store
-from benchmarks.prior.tasks import benchmark_keys
+from benchmarks.prior.tasks import benchmark_keys, index_of
 from cost_model.forest import Forest
 from cost_model.recipe import Recipe
 
@@ -30,13 +32,19 @@ RECIPE = Recipe(
     outlier=0.1,
 )
 _LEAST_TRIALS = 8
+_FIRST_WITH_NEIGHBOURS = 1393
+"""The draws before this one were timed alone, so their estimates must leave out what arguments cost to pass on."""
 _MOST_BYTES = 2_000_000
 # Other failures are bugs or accidents, and say nothing about the speed of similar programs.
 _TELLING = (ErrorNo.NO_ERROR, ErrorNo.BUILD_TIMEOUT, ErrorNo.RUN_TIMEOUT)
 
 
 def load(folder: Path) -> list[Trials]:
-    if not (tasks := rankable(store.load(folder), str(folder))):
+    records = store.load(folder)
+    with patch.object(crossing, "passed_on", lambda *_: []):
+        tasks = rankable((x for x in records if index_of(x[0].task) < _FIRST_WITH_NEIGHBOURS), str(folder))
+    tasks += rankable((x for x in records if index_of(x[0].task) >= _FIRST_WITH_NEIGHBOURS), str(folder))
+    if not tasks:
         raise SystemExit(f"There are no records in {folder}: collect some first.")
     return tasks
 

@@ -26,7 +26,7 @@ from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.steps import Tile
 from autosched.search.policy.default import default_schedule
-from autosched.target import Target, TargetError
+from autosched.target import Setting, Target, TargetError
 from autosched.task import Task
 from autosched.te.definition import define
 from support import children
@@ -275,9 +275,9 @@ def test_integer_weights_are_timed_cold_like_any_others():
     x, w, r = te.placeholder((8, 64), "uint8"), te.placeholder((64, 32), "int8"), te.reduce_axis((0, 64))
     y = te.compute((8, 32), lambda i, j: te.sum(x[i, r].astype("int32") * w[r, j], axis=r))
     task, hardware = Task(define([x, w, y], constants=[w])), Target().hardware
-    job = Job(compile_schedule(default_schedule(task, hardware), hardware), "direct", 1)
+    job = Job(compile_schedule(default_schedule(task, hardware), hardware), "direct", Setting(hardware))
     loaded = LoadedHere(job, Fixture.of(task), ring := Ring(1 << 22))
     loaded.check()
     loaded.sample(SamplingPlan())
-    weights = [int(table[len(job.module.args) - 1]) for table in loaded._cold.tables]
+    weights = [int(table[len(job.module.args) - 1]) for table in loaded._turns.tables]
     assert len(set(weights)) > 1 and all(0 <= each - ring.memory.ctypes.data < ring.nbytes for each in weights)

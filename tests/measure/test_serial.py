@@ -45,13 +45,24 @@ def test_a_disturbance_makes_no_winner(timings, seconds, used):
     assert final(*timings) == (pytest.approx(seconds), used)
 
 
-@pytest.mark.parametrize(
-    ("method", "news"),
-    [("watch", ("another", 1.0)), ("watch", ("task", 0.45)), ("new_best", (MeasureResult((0.45,), drift=0.5),))],
-)
-def test_neither_another_task_nor_a_new_best_makes_the_usual_speed_look_disturbed(method, news):
+@pytest.mark.parametrize(("task", "seconds"), [("first", 1.001), ("second", 0.7)])
+def test_a_spell_that_covers_a_whole_round_is_known_by_the_tasks_own_earlier_rounds(task, seconds):
+    runner = LocalRunner()
+
+    def last_of_a_round(key, timing, slowdown):
+        runner._trial = lambda *_: (MeasureResult((timing,)), slowdown)
+        candidates = [Mock(**{"input.task.key": key})] * (8 if timing > 1 else 1)
+        return list(runner.run(candidates, Incumbent(Mock(), 1.0), math.inf))[-1][1].seconds
+
+    last_of_a_round("first", 1.5, QUIET)
+    last_of_a_round("another", 1.5, DISTURBED)
+    assert last_of_a_round(task, 0.7, DISTURBED) == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(("method", "news"), [("watch", (0.45,)), ("new_best", (MeasureResult((0.45,), drift=0.5),))])
+def test_a_new_best_does_not_make_the_usual_speed_look_disturbed(method, news):
     monitor = NoiseMonitor()
-    monitor.watch("task", 1.0)
+    monitor.watch(1.0)
     for _ in range(8):  # beside a best schedule that was recorded during a disturbance
         monitor.timings_wanted(MeasureResult((1.5,)), 1.0, 0.5)
     getattr(monitor, method)(*news)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from autosched.backends.cpu.estimate.caches import Footprints, footprints
+from autosched.backends.cpu.estimate.caches import Footprints, consecutive_tiles, footprints
 from autosched.backends.cpu.estimate.cycles import Estimate
 from autosched.backends.cpu.estimate.registers import SLOTS_PER_CYCLE, TileCost
 from autosched.schedule.nest import REGISTER, Nest
@@ -45,10 +45,9 @@ class _Statement:
         axes = np.pad(nest.order[:, :outer], ((0, 0), (0, 1)), constant_values=len(analysis.axes))
         trips = np.pad(nest.trips[:, :outer], ((0, 0), (0, 1)), constant_values=1)
         numbered = np.where(trips > 1, np.arange(outer + 1), -1)
-        inner, changes = numbered.max(axis=1), np.where(self.uses[axes], numbered, -1).max(axis=1)
+        inner = numbered.max(axis=1)
         self.inner_axis, self.outer_axis = axes[every, inner], axes[every, np.argmax(trips > 1, axis=1)]
         self.inner_trips, self.inner_bytes = trips[every, inner], self.own.resident[every, np.maximum(inner, 0)]
-        self.constant_passes = np.where(numbered > changes[:, None], trips, 1).prod(axis=1, dtype=float)
         self.parent_bytes = found[(nest.parent or nest).analysis.name].resident[every, nest.depth]
 
 
@@ -100,7 +99,7 @@ _FEATURES: dict[str, Callable[[_Statement], ArrayLike]] = {
     "store_run": lambda s: s.register[:, s.store_strides[:-1] == s.itemsize].prod(axis=1) * s.itemsize,  # of one tile
     "store_sweep": lambda s: s.own.sweeps[-1],
     "read_sweep": lambda s: s.own.sweeps[s.operand],  # of the largest operand that is no constant
-    "constant_passes": lambda s: s.constant_passes,  # consecutive tiles that share a block of the constant
+    "constant_passes": lambda s: consecutive_tiles(s.nest, s.uses),
     "prefetch_near": lambda s: s.nest.prefetches.near,
     "prefetch_block": lambda s: s.nest.prefetches.far,
     "prefetch_epilogue": lambda s: s.nest.prefetches.epilogue,

@@ -38,7 +38,7 @@ class Fixture:
     """`task` is fixed: that is, at `sizes` if it was open. The constants and their packings may be those of `usual`."""
 
     def __init__(self, task: Task, sizes: Sizes, reference: Reference, usual: Fixture | None = None) -> None:
-        self._definition, self._reference, self.sizes = task.definition, reference, sizes
+        self.definition, self._reference, self.sizes = task.definition, reference, sizes
         self._usual = usual and weakref.proxy(usual)
         self.args = task.definition.args
         self.indices = set(task.definition.index_limits())
@@ -146,7 +146,7 @@ class Fixture:
     @functools.cached_property
     def _noise(self) -> dict[int, np.ndarray]:
         """Only a definition that amplifies rounding errors ever needs it, or a wrong program."""
-        return rounding_noise(self._definition, self._reference)
+        return rounding_noise(self.definition, self._reference)
 
 
 class HardCase(Fixture):
@@ -161,7 +161,7 @@ class HardCase(Fixture):
 
     @functools.cached_property
     def _is_stable(self) -> bool:
-        return is_stable(self._definition, self._reference)
+        return is_stable(self.definition, self._reference)
 
 
 def _odd_sizes(task: Task) -> Sizes | None:

@@ -36,7 +36,10 @@ class _Session:
     def load(self, job: Job, fixture: Fixture, ring: Ring | None) -> DeviceLoaded:
         assert self.batch
         if self.process is None:
-            self.process, self.fixtures = Process(self.agent, self.batch, job.threads, self.timeout), {}
+            self.process, self.fixtures = (
+                Process(self.agent, self.batch, job.setting.hardware.num_cores, self.timeout),
+                {},
+            )
         if fixture not in self.fixtures:
             self.fixtures[fixture] = DeviceFixture(self.process, fixture, ring)
         return DeviceLoaded(job, self.fixtures[fixture], ring)

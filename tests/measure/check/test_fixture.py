@@ -6,7 +6,7 @@ from autosched.backends.build import compile_schedule
 from autosched.measure.check.fixture import Fixture, WrongAnswer
 from autosched.measure.check.reference import reference_for
 from autosched.measure.loaded import Job, LoadedHere
-from autosched.target import Target
+from autosched.target import Setting, Target
 from autosched.task import DIRECT, Task
 from autosched.te.definition import define
 from support.programs import random_schedules
@@ -23,7 +23,7 @@ def task_of(term, finish=lambda total: total, reducer=te.sum, terms=4096):
 def check(task, fixture, count):
     hardware = Target("llvm -num-cores=1").hardware
     for schedule in random_schedules(task, hardware, np.random.default_rng(0), count):
-        LoadedHere(Job(compile_schedule(schedule, hardware), DIRECT, 1), fixture, None).check()
+        LoadedHere(Job(compile_schedule(schedule, hardware), DIRECT, Setting(hardware)), fixture, None).check()
 
 
 def wave(phase):

@@ -9,7 +9,7 @@ from autosched.measure.bench import Bench
 from autosched.measure.check.fixture import WrongAnswer
 from autosched.measure.loaded import Job
 from autosched.measure.timing import SamplingPlan
-from autosched.target import Target
+from autosched.target import Setting, Target
 from autosched.task import DIRECT, Task
 from autosched.te.definition import define
 from support.programs import random_schedules
@@ -25,7 +25,10 @@ def try_out(task, program, count=1):
     bench, hardware = Bench(), Target("llvm -num-cores=1").hardware
     bench.select(task.key, 0, task)
     schedules = random_schedules(program, hardware, np.random.default_rng(0), count)
-    return [bench.trial(Job(compile_schedule(each, hardware), DIRECT, 1), SamplingPlan(1, 1)) for each in schedules]
+    return [
+        bench.trial(Job(compile_schedule(each, hardware), DIRECT, Setting(hardware)), SamplingPlan(1, 1))
+        for each in schedules
+    ]
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,14 @@ def _bytes(access: Access, span: np.ndarray, hardware: Hardware) -> np.ndarray:
     return np.stack([touched, touched * np.sqrt(crowding), sweep])
 
 
+def consecutive_tiles(nest: Nest, uses: np.ndarray) -> np.ndarray:
+    """[row]: how many register tiles in a row share one block of an operand that `uses` these axes."""
+    outer = nest.outer_loops
+    trips, loops = nest.trips[:, :outer], np.arange(outer)
+    changes = np.where(uses[nest.order[:, :outer]] & (trips > 1), loops, -1).max(axis=1, initial=-1)
+    return np.asarray(np.where(loops > changes[:, None], trips, 1).prod(axis=1, dtype=float))
+
+
 def traffic(
     nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], capacity: float, cores: int
 ) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from autosched.backends.cpu.estimate.caches import Footprints, traffic
+from autosched.backends.cpu.estimate.caches import Footprints, consecutive_tiles, traffic
+from autosched.backends.cpu.estimate.crossing import crossing_bytes, readers
 from autosched.backends.cpu.estimate.operands import LINE_BYTES
 from autosched.backends.cpu.estimate.registers import TileCost
 from autosched.backends.work import cost_per_point
 from autosched.schedule.analysis import StageAnalysis
-from autosched.schedule.nest import Nest
+from autosched.schedule.nest import REGISTER, Nest
 from autosched.target import Hardware, Setting
 from autosched.target.families import family_of
 
@@ -27,6 +28,7 @@ _EXPOSED = np.array([0, 0.3, 1.5])  # [cache]: how much of the wait for a consta
 _BURST_EXPOSED = np.array([0, 0.2, 0.2])  # the same for an epilogue, whose accesses all come at once
 _LEFT_UNFETCHED, _LEFT_BY_NEAR, _LEFT_BY_FAR, _LEFT_OF_BURST = 0.5, 0.4, 0.2, 0.5  # of those, after each prefetch
 _CHUNK_CYCLES, _BARRIER_CYCLES = 10, 2500
+_CROSSING_BYTES_PER_CYCLE = 7  # where the cores share a cache. Between others it is 1.5, which only trials show.
 
 
 class Estimate:
@@ -42,6 +44,7 @@ class Estimate:
         """[cache, access, row]: bytes."""
         fetching = self.moved / np.array(family_of(hardware).bytes_per_cycle)[:, None, None]
         exposed = _exposed(nest, tile, fetching) - _saved_for_neighbours(nest, self.arithmetic, hardware)
+        exposed += _first_fetches(nest, fetching[-1], cores)
         fetching[:, -1] *= _STORE_PRICE
         self.waits = (fetching * (1 + _RESTART_BYTES[:, None, None] / (own.sweeps + LINE_BYTES))).sum(axis=1)
         """[cache, row]: cycles."""
@@ -50,6 +53,7 @@ class Estimate:
         """The busiest core's share of the work, over a fair one."""
         overlapped = np.linalg.norm([self.arithmetic, *self.waits], _OVERLAP_NORM, axis=0)
         self.cycles = (overlapped + _NEVER_OVERLAPPED * self.waits.sum(axis=0) + exposed) * self.imbalance / cores
+        self.cycles += crossing_bytes(nest, nests, setting) / _CROSSING_BYTES_PER_CYCLE
         if nest.parent is None:
             self.cycles += self.chunks * _CHUNK_CYCLES / cores + _BARRIER_CYCLES * (self.chunks > 1) * (cores > 1)
 
@@ -71,6 +75,18 @@ def _exposed(nest: Nest, tile: TileCost, fetching: np.ndarray) -> np.ndarray:
     return np.asarray(exposed)
 
 
+def _first_fetches(nest: Nest, from_memory: np.ndarray, cores: int) -> np.ndarray:
+    """A constant comes from memory in the first sweep over it, so the rows of later sweeps hide none of that wait."""
+    analysis, exposed = nest.analysis, np.zeros(nest.rows)
+    for access, wait in zip(analysis.accesses, from_memory, strict=True):
+        if access.packed and access.in_loop:
+            sharing = ~access.uses & (np.arange(len(analysis.axes)) < analysis.spatial)
+            first = consecutive_tiles(nest, access.uses) * nest.tiles[:, REGISTER, sharing].prod(axis=1)
+            sweeps = analysis.extents[sharing].prod() / first
+            exposed += wait * (1 - 1 / np.maximum(sweeps / cores, 1)) ** 2 * cores
+    return exposed
+
+
 def _saved_for_neighbours(nest: Nest, arithmetic: np.ndarray, hardware: Hardware) -> np.ndarray:
     """The cycles that other stages gain when this one prefetches their arguments."""
     streamed = streamed_bytes(nest.analysis, hardware)
@@ -89,7 +105,7 @@ def _moved(nest: Nest, nests: dict[str, Nest], found: dict[str, Footprints], set
         if sizes.sum() <= capacity:
             moved[level] = 0
         if 2 * setting.weight_bytes > capacity * sharers:
-            moved[level] = np.maximum(moved[level], weights[:, None])
+            moved[level] = np.maximum(moved[level], weights[:, None] * readers(nest, hardware.num_cores))
     return moved
 
 
