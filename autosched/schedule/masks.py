@@ -76,6 +76,11 @@ class SkipMasked(Rewrite):
         return state.with_stages(changes, replace(temporary(reach, label), deferred=True))
 
 
+def _is_tame(node: ir.Expr, read: ir.Load) -> bool:
+    kind = getattr(node, "kind", "")
+    return kind in _TAME and not (kind == "div" and read in ir.loads(node.children[1]))
+
+
 def masked_softmax(definition: Definition, powers: Stage) -> MaskedSoftmax | None:
     """If the stage is `exp(s - max(s))`, and all that reads a product and the scores made of it leads there."""
 
@@ -110,7 +115,7 @@ def masked_softmax(definition: Definition, powers: Stage) -> MaskedSoftmax | Non
             return (stage, ir.const(0, FLOAT32)) if (stage.body.kind, stage.body.dtype) == ("add", FLOAT32) else None
         for read in ir.loads(stage.body):
             users = (x for x in ir.walk(stage.body) if x is not read and read in ir.loads(x))
-            before = all(getattr(x, "kind", "") in _TAME for x in users) and producer(read, stage)
+            before = all(_is_tame(x, read) for x in users) and producer(read, stage)
             if before and (found := at_zero(before)):
                 return found[0], ir.substitute(stage.body, {read: found[1]})
         return None
