@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from autosched.compiler.compile import compile as compile
     from autosched.compiler.extract import extract_tasks as extract_tasks
     from autosched.compiler.network import Network as Network, load as load
+    from autosched.compiler.session import InferenceSession as InferenceSession
     from autosched.errors import AutoschedError as AutoschedError
     from autosched.measure.builder import LocalBuilder as LocalBuilder
     from autosched.measure.device.runner import DeviceRunner as DeviceRunner
@@ -38,6 +39,7 @@ _HOMES = {
     "AutoschedError": "errors",
     "DeviceRunner": "measure.device.runner",
     "HardwareParams": "target",
+    "InferenceSession": "compiler.session",
     "Kernel": "runtime.kernel",
     "LocalBuilder": "measure.builder",
     "LocalRunner": "measure.runner",
@@ -64,11 +66,23 @@ _HOMES = {
     "save_records": "records.writer",
 }
 __all__ = sorted([*_HOMES, "networks", "te"])
+_OF_TVM = {
+    "LocalRPCMeasureContext": "Pass a LocalRunner, with the same timing arguments, in place of its runner.",
+    "ComputeDAG create_task make_workload_key": "Use SearchTask(func, args), with its compute_dag and workload_key.",
+    "auto_schedule": "Use SearchTask.tune, and then apply_best.",
+    "LayoutRewriteOption": "Leave it out. Arrays keep their declared layout, and Kernel.bind packs constants once.",
+    "ApplyHistoryBestOrSample DispatchContext": "Use ApplyHistoryBest. Other tasks get a default schedule.",
+    "RecordReader MeasureInput MeasureResult": "Use load_records.",
+    "EmptyPolicy": "Use SketchPolicy.",
+    "register_task_input_check_func": "Name the placeholders, and pass task_inputs= to SearchTask.",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
-        raise AttributeError(f"module 'autosched' has no attribute {name!r}")
+        from autosched.spellings import missing
+
+        raise missing("autosched", name, _OF_TVM)
     module = importlib.import_module(f"autosched.{_HOMES.get(name, name)}")
     globals()[name] = getattr(module, name) if name in _HOMES else module
     return globals()[name]

@@ -50,6 +50,12 @@ def checked_path(path: object, what: str) -> str:
     raise ArgumentError(f"{name!r:.80} cannot name {what}: it is empty, or has a NUL or an invalid character.")
 
 
+def stamp(path: str | os.PathLike[str]) -> tuple[int, ...]:
+    """It changes when the file does."""
+    status = os.stat(path)
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def starts_with(prefix: bytes) -> Recogniser:
     return lambda file: file.read(len(prefix)) == prefix
 

@@ -1,9 +1,12 @@
+import os
+
 import pytest
 
 from autosched.tuning import workloads
 
 pytest_plugins = ["support.host", "support.watch"]
 
+os.environ["AUTOSCHED_CACHE_GIB"] = "0"  # No test sees what another has compiled.
 _LONG_TIMEOUT_S = 900
 _LACKING_HARDWARE = "Skipped: the code is for "
 """How `why_not_runnable` begins."""

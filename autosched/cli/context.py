@@ -17,11 +17,12 @@ from typing import TYPE_CHECKING, Any
 import autosched
 from autosched.cli.feed import Feed
 from autosched.cli.machines import runner_of
+from autosched.cli.scripts import run_script
 from autosched.errors import ArgumentError
 from autosched.measure.trial import RemoteRunner
 from autosched.progress.display import open_display
 from autosched.progress.text import connecting
-from autosched.records.reader import path_of
+from autosched.records.paths import path_of
 from autosched.target import HardwareParams, Target
 
 if TYPE_CHECKING:
@@ -51,6 +52,9 @@ class ModelContext:
             raise ArgumentError("--state takes auto alone, or each input once.")
         self.state = "auto" if () in options.state else dict(options.state)
         self.model = _model(self.name)
+        self.operators = options.operators and run_script("--operators", options.operators).get("operators")
+        if options.operators and not self.operators:
+            raise ArgumentError(f"--operators {options.operators} does not fill a dictionary called `operators`.")
         self.feed = Feed(getattr(options, "inputs", None))
         self.runner = runner_of(options, getattr(options, "timeout", 10))
         self.is_remote = isinstance(self.runner, RemoteRunner)
@@ -77,29 +81,31 @@ class ModelContext:
 
     def _plans_in(self, precision: str | None) -> list[ExecutionPlan]:
         """Without --typical, for the sizes that the record file remembers."""
-        from autosched.compiler.sizes import for_typical_sizes
+        from autosched.compiler.sizes import plans_of
         from autosched.frontend.load import graphs
-        from autosched.graph.lower import lower_buckets
 
-        found = graphs(self.model, None, self.shapes, None, state=self.state)
-        plans = lower_buckets(found, exact=self.exact, precision=precision)
-        return for_typical_sizes(plans, self.typical, [self.records] if os.path.exists(self.records) else [])
+        found = graphs(self.model, None, self.shapes, None, state=self.state, operators=self.operators)
+        return plans_of(found, self.exact, precision, self.typical, [self.records] * os.path.exists(self.records))
 
     def compile(self, records: list[str], tasks: Sequence[SearchTask] = ()) -> Network:
         """The default schedules that `tasks` have found are not searched for again."""
-        from autosched.compiler.compile import compile_plans
+        return self._compiled(self._plans, records, tasks)
 
-        return compile_plans(self.target, self._plans, records, known=[task.default_search for task in tasks])
+    def _compiled(self, plans: list[ExecutionPlan], records: list[str], tasks: Sequence[SearchTask] = ()) -> Network:
+        from autosched.compiler.compile import builders
+        from autosched.compiler.pipeline import compile_plans
+
+        with builders() as children:
+            return compile_plans(self.target, plans, records, children, known=[task.default_search for task in tasks])
 
     def outputs_as_given(self, inputs: Inputs) -> Sequence[np.ndarray] | None:
         """With --precision: those of the model without it."""
-        from autosched.compiler.compile import compile_plans
         from autosched.runtime.network.remote import run_remote
 
         if self.precision is None:
             return None
         with warnings.catch_warnings(action="ignore"):  # It would warn that there are no records.
-            net = compile_plans(self.target, self._plans_in(None), [])
+            net = self._compiled(self._plans_in(None), [])
         if self.is_remote:
             return run_remote(net, self.runner, None if self.feed.given is None else inputs)[1].outputs
         return self.feed.for_local_run(net)[0].run(inputs)

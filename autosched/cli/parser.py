@@ -41,6 +41,9 @@ def make_parser() -> ArgumentParser:
     export.add_argument("--name", default="network", help="of the files and the C functions (default: network)")
     _add_force(export)
 
+    cache = _command(commands, "cache", "show or clear the compiled networks that are kept", "cache clear")
+    cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show", metavar="show|clear")
+
     tracker = _command(commands, "tracker", "start a fleet's tracker", "tracker --host 0.0.0.0 --port 9190")
     tracker.add_argument("--host", default="127.0.0.1", help="whoever can reach it can run code (default: 127.0.0.1)")
     tracker.add_argument("--port", type=values.port, default=9190, help="default: 9190")
@@ -130,6 +133,8 @@ def _on_model(commands: Any, name: str, about: str, example: str) -> ArgumentPar
     parser.add_argument("--precision", type=str.lower, choices=["bfloat16", "int8", "int4"], help=about)
     about = "an input and the output that feeds it on the next run; may be repeated. auto pairs a decoder's cache"
     parser.add_argument("--state", type=values.state, action="append", default=[], metavar="INPUT=OUTPUT", help=about)
+    about = 'a Python file whose dictionary `operators` maps "domain.Name" to a definition in te'
+    parser.add_argument("--operators", type=os.path.expanduser, metavar="FILE.py", help=about)
     _add_machine(parser)
     return parser
 

@@ -6,7 +6,7 @@ packings that they propose, the one that slows them down least is taken for all.
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -49,22 +49,7 @@ def of_records(task: Task, records: Sequence[Record]) -> Iterator[Option]:
             continue
 
 
-def share_packings(
-    plans: Sequence[ExecutionPlan],
-    options: Callable[[Task], Iterable[Option]],
-    measured: Collection[Task],
-    fingerprint: Fingerprints,
-    hardware: Hardware,
-) -> dict[Task, Schedule]:
-    """For the tasks that share weights with another. `options` gives a task's schedules, the best first."""
-    schedules: dict[Task, Schedule] = {}
-    for group in _sharing_tasks(plans, fingerprint):
-        listed = {task: _best_of_each_variant(options(task)) for task in group}
-        schedules |= _common_packing(group, listed, measured, hardware)
-    return schedules
-
-
-def _best_of_each_variant(options: Iterable[Option]) -> list[Option]:
+def best_of_each_variant(options: Iterable[Option]) -> list[Option]:
     kept, counts = [], Counter[str]()
     for each in options:
         counts[each.schedule.variant] += 1
@@ -72,7 +57,7 @@ def _best_of_each_variant(options: Iterable[Option]) -> list[Option]:
     return kept
 
 
-def _sharing_tasks(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) -> list[_SharingTasks]:
+def sharing_tasks(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) -> list[_SharingTasks]:
     firsts: dict[Task, dict[int, bytes]] = {}
     for call in (call for plan in plans for call in plan.calls if call.task not in firsts):
         large = [(n, arg) for n, arg in enumerate(call.args) if isinstance(arg, np.ndarray)]
@@ -85,7 +70,7 @@ def _sharing_tasks(plans: Sequence[ExecutionPlan], fingerprint: Fingerprints) ->
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _common_packing(
+def common_packing(
     group: _SharingTasks, options: dict[Task, list[Option]], measured: Collection[Task], hardware: Hardware
 ) -> dict[Task, Schedule]:
     @cache

@@ -3,14 +3,16 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from autosched.errors import ArgumentError
+from autosched.graph.ir import Graph
+from autosched.graph.lower import lower_buckets
 from autosched.graph.plan import Call, ExecutionPlan
 from autosched.records.errors import notify
-from autosched.records.reader import FileNames
+from autosched.records.paths import FileNames
 from autosched.records.sizes import remembered
 from autosched.te.dim import Sizes, Symbol, substituted, symbols_of, value
 from autosched.te.sizes import out_of_range
@@ -18,6 +20,12 @@ from autosched.typical import OpenShapes, Share, Typical, assumed, divided
 
 _STREAM_LADDER = ((128, 1), (0, 256))
 """What state holds and what is appended: a token, and a prompt."""
+
+
+def plans_of(
+    graphs: Iterable[Graph], exact: bool, precision: str | None, typical: Typical, records: FileNames | None
+) -> list[ExecutionPlan]:
+    return for_typical_sizes(lower_buckets(graphs, exact=exact, precision=precision), typical, records)
 
 
 def for_typical_sizes(

@@ -12,7 +12,7 @@ from autosched.frontend import torch as pytorch
 from autosched.frontend.errors import ModelError
 from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.state import MASK, PAST, PRESENT, TOKENS
-from autosched.te.dtype import named
+from autosched.runtime.device_arrays import on_host
 
 _BY_TOKEN = (TOKENS, MASK, "position_ids")
 _BATCH, _NEW, _HELD = 2, 3, 5  # The exporter would take a size of 0 or 1 for fixed, and equal ones for one.
@@ -81,21 +81,13 @@ def export(module: Any, example_inputs: Any) -> Model:
             optimize=False,
             verbose=False,
         )
-    weights = {f"model.{key}": _array(x) for key, x in module.named_parameters(remove_duplicate=False)}
+    weights = {
+        f"model.{key}": on_host(key, x.cpu().contiguous()) for key, x in module.named_parameters(remove_duplicate=False)
+    }
     for key in weights:
         program.model.graph.initializers.pop(key, None)
     _name_dimensions(proto := program.model_proto)
     return Model(proto, name, held=weights)
-
-
-def _array(tensor: Any) -> np.ndarray:
-    """In the tensor's own memory."""
-    import torch
-
-    dtype = named(str(tensor.dtype).removeprefix("torch."))
-    return np.asarray(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().view(dtype)).reshape(
-        tensor.shape
-    )
 
 
 def _name_dimensions(proto: onnx.ModelProto) -> None:

@@ -4,6 +4,7 @@ import importlib.util
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,11 @@ def is_module(model: object) -> bool:
     """Without importing torch: whoever has a module has done that."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(model, torch.nn.Module)
+
+
+def is_program(model: object) -> bool:
+    export = sys.modules.get("torch.export")
+    return export is not None and isinstance(model, export.ExportedProgram)
 
 
 def export(module: Any, example_inputs: Any, open_shapes: bool) -> Model:
@@ -46,6 +52,33 @@ def export(module: Any, example_inputs: Any, open_shapes: bool) -> Model:
     with exporting(name, module):
         shapes = dynamic.dynamic_shapes(module, args, kwargs) if open_shapes else None
         program = torch.onnx.export(module, args, kwargs=kwargs, dynamic_shapes=shapes, dynamo=True, verbose=False)
+    return _with_output_names(program, name)
+
+
+def converted(exported: Any) -> Model:
+    """Of an `ExportedProgram`, with the dimensions that it leaves open."""
+    import torch
+
+    with exporting("The exported program", torch.nn.Module()):
+        return _with_output_names(torch.onnx.export(exported, dynamo=True, verbose=False), "The exported program")
+
+
+def _with_output_names(program: Any, name: str) -> Model:
+    """A result that has a key or a field's name, as in a dictionary or a named tuple, is called by that."""
+    from torch.utils._pytree import tree_flatten_with_path
+
+    exported, graph = program.exported_program, program.model.graph
+    results = exported.graph_signature.user_outputs
+    paths = tree_flatten_with_path(exported.call_spec.out_spec.unflatten(range(len(results))))[0]
+    paths = [path for path, n in paths if results[n] is not None]
+    for path, output in zip(paths, graph.outputs) if len(paths) == len(graph.outputs) else ():
+        wanted = ".".join(str(getattr(key, fields(key)[0].name)) for key in path)
+        if all(hasattr(key, "idx") for key in path) or wanted in (each.name for each in graph.inputs):
+            continue
+        for value in (*graph.initializers.values(), *(value for node in graph for value in node.outputs)):
+            if value.name == wanted:
+                value.name = f"{wanted}#"
+        output.name = wanted
     return Model(program.model_proto, name)
 
 
@@ -70,4 +103,4 @@ def _cause(error: BaseException) -> str:
     causes = [error.__cause__ or error]
     while inner := causes[-1].__cause__:
         causes.append(inner)
-    return ": ".join(map(str, causes[-2:]))
+    return ": ".join(str(each).partition("\n\nWhile executing")[0] for each in causes[-2:])

@@ -8,6 +8,7 @@ import numpy as np
 from autosched import te
 from autosched.graph.ir import Graph, Node
 from autosched.graph.ops.base import Map, Product
+from autosched.graph.ops.defined import Defined
 from autosched.te import ir
 from autosched.te.dtype import DType
 
@@ -48,6 +49,10 @@ def _feeding(
         elif isinstance(node.op, Map) and not node.op.smooth:
             types = tuple((operand.dtype, operand.is_constant) for operand in node.operands)
             seen.update(node.operands[n].source for n in _sensitive_operands(node.op, types, is_sensitive))
+        elif isinstance(node.op, Defined):
+            formulas = (each for stage in node.op.definition.stages for each in ir.walk(stage.body))
+            if any(isinstance(each, ir.Op) and is_sensitive(each, frozenset()) for each in formulas):
+                seen.update(operand.source for operand in node.operands)
     return seen
 
 

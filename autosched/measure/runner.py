@@ -12,12 +12,13 @@ import numpy as np
 
 from autosched.measure import bench, roofline
 from autosched.measure.serial import SerialRunner
-from autosched.measure.settings import Settings
+from autosched.measure.settings import WHICH_DEVICE, Settings
 from autosched.measure.trial import warn_of_cores
 from autosched.process.failures import Killed, WorkerError, repeated
 from autosched.process.worker import Worker
 from autosched.runtime.network.image import Image, RunResult
 from autosched.runtime.network.remote import run_received
+from autosched.spellings import also_takes
 from autosched.target import Hardware, Target, TargetError, why_not_runnable
 from autosched.target.cores import usable_cpus
 from autosched.target.dots import needing_only
@@ -40,6 +41,7 @@ class LocalRunner(SerialRunner):
     lent: str | Target = "llvm"
     """What a fleet's worker offers of this machine."""
 
+    @also_takes("device", refused={"device": WHICH_DEVICE})
     def __init__(
         self,
         timeout: float = 10,

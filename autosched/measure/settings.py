@@ -10,6 +10,8 @@ from autosched.records.record import MeasureInput
 _SAMPLING_SHARE = 0.6
 """Of the timeout: adaptive sampling must never be what exceeds it."""
 
+WHICH_DEVICE = 'Name the GPU in the target, as in "cuda -device=A100", or set CUDA_VISIBLE_DEVICES.'
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:

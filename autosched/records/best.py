@@ -3,41 +3,59 @@
 import itertools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
+from autosched.arguments import whole_number
 from autosched.errors import AutoschedError
 from autosched.records.errors import notify
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import explain_unmatched, some_tasks
 from autosched.records.outdated import predecessors
-from autosched.records.reader import FileName, FileNames, load_all, load_records, paths_of
+from autosched.records.paths import FileName, FileNames, applied, paths_of
+from autosched.records.reader import load_all, load_records
 from autosched.records.record import MeasureInput, MeasureResult, Record
+from autosched.spellings import also_takes
 from autosched.target import Hardware, Target
 from autosched.task import Task
-
-_applied: ContextVar[tuple["ApplyHistoryBest", ...]] = ContextVar("applied", default=())
 
 
 class ApplyHistoryBest:
     """Inside `with ApplyHistoryBest(path):`, compiling without `records=` uses this file's. Blocks may nest."""
 
-    def __init__(self, records: FileNames) -> None:
-        self.paths = paths_of(records)
-        self.records = load_all(self.paths)
+    @also_takes("include_compatible")
+    def __init__(self, records: FileNames | Iterable[Record] | None, n_lines: int | None = None) -> None:
+        given: list[Any] = (
+            list(records or ())
+            if isinstance(records, Iterable | None) and not isinstance(records, str | bytes)
+            else [records]
+        )
+        self.paths = paths_of(each for each in given if not _is_record(each))
+        self.records = [*load_all(self.paths), *(each for each in given if _is_record(each))]
+        del self.records[len(self.records) if n_lines is None else whole_number("n_lines", n_lines, 0) :]
+
+    @cached_property
+    def contents(self) -> list[Any]:
+        """What the cache goes by, as the files may have changed since they were read."""
+        return [self.paths, repr([(x.task.key, x.hardware, x.state.to_json(), result) for x, result in self.records])]
 
     def __enter__(self) -> "ApplyHistoryBest":
-        _applied.set((*_applied.get(), self))
+        applied.set((*applied.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _applied.set(_applied.get()[:-1])
+        applied.set(applied.get()[:-1])
+
+
+def _is_record(thing: object) -> bool:
+    return isinstance(thing, tuple) and list(map(type, thing)) == [MeasureInput, MeasureResult]
 
 
 def records_of(paths: FileNames | None) -> tuple[list[str], list[Record]]:
     """The files' names and their records. `None` stands for the enclosing `ApplyHistoryBest`s."""
     if paths is None:
-        blocks = _applied.get()
+        blocks = applied.get()
         return [path for each in blocks for path in each.paths], [record for each in blocks for record in each.records]
     names = paths_of(paths)
     return names, load_all(names)
@@ -148,6 +166,7 @@ def fastest(records: Iterable[Record], task: Task | None = None) -> Record | Non
     return None
 
 
+@also_takes("include_compatible")
 def load_best_record(
     filename: FileName, workload_key: str | None = None, target: Target | str | None = None
 ) -> tuple[MeasureInput, MeasureResult] | tuple[None, None]:

@@ -1,9 +1,11 @@
 """How trouble with record files reaches the user."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from autosched.errors import AutoschedError
-from autosched.records.format import VERSION
 
 
 class RecordError(AutoschedError):
@@ -14,11 +16,20 @@ class RecordWarning(UserWarning):
     """Records were skipped, or were made for something other than what they are applied to."""
 
 
-def too_new(place: str, version: int) -> RecordError:
-    return RecordError(
-        f"{place} is in record format {version}, and this autosched reads up to format {VERSION}. Upgrade autosched."
-    )
+_said: ContextVar[dict[str, None] | None] = ContextVar("said", default=None)
 
 
 def notify(message: str) -> None:
+    if (said := _said.get()) is not None:
+        said[message] = None
     warnings.warn(message, RecordWarning, stacklevel=2)
+
+
+@contextmanager
+def notices() -> Iterator[dict[str, None]]:
+    """Collects what this thread is told meanwhile."""
+    token = _said.set(said := dict[str, None]())
+    try:
+        yield said
+    finally:
+        _said.reset(token)

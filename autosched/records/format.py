@@ -13,6 +13,7 @@ import json
 import math
 from typing import Any
 
+from autosched.records.errors import RecordError
 from autosched.records.record import ErrorNo, MeasureInput, MeasureResult
 from autosched.target import Hardware
 from autosched.task import Task
@@ -116,3 +117,9 @@ def parse_result(fields: dict[str, Any]) -> MeasureResult:
     if not result.error_no and not (costs and min(costs) > 0 and sum(costs) < math.inf):
         raise DamagedLine("a successful trial without positive costs")
     return result
+
+
+def too_new(place: str, version: int) -> RecordError:
+    return RecordError(
+        f"{place} is in record format {version}, and this autosched reads up to format {VERSION}. Upgrade autosched."
+    )

@@ -1,45 +1,22 @@
 """Reading record files. A damaged line costs that line alone, and is reported with its number."""
 
-import gc
 import io
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
 from autosched.errors import AutoschedError
-from autosched.files import checked_path
+from autosched.process.collector import collector_paused
 from autosched.records import ansor
 from autosched.records.ansor import AnsorLine
-from autosched.records.errors import RecordError, notify, too_new
-from autosched.records.format import VERSION, DamagedLine, compact, parse_result
+from autosched.records.errors import RecordError, notify
+from autosched.records.format import VERSION, DamagedLine, compact, parse_result, too_new
+from autosched.records.paths import FileName, FileNames, Name, path_of, paths_of
 from autosched.records.record import MeasureInput, Record
 from autosched.records.text import HEAD_BYTES, ParsedLine, Unreadable, encoding_of, read_values
 from autosched.target import Hardware
 from autosched.task import Task
 
-FileName = str | os.PathLike[str]
-FileNames = FileName | Iterable[FileName]
-
 _LINES_SHOWN = 10
-
-
-class _Name(str):
-    """A record file's name. A pipe can be read only once, so its contents stay with the name that read them."""
-
-    piped: bytes | None = None
-
-
-def path_of(filename: FileName) -> _Name:
-    """Whoever reads a file twice does so through one result of this."""
-    return filename if isinstance(filename, _Name) else _Name(checked_path(filename, "a record file"))
-
-
-def paths_of(filenames: FileNames) -> list[str]:
-    if isinstance(filenames, str | bytes) or not isinstance(filenames, Iterable):
-        return [path_of(filenames)]
-    return [path_of(filename) for filename in filenames]
 
 
 class Contents(NamedTuple):
@@ -66,7 +43,7 @@ def read_all(filenames: FileNames) -> Contents:
 def _read(filename: FileName) -> Contents:
     parser = _RecordParser(name := path_of(filename))
     try:
-        with _opened(name) as file, _collector_paused():
+        with _opened(name) as file, collector_paused():
             for value in read_values(file, parser.name):
                 parser.add(value)
     except FileNotFoundError:
@@ -76,7 +53,7 @@ def _read(filename: FileName) -> Contents:
     return parser.finish()
 
 
-def _opened(name: _Name) -> BinaryIO:
+def _opened(name: Name) -> BinaryIO:
     if name.piped is None:
         file = open(name, "rb")  # noqa: SIM115
         if file.seekable():
@@ -85,18 +62,6 @@ def _opened(name: _Name) -> BinaryIO:
             encoding_of(io.BytesIO(head := file.read(HEAD_BYTES)), name)  # Something else may never end.
             name.piped = head + file.read()
     return io.BytesIO(name.piped)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Records hold no cycles, and the collector would go over them again and again as they pile up."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def load_all(filenames: FileNames) -> list[Record]:

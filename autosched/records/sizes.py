@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from autosched.errors import ArgumentError
 from autosched.records.best import records_of
-from autosched.records.reader import FileNames
+from autosched.records.paths import FileNames
 from autosched.task import Task
 from autosched.te.dim import Sizes
 from autosched.typical import OpenShapes

@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 from autosched.errors import ArgumentError
 from autosched.files import write_output
-from autosched.records.errors import RecordError, too_new
-from autosched.records.format import VERSION, machine_line, task_line, trial_line
+from autosched.records.errors import RecordError
+from autosched.records.format import VERSION, machine_line, task_line, too_new, trial_line
 from autosched.records.lock import locked
-from autosched.records.reader import FileName, path_of
+from autosched.records.paths import FileName, path_of
 from autosched.records.record import MeasureInput, MeasureResult, Record
 from autosched.records.text import encoding_of, newest_format
 

@@ -1,10 +1,9 @@
-"""Arrays in a GPU's memory, which pass between libraries by DLPack."""
+"""Arrays in a GPU's memory, and other libraries' arrays. Both pass by DLPack."""
 
 from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -18,7 +17,7 @@ from autosched.te.dag import dense_strides
 from autosched.te.dtype import DType, named
 
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}
-_ON_THE_HOST = 1
+_ON_THE_HOST = (1, 3)  # plain and pinned memory
 
 
 class _Tensor(ctypes.Structure):
@@ -93,9 +92,7 @@ class DeviceArray:
         """NumPy writes and owns the description, of an array that it never reads. A run has finished by now."""
         if copy or (dl_device and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("This array is only passed where it lies. Copy it afterwards, or with np.asarray.")
-        interface = {"version": 3, "shape": self.shape, "strides": self.strides, "data": (self.address, False)}
-        described = SimpleNamespace(__array_interface__=interface | {"typestr": f"<u{self.itemsize}"}, owner=self)
-        tensor = _tensor_in(capsule := np.asarray(described).__dlpack__())
+        tensor = _tensor_in(capsule := _at(self.address, self.shape, self.itemsize, self.strides, self).__dlpack__())
         tensor.device[:] = self.__dlpack_device__()
         tensor.code = next(code for code, kind in _KINDS.items() if kind == DType(self.dtype.name).kind)
         return capsule
@@ -110,17 +107,38 @@ def span_of(array: Array) -> int:
 
 
 def adopted(name: str, array: Any, device: Device) -> Any:
-    """Another library's array on the device as one of ours. Anything else stays as it is."""
+    """Another library's array as one of ours, or on the host as NumPy's. Anything else stays as it is."""
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
         return array
-    if (place := tuple(map(int, array.__dlpack_device__())))[0] == _ON_THE_HOST:
-        return array
+    if (place := tuple(map(int, array.__dlpack_device__())))[0] in _ON_THE_HOST:
+        return on_host(name, array)
     if device.dlpack is None or place != device.dlpack[0]:
         raise ArgumentError(f"{name} is on another device than the code's. Move it there, or pass a NumPy array.")
     if isinstance(array, DeviceArray):
         return array
+    return DeviceArray(device, *_described(name, array, stream=device.dlpack[1]))
+
+
+def on_host(name: str, array: Any) -> Any:
+    """Another library's array as NumPy's, in the same memory. Anything else stays as it is."""
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        return array
+    if isinstance(array, DeviceArray) or array.__dlpack_device__()[0] not in _ON_THE_HOST:
+        raise ArgumentError(f"{name} is on a GPU, and the code is for a CPU. Copy it with np.asarray or .cpu().")
+    address, shape, dtype, strides, owner = _described(name, array)
+    return _at(address, shape, dtype.itemsize, strides, owner).view(dtype) if all(shape) else np.empty(shape, dtype)
+
+
+def _at(address: int, shape: tuple[int, ...], itemsize: int, strides: tuple[int, ...], owner: object) -> np.ndarray:
+    interface = {"version": 3, "shape": shape, "strides": strides, "data": (address, False), "typestr": f"<u{itemsize}"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
+def _described(name: str, array: Any, **how: Any) -> tuple[int, tuple[int, ...], np.dtype, tuple[int, ...], object]:
+    """Its address, shape, type, strides and owner. `np.from_dlpack` would know no bfloat16."""
+    array = array.detach().resolve_neg() if hasattr(array, "resolve_neg") else array  # PyTorch's
     try:
-        tensor = _tensor_in(capsule := array.__dlpack__(stream=device.dlpack[1]))
+        tensor = _tensor_in(capsule := array.__dlpack__(**how))
     except (BufferError, RuntimeError) as error:
         raise ArgumentError(f"{name} cannot be passed by DLPack: {error}") from None
     if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits < 8:
@@ -128,13 +146,7 @@ def adopted(name: str, array: Any, device: Device) -> Any:
     kind, shape = _KINDS[tensor.code], tuple(tensor.shape[: tensor.ndim])
     dtype = np.dtype(named(kind if kind == "bool" else f"{kind}{tensor.bits}"))
     steps = tensor.strides[: tensor.ndim] if tensor.strides else dense_strides(shape)
-    strides = tuple(int(each) * dtype.itemsize for each in steps)
-    return DeviceArray(device, tensor.data + tensor.byte_offset, shape, dtype, strides, capsule)
-
-
-def refuse_device_arrays(arrays: Iterable[object]) -> None:
-    if any(isinstance(each, DeviceArray) for each in arrays):
-        raise ArgumentError("An array is on a GPU, and the code is for a CPU. Copy it with np.asarray.")
+    return tensor.data + tensor.byte_offset, shape, dtype, tuple(int(each) * dtype.itemsize for each in steps), capsule
 
 
 def may_overlap(a: Array, b: Array) -> bool:

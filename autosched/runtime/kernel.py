@@ -2,23 +2,42 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError, DefinitionError
-from autosched.runtime.device_arrays import Array, DeviceArray, may_overlap, refuse_device_arrays
+from autosched.runtime import kernel_file
+from autosched.runtime.device_arrays import Array, DeviceArray, may_overlap, on_host
 from autosched.runtime.entry import builtin
 from autosched.runtime.memory import ElasticBlock, allocate, fits_in_memory
-from autosched.runtime.module import MOST_CHUNKS, Module
+from autosched.runtime.module import MOST_CHUNKS, Code, Module
+from autosched.runtime.network.file import write
 from autosched.runtime.program import Invocation, Program
 from autosched.runtime.timings import Timings, time_calls
+from autosched.schedule.schedule import Schedule
+from autosched.target import Hardware
 from autosched.te.dag import Buffer
 from autosched.te.dim import Sizes, is_fixed, value
 from autosched.te.sizes import ShapeReader, check_at
+
+
+class Origin(NamedTuple):
+    """What a kernel was built from, and what it needs of the back end."""
+
+    schedule: Schedule
+    hardware: Hardware
+    source: Callable[[str], str]
+    clock: Callable[[], Code]
+    unpickle: Callable[[bytes, int], Kernel]
+    obstacle: str | None = None
+    """Why it cannot run here."""
+    entry: bytes | None = None
 
 
 def _decline(*arrays: np.ndarray) -> bool:
@@ -38,16 +57,9 @@ class Kernel:
     """Call it with an array for each argument, in their declared order and layout. Outputs are written in place."""
 
     def __init__(
-        self,
-        module: Module,
-        threads: int,
-        source: Callable[[str], str],
-        why_not_runnable: str | None = None,
-        bound: Mapping[int, np.ndarray] | None = None,
-        entry: bytes | None = None,
+        self, module: Module, threads: int, origin: Origin, bound: Mapping[int, np.ndarray] | None = None
     ) -> None:
-        self._module, self._threads, self._source, self._why_not_runnable = module, threads, source, why_not_runnable
-        self._bound = dict(bound or {})
+        self._module, self._threads, self._origin, self._bound = module, threads, origin, dict(bound or {})
         self._free = [(n, arg) for n, arg in enumerate(module.args) if n not in self._bound]
         self._passed = [n for n, arg in enumerate(module.args) if arg.role != "constant"]
         cache: dict[Any, Any] = {}
@@ -55,11 +67,10 @@ class Kernel:
             module.pack(each, self._bound, cache) if self._bound.keys() >= set(each.sources) else None
             for each in module.packings
         ]
-        self._entry = entry
         self._reader = ShapeReader([(f"the array for {arg.label}", arg.shape) for arg in module.args])
         self._local = _PerThread()
 
-    def __call__(self, *arrays: np.ndarray) -> None:
+    def __call__(self, *arrays: Any) -> None:
         if not self._local.fast_path(*arrays):
             program, _keep = self._prepare(arrays)
             program.run()
@@ -68,7 +79,28 @@ class Kernel:
                 self._local.workspace.relax(value(self._module.workspace_bytes, self._local.sizes))
 
     def __reduce__(self) -> Any:
-        raise ArgumentError("A kernel cannot be pickled or copied. Compile it from its records where it is needed.")
+        return self._origin.unpickle, (b"".join(self._pieces()), self._threads)
+
+    def __copy__(self, memo: object = None) -> Kernel:
+        return type(self)(self._module, self._threads, self._origin, self._bound)
+
+    __deepcopy__ = __copy__
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it into one file with its bound arrays, for `autosched.load`. An older file stays whole until then."""
+        write(self._pieces(), path)
+
+    def export(self, folder: str | os.PathLike[str], *, name: str = "kernel", force: bool = False) -> list[Path]:
+        """As `Network.export`. The library takes the inputs that are not bound, and gives the outputs."""
+        from autosched.runtime.export.folder import export
+
+        origin = self._origin
+        return export(
+            kernel_file.as_image(self._module, origin.hardware, origin.clock(), self._bound), folder, name, force
+        )
+
+    def _pieces(self) -> list[Any]:
+        return kernel_file.pieces_of(self._origin.schedule, self._origin.hardware, self._bound)
 
     def bind(self, /, **arrays: np.ndarray) -> Kernel:
         """A kernel with copies of these inputs built in, by name. A constant is packed now, not in every call."""
@@ -87,13 +119,10 @@ class Kernel:
                 storage, arg.hinted_shape, [s * arg.itemsize for s in arg.hinted_strides]
             )
             bound[n][...] = array
-        return self._with(bound)
-
-    def _with(self, bound: Mapping[int, np.ndarray]) -> Kernel:
-        return Kernel(self._module, self._threads, self._source, self._why_not_runnable, bound, self._entry)
+        return type(self)(self._module, self._threads, self._origin, bound)
 
     def _on_host(self, name: str, array: Any) -> Any:
-        return array
+        return on_host(name, array)
 
     def benchmark(self, *arrays: np.ndarray) -> Timings:
         """Time the call as a user makes it: constants that are not bound are packed each time."""
@@ -101,12 +130,12 @@ class Kernel:
 
     def get_source(self, fmt: str = "ll") -> str:
         """The LLVM IR ("ll") or the assembly ("asm")."""
-        return self._source(fmt)
+        return self._origin.source(fmt)
 
     def _accept(self, arrays: Sequence[Array]) -> tuple[dict[int, Any], Sizes, list[tuple[int, Buffer]]]:
         """All arrays by position, the sizes that they give, and the arguments that are not bound at those sizes."""
-        if self._why_not_runnable is not None:
-            raise AutoschedError(self._why_not_runnable)
+        if self._origin.obstacle is not None:
+            raise AutoschedError(self._origin.obstacle)
         if len(arrays) != len(self._free):
             names = ", ".join(arg.label for _, arg in self._free)
             raise ArgumentError(f"The kernel takes {len(self._free)} arrays ({names}), not {len(arrays)}.")
@@ -126,8 +155,7 @@ class Kernel:
 
     def _prepare(self, arrays: Sequence[np.ndarray]) -> tuple[Program, list[np.ndarray]]:
         """This thread's program, pointed at the arrays, and the packed constants that must outlive its run."""
-        refuse_device_arrays(arrays)
-        given, sizes, free = self._accept(arrays)
+        given, sizes, free = self._accept([on_host("An array", each) for each in arrays])
         module, local = self._module, self._local
         cache: dict[Any, Any] = {}
         packed = [
@@ -167,9 +195,9 @@ class Kernel:
 
     def _fast_path(self, program: Program, free: Sequence[tuple[int, Buffer]]) -> Callable[..., bool] | None:
         """For arrays like these. None where each call has a constant to pack."""
-        if self._entry is None or any(arg.role == "constant" for _, arg in free):
+        if self._origin.entry is None or any(arg.role == "constant" for _, arg in free):
             return None
-        enter = builtin(self._entry, program, [(arg, self._passed.index(n)) for n, arg in free])
+        enter = builtin(self._origin.entry, program, [(arg, self._passed.index(n)) for n, arg in free])
         if enter is None or not self._module.executable.checks_indices:
             return enter
 

@@ -62,9 +62,12 @@ class Module:
         return self.definition.args
 
     def pack(
-        self, packing: Packing, constants: Mapping[int, np.ndarray], cache: dict[Any, Any] | None = None
+        self,
+        packing: Packing,
+        constants: Mapping[int, np.ndarray],
+        cache: dict[Any, Any] | None = None,
+        into: np.ndarray | None = None,
     ) -> np.ndarray:
         """`cache` keeps the stages that were computed from these same constants, for the next call."""
-        return packing.make(
-            self.definition, constants, {} if cache is None else cache.setdefault(self.definition.key, {})
-        )
+        stages = {} if cache is None else cache.setdefault(self.definition.key, {})
+        return packing.make(self.definition, constants, stages, into)

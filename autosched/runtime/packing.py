@@ -76,12 +76,16 @@ class Packing:
         return (*parts, *[Part(dims[-1], 1, count)] * (count > 1))
 
     def make(
-        self, definition: Definition, constants: Mapping[int, np.ndarray], stages: dict[str, np.ndarray]
+        self,
+        definition: Definition,
+        constants: Mapping[int, np.ndarray],
+        stages: dict[str, np.ndarray],
+        into: np.ndarray | None = None,
     ) -> np.ndarray:
-        """`stages` keeps what was computed from these same constants."""
+        """`stages` keeps what was computed from these same constants. `into` has `nbytes` zeros."""
         stages |= {definition.args[n].name: constants[n] for n in self.sources}
         compute(definition, [self.load.buffer], stages)
-        packed = allocate(self.nbytes).view(self.dtype)
+        packed = (allocate(self.nbytes) if into is None else into).view(self.dtype)
         target = packed[: math.prod(self.shape)].reshape(self.shape)
         target[...] = (
             stages[self.load.buffer] if self.pieces is None else self._arranged(definition, stages, self.pieces)

@@ -78,6 +78,7 @@ _TABLE: dict[str, list[tuple[str, str, tuple[int, ...]]]] = {
     "aarch64": [
         ("generic", _NEON, ()),
         ("cortex-a53", _NEON, (32, 128, 512)),
+        ("thunderxt88", _NEON, (32, 256, 16384, 128)),
         ("cortex-a55", _DOT, (32, 128, 512)),
         ("cortex-a510", _I8MM, (32, 128, 512)),
         ("cortex-a57 cortex-a72 cortex-a73", _NEON, (32, 256, 1024)),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autosched.errors import AutoschedError
+from autosched.spellings import also_takes
 from autosched.target.features import enabled_features, usable_features
 
 MAX_CORES = 1024
@@ -144,3 +145,9 @@ class HardwareParams:
             vector_bytes=vector_bytes,
             cache_line_bytes=self.cache_line_bytes or hardware.cache_line_bytes,
         )
+
+
+HardwareParams.__init__ = also_takes(  # type: ignore[method-assign]
+    "max_shared_memory_per_block", "max_local_memory_per_block", "max_threads_per_block", "max_vthread_extent",
+    "warp_size", "target", "target_host",
+)(HardwareParams.__init__)  # fmt: skip

@@ -22,7 +22,9 @@ Read = Callable[[Path], str]
 
 @functools.cache
 def llvm_cpu() -> tuple[str, str]:
-    """LLVM's name for the processor, and its features. A child asks, so that LLVM stays out of this process."""
+    """LLVM's name for the processor, and its features. Unless LLVM is in this process anyway, a child asks."""
+    if "llvmlite.binding" in sys.modules:
+        return _ask_llvm()
     try:
         with Worker("processor probe") as worker:
             return repeated(lambda: worker.call(_ask_llvm, timeout=60), Killed, Crashed)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
+from autosched.spellings import also_takes
 from autosched.target import machine
 from autosched.target.cores import usable_cores
 from autosched.target.cpus import BASELINE, CPUS, Caches
 from autosched.target.features import enabled_features, vector_unit
 from autosched.target.gpus import gpu_hardware, is_named, why_no_gpu
 from autosched.target.hardware import Hardware, HardwareParams, TargetError
-from autosched.target.text import Options, parse
+from autosched.target.text import Options, parse, text_of
 from autosched.target.triple import arch_of, local_triple
 
 
@@ -24,14 +27,18 @@ class Target:
     """The processor to generate code for. "llvm" is this machine, with the cores that the process may use.
 
     The options are `-num-cores=`, `-mcpu=`, `-mattr=`, `-mtriple=` and `-device=arm_cpu`.
-    `host` is a second target, which supplies the options that `text` leaves out.
+    A dictionary has them as keys, beside "kind". `host` is a second target, which supplies those that are left out.
 
     "cuda" and "opencl" are this machine's first GPU, or with `-device=` the first that has this text in its name.
     "cuda -arch=sm_90" needs no GPU until its code runs.
     """
 
-    def __init__(self, text: str | Target = "llvm", host: str | Target | None = None) -> None:
-        self._options: Options = _options_of(text) if host is None else _options_of(text).over(_options_of(host))
+    @also_takes(renamed={"target": "text"})
+    def __init__(self, text: str | Mapping[str, Any] | Target = "llvm", host: str | Target | None = None) -> None:
+        options = _options_of(text) if host is None else _options_of(text).over(_options_of(host))
+        if options.cpu == "generic":
+            options = replace(options, cpu=BASELINE[arch_of(_triple_of(replace(options, cpu=None)))].name)
+        self._options: Options = options
         self._params: HardwareParams = text._params if isinstance(text, Target) else HardwareParams()
         self._machine: Hardware | None = text._machine if isinstance(text, Target) and host is None else None
         self._triple: str = text._triple if isinstance(text, Target) and self._machine else _triple_of(self._options)
@@ -175,6 +182,9 @@ def why_not_runnable(hardware: Hardware) -> str | None:
 def _options_of(target: object) -> Options:
     if isinstance(target, Target):
         return target._options
+    if isinstance(target, Mapping):
+        own = parse(text_of(target))
+        return own.over(_options_of(target["host"])) if target.get("host") else own
     if not isinstance(target, str):
         raise TargetError(f'a target is a Target or a text such as "llvm", not {type(target).__name__}')
     return parse(target)

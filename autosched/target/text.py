@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
+from typing import Any
 
 from autosched.target.cpus import named_cpu
 from autosched.target.gpus import checked_generation
@@ -17,10 +19,13 @@ _OPTIONS = {
     "opencl": ("device",),
 }
 _IGNORED = (
-    ("keys",),
-    ("keys", "max-num-threads", "max-threads-per-block", "max-shared-memory-per-block", "thread-warp-size"),
-)
-"""TVM prints these in a CPU's and in a GPU's target. They chose its templates, or say what the driver tells us."""
+    ("keys", "model", "tag", "libs", "link-params", "system-lib", "opt-level", "mfloat-abi"),
+    ("keys", "model", "tag", "libs", "max-num-threads", "max-threads-per-block", "max-shared-memory-per-block",
+     "thread-warp-size", "registers-per-block", "l2-cache-size-bytes", "max-function-args", "texture-spatial-limit"),
+)  # fmt: skip
+"""TVM prints these in a CPU's and in a GPU's target. They chose its templates and libraries, or say what the driver
+tells us."""
+_SWITCHES = ("link-params", "system-lib")
 _FEATURE = re.compile(r"[+-][a-z0-9][a-z0-9._-]*")
 
 
@@ -64,6 +69,15 @@ def parse(text: str) -> Options:
     )
 
 
+def text_of(fields: Mapping[str, Any]) -> str:
+    """Of a target that is given as a dictionary, without its host."""
+    if not isinstance(fields.get("kind"), str):
+        raise TargetError('a target\'s dictionary needs a "kind", such as "llvm"')
+    values = {name: ",".join(map(str, x)) if isinstance(x, list | tuple) else x for name, x in fields.items()}
+    words = [f"-{name}={x}" for name, x in values.items() if name not in ("kind", "host") and x not in (None, "")]
+    return shlex.join([fields["kind"], *words])
+
+
 def _split(text: str) -> tuple[str, dict[str, str]]:
     try:
         kind, *words = shlex.split(text) or [""]
@@ -83,7 +97,7 @@ def _split(text: str) -> tuple[str, dict[str, str]]:
             known = ", ".join(f"-{option}=" for option in _OPTIONS[kind])
             advice = " Put a name with spaces in quotes." * (kind != "llvm" and "device" in given)
             raise TargetError(f"unknown option {word!r} in the target {text!r}. The options are {known}.{advice}")
-        value = value if equals else next(rest, "")
+        value = value if equals else "1" if name in _SWITCHES else next(rest, "")
         if not value:
             raise TargetError(f"-{name} has no value in the target {text!r}: write -{name}=VALUE")
         if given.setdefault(name, value) != value:

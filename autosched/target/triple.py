@@ -21,7 +21,12 @@ def normalise_triple(triple: str) -> str:
     """For example, "arm64-linux-android" → "aarch64-unknown-linux-android"."""
     arch, *rest = triple.lower().replace("x86-64", "x86_64").split("-")
     if arch not in _ARCHES:
-        raise TargetError(f"the triple {triple!r} is not supported: its processor must be x86_64 or aarch64 (arm64)")
+        advice = ". On a Raspberry Pi 3 or later, install a 64-bit system and use aarch64-linux-gnu" * (
+            arch[:3] == "arm"
+        )
+        raise TargetError(
+            f"the triple {triple!r} is not supported: its processor must be x86_64 or aarch64 (arm64){advice}"
+        )
     for names, system in _SYSTEMS.items():
         if any(part.startswith(names) for part in rest):
             return f"{_ARCHES[arch]}-{system}"

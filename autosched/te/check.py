@@ -30,7 +30,7 @@ def check(buffers: Mapping[str, Buffer], stages: Sequence[Stage]) -> None:
         if not _well_formed(stage, buffers, ready):
             raise DefinitionError(f"A stored definition is damaged: its stage {stage.name} is ill-formed.")
         ready.add(stage.name)
-        for load, path in _unproven_loads(stage, buffers):
+        for load, path in unproven_loads(stage, buffers):
             _check_access(stage, load, path, buffers)
     for buffer in buffers.values():
         values = buffer.size if buffer.role == "table" else 0
@@ -43,7 +43,7 @@ def depends_on_sizes(buffers: Mapping[str, Buffer], stages: Sequence[Stage]) -> 
     return any(
         not (reads_data(index) or within(index, extent, _facts(path)))
         for stage in stages
-        for load, path in _unproven_loads(stage, buffers)
+        for load, path in unproven_loads(stage, buffers)
         for index, extent in zip(load.indices, buffers[load.buffer].shape, strict=True)
     )
 
@@ -52,7 +52,7 @@ def _facts(path: Conditions) -> list[Linear]:
     return [fact for test, holds in path for fact in inequalities(test, holds)[0]]
 
 
-def _unproven_loads(stage: Stage, buffers: Mapping[str, Buffer]) -> Iterator[tuple[ir.Load, Conditions]]:
+def unproven_loads(stage: Stage, buffers: Mapping[str, Buffer]) -> Iterator[tuple[ir.Load, Conditions]]:
     """Each load that may leave its tensor, with the conditions on axes (and their outcomes) under which it is used."""
     unproven: set[ir.Expr] = set()
     for node in ir.walk(stage.body):

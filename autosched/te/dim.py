@@ -80,6 +80,7 @@ def _operator(function: Callable[[Any, Any], Any], swap: bool = False) -> Callab
     return method
 
 
+@lru_cache(maxsize=1 << 12, typed=True)
 def _add(a: Size, b: Size) -> Size:
     return polynomial([*terms_of(a), *terms_of(b)])
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from autosched.errors import DefinitionError
+from autosched.spellings import also_takes
 from autosched.te import ir, ragged
 from autosched.te.dim import Dim, Size, Symbol, interval, is_fixed
 from autosched.te.dtype import BFLOAT16, BOOL, FLOAT32, INT32
@@ -20,9 +21,12 @@ from autosched.te.tensor import (
     PrimExpr,
     ReduceAxis,
     Tensor,
+    WithInit,
     as_dtype,
     binary,
+    computed,
     converted,
+    elementwise,
     fresh,
     resolve_dtype,
     select,
@@ -31,6 +35,7 @@ from autosched.te.tensor import (
 )
 
 
+@also_takes("span")
 def var(name: str = "n", dtype: Any = None) -> PrimExpr:
     """An open extent, which a kernel reads from the shapes of its arguments. Those of one name are the same."""
     if not isinstance(name, str) or not name:
@@ -89,6 +94,7 @@ def table(values: Any, dtype: Any = None, name: str = "table") -> Tensor:
     return Tensor(name, _shape(array.shape, name), dtype, values=stored)
 
 
+@also_takes("thread_tag", "span")
 def reduce_axis(dom: Any, name: str = "rv") -> ReduceAxis:
     """An axis to reduce over, which runs from `dom[0]` up to but not including `dom[1]`.
 
@@ -109,6 +115,7 @@ def reduce_axis(dom: Any, name: str = "rv") -> ReduceAxis:
     return ReduceAxis(ir.op("add", axis, ir.index(start)) if start else axis, weak=True, axis=axis)
 
 
+@also_takes("varargs_names")
 def compute(
     shape: Any,
     fcompute: Callable[..., Any],
@@ -132,34 +139,25 @@ def compute(
     if not builtins.all(isinstance(each, Tensor) for each in constants):
         raise DefinitionError(f"layout_free_placeholders of {name} must be a list of placeholders.")
 
-    def tensor(thing: Any, label: str) -> Tensor:
-        body = value if (value := value_of(thing)).dtype.is_half else resolve_dtype(value)
-        own = body.expr.reduction if isinstance(body.expr, ir.Sweep) else body.expr
-        if builtins.any(isinstance(node, ir.Reduce) and node is not own for node in ir.walk(body.expr)):
-            raise DefinitionError(f"A reduction must be the whole body of {label}. Give it a te.compute of its own.")
-        if stray := body.expr.free - set(axes):
-            names = ", ".join(sorted(axis.name.partition("#")[0] for axis in stray))
-            raise DefinitionError(f"{label} uses the axis {names} without reducing over it. Add it to `axis=`.")
-        if len(axes) + len(getattr(body.expr, "axes", ())) > ir.MAX_AXES:
-            raise DefinitionError(f"{label} has more than {ir.MAX_AXES} axes, with those that it reduces over.")
-        return Tensor(label, extents, body.dtype, axes, body, layout_free=constants)
-
     result = fcompute(*(PrimExpr(axis, weak=True) for axis in axes))
     if isinstance(result, tuple | list):
-        return tuple(tensor(each, f"{name}.v{n}") for n, each in enumerate(result))
-    return tensor(result, name)
+        return tuple(computed(f"{name}.v{n}", axes, each, constants) for n, each in enumerate(result))
+    return computed(name, axes, result, constants)
 
 
+@also_takes("span")
 def const(value: ir.Scalar, dtype: Any = None) -> PrimExpr:
     return resolve_dtype(value) if dtype is None else PrimExpr(ir.const(value, as_dtype(dtype)))
 
 
+@also_takes("span")
 def min_value(dtype: Any) -> PrimExpr:
     """The value that no other of the type is below: the identity of `max`."""
     dtype = as_dtype(dtype)
     return const(-math.inf if dtype.is_float else dtype != BOOL and np.iinfo(dtype).min, dtype)
 
 
+@also_takes("span")
 def max_value(dtype: Any) -> PrimExpr:
     """The value that no other of the type is above: the identity of `min`."""
     dtype = as_dtype(dtype)
@@ -174,7 +172,7 @@ def comm_reducer(
     It may reduce a tuple of values at once, as an argmax does; `fidentity` then gets one type for each.
     """
 
-    def reducer(expr: Any, axis: Any, where: Any = None) -> Any:
+    def reducer(expr: Any, axis: Any, where: Any = None, init: Any = None) -> Any:
         several = isinstance(expr, tuple | list)
         sources = [resolve_dtype(each) for each in (expr if several else [expr])]
         given = list(axis) if isinstance(axis, tuple | list) else [axis]
@@ -207,28 +205,46 @@ def comm_reducer(
             wholes = (ir.Reduce(exprs, axes, combine, identity, n) for n in range(count))
             exprs = tuple(ragged.segmented(each, given, tensors, name) for each in wholes)
         results = tuple(PrimExpr(each, tensors) for each in exprs)
+        if init is not None:
+            if len(starts := [*map(value_of, init if isinstance(init, tuple | list) else [init])]) != count:
+                raise DefinitionError(f"init of {name} must be {count} value(s).")
+            starts = [PrimExpr(converted(each, dtype), each.tensors) for each, dtype in zip(starts, types)]
+            results = tuple(_with_init(each, starts, results) for each in combine)
         return results if several else results[0]
 
     return reducer
 
 
-def sum(expr: Any, axis: Any, where: Any = None) -> Any:
-    """The sum over an axis or a list of axes. Bools are counted."""
+def _with_init(combine: ir.Expr, starts: Sequence[PrimExpr], reductions: Sequence[PrimExpr]) -> WithInit:
+    def finish(totals: Sequence[PrimExpr]) -> PrimExpr:
+        values = [*starts, *totals]
+        operands = {ir.Operand(n, each.dtype): each.expr for n, each in enumerate(values)}
+        return PrimExpr(ir.substitute(combine, operands), frozenset[Tensor]().union(*(each.tensors for each in values)))
+
+    whole = finish(reductions)
+    return WithInit(whole.expr, whole.tensors, reductions=reductions, finish=finish)
+
+
+def sum(expr: Any, axis: Any, where: Any = None, init: Any = None) -> Any:
+    """The sum over an axis or a list of axes, which starts from `init`. Bools are counted."""
     value = resolve_dtype(expr)
     reducer = comm_reducer(operator.add, lambda dtype: const(0, dtype), "te.sum")
-    return reducer(value.astype(INT32) if value.dtype == BOOL else value, axis, where)
+    return reducer(value.astype(INT32) if value.dtype == BOOL else value, axis, where, init)
 
 
 def _extremum(kind: str, identity: Callable[[Any], PrimExpr]) -> Callable[..., Any]:
     reducer = comm_reducer(functools.partial(binary, kind), identity, f"te.{kind}")
 
-    def function(expr: Any, other: Any = None, where: Any = None, *, axis: Any = None) -> Any:
-        """A reduction when given an axis or a list of axes; else of two values. NaN propagates."""
-        if axis is not None or isinstance(other, ReduceAxis | tuple | list):
-            return reducer(expr, other if axis is None else axis, where)
-        if other is None or where is not None:
+    def function(
+        expr: Any, other: Any = None, where: Any = None, init: Any = None, *rest: Any, axis: Any = None
+    ) -> Any:
+        """A reduction when given an axis or a list of axes; else of two values or more. NaN propagates."""
+        if (axis is not None or isinstance(other, ReduceAxis | tuple | list)) and not rest:
+            return reducer(expr, other if axis is None else axis, where, init)
+        values = [each for each in (expr, other, where, init, *rest) if each is not None]
+        if other is None or axis is not None or getattr(where, "dtype", None) == BOOL:
             raise DefinitionError(f"te.{kind} takes either two values, or one value and the axis to reduce over.")
-        return binary(kind, expr, other)
+        return functools.reduce(functools.partial(binary, kind), values)
 
     function.__name__ = function.__qualname__ = kind
     return function
@@ -238,24 +254,31 @@ max = _extremum("max", min_value)
 min = _extremum("min", max_value)
 
 
+@also_takes("span")
 def if_then_else(cond: Any, t: Any, f: Any) -> PrimExpr:
     """`t` where `cond` holds, else `f`. A branch may read outside a tensor where it is not taken."""
+    if isinstance(cond, bool) and builtins.any(isinstance(each, Tensor) and each.ndim for each in (t, f)):
+        raise DefinitionError("`==` of two whole tensors asks whether they are one. Compare them in a te.compute.")
     return select(cond, t, f)
 
 
-def _junction(kind: str, conditions: Sequence[Any]) -> PrimExpr:
+@elementwise
+def _junction(kind: str, *conditions: Any) -> PrimExpr:
     values = [value_of(each).astype(BOOL) for each in conditions]
     return functools.reduce(functools.partial(binary, kind), values) if values else value_of(kind == "and")
 
 
+@also_takes(ignored="span")
 def all(*conditions: Any) -> PrimExpr:
-    return _junction("and", conditions)
+    return _junction("and", *conditions)
 
 
+@also_takes(ignored="span")
 def any(*conditions: Any) -> PrimExpr:
-    return _junction("or", conditions)
+    return _junction("or", *conditions)
 
 
+@also_takes("span")
 def isnan(x: Any) -> PrimExpr:
     return binary("ne", x, x)
 
@@ -264,16 +287,22 @@ def rsqrt(x: Any) -> PrimExpr:
     return 1 / unary("sqrt", x)
 
 
+@also_takes("span")
 def power(x: Any, y: Any) -> PrimExpr:
     return binary("power", x, y)
 
 
-def indexdiv(a: Any, b: Any) -> PrimExpr:
+@also_takes("span")
+def floordiv(a: Any, b: Any) -> PrimExpr:
     return binary("floordiv", a, b)
 
 
-def indexmod(a: Any, b: Any) -> PrimExpr:
+@also_takes("span")
+def floormod(a: Any, b: Any) -> PrimExpr:
     return binary("mod", a, b)
+
+
+indexdiv, indexmod = floordiv, floormod
 
 
 def _function(kind: str) -> Callable[[Any], PrimExpr]:
@@ -281,7 +310,7 @@ def _function(kind: str) -> Callable[[Any], PrimExpr]:
         return unary(kind, x)
 
     function.__name__ = function.__qualname__ = kind
-    return function
+    return also_takes("span")(function)
 
 
 exp, log, sqrt, tanh, erf, sigmoid = map(_function, ("exp", "log", "sqrt", "tanh", "erf", "sigmoid"))

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from autosched.errors import ArgumentError, DefinitionError
 from autosched.te import ir
-from autosched.te.check import check, depends_on_sizes
+from autosched.te.affine import linear, size_bound
+from autosched.te.check import check, depends_on_sizes, unproven_loads
 from autosched.te.definition import Definition
-from autosched.te.dim import Dim, Size, Sizes, Symbol, polynomial, symbols_of, terms_of, value
+from autosched.te.dim import Dim, Size, Sizes, Symbol, never_negative, polynomial, symbols_of, terms_of, value
 
 Named = tuple[str, Sequence[Size]]
 """What to call a tensor in a message, and its shape."""
@@ -74,6 +75,23 @@ def out_of_range(symbols: Iterable[Symbol], sizes: Sizes) -> str | None:
         if sizes[symbol.name] > symbol.most:
             return f"{symbol} must be at most {symbol.most}"
     return None
+
+
+def conditions_of(definition: Definition) -> list[Condition]:
+    """On its open sizes: no extent is negative, and no read leaves its tensor, unless its axes guard it."""
+    found = []
+    for stage in definition.stages:
+        label, axes = definition.by_name[stage.name].label, (*stage.axes, *getattr(stage.body, "axes", ()))
+        found += [Condition(axis.extent, f"{label} would have a negative extent") for axis in axes]
+        for load in (load for load, path in unproven_loads(stage, definition.by_name) if not path):
+            source = definition.by_name[load.buffer]
+            for index, extent in zip(load.indices, source.shape):
+                for side, end in ((-1, 0), (1, extent - 1)) if not ir.loads(index) else ():
+                    if (bound := size_bound(linear(index), side)) is not None:
+                        found.append(
+                            Condition(side * (end - bound), f"{label} would read past an end of {source.label}")
+                        )
+    return [each for each in dict.fromkeys(found) if isinstance(each.slack, Dim) and not never_negative(each.slack)]
 
 
 def check_at(definition: Definition, sizes: Sizes) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from autosched.te import dim, ir
 from autosched.te.dtype import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, UINT64, DType, named
 
 _serial = itertools.count()
+P = ParamSpec("P")
 
 
 def fresh(name: str) -> str:
@@ -30,6 +32,53 @@ def as_dtype(dtype: Any) -> DType:
     if name not in DTYPES:
         raise DefinitionError(f"The type {name} is not supported. Use one of {', '.join(DTYPES)}.")
     return DType(name)
+
+
+def elementwise(function: Callable[P, PrimExpr]) -> Callable[P, PrimExpr]:
+    """Given whole tensors, it gives a tensor. They are broadcast as in NumPy."""
+
+    @functools.wraps(function)
+    def applied(*args: Any, **named: Any) -> Any:
+        operands = (*args, *named.values())
+        whole = [each for each in operands if isinstance(each, Tensor) and each.extents]
+        if not whole or any(isinstance(x, Row) or (isinstance(x, PrimExpr) and x.expr.free) for x in operands):
+            return function(*args, **named)
+        axes = tuple(ir.Axis(fresh("i"), extent) for extent in _broadcast(whole))
+
+        def element(x: Any) -> Any:
+            if not isinstance(x, Tensor):
+                return x
+            return x[[0 if n == 1 else PrimExpr(axis, weak=True) for n, axis in zip(x.extents, axes[-x.ndim :])]]
+
+        body = function(*map(element, args), **{name: element(each) for name, each in named.items()})
+        return computed(f"result of {str(whole[0].name).removeprefix('result of ')}", axes, body)
+
+    return applied
+
+
+def _broadcast(tensors: Sequence[Tensor]) -> list[dim.Size]:
+    columns = [set(each) - {1} for each in itertools.zip_longest(*(x.extents[::-1] for x in tensors), fillvalue=1)]
+    if any(len(each) > 1 for each in columns):
+        shapes = " and ".join(f"{each.name} of shape {each.shape}" for each in tensors)
+        raise DefinitionError(f"{shapes} cannot be broadcast together. Say what is meant with te.compute.")
+    return [next(iter(each), 1) for each in reversed(columns)]
+
+
+def computed(name: str, axes: tuple[ir.Axis, ...], thing: Any, constants: tuple[Tensor, ...] = ()) -> Tensor:
+    """The tensor with this value at each point of the axes."""
+    if isinstance(thing, WithInit):
+        at = [PrimExpr(axis, weak=True) for axis in axes]
+        thing = thing.finish([computed(f"{name}.terms", axes, each, constants)[at] for each in thing.reductions])
+    body = value if (value := value_of(thing)).dtype.is_half else resolve_dtype(value)
+    own = body.expr.reduction if isinstance(body.expr, ir.Sweep) else body.expr
+    if any(isinstance(node, ir.Reduce) and node is not own for node in ir.walk(body.expr)):
+        raise DefinitionError(f"A reduction must be the whole body of {name}. Give it a te.compute of its own.")
+    if stray := body.expr.free - set(axes):
+        names = ", ".join(sorted(axis.name.partition("#")[0] for axis in stray))
+        raise DefinitionError(f"{name} uses the axis {names} without reducing over it. Add it to `axis=`.")
+    if len(axes) + len(getattr(body.expr, "axes", ())) > ir.MAX_AXES:
+        raise DefinitionError(f"{name} has more than {ir.MAX_AXES} axes, with those that it reduces over.")
+    return Tensor(name, tuple(axis.extent for axis in axes), body.dtype, axes, body, layout_free=constants)
 
 
 def _operator(kind: str, swap: bool = False) -> Callable[[Any, Any], PrimExpr]:
@@ -128,6 +177,7 @@ class Arithmetic:
     def __neg__(self) -> PrimExpr:
         return unary("neg", self)
 
+    @elementwise
     def __pos__(self) -> PrimExpr:
         return value_of(self)
 
@@ -137,6 +187,7 @@ class Arithmetic:
     def __invert__(self) -> PrimExpr:
         return unary("not", self)
 
+    @elementwise
     def astype(self, dtype: Any) -> PrimExpr:
         value = value_of(self)
         return PrimExpr(ir.cast(value.expr, as_dtype(dtype)), value.tensors)
@@ -195,6 +246,14 @@ class OpenExtent(PrimExpr):
         if not isinstance(other, OpenExtent | int):
             return value
         return _Comparison(value.expr, truth=(self.expr is value_of(other).expr) == (kind == "eq"))
+
+
+@dataclass(frozen=True, eq=False)
+class WithInit(PrimExpr):
+    """A reduction that starts from a value. The terms become a stage of their own, and `finish` brings it in."""
+
+    reductions: Sequence[PrimExpr] = field(kw_only=True)
+    finish: Callable[[Sequence[PrimExpr]], PrimExpr] = field(kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -335,6 +394,7 @@ _ON_SIZES = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, **di
 _ON_SIZES["mod"] = lambda a, b: a % b if dim.interval(b)[0] > 0 else a % b * dim.is_positive(b * b)
 
 
+@elementwise
 def binary(kind: str, left: Any, right: Any) -> PrimExpr:
     values = [value_of(left), value_of(right)]
     if kind in ("<<", ">>"):
@@ -386,6 +446,7 @@ def _shift(kind: str, value: PrimExpr, count: PrimExpr) -> PrimExpr:
     return select((count >= 0) & (count < bits), value, emptied)
 
 
+@elementwise
 def unary(kind: str, operand: Any) -> PrimExpr:
     value = value_of(operand)
     if kind == "neg" and isinstance(value, OpenExtent):
@@ -400,6 +461,7 @@ def unary(kind: str, operand: Any) -> PrimExpr:
     return PrimExpr(ir.op(kind, converted(value, dtype)), value.tensors, value.weak and dtype == ir.INDEX)
 
 
+@elementwise
 def select(condition: Any, then: Any, otherwise: Any) -> PrimExpr:
     test, *values = (value_of(thing) for thing in (condition, then, otherwise))
     dtype = common_type(values)

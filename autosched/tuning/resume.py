@@ -14,7 +14,8 @@ from autosched.records.errors import notify
 from autosched.records.machine import Machine, by_task_and_machine
 from autosched.records.mismatch import explain_unmatched, some_tasks
 from autosched.records.outdated import predecessors
-from autosched.records.reader import FileName, FileNames, path_of, paths_of, read_all
+from autosched.records.paths import FileName, FileNames, path_of, paths_of
+from autosched.records.reader import read_all
 from autosched.records.record import Record
 from autosched.records.writer import RecordToFile
 from autosched.schedule.schedule import Schedule

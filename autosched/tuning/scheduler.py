@@ -18,10 +18,11 @@ from autosched.measure.trial import RemoteRunner
 from autosched.progress.display import open_display
 from autosched.progress.summary import Summary
 from autosched.progress.text import connecting
-from autosched.records.reader import FileName, FileNames, paths_of
+from autosched.records.paths import FileName, FileNames, paths_of
 from autosched.search.model.cost_models import RandomModel, XGBModel
 from autosched.search.policy.sketch_policy import SketchPolicy
 from autosched.search.policy.task import TargetedTask
+from autosched.spellings import also_takes
 from autosched.tuning import strategy as strategies
 from autosched.tuning.budget import Budget
 from autosched.tuning.gradient import Gradient, Objective
@@ -43,6 +44,7 @@ class TaskScheduler:
 
     _ends_with_estimate = True
 
+    @also_takes("gamma", "backward_window_size", "callbacks")
     def __init__(
         self,
         tasks: Sequence[TargetedTask],
@@ -86,6 +88,7 @@ class TaskScheduler:
         """Each task's best latency so far, in seconds; infinite where there is none."""
         return [state.history.latency for state in self._states] or [math.inf] * len(self.tasks)
 
+    @also_takes("search_policy_params", "adaptive_training", "per_task_early_stopping")
     def tune(
         self,
         tune_option: TuningOptions,

@@ -14,10 +14,11 @@ from autosched.records.ansor import spelled
 from autosched.records.best import best_schedules, completed
 from autosched.records.errors import RecordError, notify
 from autosched.records.mismatch import some_tasks
-from autosched.records.reader import FileNames, paths_of
+from autosched.records.paths import FileNames, paths_of
 from autosched.records.sizes import remembered
 from autosched.schedule.schedule import Schedule
 from autosched.search.policy.task import TargetedTask
+from autosched.spellings import also_takes
 from autosched.target import HardwareParams, Target
 from autosched.task import Task
 from autosched.te.dag import Buffer
@@ -44,18 +45,24 @@ class SearchTask(TargetedTask):
     _unsized: Task | None = None
     """The open task, if the user has named no sizes for it."""
 
+    @also_takes(
+        "compute_dag", "workload_key", "target", "target_host", "hardware_params", "layout_rewrite_option",
+        "task_inputs", "task_inputs_overwrite", "task_inputs_save_to_file", "desc",
+        refused=dict.fromkeys(("compute_dag", "workload_key"), "Pass func= and args=, which define the task."),
+    )  # fmt: skip
     def __init__(
         self,
         func: str | Workload,
-        args: Sequence[Any] = (),
+        args: Sequence[Any] | None = (),
         *,
         target: str | Target | None = None,
+        target_host: str | Target | None = None,
         hardware_params: HardwareParams | None = None,
         task_inputs: Mapping[str, np.ndarray] | None = None,
         desc: str = "",
         typical: Typical = None,
     ) -> None:
-        function = workload(func)
+        function, args = workload(func), () if args is None else args
         name = getattr(function, "__name__", "task").strip("<>")
         _check_call(function, name, args)
         definition = define(function(*args))
@@ -64,7 +71,7 @@ class SearchTask(TargetedTask):
         self._unsized = task if definition.symbols and not typical else None
         if definition.symbols or typical:
             task = _for_sizes(task, typical)
-        super().__init__(task, Target.of(target, hardware_params))
+        super().__init__(task, Target.of(target, hardware_params, target_host))
         self.ansor_keys = {(each, spelled(args)) for each in names_of(function)}
 
     @classmethod
@@ -77,6 +84,7 @@ class SearchTask(TargetedTask):
     def __repr__(self) -> str:
         return f"SearchTask({self.desc or self.workload_key}, target={str(self.target)!r})"
 
+    @also_takes("adaptive_training")
     def tune(self, tuning_options: TuningOptions, search_policy: SketchPolicy | str | None = None) -> Summary:
         """Search for a fast schedule. To resume, pass a `SketchPolicy` with `PreloadMeasuredStates`."""
         from autosched.tuning.scheduler import TaskScheduler
@@ -86,6 +94,7 @@ class SearchTask(TargetedTask):
         policy = "default" if search_policy is None else search_policy
         return TaskScheduler([self]).tune(tuning_options, policy if isinstance(policy, str) else [policy])
 
+    @also_takes("include_compatible", "layout_rewrite_option")
     def apply_best(self, log_file: FileNames) -> tuple[Schedule, tuple[Buffer, ...]]:
         """The best recorded schedule and the arguments, as `build` and `lower` take them."""
         paths = paths_of(log_file)
@@ -99,9 +108,14 @@ class SearchTask(TargetedTask):
             )
         return record[0].state, self.compute_dag.args
 
-    def print_best(self, log_file: FileNames) -> str:
-        """The loop nest of the best recorded schedule."""
-        return str(self.apply_best(log_file)[0])
+    def print_best(self, log_file: FileNames, print_mode: str = "schedule") -> str:
+        """The loop nest of the best recorded schedule; or its source, in a form that `Kernel.get_source` takes."""
+        from autosched.backends.build import source_of
+
+        schedule, _ = self.apply_best(log_file)
+        if print_mode == "schedule":
+            return str(schedule)
+        return source_of(schedule, completed(self.target, log_file, [schedule.task]).hardware, print_mode)
 
     def compile(self, records: FileNames | None = None) -> Kernel:
         """The best schedule in `records`, or else in an enclosing `ApplyHistoryBest` or from this object's tuning.

@@ -36,7 +36,7 @@ def compile_to(saved: Path, path: Path, records: Sequence[Path], settings: Mappi
     began = time.perf_counter()
     import autosched
 
-    net = autosched.compile(path, records=records, **settings)
+    net = autosched.compile(path, records=records, cache=False, **settings)
     seconds = time.perf_counter() - began
     net.save(saved)
     return seconds

@@ -55,7 +55,7 @@ def of_records(sample: Path, count: int) -> dict[str, float]:
 
 def _compile(nodes: int) -> None:
     with warnings.catch_warnings(action="ignore"):
-        autosched.compile(residual_model(nodes)).run({"x0": np.ones((16, 16), "float32")})
+        autosched.compile(residual_model(nodes), cache=False).run({"x0": np.ones((16, 16), "float32")})
 
 
 def _in_fresh_process(function: Callable[[Any], object], argument: object) -> dict[str, float]:

@@ -13,7 +13,7 @@ import pytest
 
 import autosched
 from autosched.cli.main import main
-from autosched.compiler import compile as compiler
+from autosched.compiler import pipeline
 from autosched.compiler.network import Network
 from autosched.measure import serial
 from autosched.records.record import MeasureInput, MeasureResult
@@ -173,7 +173,7 @@ def test_a_change_is_stated_only_if_it_stands_out_from_the_noise(command, monkey
 def test_the_time_limit_includes_reading_compiling_and_timing(command, monkeypatch):
     clock = Clock(monkeypatch)
     clock.charge(autosched, "extract_tasks", 1000)
-    clock.charge(compiler, "compile_plans", 2000)
+    clock.charge(pipeline, "compile_plans", 2000)
     clock.charge(serial, "_job", 300)  # each trial, and each loading of the best one
     clock.charge(Network, "run", 50)
     result = json.loads(command("tune dense.onnx --time 10000 --json")[1])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import autosched
-from autosched.compiler.share_packings import Option, share_packings
+from autosched.compiler.share_packings import Option, common_packing, sharing_tasks
 from autosched.compiler.weights import Fingerprints
 from autosched.frontend.load import graphs
 from autosched.graph.lower import lower_buckets
@@ -25,7 +25,8 @@ def test_a_borrowed_schedule_is_not_taken_for_faster_than_its_variant_was_measur
             sketch = next(each for each in found if each.variant == variant)
             yield Option(slowdown, sketch.schedule(np.asarray(found[sketch].rows[0])))
 
-    chosen = share_packings(plans, options, {small, large}, Fingerprints(), pinned("llvm").hardware)
+    [group] = sharing_tasks(plans, Fingerprints())
+    chosen = common_packing(group, {task: list(options(task)) for task in group}, group, pinned("llvm").hardware)
     assert [chosen[task].variant for task in (small, large)] == ["winograd4"] * 2
 
 
@@ -44,3 +45,13 @@ def test_one_row_keeps_its_threads_and_many_their_schedule_under_one_packing():
     assert layer(compiled, 1).chunks[-1] > 1
     assert layer(compiled, 512).code.code == layer(alone, 512).code.code
     assert compiled._image.weights.nbytes < 1.1 * 1536 * 576 * 2
+
+
+@pytest.mark.filterwarnings("ignore:There is no record")
+def test_sizes_that_hardly_count_run_the_code_of_larger_ones_and_a_single_row_its_own():
+    net = Net()
+    model = net.model(net.MatMul(net.input((1, 256), ["rows", 256]), w := net.normal(256, 64)))
+    compiled = autosched.compile(model, typical={"rows": [1, 40, 4000]})
+    one, few, many = (compiled._image.buckets[0].at({"rows": n}).layers[-1] for n in (1, 40, 4000))
+    assert one.code != few.code == many.code and few.workload_key != many.workload_key
+    np.testing.assert_allclose(compiled.run({"x0": (x := net.normal(37, 256))})[0], x @ w, atol=1e-3)

@@ -75,3 +75,25 @@ def test_a_file_from_the_older_exporter_is_imported(opset, tmp_path):
     torch.onnx.export(layer, (x,), tmp_path / "layer.onnx", input_names=["x"], dynamo=False, opset_version=opset)
     [graph] = graphs(tmp_path / "layer.onnx", None, None, None)
     assert_close(interpret(lower(graph), {"x": x.numpy()}), [layer(x).detach().numpy()])
+
+
+class Named(torch.nn.Module):
+    def forward(self, x):
+        return {"add": x * 2 + 1 - x, "nothing": None, "parts": [x.sin(), x.cos()], "x": x * 3}
+
+
+def test_outputs_keep_their_names_and_tensors_pass_in_and_out():
+    x, out = torch.randn(2, 3, requires_grad=True), torch.empty(2, 3)
+    program = torch.export.export(Named(), (x,), dynamic_shapes=({0: torch.export.Dim("rows")},))
+    for net in (autosched.compile(Named(), example_inputs=x), autosched.compile(program)):
+        assert [each.name for each in net.outputs][:3] == ["add", "parts.0", "parts.1"]
+        assert_close(net.run({"x": x}, out={"add": out})[1:2], [x.sin().detach().numpy()])
+        torch.testing.assert_close(out, x.detach() + 1)
+    assert net.run({"x": torch.ones(3, 5).T})[0].shape == (5, 3)
+
+
+def test_a_model_of_transformers_keeps_the_fields_of_its_result():
+    transformers = pytest.importorskip("transformers", reason="its results are a kind of their own")
+    config = transformers.BertConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)
+    [graph] = graphs(transformers.BertModel(config), None, None, {"input_ids": torch.ones(1, 3, dtype=torch.int64)})
+    assert [name for name, _ in graph.outputs] == ["last_hidden_state", "pooler_output"]

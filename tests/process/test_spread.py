@@ -5,8 +5,13 @@ import time
 
 import psutil
 
-from autosched.process.spread import spread
+from autosched.process.spread import Spread
 from support.children import eventually, fatal_import
+
+
+def spread(name, function, calls, count, *deadline):
+    with Spread(name, [function.__module__], count) as children:
+        yield from children.run(function, calls, *deadline)
 
 
 def test_calls_are_shared_between_children_that_then_end():

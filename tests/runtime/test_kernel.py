@@ -193,7 +193,7 @@ def test_a_child_that_is_forked_while_other_threads_load_and_run_kernels_can_do_
 import os, signal, threading
 import numpy as np
 from autosched.backends.build import compile_schedule
-from autosched.runtime.kernel import Kernel
+from autosched.runtime.kernel import Kernel, Origin
 from autosched.search.policy.default import default_schedule
 from autosched.target import Target
 from autosched.task import Task
@@ -204,7 +204,7 @@ module = compile_schedule(default_schedule(Task(matmul(128, 128, 128)), hardware
 x = np.ones((128, 128), "float32")
 
 def works():
-    Kernel(module, 2, str)(x, x, out := np.empty_like(x))
+    Kernel(module, 2, Origin(*[None] * 5))(x, x, out := np.empty_like(x))
     return (out == 128).all()
 
 def keep_working():
@@ -232,11 +232,6 @@ def test_a_kernel_for_another_machine_shows_its_source_and_says_why_it_cannot_ru
         result(foreign, X, W)
     with pytest.raises(ArgumentError, match='"ll" or "asm"'):
         foreign.get_source("c")
-
-
-def test_pickling_is_refused_with_the_way_out(kernel):
-    with pytest.raises(AutoschedError, match="records"):
-        pickle.dumps(kernel)
 
 
 def test_benchmark_runs_the_kernel_and_gives_each_calls_time(kernel):

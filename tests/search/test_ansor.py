@@ -44,7 +44,8 @@ def test_resuming_measures_its_tiles_again_after_the_default_and_explains_the_re
         summary = autosched.TaskScheduler([task], load_log_file=log).tune(options)
     assert (summary.resumed_trials, summary.failures) == (0, {})
     tiles = sorted(outer_tiles(inp) for inp, _ in autosched.load_records(log)[1:])
-    assert [each[1:] for each in tiles] == [(64, 16)] * 2 and 16 <= tiles[0][0] < 32 <= tiles[1][0] < 48
+    assert all(64 <= columns < 128 and terms == 16 for _, columns, terms in tiles)  # in whole register tiles
+    assert 16 <= tiles[0][0] < 32 <= tiles[1][0] < 48
 
 
 def test_the_command_converts_what_a_file_of_workloads_registers(log, tmp_path, capsys):

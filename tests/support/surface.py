@@ -18,7 +18,9 @@ from autosched.te.definition import Definition
 MEMBERS = {
     autosched.Network: "run inputs outputs buckets untuned benchmark profile save export stream",
     Stream: "run reset",
-    autosched.Kernel: "__call__ bind benchmark get_source",
+    autosched.Kernel: "__call__ bind benchmark get_source save export",
+    autosched.InferenceSession: "run get_inputs get_outputs get_modelmeta get_providers get_provider_options "
+    "get_session_options",
     autosched.SearchTask: "compute_dag workload_key desc tune print_best apply_best compile",
     autosched.TaskScheduler: "tune summary best_costs",
     autosched.SketchPolicy: "generate_sketches",
@@ -30,6 +32,7 @@ MEMBERS = {
 }
 FIELDS = {
     autosched.SearchTask: "target",
+    autosched.InferenceSession: "network",
     autosched.te.Tensor: "shape dtype",
     Definition: "flop_ct",
     MeasureInput: "task state",

@@ -329,7 +329,7 @@ def test_a_numpy_scalar_on_the_left_is_a_python_number(name):
     ("use", "message"),
     [
         (lambda x: x[0, 0] >> 1, "integer operands"),
-        (lambda x: x << 1, "2 dimensions but was given 0"),
+        (lambda x: x[0] << 1, "2 dimensions but was given 1"),
         (lambda x: x @ x, "element by element"),
         (lambda x: pow(x[0, 0], 2, 5), "modulus"),
         (lambda x: round(x[0, 0], 2), "no digits"),

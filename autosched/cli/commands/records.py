@@ -13,7 +13,8 @@ from autosched.records.best import fastest
 from autosched.records.errors import RecordError
 from autosched.records.format import trial_line
 from autosched.records.machine import by_task_and_machine
-from autosched.records.reader import load_all, path_of
+from autosched.records.paths import path_of
+from autosched.records.reader import load_all
 from autosched.records.record import Record
 from autosched.records.writer import write_records
 

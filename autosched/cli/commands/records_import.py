@@ -1,15 +1,12 @@
 """`autosched records import`"""
 
 import json
-import os
-import runpy
-import sys
 from argparse import Namespace
-from contextlib import redirect_stdout
 from typing import Any
 
 from autosched.cli.commands.records import check_new_file
 from autosched.cli.machines import runner_of
+from autosched.cli.scripts import run_script
 from autosched.errors import ArgumentError
 from autosched.measure.builder import LocalBuilder
 from autosched.measure.measurer import Measurer
@@ -32,12 +29,7 @@ def run(options: Namespace) -> dict[str, Any]:
     check_new_file(options)
     lines = read_all(options.files).ansor
     for script in options.workloads:
-        sys.path.insert(0, os.path.dirname(os.path.abspath(script)))
-        try:
-            with redirect_stdout(sys.stderr):
-                runpy.run_path(script)
-        except Exception as error:  # It is the user's own program.
-            raise ArgumentError(f"--workloads {script} failed: {type(error).__name__}: {error}") from error
+        run_script("--workloads", script)
     usable: dict[tuple[str, str], list[AnsorLine]] = {}
     for line in lines:
         if not line.useless and is_registered(line.name):

@@ -36,10 +36,10 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Expr], *tuple[str, ...]]] = {
     "Neg": (operator.neg,), "Greater": (operator.gt,), "GreaterOrEqual": (operator.ge,), "Xor": (operator.xor,),
     "BitwiseXor": (operator.xor,), "Floor": (te.floor,), "Ceil": (te.ceil,), "Round": (te.round,),
     "Tanh": (te.tanh,), "Sigmoid": (te.sigmoid,), "Sin": (te.sin,), "Cos": (te.cos,), "Erf": (te.erf,),
-    "Sinh": (maths.sinh,), "Cosh": (maths.cosh,), "Asin": (maths.asin,), "Acos": (maths.acos,), "Atan": (maths.atan,),
-    "Asinh": (maths.asinh,), "Acosh": (maths.acosh,), "Atanh": (maths.atanh,), "Log1p": (maths.log1p,),
+    "Sinh": (te.sinh,), "Cosh": (te.cosh,), "Asin": (te.asin,), "Acos": (te.acos,), "Atan": (te.atan,),
+    "Asinh": (te.asinh,), "Acosh": (te.acosh,), "Atanh": (te.atanh,), "Log1p": (te.log1p,),
     "Expm1": (maths.expm1,), "Softplus": (maths.softplus,),
-    "Tan": (lambda x: te.sin(x) / te.cos(x),),
+    "Tan": (te.tan,),
     "Sign": (lambda x: where(x > 0, 1, where(x < 0, -(x // x) if x.dtype.is_integer else -1, x)),),
     "Relu": (lambda x: te.max(x, 0),),
     "PRelu": (lambda x, slope: where(x < 0, x * slope, x),),
@@ -81,7 +81,7 @@ _gelu = Map("gelu", maths.gelu, smooth=True)
 _gelu_tanh = Map("gelu", lambda x: x * te.sigmoid(x * (math.sqrt(8 / math.pi) * (1 + 0.044715 * (x * x)))))
 _clip = Map("clip", lambda x, low, high: te.min(te.max(x, low), high))
 _SHIFTS = {"LEFT": Map("shift", operator.lshift), "RIGHT": Map("shift", operator.rshift)}
-_remainder = Map("remainder", maths.remainder)
+_remainder = Map("remainder", te.truncmod)
 
 
 @converts("Mean")

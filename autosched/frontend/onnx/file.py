@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
 
-from autosched.files import identify_format
+from autosched.files import identify_format, stamp
 from autosched.frontend.errors import ModelError, shown
 from autosched.frontend.onnx.formats import HEAD_BYTES, OTHER_FORMATS
 from autosched.graph.fold import MOST_ELEMENTS
@@ -31,6 +33,10 @@ class Model:
     path: Path | None = None
     held: dict[str, np.ndarray] = field(default_factory=dict)
     """Weights that are in memory, and not in the proto."""
+    operators: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """The user's."""
+    weight_files: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """Those that have been read, each with its stamp."""
 
     def __post_init__(self) -> None:
         if not _has_valid_names(self.proto):
@@ -106,6 +112,7 @@ class Model:
             raise ValueError(f"it takes {size} bytes, but is said to take {int(entries['length'])}")
         if file.stat().st_size < offset + size:
             raise ModelError(f"{location}, the weights of {self.name}, is cut short. Download or export it again.")
+        self.weight_files.setdefault(entries["location"], stamp(file))
         data = np.fromfile(file, np.uint8, size, offset=offset)
         if is_packed:
             inline = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data.tobytes())
@@ -139,9 +146,14 @@ def read(path: str | os.PathLike[str]) -> Model:
     try:
         with open(file, "rb") as stream:
             head, is_huge = stream.read(HEAD_BYTES), os.fstat(stream.fileno()).st_size >= _LARGEST_PROTO
-            data = b"" if is_huge or file.is_char_device() else head + stream.read()
+            data = head if is_huge or file.is_char_device() else head + stream.read()
     except (OSError, ValueError) as error:
         raise ModelError(f"Cannot read the model {file}: {getattr(error, 'strerror', error)}.") from error
+    return parsed(data, file, is_huge)
+
+
+def parsed(data: bytes, path: Path | None = None, is_huge: bool = False) -> Model:
+    file, head = path or Path("The model"), data[:HEAD_BYTES]
     _refuse_pointer(file, head)
     proto = onnx.ModelProto()
     try:
@@ -149,7 +161,7 @@ def read(path: str | os.PathLike[str]) -> Model:
     except DecodeError:
         proto.Clear()
     if proto.graph.output and proto.opset_import:
-        return Model(proto, file.name, file)
+        return Model(proto, file.name, path)
     if other := identify_format(head, OTHER_FORMATS):
         raise ModelError(f"{file} is not an ONNX model: it is {other}.")
     if is_huge:

@@ -35,6 +35,7 @@ from autosched.frontend.onnx.values import Value, empty_of, parts, rebuilt
 from autosched.graph import conditions
 from autosched.graph.fold import TooLarge
 from autosched.graph.ir import Edge, Graph, Kind, Node, constant, filled, placeholder
+from autosched.graph.ops.defined import defined
 from autosched.graph.ops.elementwise import cast
 from autosched.graph.ops.quantized import widened
 from autosched.graph.segments import segmented
@@ -204,6 +205,8 @@ class _Importer:
     def _convert(
         self, node: onnx.NodeProto, operands: list[_Binding], wanted: list[bool], scope: _GraphScope
     ) -> Sequence[_Binding]:
+        if own := self.model.operators.get(name := f"{node.domain or 'ai.onnx'}.{node.op_type}"):
+            return self._define(name, own, node, list(map(self._widened, operands)), scope)
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, operands, wanted, scope)
         name, opset = operator_of(node, scope.opset)
@@ -236,6 +239,18 @@ class _Importer:
             return []
         except OpenSize as error:
             raise Unsupported(f"it needs a number where the size {shown(str(error.size))} is open", _FIX_THEM) from None
+
+    def _define(
+        self, name: str, function: Any, node: onnx.NodeProto, operands: list[_Binding], scope: _GraphScope
+    ) -> list[Value]:
+        if any(isinstance(each, _Unknown) for each in operands):
+            return []
+        inputs = Site(list(map(_dummy_if_unknown, operands)), (), {}, scope.opset, ()).inputs
+        with self.trace.at(shown("/".join(scope.path))):
+            results = defined(name, function, inputs, attributes_of(node, {}, self.model))
+            if len(results) < len(node.output):
+                raise ValueError(f"it has {len(node.output)} outputs, and its function gives {len(results)}")
+            return list(map(self._checked, results))
 
     def _checked(self, result: Value) -> Value:
         if not isinstance(result, Edge):

@@ -13,6 +13,7 @@ from autosched.frontend.onnx.file import Model
 from autosched.frontend.onnx.types import dtype_of
 from autosched.graph.ir import Edge, constant
 from autosched.graph.view import Shape
+from autosched.runtime.device_arrays import on_host
 from autosched.runtime.network.containers import MOST_DIMS, PRESENT, TABLE, part_name
 from autosched.te.dim import Size, Symbol
 from autosched.te.dtype import DTYPES
@@ -162,7 +163,7 @@ def parameters(model: Model, params: Mapping[str, Any]) -> dict[str, Edge]:
         if name not in known:
             listing = ", ".join(shown(info.name) for info in graph.input[:20])
             raise ModelError(f"params has {name!r}, but {model.name} has no such input. It has {listing}.")
-        (element, dims), array = known[name], np.asarray(data)
+        (element, dims), array = known[name], np.asarray(on_host(name, data))
         dtype = dtype_of(element)
         if not hasattr(data, "dtype") and dtype in DTYPES and np.can_cast(array.dtype, dtype, "same_kind"):
             array = array.astype(dtype)

@@ -34,6 +34,8 @@ REASONS = {
 
 
 def why_refused(name: str) -> Unsupported:
-    otherwise = "it is not a standard operator" if "." in name else "it is not implemented"
+    otherwise = (
+        "it is not a standard operator, so define it with operators=" if "." in name else "it is not implemented"
+    )
     fitting = (why for why, names in REASONS.items() if any(fnmatchcase(name, each) for each in names.split()))
     return Unsupported(next(fitting, otherwise))

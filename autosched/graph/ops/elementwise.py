@@ -21,7 +21,7 @@ where, isnan = Map("where", te.if_then_else), Map("isnan", te.isnan, smooth=True
 absolute, log, square = Map("abs", te.abs), Map("log", te.log), Map("square", lambda x: x * x)
 floor_divide, modulo = Map("floordiv", operator.floordiv), Map("mod", operator.mod)
 _quotient, _power, _whole_power = (
-    Map("quotient", maths.quotient),
+    Map("quotient", te.truncdiv),
     Map("power", te.power),
     Map("power", maths.whole_power),
 )

@@ -5,9 +5,9 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from autosched import te
 from autosched.graph.fold import make
 from autosched.graph.ir import Edge, Kind, Node, NodeOp, filled
-from autosched.graph.ops import maths
 from autosched.graph.ops.base import REDUCERS, Map, ReduceOp, add, div, exp, is_shifted_exp, mul, reciprocal, sqrt, sub
 from autosched.graph.ops.elementwise import (
     absolute,
@@ -32,7 +32,7 @@ from autosched.te.dim import product
 from autosched.te.dtype import INT64
 from autosched.te.ordering import with_item
 
-_log1p = Map("log1p", maths.log1p, smooth=True)
+_log1p = Map("log1p", te.log1p, smooth=True)
 _same, _below = (dataclasses.replace(each, smooth=True) for each in (equal, less))
 """For choosing between two formulas of one value."""
 

@@ -21,11 +21,12 @@ from autosched.errors import ArgumentError, AutoschedError
 from autosched.measure.drift import Drift
 from autosched.measure.fleet.tracker import FleetError, Tracker, Unreachable
 from autosched.measure.fleet.worker import WorkerInfo, perform
-from autosched.measure.settings import Settings
+from autosched.measure.settings import WHICH_DEVICE, Settings
 from autosched.measure.trial import ATTEMPTS, Candidate, Incumbent, failed, warn_of_cores
 from autosched.process.failures import Killed, StartFailed, repeated
 from autosched.records.record import ErrorNo, MeasureResult
 from autosched.runtime.network.image import Image, RunResult
+from autosched.spellings import also_takes
 from autosched.target import Hardware, TargetError
 
 PATIENCE_S = 600.0
@@ -52,6 +53,7 @@ class RPCRunner:
     `distributed.Security`, for TLS. The other arguments are `LocalRunner`'s.
     """
 
+    @also_takes("device", refused={"device": WHICH_DEVICE})
     def __init__(
         self,
         key: str,

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from autosched.errors import ArgumentError, AutoschedError
-from autosched.runtime.device_arrays import DeviceArray, adopted, refuse_device_arrays
+from autosched.runtime.device_arrays import DeviceArray, adopted, on_host
 from autosched.runtime.memory import fits_in_memory
 from autosched.runtime.network.arrays import (
     Inputs as Inputs,
@@ -231,10 +231,7 @@ class Executor:
     def _adopted(self, name: str, array: Any) -> Any:
         if type(array) is np.ndarray:
             return array
-        if self._gpu is None:
-            refuse_device_arrays([array])
-            return array
-        return adopted(name, array, self._gpu.device)
+        return adopted(name, array, self._gpu.device) if self._gpu else on_host(name, array)
 
     def _outputs(self, layout: Layout, workspace: _AnyWorkspace, arrays: list[Any], out: Outputs | None) -> list[Any]:
         """Those that are not state. Also checks that the run will fit the memory."""

@@ -1,4 +1,4 @@
-"""A network in one file.
+"""A network, or a kernel, in one file.
 
     magic, version, the four parts' sizes  |  index (JSON)  |  objects  |  weights  |  tables  |  CRC-32 of all that
 
@@ -36,7 +36,7 @@ from autosched.te.serial import decode_size, decode_symbol, encode_range, encode
 from autosched.te.sizes import Condition
 
 VERSION = 2
-"""That of a network with open sizes, control, containers or state, or for a GPU. Others are written in format 1."""
+"""That of a kernel, and of a network with open sizes, control, containers or state, or for a GPU. Others have 1."""
 _MAGIC = b"\x89autosched net\r\n"
 _ENTRY = struct.Struct(f"<{len(_MAGIC)}sI")
 _SIZES = struct.Struct("<4Q")
@@ -45,50 +45,51 @@ _PIECE = 1 << 16
 
 RuntimeSupport = Callable[[Hardware, Code], Code]
 """Gives the clock and its dispatcher: the saved ones, or new ones if those are out of date."""
-_Parts = tuple[dict[str, Any], bytes, np.ndarray, np.ndarray]
+Parts = tuple[dict[str, Any], bytes, np.ndarray, np.ndarray]
 
 
 class NetworkFileError(AutoschedError):
     """A saved network cannot be read, or run on this machine."""
 
 
-def read(path: str | os.PathLike[str], runtime_support: RuntimeSupport) -> Image:
+def read(path: str | os.PathLike[str]) -> Parts:
+    """Of a network or a kernel that can run here."""
     name = checked_path(path, "a saved network")
     try:
         with open(name, "rb") as file:
-            parts = _read(file, name)
+            parts = parts_in(file, name)
     except OSError as error:
         raise NetworkFileError(f"Cannot read the network {name}: {error.strerror or error}.") from error
     if obstacle := why_not_runnable(Hardware.from_json(parts[0]["hardware"])):
         raise NetworkFileError(f"{name} cannot run here: {obstacle}. Compile the model for this machine.")
-    return _image(parts, runtime_support)
+    return parts
 
 
-def write(image: Image, path: str | os.PathLike[str]) -> None:
-    write_output(checked_path(path, "a saved network"), _pieces(image))
+def from_bytes(data: bytes) -> Parts:
+    return parts_in(io.BytesIO(data), "The pickle")
 
 
-def to_bytes(image: Image) -> bytes:
-    return b"".join(_pieces(image))
+def write(pieces: Iterable[Any], path: str | os.PathLike[str]) -> None:
+    write_output(checked_path(path, "a saved network"), pieces)
 
 
-def from_bytes(data: bytes, runtime_support: RuntimeSupport) -> Image:
-    """Unlike `read`, it also takes a network that cannot run here."""
-    return _image(_read(io.BytesIO(data), "The pickled network"), runtime_support)
-
-
-def _pieces(image: Image) -> list[Any]:
+def pieces_of(image: Image, covered: bytes = b"") -> list[Any]:
     index, objects = _flatten(image)
+    is_new = "sizes" in index or image.hardware.gpu or any(x.control or x.roles or x.state for x in image.buckets)
+    return framed(VERSION if is_new else 1, (index, objects, image.weights, image.tables), covered)
+
+
+def framed(version: int, parts: Parts, covered: bytes = b"") -> list[Any]:
+    index, objects, weights, tables = parts
     text = json.dumps(index, separators=(",", ":")).encode()
     others = _ENTRY.size + _SIZES.size + len(objects)
     text = text.ljust(aligned(others + len(text)) - others)  # The first release maps the tables where they lie.
-    parts: list[Any] = [text, objects, image.weights.data, image.tables.data]
-    is_new = "sizes" in index or image.hardware.gpu or any(x.control or x.roles or x.state for x in image.buckets)
-    parts.insert(0, _ENTRY.pack(_MAGIC, VERSION if is_new else 1) + _SIZES.pack(*map(len, parts)))
-    return [*parts, _CHECK.pack(_checksum(parts))]
+    pieces: list[Any] = [text, objects, weights.data, tables.data]
+    pieces.insert(0, _ENTRY.pack(_MAGIC, version) + _SIZES.pack(*map(len, pieces)))
+    return [*pieces, _CHECK.pack(_checksum([covered, *pieces]))]
 
 
-def _image(parts: _Parts, runtime_support: RuntimeSupport) -> Image:
+def image_of(parts: Parts, runtime_support: RuntimeSupport) -> Image:
     index, joined, weights, tables = parts
     symbols = [
         decode_symbol(name, hint, least, most, -FARTHEST) for name, hint, least, most in index.get("symbols", ())
@@ -170,7 +171,8 @@ def _flatten(image: Image) -> tuple[dict[str, Any], bytes]:
     return index | {"buckets": buckets, "codes": listed, "objects": list(map(len, objects))}, b"".join(objects)
 
 
-def _read(file: BinaryIO, name: str) -> _Parts:
+def parts_in(file: BinaryIO, name: str, covered: bytes = b"") -> Parts:
+    """The rest of a file, whose checksum also covers these bytes."""
     entry = file.read(_ENTRY.size)
     if len(entry) < _ENTRY.size or not entry.startswith(_MAGIC):
         raise NetworkFileError(f"{name} is not a file that Network.save wrote. For a model, use autosched.compile.")
@@ -188,7 +190,7 @@ def _read(file: BinaryIO, name: str) -> _Parts:
     file.seek(start)
     index, objects, weights = file.read(sizes[0]), file.read(sizes[1]), allocate(sizes[2])
     file.readinto(weights.data)  # type: ignore[attr-defined]
-    tables, check = _tables(file, sizes[3], _checksum([entry, header, index, objects, weights.data]))
+    tables, check = _tables(file, sizes[3], _checksum([covered, entry, header, index, objects, weights.data]))
     if file.read() != _CHECK.pack(check):
         raise damaged
     return json.loads(index), objects, weights, tables

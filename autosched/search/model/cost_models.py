@@ -17,9 +17,11 @@ from autosched.errors import ArgumentError, AutoschedError
 from autosched.files import OutputError, checked_path, write_output
 from autosched.process.failures import Killed, StartFailed, WorkerError
 from autosched.process.worker import Worker
-from autosched.records.reader import FileName, load_records
+from autosched.records.paths import FileName
+from autosched.records.reader import load_records
 from autosched.search.model.prior import prior
 from autosched.search.model.samples import comparable
+from autosched.spellings import also_takes
 from cost_model import Batch, chance
 from cost_model.batch import Floats
 from cost_model.forest import Forest, ModelFileError
@@ -80,6 +82,14 @@ class XGBModel:
     this process as plain data, and nothing is lost with the child.
     """
 
+    @also_takes(
+        "verbose_eval",
+        "num_warmup_sample",
+        "seed",
+        "model_file",
+        "adaptive_training",
+        refused={"model_file": "Call its save(path) after tuning."},
+    )
     def __init__(self, *, seed: int | None = None) -> None:
         self._seed = (checked_seed(seed) or 0) % 2**31
         self._trainer = Worker("cost model's trainer", preload=["cost_model.boosted"])
@@ -116,9 +126,9 @@ class XGBModel:
             known.own, known.new_to_own = self._fit(groups, OWN) or Forest(), 0
         return self._forest(known.own if known else None).predict(batch)
 
-    def update_from_file(self, file_name: FileName) -> None:
-        """Learn from all the trials in a record file."""
-        for trials in comparable(load_records(file_name), os.fspath(file_name)):
+    def update_from_file(self, file_name: FileName, n_lines: int | None = None) -> None:
+        """Learn from the trials in a record file: all, or the first `n_lines`."""
+        for trials in comparable(load_records(file_name)[: whole_number("n_lines", n_lines, 0)], os.fspath(file_name)):
             self.serve(backend_of(trials.hardware))
             self._add(trials.samples, trials.task.key, trials.setting)
 
@@ -215,7 +225,7 @@ class RandomModel:
     def predict(self, batch: Batch, task_key: str | None = None) -> Floats:
         return chance.predict(self._generator, batch)
 
-    def update_from_file(self, file_name: FileName) -> None:
+    def update_from_file(self, file_name: FileName, n_lines: int | None = None) -> None:
         """Only checks the file."""
         load_records(file_name)
 

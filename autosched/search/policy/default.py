@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from autosched.backends.backend import backend_of
-from autosched.process.spread import spread
+from autosched.process.spread import Spread
 from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch
 from autosched.search.model import prior
@@ -28,7 +28,6 @@ _CLOSE = 1.3
 """A variant that is further behind after its likeliest sketch is not worth the others."""
 FEWEST_TO_SPREAD = 6
 """Fewer searches take no longer than starting children for them."""
-_MOST_CHILDREN = 8
 
 
 @dataclass
@@ -48,13 +47,6 @@ class DefaultSearch:
         sketch, best = best_candidate(self.populations())
         return sketch.schedule(best.rows[0])
 
-    def runners_up(self) -> Iterator[tuple[float, Schedule]]:
-        """The best first, each with its predicted time over that of the best."""
-        populations = self.populations().items()
-        found = [(each, sketch, row) for sketch, own in populations for each, row in zip(own.seconds, own.rows)]
-        found.sort(key=lambda each: each[0])
-        return ((float(seconds / found[0][0]), sketch.schedule(row)) for seconds, sketch, row in found)
-
 
 def default_schedule(task: Task, hardware: Hardware, weight_bytes: int = 0) -> Schedule:
     return DefaultSearch(task, Setting(hardware, weight_bytes)).schedule()
@@ -72,9 +64,10 @@ def precompute_defaults(searches: Sequence[DefaultSearch], deadline: float = mat
     if len(new) < FEWEST_TO_SPREAD or (cpus := usable_cpus()) == 1:
         return
     calls = [(replace(each.task, inputs={}), each.setting) for each in new]
-    for number, found in spread("searcher", successive_halving, calls, min(cpus, _MOST_CHILDREN), deadline):
-        new[number].found = found
-        yield new[number].task
+    with Spread("searcher", [__name__], cpus) as children:
+        for number, found in children.run(successive_halving, calls, deadline):
+            new[number].found = found
+            yield new[number].task
 
 
 def seeded(evolution: Evolution, sketch: Sketch, sources: Mapping[Sketch, Population]) -> Population:
@@ -87,18 +80,23 @@ def seeded(evolution: Evolution, sketch: Sketch, sources: Mapping[Sketch, Popula
     return evolution.rate(sketch, np.concatenate([*seeds, evolution.backend.sample(sketch, half, hardware, rng)]))
 
 
-def successive_halving(task: Task, setting: Setting) -> dict[Sketch, Population]:
-    """Evolve each variant's likeliest sketch, seed the leading variants' others from those, then keep halving.
-
-    Strassen's method gains too little for its memory to be taken without a measurement.
-    """
+def default_evolution(setting: Setting) -> Evolution:
+    """Under the prior alone, and always with the same random numbers."""
     backend = backend_of(setting.hardware)
 
     def predict(batch: Batch) -> np.ndarray:
         penalty = backend.default_penalty(batch.features, setting.hardware)
         return prior.predict(backend, replace(batch, baseline=batch.baseline * penalty))
 
-    evolution, sketches = Evolution(setting, predict, np.random.default_rng(SEED)), derive(task, setting.hardware)
+    return Evolution(setting, predict, np.random.default_rng(SEED))
+
+
+def successive_halving(task: Task, setting: Setting) -> dict[Sketch, Population]:
+    """Evolve each variant's likeliest sketch, seed the leading variants' others from those, then keep halving.
+
+    Strassen's method gains too little for its memory to be taken without a measurement.
+    """
+    evolution, sketches = default_evolution(setting), derive(task, setting.hardware)
     likeliest = {sketch.variant: sketch for sketch in reversed(sketches) if not sketch.variant.startswith(STRASSEN)}
     populations = {
         sketch: evolution.evolve(sketch, evolution.sample(sketch, 2 * _POPULATION), _POPULATION, 3)

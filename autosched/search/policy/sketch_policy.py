@@ -26,6 +26,7 @@ from autosched.search.policy.selection import Pick, select
 from autosched.search.policy.task import TargetedTask
 from autosched.search.space.custom import PreloadCustomSketchRule, constraints_of
 from autosched.search.space.derivation import derive, derive_with
+from autosched.spellings import also_takes
 
 _PARENTS = 8
 _POPULATION, _GENERATIONS = 160, 4
@@ -43,6 +44,7 @@ class SketchPolicy:
     `verbose` has no effect.
     """
 
+    @also_takes("params", "seed", "verbose", "init_search_callbacks")
     def __init__(
         self,
         task: TargetedTask,
@@ -94,6 +96,7 @@ class SketchPolicy:
         self._proposed: dict[Schedule, np.ndarray] = {}
         self._drift = Drift()
 
+    @also_takes("print_for_debug")
     def generate_sketches(self) -> list[Sketch]:
         return list(self._sketches)
 

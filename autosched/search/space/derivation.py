@@ -39,11 +39,13 @@ def derive(task: Task, hardware: Hardware) -> list[Sketch]:
 @lru_cache(maxsize=64)
 def _derived(task: Task, variants: tuple[str, ...], hardware: Hardware) -> list[Sketch]:
     """Equal tasks may differ in their variants."""
-    sketches = []
-    for variant in variants:
-        drafts = _apply(backend_of(hardware).loop_rules, _rewritten(task, variant, hardware), hardware)
-        sketches += [Sketch(task, variant, draft.steps, draft.state.levels) for draft in drafts]
-    return sketches
+    return [sketch for variant in variants for sketch in derive_variant(task, variant, hardware)]
+
+
+def derive_variant(task: Task, variant: str, hardware: Hardware, most: int = _MOST_SKETCHES) -> list[Sketch]:
+    """The likeliest first."""
+    drafts = _apply(backend_of(hardware).loop_rules, _rewritten(task, variant, hardware, most), hardware, most)
+    return [Sketch(task, variant, draft.steps, draft.state.levels) for draft in drafts]
 
 
 def derive_with(
@@ -61,13 +63,13 @@ def derive_with(
     return found
 
 
-def _rewritten(task: Task, variant: str, hardware: Hardware) -> list[_Draft]:
+def _rewritten(task: Task, variant: str, hardware: Hardware, most: int = _MOST_SKETCHES) -> list[_Draft]:
     backend = backend_of(hardware)
     start = _Draft(State(task.variant(variant), levels=backend.levels))
-    return [draft.then([MergeAxes()]) for draft in _apply(backend.rewrite_rules, [start], hardware)]
+    return [draft.then([MergeAxes()]) for draft in _apply(backend.rewrite_rules, [start], hardware, most)]
 
 
-def _apply(rules: Sequence[Rule], drafts: list[_Draft], hardware: Hardware) -> list[_Draft]:
+def _apply(rules: Sequence[Rule], drafts: list[_Draft], hardware: Hardware, most: int = _MOST_SKETCHES) -> list[_Draft]:
     """A beam search: each rule in turn visits every stage, and the drafts with the fewest detours are kept."""
     for rule in rules:
         pending = [(draft, running_stages(draft.state.definition)) for draft in drafts]
@@ -79,6 +81,6 @@ def _apply(rules: Sequence[Rule], drafts: list[_Draft], hardware: Hardware) -> l
             ]
             assert options, "a rule that does not apply must give one alternative, without steps"
             options.sort(key=lambda option: option[0])
-            pending = [(draft.then(steps, n), stages) for _, draft, steps, n, stages in options[:_MOST_SKETCHES]]
+            pending = [(draft.then(steps, n), stages) for _, draft, steps, n, stages in options[:most]]
         drafts = [draft for draft, _ in pending]
     return drafts

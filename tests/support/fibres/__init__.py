@@ -11,6 +11,7 @@ from pathlib import Path
 
 from autosched.backends.build import compile_schedule
 from autosched.backends.gpu import nvrtc
+from autosched.compiler import compile
 
 _HERE = Path(__file__).parent
 _COMPILER = ["g++", "-std=c++17", "-shared", "-fPIC", "-w"]
@@ -49,6 +50,7 @@ def _compile(text, generation):
 
 def use():
     nvrtc.compile_cuda = _compile
+    compile.usable_cpus = lambda: 1  # Children would call the real NVRTC.
 
 
 def build(schedule, hardware):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,6 @@ from autosched.runtime.device_arrays import DeviceArray, adopted
 from autosched.runtime.gpu.program import GpuProgram, GrowingBlock
 from autosched.runtime.gpu.staging import Staging, with_gaps
 from autosched.runtime.kernel import Kernel
-from autosched.runtime.module import Module
 from autosched.runtime.program import Invocation
 from autosched.target import Hardware
 from autosched.target.gpus import device_for
@@ -33,32 +32,19 @@ class _Loaded:
 class GpuKernel(Kernel):
     """NumPy's arrays are copied in and out. Those of the GPU pass by DLPack. A call returns when it has finished."""
 
-    def __init__(
-        self,
-        module: Module,
-        hardware: Hardware,
-        source: Callable[[str], str],
-        bound: Mapping[int, np.ndarray] | None = None,
-    ) -> None:
-        super().__init__(module, 1, source, bound=bound)
-        self._hardware = hardware
-
     def get_source(self, fmt: str = "") -> str:
         """The text, which is in "cuda" or "opencl"; or for CUDA, "ptx"."""
-        return self._source(fmt or self._hardware.arch)
-
-    def _with(self, bound: Mapping[int, np.ndarray]) -> GpuKernel:
-        return GpuKernel(self._module, self._hardware, self._source, bound)
+        return self._origin.source(fmt or self._origin.hardware.arch)
 
     def _on_host(self, name: str, array: Any) -> Any:
-        own = array if isinstance(array, np.ndarray) else adopted(name, array, device_for(self._hardware))
+        own = array if isinstance(array, np.ndarray) else adopted(name, array, device_for(self._origin.hardware))
         return np.asarray(own) if isinstance(own, DeviceArray) else own
 
     @cached_property
     def _loaded(self) -> _Loaded:
         bound = {slot: self._bound[n] for slot, n in enumerate(self._passed) if n in self._bound}
         packed = {slot: each for slot, each in enumerate(self._packed, len(self._passed)) if each is not None}
-        return _Loaded(self._hardware, {slot: with_gaps(each) for slot, each in bound.items()} | packed)
+        return _Loaded(self._origin.hardware, {slot: with_gaps(each) for slot, each in bound.items()} | packed)
 
     def __call__(self, *arrays: Any) -> None:
         module, loaded = self._module, self._loaded
