@@ -6,6 +6,8 @@
 Models are exported into FOLDER unless they are there. It resumes: a check that passed is not made again until
 FOLDER/checks/NAME.json is removed. The light models come with the onnx package, and are only checked untuned.
 
+Beside noise, trained models get real text, or a photograph with and without outliers.
+
 Where a part of a model turns rounding errors into noise, its sound must only be finite and of about the right length.
 The error is then that of a copy without that part: of the part's input, and of the output given ONNX Runtime's values.
 Where all of it does, as in the quantised Kokoro, the error is that of the length.
@@ -17,6 +19,7 @@ import argparse
 import json
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +32,7 @@ from autosched.cli.peer import relative_error
 from autosched.cli.values import duration
 from autosched.process.worker import Worker
 from autosched.runtime.network.executor import made_up_inputs
-from benchmarks import models
+from benchmarks import hard_inputs, models
 from benchmarks.brought import LENGTH_TOLERANCE, length_error
 
 TOLERANCE = 1e-4
@@ -55,18 +58,27 @@ def check(name: str, tuned: bool, options: argparse.Namespace) -> dict[str, Any]
         facts = {"trials": summary.resumed_trials + summary.trials, "failures": dict(summary.failures)}
     began = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
-        net = autosched.compile(path, records=records, **sizes)
+        net = autosched.compile(path, records=records, cache=False, **sizes)
     facts |= {"compile_s": round(time.perf_counter() - began, 1), "untuned_tasks": len(net.untuned)}
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 3
     session, errors = onnxruntime.InferenceSession(path, settings), []
-    for inputs in (make() for make in (model.inputs, *model.others)) if model else [made_up_inputs(net)]:
+    for inputs in inputs_for(model) if model else [made_up_inputs(net)]:
         expected = session.run(None, inputs)
         assert all(np.isfinite(each).all() for each in expected)
         errors.append((length_error if model and model.chaotic else relative_error)(net.run(inputs), expected))
     if model and model.cut and max(errors) <= TOLERANCE:
         errors = around_cut(model, path, records, settings)
     return {"error": max(errors), "trained": bool(model and model.trained), **facts}
+
+
+def inputs_for(model: models.Model) -> Iterator[models.Inputs]:
+    yield (first := model.inputs())
+    yield from (make() for make in model.others)
+    if model.tokenizer:
+        yield from hard_inputs.texts(first, model.tokenizer)
+    elif [(x.ndim, *x.shape[1:2]) for x in first.values()] == [(4, 3)] and model.trained:
+        yield from hard_inputs.images(first)
 
 
 def around_cut(model: models.Model, path: Path, records: list[Path], settings: Any) -> list[float]:

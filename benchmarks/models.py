@@ -37,6 +37,7 @@ class Model:
     precision: str | None = None  # with which autosched compiles `source`, while the peers run this file
     base: str = ""  # the model that it is an optimised form of
     others: tuple[Callable[[], Inputs], ...] = ()  # inputs of other sizes. With these it is compiled for any size.
+    tokenizer: str = ""  # on the hub
     chaotic: bool = False  # It amplifies rounding errors until no two engines' sounds agree sample by sample.
     cut: tuple[str, ...] = ()  # the two tensors between which it does that, if it does so nowhere else
 
@@ -83,7 +84,7 @@ def _from_hub(kind: str, name: str, **options: Any) -> Callable[[], Any]:
 
 
 def _settled(model: Any, size: int = 224) -> Any:
-    """Gives batch norms the statistics of one batch: with their initial ones, activations vanish."""
+    """As after training: biases are not zero, and batch norms have a batch's statistics, or activations vanish."""
     import torch
 
     for layer in model.modules():
@@ -93,6 +94,9 @@ def _settled(model: Any, size: int = 224) -> Any:
             torch.nn.init.normal_(layer.bias, std=0.1)
     with torch.no_grad():
         model.train()(torch.randn(4, 3, size, size))
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear) and layer.bias is not None:
+            torch.nn.init.normal_(layer.bias, std=0.02)
     return model
 
 
@@ -104,6 +108,10 @@ def _random_classifier(family: str, **config: Any) -> Callable[[], Any]:
         return _settled(_first_output(getattr(transformers, f"{family}ForImageClassification")(settings)))
 
     return make
+
+
+def _text_model(kind: str, name: str, length: int = 128, dynamo: bool = True, **options: Any) -> Model:
+    return Model(_from_hub(kind, name, **options), partial(tokens, length), True, dynamo, tokenizer=name)
 
 
 def _random_bert() -> Any:
@@ -189,12 +197,11 @@ def _quantized(source: Path, path: Path, static: bool = False, **options: Any) -
 
 
 _RESNET18_SHAPE = {"layer_type": "basic", "depths": [2, 2, 2, 2], "hidden_sizes": [64, 128, 256, 512]}
+_REGNET_Y_800M = {"depths": [1, 3, 8, 2], "hidden_sizes": [64, 128, 320, 768], "groups_width": 16}
 _RESNET18 = _random_classifier("ResNet", **_RESNET18_SHAPE)
 _EFFICIENTNET_B0 = _random_classifier(
     "EfficientNet", image_size=224, width_coefficient=1.0, depth_coefficient=1.0, hidden_dim=1280, dropout_rate=0.2
 )
-_GPT2 = _from_hub("AutoModelForCausalLM", "distilbert/distilgpt2", use_cache=False)
-_MPNET = _from_hub("AutoModel", "sentence-transformers/all-mpnet-base-v2")
 
 MODELS = {
     "resnet18": Model(_RESNET18, image, trained=False),
@@ -206,19 +213,21 @@ MODELS = {
     "bert_random": Model(_random_bert, tokens, trained=False),
     "mobilenet_v2": Model(_random_classifier("MobileNetV2", tf_padding=False), image, trained=False),
     "efficientnet": Model(_EFFICIENTNET_B0, image, trained=False),
+    "regnet": Model(_random_classifier("RegNet", **_REGNET_Y_800M), image, trained=False),
+    "convnext": Model(_random_classifier("ConvNext", layer_scale_init_value=0.5), image, trained=False),
     "unet": Model(_unet, lambda: image(128, 128), trained=False),
     "minilm": Model(
-        _published_minilm, lambda: tokens(types=True), trained=True, shapes={"batch_size": 1, "sequence_length": 128}
-    ),
-    "mpnet": Model(_MPNET, tokens, trained=True, dynamo=False),
-    "bert": Model(_from_hub("AutoModel", "google-bert/bert-base-uncased"), tokens, trained=True),
-    "vit": Model(_from_hub("AutoModelForImageClassification", "google/vit-base-patch16-224"), image, trained=True),
-    "distilgpt2": Model(_GPT2, lambda: tokens(64), trained=True),
-    "llama": Model(
-        _from_hub("AutoModelForCausalLM", "HuggingFaceTB/SmolLM2-135M-Instruct", use_cache=False),
-        lambda: tokens(64),
+        _published_minilm,
+        lambda: tokens(types=True),
         trained=True,
+        shapes={"batch_size": 1, "sequence_length": 128},
+        tokenizer="sentence-transformers/all-MiniLM-L6-v2",
     ),
+    "mpnet": _text_model("AutoModel", "sentence-transformers/all-mpnet-base-v2", dynamo=False),
+    "bert": _text_model("AutoModel", "google-bert/bert-base-uncased"),
+    "vit": Model(_from_hub("AutoModelForImageClassification", "google/vit-base-patch16-224"), image, trained=True),
+    "distilgpt2": _text_model("AutoModelForCausalLM", "distilbert/distilgpt2", 64, use_cache=False),
+    "llama": _text_model("AutoModelForCausalLM", "HuggingFaceTB/SmolLM2-135M-Instruct", 64, use_cache=False),
 }
 
 _NARROWER = {

@@ -8,7 +8,6 @@ The sentences are those of this project's manual. An embedding is the mean of a 
 from __future__ import annotations
 
 import argparse
-import re
 import warnings
 from pathlib import Path
 
@@ -17,12 +16,8 @@ import numpy as np
 import autosched
 from autosched.graph.passes.lower_precision import PRECISIONS
 from benchmarks import models
+from benchmarks.hard_inputs import sentences
 from benchmarks.networks.loading import LOADERS, Call
-
-
-def sentences() -> list[str]:
-    pages = (page.read_text(encoding="utf-8") for page in sorted((Path(__file__).parents[1] / "docs").glob("*.md")))
-    return [each for page in pages for each in re.findall(r"(?<=\. )[A-Z][a-z ,';-]{30,}\.", " ".join(page.split()))]
 
 
 def main() -> None:

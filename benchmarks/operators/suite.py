@@ -1,6 +1,7 @@
 """Every case. Families in capitals are the Ansor paper's; convolutions are size, in, out, kernel, stride, padding."""
 
 from benchmarks.operators import invented
+from benchmarks.operators.attention import attention
 from benchmarks.operators.convolutions import capsules, convolution, depthwise, grouped, transposed
 from benchmarks.operators.products import attention_scores, of_two_inputs, with_weights
 from benchmarks.operators.reductions import frobenius_norm, softmax
@@ -35,6 +36,9 @@ _ALL = [
     depthwise("awkward", (56, 17, 3, 1, 1)),
     depthwise("awkward", (28, 100, 3, 1, 1)),
     *(of_two_inputs(512, form) for form in ("NN", "NT", "TN", "TT")),
+    attention(12, 128, 64),
+    attention(4, 1024, 64),
+    attention(4, 1024, 64, causal=True),
     invented.min_plus(),
     invented.l1_distances(),
     invented.stencil(),

@@ -1,6 +1,6 @@
 """Measure the search itself.
 
-    python -m benchmarks.search ablations                 each part taken out in turn (an hour)
+    python -m benchmarks.search ablations                 each part taken out in turn (90 minutes)
     python -m benchmarks.search metaschedule --python P   beside TVM's tuner, which the interpreter P has (90 minutes)
     python -m benchmarks.search noise                     with another process loading a core in bursts (6 minutes)
     python -m benchmarks.search budgets                   a short tuning of ResNet-50 against a long one (35 minutes)
@@ -57,7 +57,7 @@ def parser_of_commands() -> argparse.ArgumentParser:
         command.add_argument("--stop-after", type=duration, default=math.inf, help="start nothing after this time")
         return command
 
-    command = add("ablations", [*_FEW, "mobilenet"], 3)
+    command = add("ablations", [*_FEW, "mobilenet_v2", "bert_int8", "resnet18_open"], 3)
     command.add_argument("--variants", nargs="+", choices=ABLATIONS, default=ABLATIONS, help="beside the base")
     command.add_argument("--base", choices=[FULL, *ABLATIONS], default=FULL, help="what they are taken out of")
     command.add_argument("--time", type=duration, default="10s", help="of a run on an operator")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import autosched
+from autosched import networks
+from autosched.runtime.network.executor import made_up_inputs
 from autosched.schedule.schedule import Schedule
 from autosched.te.evaluate import evaluate
 from benchmarks.engines import relative_error
@@ -18,9 +20,22 @@ from benchmarks.limits import target_text
 from benchmarks.operators.loading import TOLERANCE, inputs_of, task_of
 from benchmarks.operators.suite import CASES
 
-NETWORKS = ("mobilenet", "mobilenet_v2", "resnet18", "resnet50")
-
 Call = Callable[[], object]
+
+
+def _resnet18_of_any_size() -> Any:
+    model = networks.resnet18()
+    for dim, name in zip(model.graph.input[0].type.tensor_type.shape.dim[2:], ("height", "width"), strict=True):
+        dim.dim_param = name
+    return model
+
+
+NETWORKS: dict[str, tuple[Callable[[], Any], dict[str, Any]]] = {
+    **{name: (getattr(networks, name), {}) for name in ("mobilenet", "mobilenet_v2", "resnet18", "resnet50")},
+    "bert_int8": (partial(networks.bert, layers=2), {"precision": "int8"}),
+    "resnet18_open": (_resnet18_of_any_size, {"typical": {"height": 224, "width": 224}}),
+}
+"""How each is made, and compiled. MobileNetV2's blocks are chains, in which the search decides what is fused."""
 
 
 @dataclass(frozen=True)
@@ -67,15 +82,16 @@ class Network:
     threads: int
 
     @cached_property
-    def _model(self) -> Any:
-        return getattr(autosched.networks, self.name)()
+    def _arguments(self) -> dict[str, Any]:
+        make, settings = NETWORKS[self.name]
+        return {"model": make(), "target": target_text(self.threads), **settings}
 
-    def tasks(self) -> tuple[list[autosched.SearchTask], list[int]]:
-        return autosched.extract_tasks(self._model, target=target_text(self.threads))
+    def tasks(self) -> tuple[list[autosched.SearchTask], list[float]]:
+        return autosched.extract_tasks(**self._arguments)
 
     def winner(self, records: Path) -> Call:
-        net = autosched.compile(self._model, target=target_text(self.threads), records=records)
-        inputs = {"input": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
+        net = autosched.compile(**self._arguments, records=records, cache=False)
+        inputs = made_up_inputs(net)
         return lambda: net.run(inputs)
 
 
