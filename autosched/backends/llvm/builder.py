@@ -29,7 +29,7 @@ class _Scope:
 
 @dataclass(slots=True)
 class _Induction:
-    """A loop, and the pointers that move with its counter: each one's phi, first value, step and element type."""
+    """A loop, and the pointers that move with its counter: each one's phi, base, stride and element type."""
 
     start: Value
     step: int
@@ -171,9 +171,8 @@ class Function:
             return self.advance(pointer, self.times(count, times), dtype)
         key = (pointer.text, count, times)
         if (known := self.recall(key)) is None:
-            first = self.advance(pointer, self.times(loop.start, times), dtype)
             known = self.remember(key, self._fresh(POINTER, 1, count.level), count.level)
-            loop.pointers.append((known, first, loop.step * times, dtype))
+            loop.pointers.append((known, pointer, times, dtype))
         return known
 
     def times(self, value: Value, factor: int) -> Value:
@@ -230,7 +229,10 @@ class Function:
             again, following = body(current)
             phis = list(zip(current, carried, following, strict=True))
             if current and (loop := self._inductions.pop(current[0], None)):
-                phis += [(phi, first, self._moved(phi, step, dtype)) for phi, first, step, dtype in loop.pointers]
+                phis += [
+                    (phi, self.stride(base, loop.start, times, dtype), self._moved(phi, loop.step * times, dtype))
+                    for phi, base, times, dtype in loop.pointers
+                ]
             last = self._scopes[-1].block
         head.lines[:0] = [
             f"{phi.text} = phi {phi.type} [{first.text}, %{before.label}], [{then.text}, %{last.label}]"
@@ -250,23 +252,29 @@ class Function:
         step: int | Value = 1,
         hot: bool = False,
     ) -> list[Value]:
-        """`for counter in range(start, stop, step)`, which must not be empty."""
+        """`for counter in range(start, stop, step)`, which must not be empty.
+
+        A `hot` one ends by a pointer if it can, which mostly saves the counter's instruction.
+        """
 
         def once(values: list[Value]) -> tuple[Value, list[Value]]:
             if hot and isinstance(step, int):
                 self._inductions[values[0]] = _Induction(start, step)
             results = body(values[0], values[1:]) or ()
             counter = self._opaque(self.emit(f"add i64 {values[0].text}, {getattr(step, 'text', step)}", INT64))
-            return self.binary("icmp slt", counter, stop), [counter, *results]
+            position, end, loop = counter, stop, self._inductions.get(values[0])
+            for phi, base, times, dtype in [each for each in loop.pointers if each[2] > 0][:1] if loop else ():
+                position, end = self._moved(phi, loop.step * times, dtype), self.stride(base, stop, times, dtype)
+            return self.binary("icmp slt", position, end), [counter, *results]
 
         return self.repeat(once, [start, *carried])[1:]
 
     def _moved(self, pointer: Value, step: int, dtype: DType) -> Value:
-        return self._opaque(self.emit(f"getelementptr {type_text(dtype)}, {pointer}, i64 {step}", POINTER))
+        return self._opaque(self.advance(pointer, const(step), dtype))
 
     def _opaque(self, value: Value) -> Value:
         """Hidden from LLVM's strength reduction, which would take longer than all its other passes together."""
-        return self.emit(f"freeze {value}", value.dtype)
+        return self.pure(f"freeze {value}", value.dtype, 1, value)
 
     def branch(self, test: Value, then: Side, otherwise: Side = lambda: None) -> list[Value]:
         """`if test: then() else: otherwise()`. Gives the values that the side taken returned."""
