@@ -44,6 +44,8 @@ class Access:
     """[dimension, axis]: how far a step along the axis moves the index."""
     spread: np.ndarray
     """[dimension]: the width of what one point reads."""
+    taps: int
+    """The most elements that one point reads. They need not fill the spread."""
     shape: np.ndarray
     strides: tuple[int | None, ...]
     """[axis]: the distance in elements between neighbouring points at the hints, or None where that varies."""
@@ -287,7 +289,8 @@ class StageAnalysis:
             int(axis in load.free) if packed else None if axis in varying else flat.coefficient(axis)
             for axis in self.axes
         )
-        return Access(buffer, loads, in_loop, packed, slope, spread, np.array(shape, float), strides, guarded)
+        taps = len(loads) * math.prod(axis.hint for axis in load.free.difference(self.axes))
+        return Access(buffer, loads, in_loop, packed, slope, spread, taps, np.array(shape, float), strides, guarded)
 
 
 def _rates(form: Linear, extent: int) -> dict[ir.Axis, float]:

@@ -67,6 +67,8 @@ def _bytes(access: Access, span: np.ndarray, hardware: Hardware) -> np.ndarray:
     """Bytes in whole lines; the cache that they occupy, which is more where rows share sets; and the sweep."""
     buffer = access.buffer
     widths = np.minimum(span @ access.slope.T + access.spread, access.shape)
+    if (sparse := access.spread > access.taps).any():
+        widths[:, :, sparse] = np.minimum(widths, (span @ access.slope.T + 1) * access.taps)[:, :, sparse]
     exact = widths.prod(axis=2) * buffer.itemsize
     if access.packed or not buffer.shape:
         return np.stack([exact, exact, np.full_like(exact, _LONGEST_SWEEP)])

@@ -21,7 +21,7 @@ def distinct_loads(access: Access, size: np.ndarray, lanes: np.ndarray) -> np.nd
     width = np.floor((size - 1) @ (access.slope * lanes).T + 0.01) + access.spread
     separate = np.exp(np.log(size) @ (access.slope > 0).T) * access.spread
     combined = np.minimum(width, separate).prod(axis=1)
-    most = size[:, access.uses].prod(axis=1) * len(access.loads) if len(access.loads) > 1 else np.inf
+    most = size[:, access.uses].prod(axis=1) * access.taps if access.taps > 1 else np.inf
     return np.asarray(np.minimum(combined, most))
 
 
