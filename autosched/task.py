@@ -77,6 +77,12 @@ class Task:
     def variants_for(self, hardware: Hardware) -> tuple[str, ...]:
         return tuple(name for name in self.variant_names if suits(name, hardware))
 
+    def safe_variants(self, hardware: Hardware) -> tuple[str, ...]:
+        """Those that a default schedule may have. The others gain too little to be taken without a measurement:
+        Strassen's method for its memory, and paired products where 16 registers leave them a single good tile."""
+        names = (name for name in self.variants_for(hardware) if not name.startswith(STRASSEN))
+        return tuple(name for name in names if hardware.vector_registers > 16 or not name.endswith(PAIRED))
+
     def variant(self, name: str) -> Definition:
         if name not in self.variant_names:
             raise DefinitionError(f"The task has no variant {name!r}, only {', '.join(self.variant_names)}.")

@@ -44,8 +44,7 @@ FAMILIES = {
 """How often each comes up in one cycle of the sequence."""
 
 _CYCLE = [family for family, count in FAMILIES.items() for _ in range(count)]
-_NARROWER_SHARE = 0.35
-_NARROWEST_SHARE = 0.15  # of those
+_NARROWER_SHARES = (0.3, 0.05)  # of AVX2 and of SSE, on a machine with wider vectors
 _SHORTEST_S, _LONGEST_S = 4e-6, 5e-3
 _MOST_OF_A_BLOCK = 2
 
@@ -103,7 +102,8 @@ def _target(rng: np.random.Generator) -> Target:
         if not why_not_runnable(other)
     ]
     cores = rng.choice([1, min(2, host.num_cores), host.num_cores], p=[0.45, 0.35, 0.2])
-    width = narrower[-(rng.random() < _NARROWEST_SHARE)] if narrower and rng.random() < _NARROWER_SHARE else ""
+    shares = _NARROWER_SHARES[len(_NARROWER_SHARES) - len(narrower) :]
+    width = rng.choice(["", *narrower], p=[1 - sum(shares), *shares])
     return Target(f"llvm -num-cores={cores}{width}")
 
 

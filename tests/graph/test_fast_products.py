@@ -5,8 +5,9 @@ import pytest
 
 import autosched
 from autosched.records.record import MeasureInput
-from autosched.search.policy.default import default_schedule
+from autosched.search.policy.default import default_evolution, default_schedule
 from autosched.search.space.derivation import derive
+from autosched.target import Setting
 from autosched.te.evaluate import evaluate
 from support import programs
 from support.models import Net, assert_close, by_onnxruntime
@@ -14,7 +15,9 @@ from support.plans import interpret, plan_of
 from support.targets import pinned
 
 pytestmark = pytest.mark.filterwarnings("ignore:There is no record", "ignore:Assuming")
-ZEN, INTEL = (pinned(f"llvm -num-cores=1 -mcpu={cpu}").hardware for cpu in ("znver3", "skylake"))
+ZEN, WIDE_ZEN, INTEL, WIDE_INTEL = (
+    pinned(f"llvm -num-cores=1 -mcpu={cpu}").hardware for cpu in ("znver3", "znver5", "skylake", "skylake-avx512")
+)
 
 
 def dense(rows, terms, columns, declared=None, after=lambda net, y: net.Relu(y)):
@@ -60,7 +63,7 @@ def test_each_row_and_column_of_paired_products_keeps_its_own_digits():
     definition, rng = task_of(dense(6, 768, 64, after=lambda _, y: y)[1]).variant("paired"), np.random.default_rng(0)
     x, weights = rng.standard_normal((6, 768), np.float32), rng.standard_normal((768, 64), np.float32)
     x *= np.float32([[0], [1e-15], [1], [1e15], [1], [1]])
-    x[4, [3, 259]], x[5] = 1e4, 7  # two outliers that are one pair, and a flat row
+    x[4, [4, 5]], x[5] = 1e4, 7  # two outliers that are one pair, and a flat row
     weights *= np.logspace(-8, 8, 64, dtype=np.float32)
     weights[:, 5] = 0
     [found] = evaluate(definition, [x, weights, np.zeros(64, np.float32)])
@@ -85,5 +88,14 @@ def test_pairs_need_adders_and_strassen_a_measurement():
     task = task_of(dense(128, 768, 1024)[1])
     assert {each.variant for each in derive(task, INTEL)} == {"direct", "strassen"}
     assert {each.variant for each in derive(task, ZEN)} == {"direct", "strassen", "paired", "strassen_paired"}
-    record = MeasureInput(task, ZEN, schedule := default_schedule(task, ZEN))
-    assert schedule.variant == "paired" and record.suits(ZEN) and not record.suits(INTEL)
+    record = MeasureInput(task, WIDE_ZEN, schedule := default_schedule(task, WIDE_ZEN))
+    assert schedule.variant == "paired" and record.suits(WIDE_ZEN) and not record.suits(WIDE_INTEL)
+    assert default_schedule(task, ZEN).variant == "direct"
+
+
+@pytest.mark.parametrize("terms", [256, 768, 4096])
+def test_strassens_method_is_rated_near_the_plain_product_however_far_apart_its_halves_lie(terms):
+    evolution, best = default_evolution(Setting(ZEN)), {}
+    for sketch in derive(task_of(dense(128, terms, 768)[1]), INTEL)[::-1]:
+        best[sketch.variant] = evolution.evolve(sketch, evolution.sample(sketch, 128), 128, 2).best
+    assert best["strassen"] < 1.2 * best["direct"]

@@ -2,9 +2,9 @@
 
     x₀·w₀ + x₁·w₁ = (x₀ + w₁)(x₁ + w₀) − x₀·x₁ − w₀·w₁
 
-The last two terms add up to one sum for each row and one for each column. Of every three or four terms two are paired,
-which keeps both kinds of units busy. Adding x to w loses the digits of the smaller, so each row of x and each column of
-w is first scaled to length 1.
+The last two terms add up to one sum for each row and one for each column. Of every four terms, or else three, two are
+paired, which keeps both kinds of units busy. Adding x to w loses the digits of the smaller, so each row of x and each
+column of w is first scaled to length 1.
 """
 
 import math
@@ -35,7 +35,7 @@ def _paired(definition: Definition, stage: Stage, x: ir.Load, w: ir.Load) -> Def
     total = stage.body
     assert isinstance(total, ir.Reduce)
     rows, columns = ([axis for axis in stage.axes if axis in each.free] for each in (x, w))
-    cuts = [(axis, parts) for parts in (3, 4) for axis in total.axes if axis.hint % parts == 0]
+    cuts = [(axis, parts) for parts in (4, 3) for axis in total.axes[::-1] if axis.hint % parts == 0]
     if not cuts or total.size < _FEWEST_TERMS or math.prod(axis.hint for axis in w.free - x.free) < _FEWEST_COLUMNS:
         return None
     (axis, count), new = cuts[0], NewStages(definition)
@@ -45,18 +45,23 @@ def _paired(definition: Definition, stage: Stage, x: ir.Load, w: ir.Load) -> Def
     def summed(term: ir.Expr, over: tuple[ir.Axis, ...] = axes) -> ir.Reduce:
         return ir.Reduce((term,), over, total.combine, total.identity, 0)
 
-    def scaled(name: str, factor: ir.Load, own: list[ir.Axis], order: list[ir.Axis]) -> list[ir.Expr]:
-        """Its length, the sum of its pairs, and its parts."""
+    def term(n: ir.Expr) -> dict[ir.Expr, ir.Expr]:
+        return {axis: _add(_mul(short, ir.index(count)), n)}
+
+    def scaled(name: str, factor: ir.Load, own: list[ir.Axis], is_constant: bool) -> list[ir.Expr]:
+        """Its length, the sum of its pairs, and its parts. A row keeps its order, so that it is read as one stream."""
         squares = add(f"{name}.squares", own, summed(_mul(factor, factor), total.axes))
         length = add(f"{name}.length", own, ir.op("sqrt", squares))
-        value = ir.substitute(factor, {axis: _add(_mul(part, ir.index(short.hint)), short)})
-        unit = add(f"{name}.scaled", order, _mul(value, ir.op("div", _ONE, ir.op("max", length, _SHORTEST))))
-        parts = [ir.substitute(unit, {part: ir.index(n)}) for n in range(count)]
+        value = _mul(factor, ir.op("div", _ONE, ir.op("max", length, _SHORTEST)))
+        if is_constant:
+            unit = add(f"{name}.scaled", [part, *axes, *own], ir.substitute(value, term(part)))
+        else:
+            unit = add(f"{name}.scaled", [*own, *total.axes], value)
+        parts = [ir.substitute(unit, {part: n} | term(n)) for n in map(ir.index, range(count))]
         return [length, add(f"{name}.pairs", own, summed(_mul(*parts[:2]))), *parts]
 
-    at = axes.index(short)
-    x_length, x_pairs, *xs = scaled("rows", x, rows, [*rows, *axes[:at], part, *axes[at:]])
-    w_length, w_pairs, *ws = scaled("columns", w, columns, [part, *axes, *columns])
+    x_length, x_pairs, *xs = scaled("rows", x, rows, is_constant=False)
+    w_length, w_pairs, *ws = scaled("columns", w, columns, is_constant=True)
     terms = [_mul(_add(xs[0], ws[1]), _add(xs[1], ws[0])), *map(_mul, xs[2:], ws[2:])]
     label = definition.by_name[stage.name].label
     sums = add(f"{label}.paired", stage.axes, summed(reduce(_add, terms)))

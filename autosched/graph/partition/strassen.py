@@ -16,7 +16,7 @@ from autosched.te.dtype import FLOAT32
 _LEFT = [[1, 0, 0, 1], [0, 0, 1, 1], [1, 0, 0, 0], [0, 0, 0, 1], [1, 1, 0, 0], [-1, 0, 1, 0], [0, 1, 0, -1]]
 _RIGHT = [[1, 0, 0, 1], [1, 0, 0, 0], [0, 1, 0, -1], [-1, 0, 1, 0], [0, 0, 0, 1], [1, 1, 0, 0], [0, 0, 1, 1]]
 _RESULT = [[1, 0, 0, 1], [0, 0, 1, -1], [0, 1, 0, 1], [1, 0, 1, 0], [-1, 1, 0, 0], [0, 0, 0, 1], [1, 0, 0, 0]]
-_FEWEST_ROWS, _FEWEST_TERMS = 96, 512  # With less, the sums and the larger weights cost more than the eighth.
+_FEWEST_ROWS, _FEWEST_TERMS = 96, 256  # With less, the sums and the larger weights cost more than the eighth.
 _TWO = ir.index(2)
 
 

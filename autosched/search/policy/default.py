@@ -17,7 +17,7 @@ from autosched.search.policy.transfer import transferred
 from autosched.search.space.derivation import derive
 from autosched.target import Hardware, Setting
 from autosched.target.cores import usable_cpus
-from autosched.task import STRASSEN, Task
+from autosched.task import Task
 from cost_model import Batch
 
 SEED = 0
@@ -92,12 +92,10 @@ def default_evolution(setting: Setting) -> Evolution:
 
 
 def successive_halving(task: Task, setting: Setting) -> dict[Sketch, Population]:
-    """Evolve each variant's likeliest sketch, seed the leading variants' others from those, then keep halving.
-
-    Strassen's method gains too little for its memory to be taken without a measurement.
-    """
+    """Evolve each variant's likeliest sketch, seed the leading variants' others from those, then keep halving."""
     evolution, sketches = default_evolution(setting), derive(task, setting.hardware)
-    likeliest = {sketch.variant: sketch for sketch in reversed(sketches) if not sketch.variant.startswith(STRASSEN)}
+    safe = task.safe_variants(setting.hardware)
+    likeliest = {sketch.variant: sketch for sketch in reversed(sketches) if sketch.variant in safe}
     populations = {
         sketch: evolution.evolve(sketch, evolution.sample(sketch, 2 * _POPULATION), _POPULATION, 3)
         for sketch in likeliest.values()

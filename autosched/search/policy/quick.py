@@ -6,7 +6,7 @@ from autosched.search.policy.default import default_evolution
 from autosched.search.policy.population import Population
 from autosched.search.space.derivation import derive_variant
 from autosched.target import Setting
-from autosched.task import DIRECT, PAIRED, STRASSEN, Task
+from autosched.task import DIRECT, PAIRED, Task
 
 _SAMPLE, _GENERATION = 192, 128
 _SKETCHES = 5
@@ -21,7 +21,7 @@ def quick_search(task: Task, setting: Setting, effort: float) -> dict[Sketch, Po
     Paired products gain least for the effort, so only those of the leading variant are tried, and only if it suffices.
     """
     evolution, found = default_evolution(setting), dict[Sketch, Population]()
-    names = [name for name in task.variants_for(setting.hardware) if not name.startswith(STRASSEN)]
+    names = task.safe_variants(setting.hardware)
 
     def sample(sketches: list[Sketch]) -> None:
         found.update({sketch: evolution.sample(sketch, _SAMPLE) for sketch in sketches})

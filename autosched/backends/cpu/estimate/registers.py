@@ -104,7 +104,8 @@ class TileCost:
         spills = excess * (_LOADS_PER_SPILL * np.where(streams, np.sqrt(chain), chain))
         loads = self.loads + spills + np.maximum(self.conflicts - _WAYS, 0) * chain / _CONFLICTS_PER_LOAD
         issue = (slots + loads + _LOOP_INSTRUCTIONS) / _LOOP_ISSUE_RATE
-        waits = np.where(streams, slots * _LATENCY / (self.accumulators + _LOOKAHEAD / chain), chain * _LATENCY)
+        latency = chain * _LATENCY * max(len(self._analysis.pairs), 1)
+        waits = np.where(streams, slots * _LATENCY / (self.accumulators + _LOOKAHEAD / chain), latency)
         cycles = _soft_max(slots / SLOTS_PER_CYCLE, loads / _LOOP_LOAD_RATE, issue, waits)
         spilling = _SPILL_PENALTY * (self.accumulators + _OPERAND_REGISTERS > self._available) * (excess > 0)
         cycles *= 1 + spilling + streams * np.log1p(self._points / _STRAIGHT_POINTS) * _REORDERING_PENALTY
