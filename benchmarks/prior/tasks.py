@@ -94,9 +94,10 @@ def benchmark_keys(model_files: Iterable[Path] = ()) -> set[str]:
 
 def _target(rng: np.random.Generator) -> Target:
     host = Target().hardware
+    is_amd = host.cpu.startswith("znver")  # With AVX2, Zen 4 and 5 would pass for Zen 3, and mislead about it.
     narrower = [
         f" -mcpu={cpu}"
-        for cpu in ("znver3" if host.cpu.startswith("znver") else "x86-64-v3", "x86-64-v2")
+        for cpu in ("x86-64-v3", "x86-64-v2")[is_amd:]
         if host.arch == "x86_64"
         if (other := Target(f"llvm -mcpu={cpu}").hardware).vector_bytes < host.vector_bytes
         if not why_not_runnable(other)
