@@ -26,9 +26,10 @@ from autosched.search.policy.transfer import adapted
 from autosched.target import Hardware, Setting, Target
 from autosched.target.dots import needing_only
 from autosched.task import Task
+from autosched.te import ir
 
 _EFFORT = 120
-"""Of the searches for a network's tasks without records, beyond the least. It is shared out by their arithmetic."""
+"""Of the searches for a network's tasks without records, beyond the least."""
 _SLIGHT = 0.02
 """A task with a smaller share of the arithmetic may borrow another's code."""
 _FEWEST_TO_SPREAD = 16
@@ -61,6 +62,7 @@ def compile_plans(
     settings = {task: Setting(hardware, nbytes) for task, nbytes in weight_bytes(plans).items()}
     searched = {each.task: each for each in known if each.found and each.setting == settings.get(each.task)}
     aligned, shares = alignments(plans), _shares(plans)
+    efforts = _efforts(shares)
 
     def options(task: Task) -> list[Option]:
         if task.key in own:
@@ -71,8 +73,7 @@ def compile_plans(
         return list(jobs.options_of(searched[task].populations())) if task in searched else []
 
     def request(task: Task, shared: frozenset[int]) -> jobs.Request:
-        effort = _EFFORT * shares[task]
-        return jobs.Request(task, settings[task], options(task), effort, task.key in own, shared, aligned[task])
+        return jobs.Request(task, settings[task], options(task), efforts[task], task.key in own, shared, aligned[task])
 
     lenders = {} if hardware.gpu else _lenders([task for task in untuned if task not in searched], shares)
     groups += [{task: frozenset()} for task in tasks if not any(task in group for group in groups)]
@@ -97,6 +98,14 @@ def _shares(plans: Sequence[ExecutionPlan]) -> dict[Task, float]:
         work[call.task] = work.get(call.task, 0) + call.count * call.task.definition.flop_ct
     total = sum(work.values()) or 1
     return {task: own / total for task, own in work.items()}
+
+
+def _efforts(shares: Mapping[Task, float]) -> dict[Task, float]:
+    """A task of several reductions needs more generations, and each costs more."""
+    sums = {task: sum(isinstance(each.body, ir.Reduce) for each in task.definition.stages) for task in shares}
+    needs = {task: share * max(sums[task], 1) ** 2 for task, share in shares.items()}
+    total = sum(needs.values()) or 1
+    return {task: _EFFORT * need / total for task, need in needs.items()}
 
 
 def _lenders(untuned: Sequence[Task], shares: Mapping[Task, float]) -> dict[Task, Task]:
