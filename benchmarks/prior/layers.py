@@ -163,10 +163,15 @@ def depthwise(draw: Draw) -> onnx.ModelProto:
     return _convolution(draw, width, width, (draw.one_of(3, 3, 3, 5, 7),) * 2, draw.one_of(1, 1, 2), width)
 
 
-def inverted_residual(draw: Draw) -> onnx.ModelProto:
-    net, width, stride = _Net(draw), draw.width(most=192), draw.one_of(1, 1, 2)
+def early_block(draw: Draw) -> onnx.ModelProto:
+    """Few channels on a large image, so that its layers are one task."""
+    return inverted_residual(draw, 32, draw.one_of(40, 48, 52, 60, 72, 80, 96, 120))
+
+
+def inverted_residual(draw: Draw, widest: int = 192, side: int = 0) -> onnx.ModelProto:
+    net, width, stride = _Net(draw), draw.width(most=widest), draw.one_of(1, 1, 2)
     wide, kernel = width * draw.one_of(3, 4, 6, 6), draw.one_of(3, 3, 5)
-    x = net.image([draw.side(8 * width * wide, 4 * wide)] * 2, width)
+    x = net.image([side or draw.side(8 * width * wide, 4 * wide)] * 2, width)
     y = net.activation(net.conv(x, width, wide, (1, 1)))
     geometry = {"group": wide, "pads": [kernel // 2] * 4, "strides": [stride] * 2}
     y = net.activation(net.node("Conv", y, net.filters(wide, 1, kernel, kernel), net.bias(wide), **geometry))

@@ -28,6 +28,7 @@ FAMILIES = {
     layers.other_convolution: 2,
     layers.stem: 2,
     layers.inverted_residual: 1,
+    layers.early_block: 2,
     layers.transposed_convolution: 1,
     layers.pooling: 1,
     layers.classifier: 1,
