@@ -38,6 +38,13 @@ _SMALL_SAMPLE, _BATCHES, _FEW_BATCHES = 4096, (1, 16, 128), (1, 4)
 _MOST_TRIED, _MOST_DOUBLINGS = 1024, 12
 
 
+def is_given(typical: Typical) -> bool:
+    rows = typical if isinstance(typical, list | tuple) else [] if typical is None else [typical]
+    if not all(isinstance(each, Mapping) for each in rows):
+        raise ArgumentError('typical must be a mapping such as {"length": [16, 64, 256]}, or a list of them.')
+    return bool(typical)
+
+
 @dataclass(frozen=True)
 class OpenShapes:
     """The arguments of a network or of a task, as far as choosing sizes needs them."""
@@ -54,9 +61,7 @@ class OpenShapes:
 
     def sizes(self, typical: Typical) -> tuple[Sizes, ...]:
         """A value for every symbol, for each of the sizes. What `typical` leaves out comes from the ladder."""
-        given = [typical or {}] if typical is None or isinstance(typical, Mapping) else typical
-        if not isinstance(given, list | tuple) or not given or not all(isinstance(each, Mapping) for each in given):
-            raise ArgumentError('typical must be a mapping such as {"length": [16, 64, 256]}, or a list of them.')
+        given = typical if is_given(typical) and isinstance(typical, Sequence) else [dict(typical or {})]
         rows = [self._completed(row) for each in given for row in self._rows(each)]
         return tuple(sizes for row in rows for sizes in (row if len(rows) == 1 else row[len(row) // 2 :][:1]))
 

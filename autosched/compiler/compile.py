@@ -52,8 +52,9 @@ def compile(
     asked, records = Target.of(target), None if records is None else paths_of(records)
     if example_inputs is not None or not isinstance(model, str | os.PathLike | bytes):
         from autosched.frontend.load import opened
+        from autosched.typical import is_given
 
-        model = opened(model, example_inputs, bool(typical), shapes, state)
+        model = opened(model, example_inputs, is_given(typical), shapes, state)
     settings = params, shapes, strict, exact, typical, precision, state, operators
     entry = Entry(model, records, asked, settings) if cache and limit() else None
     if entry and (net := entry.fetch()):

@@ -12,7 +12,7 @@ from autosched.spellings import also_takes
 from autosched.target import HardwareParams, Target
 from autosched.task import Task
 from autosched.tuning.task import SearchTask
-from autosched.typical import Typical
+from autosched.typical import Typical, is_given
 
 
 @also_takes(
@@ -49,7 +49,7 @@ def extract_tasks(
     `past_key_values.*` with `present.*`, and gives a causal model of `transformers` such a cache.
     """
     resolved = Target.of(target, hardware_params, target_host)
-    found = graphs(model, params, shapes, example_inputs, bool(typical), state, operators)
+    found = graphs(model, params, shapes, example_inputs, is_given(typical), state, operators)
     return tasks_of(plans_of(found, exact, precision, typical, []), resolved)
 
 

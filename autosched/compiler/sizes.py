@@ -16,7 +16,7 @@ from autosched.records.paths import FileNames
 from autosched.records.sizes import remembered
 from autosched.te.dim import Sizes, Symbol, substituted, symbols_of, value
 from autosched.te.sizes import out_of_range
-from autosched.typical import OpenShapes, Share, Typical, assumed, divided
+from autosched.typical import OpenShapes, Share, Typical, assumed, divided, is_given
 
 _STREAM_LADDER = ((128, 1), (0, 256))
 """What state holds and what is appended: a token, and a prompt."""
@@ -36,7 +36,8 @@ def for_typical_sizes(
     results, ladder = [], None
     for plan in plans:
         shapes, tasks = _open_shapes(plan), [call.task for call in plan.calls]
-        given = typical or (remembered(records, tasks, shapes) if shapes.symbols or plan.control else None)
+        is_open = shapes.symbols or plan.control
+        given = typical if is_given(typical) else remembered(records, tasks, shapes) if is_open else None
         held, new = _growth(plan)
         rows = shapes.sizes(given) if given or not new else _stream_ladder(shapes, held, new)
         ladder = ladder or (rows if shapes.symbols and not given else None)

@@ -26,7 +26,7 @@ from autosched.te.definition import Definition, define
 from autosched.te.dim import Sizes, is_fixed, value
 from autosched.te.sizes import ShapeReader, check_at, listed
 from autosched.tuning.workloads import Workload, names_of, workload
-from autosched.typical import OpenShapes, Typical, assumed, tuned_for
+from autosched.typical import OpenShapes, Typical, assumed, is_given, tuned_for
 
 if TYPE_CHECKING:
     from autosched.progress.summary import Summary
@@ -68,7 +68,7 @@ class SearchTask(TargetedTask):
         definition = define(function(*args))
         desc = str(desc) or f"{name}({', '.join(map(str, args)):.60})"
         task = Task(definition, desc=desc, inputs=_by_position(definition, {} if task_inputs is None else task_inputs))
-        self._unsized = task if definition.symbols and not typical else None
+        self._unsized = task if not is_given(typical) and definition.symbols else None
         if definition.symbols or typical:
             task = _for_sizes(task, typical)
         super().__init__(task, Target.of(target, hardware_params, target_host))

@@ -92,6 +92,7 @@ def hidden():
         (dense, {"typical": {"rows": -1}}, "whole numbers"),
         (dense, {"typical": {"rows": [2.5]}}, "whole numbers"),
         (dense, {"typical": 4}, "must be a mapping"),
+        (dense, {"typical": np.array([4, 8])}, "must be a mapping"),
         (differences, {"typical": {"n": 1}}, "y would be empty"),
         (hidden, {}, "could not read te.var.'steps'"),
     ],
