@@ -1,5 +1,6 @@
 # Every target makes the environment that it needs in .venv.
 PYTHON ?= python3
+EXTRAS ?= test
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := -m pytest --numprocesses=auto --dist=worksteal
@@ -18,11 +19,11 @@ test: $(VENV)/has-test
 test-all: $(VENV)/has-test
 	$(BIN)/python $(PYTEST)
 
-# With every dependency at its lower bound.
+# With every dependency at its lower bound. EXTRAS=test,torch adds PyTorch's, which takes some GB.
 test-oldest: | venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
-	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct --editable ".[test]"
+	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct --editable ".[$(EXTRAS)]"
 	build/oldest/bin/python $(PYTEST)
 
 lint: $(VENV)/has-dev

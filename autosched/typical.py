@@ -61,8 +61,8 @@ class OpenShapes:
 
     def sizes(self, typical: Typical) -> tuple[Sizes, ...]:
         """A value for every symbol, for each of the sizes. What `typical` leaves out comes from the ladder."""
-        given = typical if is_given(typical) and isinstance(typical, Sequence) else [dict(typical or {})]
-        rows = [self._completed(row) for each in given for row in self._rows(each)]
+        given = [typical] if isinstance(typical, Mapping) else typical if is_given(typical) else None
+        rows = [self._completed(row) for each in given or [{}] for row in self._rows(each)]
         return tuple(sizes for row in rows for sizes in (row if len(rows) == 1 else row[len(row) // 2 :][:1]))
 
     def _rows(self, given: Mapping[str, Any]) -> list[dict[str, int]]:

@@ -262,8 +262,9 @@ class Function:
                 self._inductions[values[0]] = _Induction(start, step)
             results = body(values[0], values[1:]) or ()
             counter = self._opaque(self.emit(f"add i64 {values[0].text}, {getattr(step, 'text', step)}", INT64))
-            position, end, loop = counter, stop, self._inductions.get(values[0])
-            for phi, base, times, dtype in [each for each in loop.pointers if each[2] > 0][:1] if loop else ():
+            position, end = counter, stop
+            if (loop := self._inductions.get(values[0])) and (rising := [x for x in loop.pointers if x[2] > 0]):
+                phi, base, times, dtype = rising[0]
                 position, end = self._moved(phi, loop.step * times, dtype), self.stride(base, stop, times, dtype)
             return self.binary("icmp slt", position, end), [counter, *results]
 
