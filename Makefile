@@ -19,10 +19,10 @@ test: $(VENV)/has-test
 test-all: $(VENV)/has-test
 	$(BIN)/python $(PYTEST)
 
-# With every dependency at its lower bound. EXTRAS=test,torch adds PyTorch's, which takes some GB.
+# With every dependency at its lower bound. EXTRAS=torch,test adds PyTorch's; in the other order uv takes a later one.
 test-oldest: | venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python build/oldest
 	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct --editable ".[$(EXTRAS)]"
 	build/oldest/bin/python $(PYTEST)
 

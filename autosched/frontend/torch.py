@@ -59,7 +59,7 @@ def converted(exported: Any) -> Model:
     """Of an `ExportedProgram`, with the dimensions that it leaves open."""
     import torch
 
-    with exporting("The exported program", torch.nn.Module()):
+    with exporting("The exported program", torch.nn.Module()), torch.no_grad():  # Before 2.13, gradients may stop it.
         return _with_output_names(torch.onnx.export(exported, dynamo=True, verbose=False), "The exported program")
 
 
