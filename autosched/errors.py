@@ -38,7 +38,7 @@ class MissingExtra(AutoschedError):
 
 
 EXTRAS = {
-    "torch": ("torch>=2.9", "onnxscript>=0.5"),
+    "torch": ("torch>=2.9", "onnxscript>=0.6.2"),
     "onnxruntime": ("onnxruntime>=1.27",),
     "export": ("ziglang>=0.17",),
     "fleet": ("distributed>=2025.5",),

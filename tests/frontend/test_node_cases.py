@@ -22,6 +22,7 @@ ROUNDED = ("test_dft_inverse", "test_dft_inverse_opset19")
 CORRECTED_BY_1_24 = (
     "test_l2normalization_axis_0",
     "test_maxunpool_export_with_output_shape",
+    *(f"test_qlinearmatmul_{rank}D_int8_float{bits}" for rank in (2, 3) for bits in (16, 32)),
     "test_resize_downsample_scales_cubic_align_corners",
     "test_resize_downsample_scales_linear_align_corners",
 )

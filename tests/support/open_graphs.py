@@ -9,6 +9,7 @@ import warnings
 
 import numpy as np
 import onnx
+import pytest
 
 from autosched.backends.build import compile_schedule
 from autosched.compiler.link import link
@@ -233,6 +234,8 @@ def check(seed):
         grower.grow()
     rng, names = grower.rng, list(grower.tensors)
     model = grower.net.model(*dict.fromkeys([names[-1], grower.choice(names)]))
+    if any(node.op_type == "Resize" for node in model.graph.node):
+        pytest.importorskip("onnx", "1.24", reason="an older one's reference takes minutes to resize")
     used = {n for dims in grower.net.declared.values() for n in dims if n in _GENERIC}
     net = random_network(model, {name: [_GENERIC[name], {"b": 2, "m": 12, "n": 16}[name]] for name in used}, rng)
     compared = refused = 0

@@ -150,6 +150,7 @@ int fake_cuGraphAddKernelNode(size_t *added, Graph *graph, const size_t *after, 
 
 int cuGetProcAddress_v2(const char *name, void **function, int, long, int *) {
   *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), (std::string("fake_") + name).c_str());
+  if (std::string(name) == "cuGetProcAddress") *function = (void *)cuGetProcAddress_v2;  // Older bindings ask for it.
   return SUCCESS;
 }
 }
