@@ -59,14 +59,15 @@ def test_a_fast_product_is_the_plain_one_under_any_schedule(case):
         programs.check(task_of(model).variant(variant), seed, target, count=2)
 
 
-def test_each_row_and_column_of_paired_products_keeps_its_own_digits():
-    definition, rng = task_of(dense(6, 768, 64, after=lambda _, y: y)[1]).variant("paired"), np.random.default_rng(0)
-    x, weights = rng.standard_normal((6, 768), np.float32), rng.standard_normal((768, 64), np.float32)
-    x *= np.float32([[0], [1e-15], [1], [1e15], [1], [1]])
+@pytest.mark.parametrize("variant", ["paired", "strassen", "strassen_paired"])
+def test_each_row_and_column_of_a_fast_product_keeps_its_own_digits(variant):
+    definition, rng = task_of(dense(97, 768, 256, after=lambda _, y: y)[1]).variant(variant), np.random.default_rng(0)
+    x, weights = rng.standard_normal((97, 768), np.float32), rng.standard_normal((768, 256), np.float32)
+    x[:4] *= np.float32([[0], [1e-15], [1], [1e15]])
     x[4, [4, 5]], x[5] = 1e4, 7  # two outliers that are one pair, and a flat row
-    weights *= np.logspace(-8, 8, 64, dtype=np.float32)
+    weights *= np.logspace(-8, 8, 256, dtype=np.float32)
     weights[:, 5] = 0
-    [found] = evaluate(definition, [x, weights, np.zeros(64, np.float32)])
+    [found] = evaluate(definition, [x, weights, np.zeros(256, np.float32)])
     x, weights = x.astype(float), weights.astype(float)
     assert (abs(found - x @ weights) <= 1e-6 * np.outer(*(np.linalg.norm(a, axis=1) for a in (x, weights.T)))).all()
 

@@ -10,15 +10,12 @@ column of w is first scaled to length 1.
 import math
 from functools import partial, reduce
 
-from autosched.graph.partition.products import NewStages, weighted_sum
+from autosched.graph.partition.products import NewStages, summed, weighted_sum
 from autosched.te import ir
 from autosched.te.dag import Stage
 from autosched.te.definition import Definition
-from autosched.te.dtype import FLOAT32
 
 _FEWEST_TERMS, _FEWEST_COLUMNS = 32, 48  # below these, scaling costs more than pairing saves
-_ONE = ir.const(1, FLOAT32)
-_SHORTEST = ir.const(1e-30, FLOAT32)  # far below any length but 0
 _add, _sub, _mul = (partial(ir.op, kind) for kind in ("add", "sub", "mul"))
 
 
@@ -42,28 +39,23 @@ def _paired(definition: Definition, stage: Stage, x: ir.Load, w: ir.Load) -> Def
     part, short = ir.Axis("part", count), ir.Axis(axis.name, axis.hint // count)
     axes, add = tuple(short if each is axis else each for each in total.axes), new.add
 
-    def summed(term: ir.Expr, over: tuple[ir.Axis, ...] = axes) -> ir.Reduce:
-        return ir.Reduce((term,), over, total.combine, total.identity, 0)
-
     def term(n: ir.Expr) -> dict[ir.Expr, ir.Expr]:
         return {axis: _add(_mul(short, ir.index(count)), n)}
 
     def scaled(name: str, factor: ir.Load, own: list[ir.Axis], is_constant: bool) -> list[ir.Expr]:
         """Its length, the sum of its pairs, and its parts. A row keeps its order, so that it is read as one stream."""
-        squares = add(f"{name}.squares", own, summed(_mul(factor, factor), total.axes))
-        length = add(f"{name}.length", own, ir.op("sqrt", squares))
-        value = _mul(factor, ir.op("div", _ONE, ir.op("max", length, _SHORTEST)))
+        length, value = new.normalised(name, factor, stage)
         if is_constant:
             unit = add(f"{name}.scaled", [part, *axes, *own], ir.substitute(value, term(part)))
         else:
             unit = add(f"{name}.scaled", [*own, *total.axes], value)
         parts = [ir.substitute(unit, {part: n} | term(n)) for n in map(ir.index, range(count))]
-        return [length, add(f"{name}.pairs", own, summed(_mul(*parts[:2]))), *parts]
+        return [length, add(f"{name}.pairs", own, summed(total, _mul(*parts[:2]), *axes)), *parts]
 
     x_length, x_pairs, *xs = scaled("rows", x, rows, is_constant=False)
     w_length, w_pairs, *ws = scaled("columns", w, columns, is_constant=True)
     terms = [_mul(_add(xs[0], ws[1]), _add(xs[1], ws[0])), *map(_mul, xs[2:], ws[2:])]
     label = definition.by_name[stage.name].label
-    sums = add(f"{label}.paired", stage.axes, summed(reduce(_add, terms)))
+    sums = add(f"{label}.paired", stage.axes, summed(total, reduce(_add, terms), *axes))
     result = Stage(stage.name, stage.axes, _mul(_mul(_sub(_sub(sums, x_pairs), w_pairs), w_length), x_length))
     return new.before(result)

@@ -10,6 +10,8 @@ from autosched.te.dag import Buffer, Stage, dense_strides
 from autosched.te.definition import Definition
 from autosched.te.dtype import FLOAT32
 
+_SHORTEST = ir.const(1e-30, FLOAT32)  # far below any length but 0
+
 
 def weighted_sum(definition: Definition, stage: Stage) -> tuple[ir.Load, ir.Load] | None:
     """The activations and the constants of a float32 sum of products in which each serves several results."""
@@ -20,6 +22,11 @@ def weighted_sum(definition: Definition, stage: Stage) -> tuple[ir.Load, ir.Load
             if is_plain and w.buffer in constants and x.buffer not in constants and x.free - w.free and w.free - x.free:
                 return x, w
     return None
+
+
+def summed(total: ir.Reduce, term: ir.Expr, *axes: ir.Axis) -> ir.Expr:
+    """Another sum of the kind of `total`."""
+    return ir.Reduce((term,), axes, total.combine, total.identity, 0)
 
 
 class NewStages:
@@ -37,6 +44,14 @@ class NewStages:
         name, shape, flat = self._name(), values.shape, tuple(map(float, values.flat))
         self._buffers.append(Buffer(name, shape, FLOAT32, "table", dense_strides(shape), label, flat))
         return ir.Load(name, indices, FLOAT32)
+
+    def normalised(self, label: str, factor: ir.Load, stage: Stage) -> tuple[ir.Load, ir.Expr]:
+        """The length of each row or column that a stage's product reads of a factor, and the factor over that."""
+        own = [axis for axis in stage.axes if axis in factor.free]
+        assert isinstance(total := stage.body, ir.Reduce)
+        squares = self.add(f"{label}.squares", own, summed(total, ir.op("mul", factor, factor), *total.axes))
+        length = self.add(f"{label}.length", own, ir.op("sqrt", squares))
+        return length, ir.op("mul", factor, ir.op("div", ir.const(1, FLOAT32), ir.op("max", length, _SHORTEST)))
 
     def before(self, stage: Stage) -> Definition:
         """The definition with them, and then this in place of the stage of its name."""

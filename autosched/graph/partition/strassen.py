@@ -1,12 +1,13 @@
 """One level of Strassen's method: seven products of halves in place of eight.
 
-The halves of the rows are the even and the odd ones, so that a row shares its errors with one neighbour only. The
-weights' sums are constant, and take 7/4 of their memory.
+It adds rows to rows and columns to columns, and a language model's tokens differ a thousandfold in size. So each is
+first scaled to length 1. The halves of the rows are the even and the odd ones, so that a NaN spoils one neighbour
+only. The weights' sums are constant, and take 7/4 of their memory.
 """
 
 import numpy as np
 
-from autosched.graph.partition.products import NewStages, weighted_sum
+from autosched.graph.partition.products import NewStages, summed, weighted_sum
 from autosched.te import ir
 from autosched.te.dag import Stage
 from autosched.te.definition import Definition
@@ -34,34 +35,34 @@ def strassen(definition: Definition) -> Definition | None:
     if column.hint % 2 or term.hint % 2:
         return None
     i, j, r = (ir.Axis(axis.name, -(-axis.hint // 2)) for axis in (row, column, term))
+    x_length, x_unit = new.normalised("rows", x, stage)
+    w_length, w_unit = new.normalised("columns", w, stage)
     product, block = ir.Axis("product", 7), ir.Axis(f"r{len(total.axes) + 1}", 4)
 
     def halved(axes: list[ir.Axis]) -> list[ir.Axis]:
         return [{row: i, column: j, term: r}.get(axis, axis) for axis in axes]
 
-    def summed(value: ir.Expr, *axes: ir.Axis) -> ir.Expr:
-        return ir.Reduce((value,), axes, total.combine, total.identity, 0)
-
     def sums_of_blocks(label: str, table: list[list[int]], value: ir.Expr, axes: list[ir.Axis]) -> ir.Expr:
         weight = new.table(label.upper(), np.array(table), (product, block))
-        return new.add(label, [product, *halved(axes)], summed(ir.op("mul", weight, value), block))
+        return new.add(label, [product, *halved(axes)], summed(total, ir.op("mul", weight, value), block))
 
     def half(axis: ir.Axis, which: ir.Expr) -> ir.Expr:
         return ir.op("add", ir.op("mul", which, ir.index(axis.extent)), axis)
 
     upper, lower = ir.op("floordiv", block, _TWO), ir.op("mod", block, _TWO)
-    left = ir.substitute(x, {row: (at := ir.op("add", ir.op("mul", i, _TWO), upper)), term: half(r, lower)})
+    left = ir.substitute(x_unit, {row: (at := ir.op("add", ir.op("mul", i, _TWO), upper)), term: half(r, lower)})
     if row.hint % 2:
         left = ir.op("select", ir.op("lt", at, ir.index(row.extent)), left, ir.const(0, FLOAT32))
     rows, columns = ([axis for axis in stage.axes if axis in each.free] for each in factors)
     a = sums_of_blocks("left", _LEFT, left, [*rows, *total.axes])
-    right = ir.substitute(w, {term: half(r, upper), column: half(j, lower)})
+    right = ir.substitute(w_unit, {term: half(r, upper), column: half(j, lower)})
     b = sums_of_blocks("right", _RIGHT, right, [*total.axes, *columns])
     products = new.add(
-        "products", [product, *halved([*stage.axes])], summed(ir.op("mul", a, b), *halved([*total.axes]))
+        "products", [product, *halved([*stage.axes])], summed(total, ir.op("mul", a, b), *halved([*total.axes]))
     )
     over, width = ir.Axis("r0", 7), ir.index(j.extent)
     own = ir.op("add", ir.op("mul", ir.op("mod", row, _TWO), _TWO), ir.op("floordiv", column, width))
     value = ir.substitute(products, {product: over, i: ir.op("floordiv", row, _TWO), j: ir.op("mod", column, width)})
     weight = new.table("RESULT", np.array(_RESULT).T, (own, over))
-    return new.before(Stage(stage.name, stage.axes, summed(ir.op("mul", weight, value), over)))
+    sums = new.add("blocks", stage.axes, summed(total, ir.op("mul", weight, value), over))
+    return new.before(Stage(stage.name, stage.axes, ir.op("mul", ir.op("mul", sums, w_length), x_length)))
