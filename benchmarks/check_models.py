@@ -30,7 +30,6 @@ import onnxruntime
 import autosched
 from autosched.cli.peer import relative_error
 from autosched.cli.values import duration
-from autosched.process.worker import Worker
 from autosched.runtime.network.executor import made_up_inputs
 from benchmarks import hard_inputs, models
 from benchmarks.brought import LENGTH_TOLERANCE, length_error
@@ -41,10 +40,7 @@ _LIGHT = {path.stem: path for path in sorted(Path(onnx.__file__).parent.glob("ba
 
 def check(name: str, tuned: bool, options: argparse.Namespace) -> dict[str, Any]:
     model = models.MODELS.get(name)
-    path = _LIGHT.get(name, options.folder / f"{name}.onnx")
-    if not path.exists():
-        with Worker("exporter") as exporter:  # PyTorch's threads stay out of the process that tunes.
-            exporter.call(models.export, name, options.folder)
+    path = _LIGHT.get(name) or models.file_of(name, options.folder)
     sizes: dict[str, Any] = {"shapes": model.shapes, "typical": model.typical()} if model else {}
     records, facts = [], {}
     if tuned:

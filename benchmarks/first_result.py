@@ -17,7 +17,6 @@ import numpy as np
 
 from autosched.cli.values import count
 from benchmarks import models
-from benchmarks.engines import Engine
 
 _PROGRAM = """
 import json, sys, numpy
@@ -45,9 +44,7 @@ def main() -> None:
     parser.add_argument("--runs", type=count, default=5)
     options = parser.parse_args()
     for name in options.models:
-        if not (path := options.folder / f"{name}.onnx").exists():
-            with Engine(2) as exporter:
-                exporter.call(models.export, name, options.folder)
+        path = models.file_of(name, options.folder)
         runs = []
         for _ in range(options.runs):
             with tempfile.TemporaryDirectory() as scratch:

@@ -20,6 +20,7 @@ import numpy as np
 
 from benchmarks import brought
 from benchmarks.brought import Inputs, noise, published
+from benchmarks.engines import Engine
 
 
 @dataclass(frozen=True)
@@ -338,6 +339,14 @@ def export(name: str, folder: Path) -> Path:
             torch.onnx.export(made.eval(), arguments, draft, **settings)
         for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
             file.replace(folder / file.name)
+    return path
+
+
+def file_of(name: str, folder: Path) -> Path:
+    """`export` in a child, so that PyTorch's threads stay out of the process that tunes."""
+    if not (path := folder / f"{name}.onnx").exists():
+        with Engine(2) as exporter:
+            exporter.call(export, name, folder)
     return path
 
 

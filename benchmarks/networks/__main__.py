@@ -40,9 +40,7 @@ def run_case(name: str, threads: int, store: Results, options: argparse.Namespac
     """An entry for each of its buckets, which are tuned together."""
     source, buckets = models.buckets_of(name)
     folder = options.model_folder or options.folder / "models"
-    if not (path := folder / f"{source}.onnx").exists():
-        with Engine(threads) as exporter:  # PyTorch's threads stay out of the process that tunes.
-            exporter.call(models.export, source, folder)
+    path = models.file_of(source, folder)
     shapes = [bucket.shapes for bucket in buckets.values() if bucket.shapes]
     model = models.MODELS[source]
     settings = {"target": limits.target_text(threads), "shapes": shapes or None, "precision": model.precision}

@@ -39,10 +39,7 @@ class Case:
     def __init__(self, name: str, threads: int, options: argparse.Namespace, stack: ExitStack) -> None:
         self.name, self.threads, self.options, self._stack = name, threads, options, stack
         folder = options.model_folder or options.folder / "models"
-        self.path = folder / f"{name}_open.onnx"
-        if not self.path.exists():
-            with Engine(threads) as exporter:  # PyTorch's threads stay out of the process that tunes.
-                exporter.call(models.export, f"{name}_open", folder)
+        self.path = models.file_of(f"{name}_open", folder)
         self._scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self._ours: dict[str, Engine] = {}
 
