@@ -55,7 +55,8 @@ def strassen(definition: Definition) -> Definition | None:
         left = ir.op("select", ir.op("lt", at, ir.index(row.extent)), left, ir.const(0, FLOAT32))
     rows, columns = ([axis for axis in stage.axes if axis in each.free] for each in factors)
     a = sums_of_blocks("left", _LEFT, left, [*rows, *total.axes])
-    right = ir.substitute(w_unit, {term: half(r, upper), column: half(j, lower)})
+    scaled = new.add("columns.scaled", [*total.axes, *columns], w_unit)  # so that NumPy makes the sums as a product
+    right = ir.substitute(scaled, {term: half(r, upper), column: half(j, lower)})
     b = sums_of_blocks("right", _RIGHT, right, [*total.axes, *columns])
     products = new.add(
         "products", [product, *halved([*stage.axes])], summed(total, ir.op("mul", a, b), *halved([*total.axes]))
