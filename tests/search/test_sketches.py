@@ -45,6 +45,13 @@ def test_rules_apply_where_the_structure_calls_for_them(definition, wanted):
     assert wanted <= {type(step) for sketch in derive(Task(definition), AVX2) for step in sketch.steps}
 
 
+def test_the_copy_of_a_transposed_left_factor_has_its_terms_side_by_side():
+    a, b, r = te.placeholder((256, 64)), te.placeholder((256, 128)), te.reduce_axis((0, 256))
+    y = te.compute((64, 128), lambda i, j: te.sum(a[r, i] * b[r, j], axis=r))
+    sketches = derive(Task(define([a, b, y], constants=[b])), AVX2)
+    assert (64, 256) in {buffer.shape for sketch in sketches for buffer in sketch.skeleton.definition.buffers}
+
+
 def test_names_change_no_sketch():
     def product(*names):
         x, w = te.placeholder((8, 16), name=names[0]), te.placeholder((16, 24), name=names[1])
