@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from autosched.backends.build import compile_schedule
 from autosched.compiler.share_packings import Option, common_packing
+from autosched.errors import ScheduleError
 from autosched.process.collector import collector_paused
 from autosched.runtime.module import Module
-from autosched.schedule.schedule import Schedule
 from autosched.schedule.sketch import Sketch
 from autosched.schedule.state import Step
 from autosched.schedule.steps import Tile
@@ -48,17 +48,32 @@ class Built(NamedTuple):
 def run(requests: Sequence[Request]) -> list[Built]:
     hardware = requests[0].setting.hardware
     most = _MOST_OPTIONS if requests[1:] else 1
-    options = {each.task: list(each.options or islice(options_of(_search(each)), most)) for each in requests}
+    offers = {each.task: _offers(each) for each in requests}
+    options = {each.task: list(islice(offers[each.task], len(each.options) or most)) for each in requests}
     chosen = {task: own[0].schedule for task, own in options.items()}
     if requests[1:]:
         measured = [each.task for each in requests if each.is_measured]
         chosen = common_packing({each.task: each.shared for each in requests}, options, measured, hardware)
 
-    def built(schedule: Schedule, alignments: Mapping[str, int]) -> Built:
-        module = compile_schedule(schedule, needing_only(hardware, schedule.instructions), None, alignments)
-        return Built(schedule.variant, schedule.steps, module)
+    def built(request: Request) -> Built:
+        """The estimate only guesses at the length of a schedule's code, so the emitter may refuse its favourite."""
+        others = (each.schedule for each in chain(options[request.task], offers[request.task]))
+        for schedule in chain([chosen[request.task]], others):
+            try:
+                needed = needing_only(hardware, schedule.instructions)
+                module = compile_schedule(schedule, needed, None, request.alignments)
+                return Built(schedule.variant, schedule.steps, module)
+            except ScheduleError as error:
+                refusal = error
+        raise refusal
 
-    return [built(chosen[each.task], each.alignments) for each in requests]
+    return list(map(built, requests))
+
+
+def _offers(request: Request) -> Iterator[Option]:
+    yield from request.options
+    if not request.is_measured:
+        yield from options_of(_search(request))
 
 
 def _search(request: Request) -> dict[Sketch, Population]:

@@ -5,6 +5,8 @@ import pytest
 
 import autosched
 from autosched import AutoschedError
+from autosched.compiler import jobs
+from autosched.errors import ScheduleError
 from support.models import Net, assert_close, by_reference
 
 TWO = "llvm -num-cores=2"
@@ -37,6 +39,21 @@ def test_records_of_random_weights_cover_the_trained_network(records):
     for net in (named, applied):
         assert net.untuned == []
         assert_close(net.run(feed), by_reference(model, feed))
+
+
+@pytest.mark.filterwarnings("ignore:There is no record")
+def test_a_default_schedule_that_the_emitter_refuses_gives_way_to_the_next(monkeypatch):
+    net, build, first = Net(), jobs.compile_schedule, {}
+    model, feed = net.model(net.MatMul(net.input((24, 40)), net.normal(40, 96))), net.feed
+
+    def refusing(schedule, *others):
+        if first.setdefault(schedule.task, schedule) == schedule:
+            raise ScheduleError("too long")
+        return build(schedule, *others)
+
+    monkeypatch.setattr(jobs, "compile_schedule", refusing)
+    assert_close(autosched.compile(model, target=TWO, cache=False).run(feed), by_reference(model, feed))
+    assert first
 
 
 def test_records_for_two_cores_are_used_for_one_with_a_notice(records):

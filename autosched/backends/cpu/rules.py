@@ -57,7 +57,7 @@ def cache_write(state: State, name: str, hardware: Hardware) -> Alternatives:
 
 
 def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:
-    """An operand that is read again and again may be copied first, so that its vectors or else its terms are in a row."""
+    """An operand that is read again and again may be copied first, with its vectors, or else its terms, in a row."""
     analysis = state.analysis(name)
     ranked = vector_axes(analysis, hardware, may_pack=True)
     if not ranked or analysis.sweep:
@@ -66,7 +66,7 @@ def cache_read(state: State, name: str, hardware: Hardware) -> Alternatives:
     optional: list[Step] = []
     for access in filter(lambda access: packable(analysis, access), analysis.reads):
         used = access.slope[:, ranked[0]].nonzero()[0]
-        summed = access.slope[:, analysis.spatial :].any(axis=1).nonzero()[0]
+        summed = access.slope[:, analysis.spatial :].nonzero()[0]
         step = CacheRead(name, access.buffer.name, int([*used, *summed[::-1], len(access.shape) - 1][0]))
         if access.strides[ranked[0]] not in (0, 1):
             needed.append(step)

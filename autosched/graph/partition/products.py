@@ -48,7 +48,8 @@ class NewStages:
     def normalised(self, label: str, factor: ir.Load, stage: Stage) -> tuple[ir.Load, ir.Expr]:
         """The length of each row or column that a stage's product reads of a factor, and the factor over that."""
         own = [axis for axis in stage.axes if axis in factor.free]
-        assert isinstance(total := stage.body, ir.Reduce)
+        total = stage.body
+        assert isinstance(total, ir.Reduce)
         squares = self.add(f"{label}.squares", own, summed(total, ir.op("mul", factor, factor), *total.axes))
         length = self.add(f"{label}.length", own, ir.op("sqrt", squares))
         return length, ir.op("mul", factor, ir.op("div", ir.const(1, FLOAT32), ir.op("max", length, _SHORTEST)))

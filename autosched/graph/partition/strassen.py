@@ -65,5 +65,5 @@ def strassen(definition: Definition) -> Definition | None:
     own = ir.op("add", ir.op("mul", ir.op("mod", row, _TWO), _TWO), ir.op("floordiv", column, width))
     value = ir.substitute(products, {product: over, i: ir.op("floordiv", row, _TWO), j: ir.op("mod", column, width)})
     weight = new.table("RESULT", np.array(_RESULT).T, (own, over))
-    sums = new.add("blocks", stage.axes, summed(total, ir.op("mul", weight, value), over))
-    return new.before(Stage(stage.name, stage.axes, ir.op("mul", ir.op("mul", sums, w_length), x_length)))
+    blocks = new.add("blocks", stage.axes, summed(total, ir.op("mul", weight, value), over))
+    return new.before(Stage(stage.name, stage.axes, ir.op("mul", ir.op("mul", blocks, w_length), x_length)))
