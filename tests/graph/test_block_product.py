@@ -1,16 +1,20 @@
 """Products of weights in blocks, under each dot instruction and under none."""
 
+import re
 from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import pytest
 
-from autosched.backends.build import compile_schedule
+from autosched.backends.build import compile_schedule, source_of
 from autosched.graph.ir import Graph, placeholder
 from autosched.graph.ops.block_product import block_product
 from autosched.graph.ops.quantized import dequantize_blocks
 from autosched.graph.passes.lower_precision import quantized_blocks
+from autosched.search.policy.default import default_evolution
+from autosched.search.space.derivation import derive
+from autosched.target import Setting
 from autosched.te.dtype import FLOAT32
 from support import devices, emulated, narrow_programs, programs
 from support.plans import lower
@@ -65,3 +69,13 @@ def test_a_blocks_scale_does_better_than_mapping_its_extreme_to_the_last_code(bi
     errors = ((codes - float(middle)) * scales[:, None].astype(float) - blocks) / sizes
     assert np.abs(errors).max() < 1.6 / middle
     assert np.mean(errors**2) < 0.97 / 12 / middle**2 * (1 + 1 / middle)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_the_sums_of_a_tile_do_not_spill_the_words_that_they_share(bits):
+    hardware = pinned("llvm -mtriple=x86_64-linux-gnu -mcpu=znver3 -num-cores=1").hardware
+    sketch = derive(case(bits, 32, 12, False, np.random.default_rng(0))[0], hardware)[0]
+    for row in default_evolution(Setting(hardware)).sample(sketch, 128).rows[:6]:
+        text = source_of(sketch.schedule(row), hardware, "asm")
+        products = text[text.index("vpmadd") : text.rindex("vpmadd")]
+        assert 2 * len(re.findall(r"%ymm\d+, -?\d*\(%rsp\)", products)) < products.count("vpmadd")

@@ -158,6 +158,15 @@ class Function:
         text = f'call {result.type} asm "", "={kind},0{f",{kind}" * len(operands)}"({", ".join(map(str, values))})'
         return self.emit(text, result.dtype, result.lanes, *values)
 
+    def in_order(self, total: Value) -> Value:
+        """The same value, after all earlier ones that passed through here.
+
+        LLVM would regroup integer sums and finish one before the next, which spills all that they share.
+        """
+        if total.lanes * total.dtype.itemsize != 32 or "avx2" not in self.source.features:
+            return total
+        return self.emit(f'call {total.type} asm sideeffect "", "=x,0"({total})', total.dtype, total.lanes, total)
+
     def advance(self, pointer: Value, offset: Value, dtype: DType) -> Value:
         if offset.known == 0:
             return pointer

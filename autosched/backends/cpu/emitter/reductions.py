@@ -64,6 +64,7 @@ class Evaluator(ExpressionEvaluator):
             for n, move in enumerate(moves):
                 move()
                 totals[n] = (add_pairs if narrow else add_dot)(self.fn, dot, totals[n], *map(self.value, term.children))
+                totals[n] = totals[n] if dot.adds else self.fn.in_order(totals[n])
         for move, total in zip(moves, totals, strict=True):
             move()
             self.fn.remember(self._key(reduce), sum_pairs(self.fn, dot, total, reduce.dtype) if narrow else total)
